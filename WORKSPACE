@@ -1,0 +1,43 @@
+workspace(name = "memd")
+
+load("//bazel:system_libs.bzl", "system_libs")
+
+# See bazel/stubs/README.md.
+[local_repository(
+    name = name,
+    path = "bazel/stubs/" + name,
+) for name in [
+    "bazel_skylib",
+    "remote_coverage_tools",
+    "rules_cc",
+    "rules_java",
+    "rules_python",
+]]
+
+system_libs(
+    name = "sys",
+    files = {
+        "grpc_cpp_plugin": "/usr/bin/grpc_cpp_plugin",
+        "health.proto": "/usr/share/grpc-proto/grpc/health/v1/health.proto",
+        "protoc": "/usr/bin/protoc",
+    },
+    shared = {
+        "benchmark": "benchmark",
+        "cli11": "CLI11",
+        "json": "nlohmann_json",
+        "spdlog": "spdlog",
+    },
+    # Loading gRPC and Abseil as a hundred shared libraries takes longer than answering a small query.
+    static = {
+        "absl": "absl_btree absl_cleanup absl_flat_hash_map absl_flat_hash_set absl_status absl_statusor absl_str_format absl_strings absl_synchronization absl_time",
+        "elf": "libelf",
+        "grpc": "grpc++ protobuf re2",
+        "grpc_reflection": "-lgrpc++_reflection grpc++ protobuf re2",
+        "gtest": "gmock",
+        "gtest_main": "gmock_main",
+        "iberty": "-liberty",
+        "ncurses": "ncursesw",
+        "protobuf": "protobuf",
+        "zstd": "libzstd",
+    },
+)

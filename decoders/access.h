@@ -1,0 +1,102 @@
+// What a sampled operation was and how memory served it, in terms common to all hardware.
+
+#pragma once
+
+#include <cstdint>
+
+#include "decoders/bits.h"
+
+namespace memd {
+
+enum class Op : uint8_t { kOther, kBranch, kLoad, kStore, kPrefetch, kFault };
+
+constexpr bool IsMemory(Op op) { return op >= Op::kLoad; }
+
+enum class Level : uint8_t {
+  kUnknown,
+  kL0,
+  kL1,
+  kLfb,
+  kL2,
+  kL2Mhb,
+  kL3,
+  kL4,
+  kMsc,
+  kCache,
+  kRam,
+  kPmem,
+  kCxl,
+  kIo,
+  kUncached,
+  // Only the miss is known.
+  kL1Miss,
+  kL2Miss,
+  kL3Miss,
+};
+
+// Whether `level` says where the data came from.
+constexpr bool IsServing(Level level) { return level != Level::kUnknown && level < Level::kL1Miss; }
+
+enum class Hops : uint8_t { kUnknown, kCore, kNode, kSocket, kBoard, kLocal, kRemote };
+enum class Snoop : uint8_t { kUnknown, kHitm, kPeer, kFwd, kHit, kMiss, kNone };
+enum class Tlb : uint8_t { kUnknown, kHit, kL2Hit, kMiss };
+enum class Locked : uint8_t { kUnknown, kNo, kYes };
+enum class Blocked : uint8_t { kUnknown, kNo, kData, kAddr };
+
+// Whose address space the instruction pointer is in. A source that cannot tell says kUser; the address then decides.
+enum class Mode : uint8_t { kUser, kKernel, kGuest };
+
+// Things that happened to the operation, at Arm SPE's bit positions.
+namespace event {
+inline constexpr uint32_t kException = Bit(0);
+inline constexpr uint32_t kNotRetired = Bit(1);  // The inverse of SPE's bit.
+inline constexpr uint32_t kL1dAccess = Bit(2);
+inline constexpr uint32_t kL1dMiss = Bit(3);
+inline constexpr uint32_t kTlbAccess = Bit(4);
+inline constexpr uint32_t kTlbMiss = Bit(5);
+inline constexpr uint32_t kNotTaken = Bit(6);
+inline constexpr uint32_t kBranchMiss = Bit(7);
+inline constexpr uint32_t kLlcAccess = Bit(8);
+inline constexpr uint32_t kLlcMiss = Bit(9);
+inline constexpr uint32_t kRemoteAccess = Bit(10);
+inline constexpr uint32_t kAlignment = Bit(11);
+inline constexpr uint32_t kTransactional = Bit(16);
+inline constexpr uint32_t kPartialPredicate = Bit(17);  // Never together with kEmptyPredicate.
+inline constexpr uint32_t kEmptyPredicate = Bit(18);
+inline constexpr uint32_t kL2dAccess = Bit(19);
+inline constexpr uint32_t kL2dMiss = Bit(20);
+inline constexpr uint32_t kModified = Bit(21);
+inline constexpr uint32_t kRecentlyFetched = Bit(22);
+inline constexpr uint32_t kSnooped = Bit(23);
+inline constexpr uint32_t kStreamingSve = Bit(24);
+inline constexpr uint32_t kSharedSme = Bit(25);
+
+// In place of all the above, from a source that has no such events.
+inline constexpr uint32_t kUnreported = LowBits(26);
+}  // namespace event
+
+struct Access {
+  Op op = Op::kOther;
+  Level level = Level::kUnknown;
+  Hops hops = Hops::kUnknown;
+  Snoop snoop = Snoop::kUnknown;
+  Tlb tlb = Tlb::kUnknown;
+  Locked locked = Locked::kUnknown;
+  Blocked blocked = Blocked::kUnknown;
+  uint32_t events = event::kUnreported;
+  Mode mode = Mode::kUser;
+  bool imprecise_level = false;  // See Ledger.imprecise_level.
+
+  // Where each member lies in the word that Pack() returns.
+  static constexpr BitField kOp{0, 3}, kLevel{3, 5}, kHops{8, 3}, kSnoop{11, 3}, kTlb{14, 2}, kLocked{16, 2},
+      kBlocked{18, 2}, kEvents{20, 26}, kMode{46, 2}, kImpreciseLevel{48, 1};
+
+  constexpr uint64_t Pack() const {
+    return kOp.Put(op) | kLevel.Put(level) | kHops.Put(hops) | kSnoop.Put(snoop) | kTlb.Put(tlb) | kLocked.Put(locked) |
+           kBlocked.Put(blocked) | kEvents.Put(events) | kMode.Put(mode) | kImpreciseLevel.Put(imprecise_level);
+  }
+
+  bool operator==(const Access&) const = default;
+};
+
+}  // namespace memd

@@ -1,0 +1,62 @@
+#include "decoders/perf/processor.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+
+namespace memd::perf {
+namespace {
+
+// perf writes the processor version register as "004e1202", or its halves in decimal as "78,4610".
+uint32_t PowerGeneration(const std::vector<absl::string_view>& fields) {
+  uint32_t version = 0;
+  if (fields.size() == 1 && absl::SimpleHexAtoi(fields[0], &version)) {
+    version >>= 16;
+  } else if (!absl::SimpleAtoi(fields[0], &version)) {
+    return 0;
+  }
+  switch (version) {
+    case 0x4B:
+    case 0x4C:
+    case 0x4D:
+      return 8;
+    case 0x4E:
+      return 9;
+    case 0x80:
+      return 10;
+    default:
+      return version > 0x80 ? 11 : 0;
+  }
+}
+
+}  // namespace
+
+Processor Processor::Parse(absl::string_view architecture, absl::string_view cpu_id) {
+  const std::vector<absl::string_view> fields = absl::StrSplit(cpu_id, absl::ByAnyChar(",-"));
+  Processor processor;
+  if (absl::StartsWith(architecture, "ppc") || absl::StartsWith(architecture, "powerpc")) {
+    processor.vendor = Vendor::kPower;
+    processor.family = PowerGeneration(fields);
+  } else if (architecture == "aarch64" || architecture == "arm64") {
+    processor.vendor = Vendor::kArm;
+    if (!absl::SimpleHexAtoi(cpu_id, &processor.midr)) processor.midr = 0;
+  } else if (fields.size() >= 3 && absl::SimpleAtoi(fields[1], &processor.family) &&
+             absl::SimpleAtoi(fields[2], &processor.model)) {
+    if (fields[0] == "GenuineIntel") processor.vendor = Vendor::kIntel;
+    if (fields[0] == "AuthenticAMD" || fields[0] == "HygonGenuine") processor.vendor = Vendor::kAmd;
+  }
+  return processor;
+}
+
+bool Processor::HasSplitLatency() const {
+  constexpr uint32_t kSapphireRapids = 0x8F;
+  // Older designs with higher model numbers: Tremont, Ice Lake, and Kaby, Comet and Rocket Lake.
+  constexpr uint32_t kOlder[] = {0x96, 0x9C, 0x9D, 0x9E, 0xA5, 0xA6, 0xA7};
+  if (vendor != Vendor::kIntel) return false;
+  return family > 15 || (family == 6 && model >= kSapphireRapids && std::ranges::count(kOlder, model) == 0);
+}
+
+}  // namespace memd::perf

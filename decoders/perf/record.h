@@ -1,0 +1,39 @@
+// The framing that all perf records share.
+
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <optional>
+
+#include "decoders/byte_reader.h"
+#include "decoders/perf/abi.h"
+
+namespace memd::perf {
+
+inline constexpr size_t kHeaderSize = 8;
+inline constexpr size_t kMaxRecordSize = 0xFFFF;
+
+// The size that the header at `header` states.
+inline size_t RecordSize(const uint8_t* header, std::endian order) { return Load<uint16_t>(header + 6, order); }
+
+struct Record {
+  RecordType type;
+  uint16_t misc;
+  Bytes body;
+
+  size_t size() const { return kHeaderSize + body.size(); }
+};
+
+// Takes a record from the front of `bytes`, unless it is cut off or its size is impossible.
+inline std::optional<Record> TakeRecord(Bytes& bytes, std::endian order) {
+  if (bytes.size() < kHeaderSize) return std::nullopt;
+  const size_t size = RecordSize(bytes.data(), order);
+  if (size < kHeaderSize || size > bytes.size()) return std::nullopt;
+  const Record record{static_cast<RecordType>(Load<uint32_t>(bytes.data(), order)), Load<uint16_t>(&bytes[4], order),
+                      bytes.subspan(kHeaderSize, size - kHeaderSize)};
+  bytes = bytes.subspan(size);
+  return record;
+}
+
+}  // namespace memd::perf

@@ -1,0 +1,27 @@
+// perf sample records in, batches of samples out.
+
+#pragma once
+
+#include <cstdint>
+
+#include "decoders/byte_reader.h"
+#include "decoders/memo.h"
+#include "decoders/perf/event_set.h"
+#include "decoders/sample_batch.h"
+
+namespace memd::perf {
+
+// Serves one thread, and events of one processor.
+class SampleDecoder {
+ public:
+  // Replaces the contents of `batch` with samples from the front of `records`, until one is full or the other empty.
+  // Skips other kinds of record. Returns the number of malformed ones.
+  uint64_t Decode(const EventSet& events, Bytes& records, SampleBatch& batch);
+
+ private:
+  uint64_t Classify(const EventSet& events, const Event& event, const SampleFields& fields);
+
+  Memo accesses_;
+};
+
+}  // namespace memd::perf

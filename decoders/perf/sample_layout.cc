@@ -1,0 +1,66 @@
+#include "decoders/perf/sample_layout.h"
+
+#include <utility>
+
+#include "decoders/bits.h"
+
+namespace memd::perf {
+
+// The order is the one that the kernel writes, which is not the order of the bits.
+SampleLayout::SampleLayout(const Attr& attr)
+    : attr_(attr),
+      has_variable_middle_(attr.Samples(sample::kRead | sample::kCallchain | sample::kRaw | sample::kBranchStack |
+                                        sample::kRegsUser | sample::kStackUser)) {
+  int size = 0;
+  const auto place = [&](uint64_t field) { return attr.Samples(field) ? std::exchange(size, size + 8) : kAbsent; };
+
+  const int identifier = place(sample::kIdentifier);
+  ip_ = place(sample::kIp);
+  task_ = place(sample::kTid);
+  time_ = place(sample::kTime);
+  address_ = place(sample::kAddr);
+  const int id = place(sample::kId);
+  id_ = identifier == kAbsent ? id : identifier;
+  place(sample::kStreamId);
+  cpu_ = place(sample::kCpu);
+  period_ = place(sample::kPeriod);
+  head_size_ = std::exchange(size, 0);
+
+  weight_ = place(sample::kWeight | sample::kWeightStruct);
+  data_src_ = place(sample::kDataSrc);
+  place(sample::kTransaction);
+  middle_size_ = std::exchange(size, 0);
+
+  physical_ = place(sample::kPhysAddr);
+  place(sample::kCgroup);
+  page_size_ = place(sample::kDataPageSize);
+  tail_size_ = size;
+}
+
+Bytes SampleLayout::SkipVariableMiddle(ByteReader& in) const {
+  if (attr_.Samples(sample::kRead)) {
+    const uint64_t members = (attr_.read_format & read_format::kGroup) != 0 ? in.U64() : 1;
+    in.Take(std::popcount(attr_.read_format & (read_format::kTimeEnabled | read_format::kTimeRunning)), 8);
+    const size_t words = 1 + std::popcount(attr_.read_format & (read_format::kId | read_format::kLost));
+    in.Take(members, 8 * words);
+  }
+  if (attr_.Samples(sample::kCallchain)) in.Take(in.U64(), 8);
+  const Bytes raw = attr_.Samples(sample::kRaw) ? in.Take(in.U32()) : Bytes();
+  if (attr_.Samples(sample::kBranchStack)) {
+    const uint64_t branches = in.U64();
+    if ((attr_.branch_sample_type & branch::kHardwareIndex) != 0) in.U64();
+    in.Take(branches, (attr_.branch_sample_type & branch::kCounters) != 0 ? 32 : 24);
+  }
+  if (attr_.Samples(sample::kRegsUser)) TakeRegisters(in, attr_.regs_user);
+  // The stack's size, its bytes, and how many of them are in use.
+  if (attr_.Samples(sample::kStackUser) && !in.Take(in.U64()).empty()) in.U64();
+  return raw;
+}
+
+uint64_t SampleLayout::Register(const SampleFields& fields, int index, std::endian order) const {
+  if (fields.registers.empty() || (attr_.regs_intr & Bit(index)) == 0) return kUnknown;
+  const size_t position = std::popcount(attr_.regs_intr & LowBits(index));
+  return Load<uint64_t>(&fields.registers[8 * position], order);
+}
+
+}  // namespace memd::perf

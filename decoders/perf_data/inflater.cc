@@ -1,0 +1,36 @@
+#include "decoders/perf_data/inflater.h"
+
+#include <zstd.h>
+
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+
+namespace memd::perf_data {
+
+Inflater::Inflater() : context_(ZSTD_createDCtx(), ZSTD_freeDCtx), buffer_(4 * (perf::kMaxRecordSize + 1)) {}
+
+absl::Status Inflater::Feed(const perf::Record& record, std::endian order) {
+  ByteReader in(record.body, order);
+  input_ = record.type == perf::RecordType::kCompressed2 ? in.Take(in.U64()) : in.rest();
+  if (!in.ok()) return absl::DataLossError("a compressed record claims more data than it holds");
+  exhausted_ = false;
+  return absl::OkStatus();
+}
+
+absl::Status Inflater::Inflate() {
+  std::memmove(buffer_.data(), buffer_.data() + begin_, end_ - begin_);
+  ZSTD_outBuffer out{buffer_.data(), buffer_.size(), end_ - begin_};
+  ZSTD_inBuffer in{input_.data(), input_.size(), 0};
+  const size_t result = ZSTD_decompressStream(context_.get(), &out, &in);
+  if (ZSTD_isError(result) != 0) {
+    return absl::DataLossError(absl::StrCat("its compressed data is damaged (", ZSTD_getErrorName(result), ")"));
+  }
+  input_ = input_.subspan(in.pos);
+  begin_ = 0;
+  end_ = out.pos;
+  exhausted_ = input_.empty() && out.pos < out.size;
+  return absl::OkStatus();
+}
+
+}  // namespace memd::perf_data

@@ -1,0 +1,37 @@
+// Where a recording's bytes come from. The reader makes no system calls of its own.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include "absl/status/statusor.h"
+
+namespace memd::perf_data {
+
+class Input {
+ public:
+  virtual ~Input() = default;
+
+  // Fills `buffer` from `offset`, and returns how much of it. A file gives less only at its end; a stream gives what
+  // has arrived, and 0 at its end.
+  virtual absl::StatusOr<size_t> ReadAt(uint64_t offset, std::span<uint8_t> buffer) = 0;
+
+  // The size of a file, which any thread may read anywhere. A stream has none, and must be read in order.
+  virtual std::optional<uint64_t> size() const = 0;
+};
+
+// Like ReadAt(), but gives less only at the end of a stream too.
+inline absl::StatusOr<size_t> ReadFully(Input& input, uint64_t offset, std::span<uint8_t> buffer) {
+  size_t filled = 0;
+  while (filled < buffer.size()) {
+    const absl::StatusOr<size_t> size = input.ReadAt(offset + filled, buffer.subspan(filled));
+    if (!size.ok()) return size.status();
+    if (*size == 0) break;
+    filled += *size;
+  }
+  return filled;
+}
+
+}  // namespace memd::perf_data

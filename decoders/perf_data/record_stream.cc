@@ -1,0 +1,158 @@
+#include "decoders/perf_data/record_stream.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "decoders/sample_batch.h"
+
+namespace memd::perf_data {
+namespace {
+
+using perf::RecordType;
+using MaybeItem = std::optional<Item>;
+
+// Reading starts small after a skip, since the next record is likely to be skipped as well.
+constexpr size_t kFirstReadAhead = 1024;
+// Far above the highest type in use. A larger one means that the bytes are not a record.
+constexpr uint32_t kMaxRecordType = 255;
+
+absl::Status CutShort() { return absl::DataLossError("it ends in the middle of a record"); }
+absl::Status NotARecord() { return absl::DataLossError("what follows is not a record"); }
+
+bool IsPlausibleHeader(Bytes bytes, std::endian order) {
+  const auto type = Load<uint32_t>(bytes.data(), order);
+  return type != 0 && type <= kMaxRecordType && perf::RecordSize(bytes.data(), order) >= perf::kHeaderSize;
+}
+
+// Takes a run of samples, or one record of another kind, from the front of `bytes`.
+MaybeItem TakeItem(Bytes& bytes, std::endian order, std::optional<uint64_t> file_offset) {
+  const Bytes start = bytes;
+  std::optional<perf::Record> record = perf::TakeRecord(bytes, order);
+  if (!record || record->type != RecordType::kSample) return record;
+  Bytes last_body;
+  Bytes rest = bytes;
+  do {
+    last_body = record->body;
+    bytes = rest;
+    record = perf::TakeRecord(rest, order);
+  } while (record && record->type == RecordType::kSample);
+  return SampleRun{start.first(start.size() - bytes.size()), last_body, file_offset};
+}
+
+uint64_t UnknownIfNegative(uint32_t value) { return std::bit_cast<int32_t>(value) < 0 ? kUnknown : value; }
+
+}  // namespace
+
+RecordStream::RecordStream(Input& input, std::endian order, uint64_t begin, std::optional<uint64_t> end)
+    : input_(input),
+      order_(order),
+      limit_(end.value_or(input.size().value_or(kUnknown))),
+      offset_(begin),
+      buffer_(kMaxItemBytes),
+      read_ahead_(kFirstReadAhead) {}
+
+absl::StatusOr<Item> RecordStream::Next() {
+  while (true) {
+    absl::StatusOr<MaybeItem> item = NextInflated();
+    if (item.ok() && !*item) item = trace_.size > 0 ? NextTracePiece() : NextPlain();
+    if (!item.ok()) return item.status();
+    if (*item) return **item;
+  }
+}
+
+absl::StatusOr<MaybeItem> RecordStream::NextInflated() {
+  while (inflater_ != nullptr) {
+    Bytes bytes = inflater_->output();
+    if (bytes.size() >= perf::kHeaderSize && !IsPlausibleHeader(bytes, order_)) return NotARecord();
+    if (MaybeItem item = TakeItem(bytes, order_, std::nullopt)) {
+      inflater_->Consume(inflater_->output().size() - bytes.size());
+      return item;
+    }
+    if (inflater_->exhausted()) break;
+    if (absl::Status status = inflater_->Inflate(); !status.ok()) return status;
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<MaybeItem> RecordStream::NextPlain() {
+  if (absl::Status status = Buffer(perf::kHeaderSize); !status.ok()) return status;
+  if (buffered().empty() && (inflater_ == nullptr || inflater_->output().empty())) return EndOfRecords{};
+  if (buffered().size() < perf::kHeaderSize) return CutShort();
+  if (!IsPlausibleHeader(buffered(), order_)) return NotARecord();
+  if (absl::Status status = Buffer(perf::RecordSize(buffered().data(), order_)); !status.ok()) return status;
+
+  Bytes bytes = buffered();
+  MaybeItem item = TakeItem(bytes, order_, input_.size() ? std::optional(offset_) : std::nullopt);
+  if (!item) return CutShort();
+  Advance(buffered().size() - bytes.size());
+  if (const auto* record = std::get_if<perf::Record>(&*item)) return Unwrap(*record);
+  return item;
+}
+
+// Deals with the records that hold other records, or are followed by data that their size leaves out.
+absl::StatusOr<MaybeItem> RecordStream::Unwrap(const perf::Record& record) {
+  ByteReader in(record.body, order_);
+  switch (record.type) {
+    case RecordType::kCompressed:
+    case RecordType::kCompressed2:
+      if (inflater_ == nullptr) inflater_ = std::make_unique<Inflater>();
+      if (absl::Status status = inflater_->Feed(record, order_); !status.ok()) return status;
+      break;
+    case RecordType::kTracingData:
+      Advance(in.U32());
+      break;
+    case RecordType::kAuxtrace:
+      trace_.size = in.U64();
+      trace_.position = in.U64();
+      in.U64();  // A reference time.
+      trace_.ring = in.U32();
+      trace_.tid = UnknownIfNegative(in.U32());
+      trace_.cpu = UnknownIfNegative(in.U32());
+      break;
+    default:
+      return record;
+  }
+  if (!in.ok()) return NotARecord();
+  return std::nullopt;
+}
+
+absl::StatusOr<MaybeItem> RecordStream::NextTracePiece() {
+  TracePiece piece = trace_;
+  piece.size = std::min<uint64_t>({piece.size, kMaxItemBytes, limit_ - std::min(offset_, limit_)});
+  if (input_.size()) {
+    piece.file_offset = offset_;
+  } else {
+    if (absl::Status status = Buffer(piece.size); !status.ok()) return status;
+    piece.size = std::min<uint64_t>(piece.size, buffered().size());
+    piece.bytes = buffered().first(piece.size);
+  }
+  if (piece.size == 0) return CutShort();
+  Advance(piece.size);
+  trace_.position += piece.size;
+  trace_.size -= piece.size;
+  return piece;
+}
+
+absl::Status RecordStream::Buffer(size_t size) {
+  if (end_ - begin_ >= size) return absl::OkStatus();
+  std::memmove(buffer_.data(), buffer_.data() + begin_, end_ - begin_);
+  end_ -= begin_;
+  begin_ = 0;
+  while (end_ < size && offset_ + end_ < limit_) {
+    const size_t goal = std::min<uint64_t>(std::max(size, std::min(end_ + read_ahead_, buffer_.size())), limit_ - offset_);
+    const absl::StatusOr<size_t> read = input_.ReadAt(offset_ + end_, std::span(buffer_).subspan(end_, goal - end_));
+    if (!read.ok()) return read.status();
+    if (*read == 0) break;
+    end_ += *read;
+    read_ahead_ = std::min(4 * read_ahead_, buffer_.size());
+  }
+  return absl::OkStatus();
+}
+
+void RecordStream::Advance(uint64_t size) {
+  offset_ += size;
+  if (size > end_ - begin_) read_ahead_ = kFirstReadAhead;
+  begin_ += std::min<uint64_t>(size, end_ - begin_);
+}
+
+}  // namespace memd::perf_data

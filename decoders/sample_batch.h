@@ -1,0 +1,86 @@
+// A few hundred samples, column by column: the unit of work of every stage of the pipeline.
+
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+
+namespace memd {
+
+// What a column holds where the source did not say.
+inline constexpr uint64_t kUnknown = ~uint64_t{0};
+
+enum class Column : uint8_t {
+  // Filled by decoders.
+  kAccess,  // Access::Pack().
+  kTime,    // Nanoseconds.
+  kPeriod,
+  kLatency,  // Cycles, like the next two.
+  kIssueLatency,
+  kTranslationLatency,
+  kCpu,
+  kPid,
+  kTid,
+  kIp,
+  kAddress,
+  kPhysical,
+  kTarget,
+  kPageSize,
+  kRawSource,  // perf_mem_data_src, or SPE's data source code.
+  // Derived from those by the pipeline.
+  kComm,
+  kWorkload,
+  kCode,
+  kData,
+  kTargetCode,
+  kCpuNode,
+  kDataNode,
+  kLatencyBucket,
+};
+inline constexpr size_t kColumnCount = static_cast<size_t>(Column::kLatencyBucket) + 1;
+
+class ColumnSet {
+ public:
+  constexpr ColumnSet() = default;
+  constexpr ColumnSet(std::initializer_list<Column> columns) {
+    for (const Column column : columns) bits_ |= uint64_t{1} << static_cast<int>(column);
+  }
+  static constexpr ColumnSet All() { return ColumnSet(~uint64_t{0}); }
+
+  constexpr bool Has(Column column) const { return HasAny({column}); }
+  constexpr bool HasAny(ColumnSet other) const { return (bits_ & other.bits_) != 0; }
+  constexpr ColumnSet& operator|=(ColumnSet other) {
+    bits_ |= other.bits_;
+    return *this;
+  }
+
+ private:
+  explicit constexpr ColumnSet(uint64_t bits) : bits_(bits) {}
+
+  uint64_t bits_ = 0;
+};
+
+class SampleBatch {
+ public:
+  static constexpr size_t kCapacity = 256;
+
+  // Stages always fill access, time, period and latency, and may skip the other columns unless they are `wanted`.
+  explicit SampleBatch(ColumnSet wanted = ColumnSet::All()) : wanted_(wanted) {}
+
+  bool Wants(Column column) const { return wanted_.Has(column); }
+  uint64_t* operator[](Column column) { return columns_[static_cast<size_t>(column)].data(); }
+  const uint64_t* operator[](Column column) const { return columns_[static_cast<size_t>(column)].data(); }
+
+  size_t size() const { return size_; }
+  void set_size(size_t size) { size_ = size; }
+
+ private:
+  // The slack keeps one sample's values out of a single cache set.
+  std::array<std::array<uint64_t, kCapacity + 8>, kColumnCount> columns_{};
+  ColumnSet wanted_;
+  size_t size_ = 0;
+};
+
+}  // namespace memd

@@ -1,0 +1,68 @@
+// SPE bytes in, batches of samples out.
+
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "decoders/byte_reader.h"
+#include "decoders/memo.h"
+#include "decoders/sample_batch.h"
+#include "decoders/spe/classify.h"
+#include "decoders/spe/layout.h"
+#include "decoders/spe/parser.h"
+#include "decoders/spe/time_conversion.h"
+
+namespace memd::spe {
+
+// What a stream's records do not say themselves.
+struct Format {
+  Core core;
+  // Absent if the timestamps cannot be related to the side band's clock.
+  std::optional<TimeConversion> clock;
+  uint64_t period = 1;
+};
+
+// Holds scratch space and what it has learned, but no stream's state: one serves all the streams of a thread.
+class Decoder {
+ public:
+  enum class Path : uint8_t { kTuned, kGeneralOnly };
+
+  explicit Decoder(Path path = Path::kTuned) : path_(path) {}
+
+  // Replaces the contents of `batch` with records from the front of `bytes`, until one is full or the other empty.
+  // `stream` carries a cut-off record to the next call, and counts the damaged ones.
+  void Decode(const Format& format, Parser& stream, Bytes& bytes, SampleBatch& batch);
+
+  // How many records took the general parser.
+  uint64_t parsed_records() const { return parsed_records_; }
+
+ private:
+  struct Found {
+    const uint8_t* bytes;
+    const Layout* layout;
+
+    uint64_t operator[](Field field) const { return layout->Get(bytes, field); }
+  };
+
+  // These append to `found_`.
+  template <bool kCommonSize>
+  void Recognize(Bytes& bytes);
+  void Parse(Parser& stream, Bytes& bytes);
+
+  template <typename Value>
+  void FillColumn(uint64_t* column, Value value) const;
+  void Fill(const Format& format, SampleBatch& batch);
+
+  const Path path_;
+  const Layout parsed_layout_ = Layout::OfParsedRecord();
+  LayoutSet layouts_;
+  Memo accesses_;
+  std::array<Found, SampleBatch::kCapacity> found_{};
+  std::array<Record, SampleBatch::kCapacity> parsed_;
+  size_t count_ = 0;
+  uint64_t parsed_records_ = 0;
+};
+
+}  // namespace memd::spe

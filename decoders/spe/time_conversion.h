@@ -1,0 +1,26 @@
+// Converts timer ticks, which SPE timestamps are, to the perf clock.
+
+#pragma once
+
+#include <cstdint>
+
+namespace memd::spe {
+
+// The kernel's parameters, from a ring's control page or a recording's TIME_CONV record.
+struct TimeConversion {
+  uint64_t shift = 0;
+  uint64_t multiplier = 1;
+  uint64_t zero_ns = 0;
+  // A counter narrower than 64 bits is extended from this reading of it.
+  uint64_t reference_ticks = 0;
+  uint64_t tick_mask = ~uint64_t{0};
+
+  uint64_t Nanoseconds(uint64_t ticks) const {
+    // The nearest value to the reference, so that a record from before it does not land years ahead.
+    const uint64_t half = tick_mask / 2;
+    const uint64_t extended = reference_ticks + ((ticks - reference_ticks + half) & tick_mask) - half;
+    return zero_ns + static_cast<uint64_t>((__uint128_t{extended} * multiplier) >> (shift & 63));
+  }
+};
+
+}  // namespace memd::spe

@@ -1,0 +1,44 @@
+// Which NUMA node a CPU or a physical address belongs to.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "decoders/sample_batch.h"
+
+namespace memd {
+
+// Twice what Linux can be configured for.
+inline constexpr uint32_t kMaxCpus = 16384;
+
+// Parses the kernel's "0-3,8" notation.
+std::optional<std::vector<uint32_t>> ParseCpuList(absl::string_view text);
+
+class Topology {
+ public:
+  // These ignore numbers beyond any real machine's.
+  void AddCpu(uint32_t node, uint32_t cpu);
+  void AddMemoryBlock(uint32_t node, uint64_t block);
+  void set_block_bytes(uint64_t bytes) { block_bytes_ = bytes; }
+
+  // These take and return kUnknown.
+  uint64_t NodeOfCpu(uint64_t cpu) const { return At(cpu_nodes_, cpu); }
+  uint64_t NodeOfPhysical(uint64_t address) const {
+    return block_bytes_ == 0 || address == kUnknown ? kUnknown : At(block_nodes_, address / block_bytes_);
+  }
+
+ private:
+  // A negative node is unknown.
+  static uint64_t At(const std::vector<int16_t>& nodes, uint64_t index) {
+    return index < nodes.size() ? static_cast<uint64_t>(nodes[index]) : kUnknown;
+  }
+
+  std::vector<int16_t> cpu_nodes_;
+  std::vector<int16_t> block_nodes_;
+  uint64_t block_bytes_ = 0;
+};
+
+}  // namespace memd
