@@ -97,7 +97,8 @@ Access DecodeDataSource(uint64_t data_src, const Processor& processor) {
   access.snoop = FirstOf(kSnoops, data_src);
   access.tlb = TlbOf(kTlb.Get(data_src));
 
-  // Intel clears the lock field to say "not locked", but AMD leaves it at "not available", as Intel does the block field.
+  // Intel clears the lock field to say "not locked", but AMD leaves it at "not available", as Intel does the block
+  // field.
   constexpr uint64_t kLocked = 0x2;
   const bool is_memory = IsMemory(access.op);
   if ((kLock.Get(data_src) & kLocked) != 0) {

@@ -59,4 +59,9 @@ bool Processor::HasSplitLatency() const {
   return family > 15 || (family == 6 && model >= kSapphireRapids && std::ranges::count(kOlder, model) == 0);
 }
 
+bool Processor::ReportsHitm() const {
+  const bool is_zen3 = family == 0x19 && (model <= 0x0F || (model >= 0x20 && model <= 0x5F));
+  return vendor == Vendor::kIntel || vendor == Vendor::kPower || (vendor == Vendor::kAmd && !is_zen3);
+}
+
 }  // namespace memd::perf

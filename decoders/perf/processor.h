@@ -21,6 +21,8 @@ struct Processor {
 
   // Intel from Sapphire Rapids and Alder Lake on: reports blocked loads, and times the cache access alone.
   bool HasSplitLatency() const;
+  // Not Arm, whose cores differ, and not Zen 3.
+  bool ReportsHitm() const;
 };
 
 }  // namespace memd::perf

@@ -49,8 +49,9 @@ class SampleLayout {
     };
     // Sign extension turns the kernel's -1 into kUnknown.
     const auto half = [order](Bytes run, int offset, int index) {
-      return offset == kAbsent ? kUnknown
-                               : static_cast<uint64_t>(std::bit_cast<int32_t>(Load<uint32_t>(&run[offset + 4 * index], order)));
+      return offset == kAbsent
+                 ? kUnknown
+                 : static_cast<uint64_t>(std::bit_cast<int32_t>(Load<uint32_t>(&run[offset + 4 * index], order)));
     };
     fields.ip = word(head, ip_);
     fields.pid = half(head, task_, 0);

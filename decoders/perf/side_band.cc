@@ -9,8 +9,8 @@ using What = decltype(SideBand::what);
 
 bool Matters(RecordType type) {
   using enum RecordType;
-  constexpr RecordType kTypes[] = {kMmap, kLost,        kComm,        kExit,   kThrottle,     kFork, kMmap2,
-                                   kAux,  kItraceStart, kLostSamples, kSwitch, kSwitchCpuWide};
+  constexpr RecordType kTypes[] = {kMmap,  kLost, kComm,        kExit,        kThrottle, kFork,
+                                   kMmap2, kAux,  kItraceStart, kLostSamples, kSwitch,   kSwitchCpuWide};
   return std::ranges::count(kTypes, type) > 0;
 }
 

@@ -73,7 +73,8 @@ absl::Status ReadAttrs(Input& input, Section section, uint64_t entry_size, Metad
   return absl::OkStatus();
 }
 
-// The bitmap is made of the writer's `long`, whose width matters on big-endian machines. Every perf records a host name.
+// The bitmap is made of the writer's `long`, whose width matters on big-endian machines. Every perf records a host
+// name.
 std::bitset<256> ReadFeatureBits(Bytes bitmap, std::endian order) {
   const auto read = [&](size_t word_bits) {
     std::bitset<256> features;
@@ -117,7 +118,8 @@ absl::Status ReadFileHeader(Input& input, Header& header) {
   const uint64_t file_size = input.size().value_or(0);
   if (data.offset < kFileHeaderSize || data.offset > file_size) return Damaged("header");
   header.records_begin = data.offset;
-  constexpr absl::string_view kConsequence = "so the description of its machine and the build ids kept there are missing";
+  constexpr absl::string_view kConsequence =
+      "so the description of its machine and the build ids kept there are missing";
   if (data.size == 0) {
     header.warnings.push_back(absl::StrCat("perf never finished this recording, ", kConsequence));
   } else if (data.size > file_size - data.offset) {

@@ -17,7 +17,8 @@ void ReadBuildId(const perf::Record& record, ByteReader& in, Metadata& metadata)
   in.U32();  // The pid of the machine: host or guest.
   const Bytes field = in.Take(kMaxSize + 4);
   if (!in.ok() || perf::misc::kCpuMode.Get(record.misc) >= perf::misc::kGuestKernel) return;
-  const size_t size = (record.misc & perf::misc::kBuildIdSize) != 0 ? std::min<size_t>(field[kMaxSize], kMaxSize) : kMaxSize;
+  const size_t size =
+      (record.misc & perf::misc::kBuildIdSize) != 0 ? std::min<size_t>(field[kMaxSize], kMaxSize) : kMaxSize;
   const std::string build_id(reinterpret_cast<const char*>(field.data()), size);
   const auto [entry, added] = metadata.build_ids.emplace(in.Text(in.rest().size()), build_id);
   if (!added && entry->second != build_id) entry->second.clear();
@@ -135,6 +136,7 @@ void ReadIdIndex(ByteReader& in, Metadata& metadata) {
   }
   std::ranges::sort(cpus);
   cpus.erase(std::unique(cpus.begin(), cpus.end()), cpus.end());
+  metadata.rings_follow_threads = cpus.empty();
 }
 
 void ReadTimeConversion(ByteReader& in, Metadata& metadata) {

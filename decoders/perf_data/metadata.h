@@ -64,6 +64,7 @@ struct Metadata {
   std::optional<int64_t> wall_clock_offset_ns;  // Add it to a record's time.
   std::optional<spe::TimeConversion> time_conversion;
   std::vector<uint32_t> cpus;  // Those that have a ring, in order.
+  bool rings_follow_threads = false;
 
   struct Spe {
     uint32_t pmu_type = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "decoders/sample_batch.h"
 
@@ -86,6 +87,7 @@ absl::StatusOr<MaybeItem> RecordStream::NextPlain() {
   if (!item) return CutShort();
   Advance(buffered().size() - bytes.size());
   if (const auto* record = std::get_if<perf::Record>(&*item)) return Unwrap(*record);
+  std::get<SampleRun>(*item).follows_foreign_bytes = std::exchange(passed_foreign_bytes_, false);
   return item;
 }
 
@@ -113,6 +115,7 @@ absl::StatusOr<MaybeItem> RecordStream::Unwrap(const perf::Record& record) {
       return record;
   }
   if (!in.ok()) return NotARecord();
+  passed_foreign_bytes_ = true;
   return std::nullopt;
 }
 
@@ -139,7 +142,8 @@ absl::Status RecordStream::Buffer(size_t size) {
   end_ -= begin_;
   begin_ = 0;
   while (end_ < size && offset_ + end_ < limit_) {
-    const size_t goal = std::min<uint64_t>(std::max(size, std::min(end_ + read_ahead_, buffer_.size())), limit_ - offset_);
+    const size_t goal =
+        std::min<uint64_t>(std::max(size, std::min(end_ + read_ahead_, buffer_.size())), limit_ - offset_);
     const absl::StatusOr<size_t> read = input_.ReadAt(offset_ + end_, std::span(buffer_).subspan(end_, goal - end_));
     if (!read.ok()) return read.status();
     if (*read == 0) break;

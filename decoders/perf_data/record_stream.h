@@ -23,6 +23,8 @@ struct SampleRun {
   Bytes last_body;
   // Where they can be read again: only in a file, and if they were not compressed.
   std::optional<uint64_t> file_offset;
+  // Between the last run and this one lies data that is not made of records, such as a trace.
+  bool follows_foreign_bytes = false;
 };
 
 // A piece of hardware trace. In a file it is not read, only located.
@@ -75,6 +77,7 @@ class RecordStream {
   size_t begin_ = 0;
   size_t end_ = 0;
   size_t read_ahead_;
+  bool passed_foreign_bytes_ = false;
   TracePiece trace_;  // What is left of the current AUXTRACE record's data.
   std::unique_ptr<Inflater> inflater_;
 };

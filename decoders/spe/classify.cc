@@ -68,18 +68,11 @@ constexpr Source kAmpereOneSources[] = {
 
 constexpr Source kHiSiliconSources[] = {
     {0, kL2, Snoop::kPeer},  // Another core.
-    {1, kL2, Snoop::kHitm},
-    {2, kL3, Snoop::kHit},
-    {3, kL3, Snoop::kHitm},
-    {4, kL3, Snoop::kPeer},  // Another cluster.
-    {5, kL3, Snoop::kHitm},
-    {6, kCache, Snoop::kPeer, true},  // Another socket.
-    {7, kCache, Snoop::kHitm, true},
-    {8, kRam, Snoop::kNone},
-    {9, kRam, Snoop::kUnknown, true},
-    {13, kIo, Snoop::kNone},
-    {16, kL2, Snoop::kNone},
-    {17, kL2, Snoop::kHitm},
+    {1, kL2, Snoop::kHitm},          {2, kL3, Snoop::kHit},           {3, kL3, Snoop::kHitm},
+    {4, kL3, Snoop::kPeer},                                            // Another cluster.
+    {5, kL3, Snoop::kHitm},          {6, kCache, Snoop::kPeer, true},  // Another socket.
+    {7, kCache, Snoop::kHitm, true}, {8, kRam, Snoop::kNone},         {9, kRam, Snoop::kUnknown, true},
+    {13, kIo, Snoop::kNone},         {16, kL2, Snoop::kNone},         {17, kL2, Snoop::kHitm},
     {18, kL1, Snoop::kNone},
 };
 
@@ -158,7 +151,8 @@ Source Locate(Core core, Op op, uint32_t events, uint64_t code) {
   }
 
   const bool snooped = (events & event::kSnooped) != 0;
-  if (snooped && (events & event::kModified) != 0 && (source.snoop == Snoop::kUnknown || source.snoop == Snoop::kPeer)) {
+  if (snooped && (events & event::kModified) != 0 &&
+      (source.snoop == Snoop::kUnknown || source.snoop == Snoop::kPeer)) {
     source.snoop = Snoop::kHitm;
   } else if (source.snoop == Snoop::kUnknown && (snooped || core.reports_snoops)) {
     source.snoop = snooped ? Snoop::kHit : Snoop::kNone;

@@ -20,6 +20,7 @@ struct Core {
   // `event_filter` is the PMU's capability of that name, or 0 if that is not known.
   static Core Of(uint64_t midr, uint64_t event_filter);
 
+  bool ReportsHitm() const { return reports_snoops || table == SourceTable::kHiSilicon; }
   bool operator==(const Core&) const = default;
 };
 

@@ -31,7 +31,8 @@ uint8_t PayloadSize(uint8_t header) { return 1 << ((header >> 4) & 3); }
 
 Packet WithField(Field field, uint8_t header, uint8_t kept_bytes = 8, uint8_t header_size = 1) {
   const uint8_t payload = PayloadSize(header);
-  return {Kind::kField, static_cast<uint8_t>(header_size + payload), header_size, field,
+  return {Kind::kField, static_cast<uint8_t>(header_size + payload),
+          header_size,  field,
           header_size,  std::min(payload, kept_bytes)};
 }
 

@@ -1,0 +1,183 @@
+#include "client/cli.h"
+
+#include <CLI/CLI.hpp>
+#include <functional>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "client/commands/commands.h"
+#include "client/daemon_client.h"
+#include "client/options.h"
+#include "client/top/top.h"
+#include "daemon/engine.h"
+#include "proto/defaults.h"
+
+namespace memd {
+namespace {
+
+using Command = absl::Status (*)(const Options&, Backend&, Console&);
+
+// Builds the command line, and runs the command that it names.
+class Cli {
+ public:
+  explicit Cli(Console& console) : console_(console) {
+    app_.set_version_flag("--version", absl::StrCat("memctl ", kVersion));
+    app_.require_subcommand(0, 1);
+    app_.get_formatter()->column_width(30);
+    app_.footer(
+        "Examples:\n"
+        "  memctl top                                   Watch the local daemon\n"
+        "  memctl report --since 2m --sort workload,mem\n"
+        "  memctl report -i perf.data --filter mem=RAM --sort symbol\n\n"
+        "`memctl COMMAND --help` lists a command's options.");
+
+    CLI::App* top = AddReader("top", "The live view: workloads and functions, with their levels and misses", Top);
+    AddSelection(*top, "last 10s");
+    top->add_option("-s,--sort", options_.keys, "The column to sort by, such as ram or tlbmiss")->type_name("COLUMN");
+
+    CLI::App* report = AddReader("report", "Samples grouped by keys, costliest first", Report);
+    AddSelection(*report, "last 5m");
+    AddRows(*report, "-s,--sort", "Group by these keys (default: the columns of perf mem report)",
+            "30 in a table, else all");
+
+    CLI::App* samples = AddReader("samples", "One row for each sample, in time order", Samples, kAdminSocket);
+    AddSelection(*samples, "new samples");
+    AddRows(*samples, "-F,--fields,--sort", "The keys to print", "all");
+
+    CLI::App* watch = AddReader("watch", "A line or JSON object for each second, as it ends", Watch);
+    AddSelection(*watch, "last 5m, then new ones");
+    AddRows(*watch, "-s,--sort", "Give rows by these keys, instead of one line of shares",
+            "5 a second in a table, else all");
+    watch->add_option("--count", options_.count, "Stop after this many seconds' worth")->type_name("N");
+    watch->add_option("--cursor", options_.cursor, "Resume after the window that had this cursor")->type_name("CURSOR");
+
+    AddFormat(*AddReader("status", "What a daemon samples or a file holds, and what was lost", ShowStatus));
+    Add("keys", "The keys to sort and filter by", [this] { return ListKeys(console_); });
+  }
+
+  absl::Status Run(int argc, const char* const* argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {  // For help or the version.
+      std::ostringstream text;
+      app_.exit(request, text, text);
+      console_.Write(text.str());
+      return absl::OkStatus();
+    } catch (const CLI::ParseError& error) {
+      if (app_.get_subcommands().empty() && argc > 1) {
+        return absl::InvalidArgumentError(absl::StrCat("'", argv[1], "' is not a command; `memctl --help` lists them"));
+      }
+      return absl::InvalidArgumentError(absl::StrCat(error.what(), "; see `memctl ", argv[1], " --help`"));
+    }
+    if (app_.get_subcommands().empty()) {
+      return absl::InvalidArgumentError("name a command, such as top or report; `memctl --help` lists them");
+    }
+    return actions_.at(app_.get_subcommands().front())();
+  }
+
+ private:
+  CLI::App* Add(const std::string& name, const std::string& help, std::function<absl::Status()> action) {
+    CLI::App* command = app_.add_subcommand(name, help)->footer("");
+    actions_[command] = std::move(action);
+    return command;
+  }
+
+  CLI::Option* AddTarget(CLI::App& command, absl::string_view socket) {
+    return command
+        .add_option("--target", options_.targets, absl::StrCat("The daemon (default: ", DefaultTarget(socket), ")"))
+        ->type_name("unix:PATH")
+        ->allow_extra_args(false);
+  }
+
+  // A command that asks a daemon or a file.
+  CLI::App* AddReader(const std::string& name, const std::string& help, Command run,
+                      absl::string_view socket = kReadSocket) {
+    CLI::App* command = Add(name, help, [=, this] {
+      if (!options_.input.empty()) return run(options_, *FileBackend(), console_);
+      // The live view has to keep taking keys.
+      const absl::Duration timeout = run == Top ? absl::Seconds(5) : absl::InfiniteDuration();
+      return WithDaemon(socket, timeout, [&](DaemonClient& daemon) { return run(options_, daemon, console_); });
+    });
+    CLI::Option* input =
+        command->add_option("-i,--input", options_.input, "A perf.data file or directory, or - for standard input");
+    input->type_name("FILE")->excludes(AddTarget(*command, socket));
+    command->add_option("--symfs", options_.symfs, "Look for the recording's binaries under this directory first")
+        ->type_name("DIR")
+        ->needs(input)
+        ->check(CLI::ExistingDirectory.description(""));
+    return command;
+  }
+
+  void AddSelection(CLI::App& command, const std::string& default_range) {
+    CLI::Option* since = command.add_option(
+        "--since", options_.since,
+        absl::StrCat("90s, 1h30m, 03:10 or an ISO date (default: all of a file; a daemon's ", default_range, ")"));
+    CLI::Option* until = command.add_option("--until", options_.until, "The end of the time range");
+    CLI::Option* at = command.add_option("--at", options_.at, "One second")->excludes(since, until);
+    for (CLI::Option* option : {since, until, at}) option->type_name("TIME");
+    command.add_option("-f,--filter", options_.filters, "Keep only such samples; repeat a key for alternatives")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+    command.add_flag("--no-demangle", options_.no_demangle, "Symbols as the ELF file has them");
+  }
+
+  void AddRows(CLI::App& command, const std::string& keys_option, const std::string& keys_help,
+               const std::string& default_limit) {
+    command.add_option(keys_option, options_.keys, keys_help + "; see `memctl keys`")
+        ->type_name("KEY,KEY")
+        ->allow_extra_args(false);
+    command
+        .add_option_function<uint32_t>(
+            "-n,--limit", [this](uint32_t limit) { options_.limit = limit; },
+            absl::StrCat("Rows; 0 is all (default: ", default_limit, ")"))
+        ->type_name("N");
+    AddFormat(command);
+  }
+
+  void AddFormat(CLI::App& command) {
+    static const std::map<std::string, Format> formats = {
+        {"table", Format::kTable}, {"csv", Format::kCsv}, {"json", Format::kJson}};
+    command
+        .add_option_function<std::string>(
+            "--format", [this](const std::string& name) { options_.format = formats.at(name); },
+            "table (default), csv or json")
+        ->type_name("FORMAT")
+        ->transform(CLI::IsMember({"table", "csv", "json"}, CLI::ignore_case).description(""));
+  }
+
+  static std::string DefaultTarget(absl::string_view socket) {
+    return absl::StrCat("unix:", kDefaultRunDir, "/", socket);
+  }
+
+  std::unique_ptr<Backend> FileBackend() {
+    return NewEngine({options_.input, options_.symfs, std::bind_front(&Console::ShowProgress, &console_)});
+  }
+
+  absl::Status WithDaemon(absl::string_view socket, absl::Duration timeout,
+                          absl::FunctionRef<absl::Status(DaemonClient&)> run) {
+    if (options_.targets.size() > 1)
+      return absl::InvalidArgumentError("this version asks one daemon at a time; give one --target");
+    DaemonClient daemon(options_.targets.empty() ? DefaultTarget(socket) : options_.targets.front(), timeout);
+    return run(daemon);
+  }
+
+  Console& console_;
+  Options options_;
+  CLI::App app_{
+      "Shows where memory accesses are served from, and what they cost: live from memd, or from a perf.data file.",
+      "memctl"};
+  std::map<const CLI::App*, std::function<absl::Status()>> actions_;
+};
+
+}  // namespace
+
+int RunMemctl(int argc, const char* const* argv, Console& console) {
+  absl::Status status = Cli(console).Run(argc, argv);
+  console.HideProgress();
+  status.Update(console.Flush());
+  if (status.ok()) return 0;
+  console.Note(absl::StrCat("memctl: ", status.message()));
+  return absl::IsInvalidArgument(status) ? 2 : 1;
+}
+
+}  // namespace memd

@@ -1,0 +1,21 @@
+// memctl's commands. INVALID_ARGUMENT means wrong usage.
+
+#pragma once
+
+#include "absl/status/status.h"
+#include "client/options.h"
+#include "client/render/console.h"
+#include "profile/backend.h"
+
+namespace memd {
+
+absl::Status Report(const Options& options, Backend& backend, Console& console);
+absl::Status Samples(const Options& options, Backend& backend, Console& console);
+absl::Status Watch(const Options& options, Backend& backend, Console& console);
+absl::Status ShowStatus(const Options& options, Backend& backend, Console& console);
+absl::Status ListKeys(Console& console);
+
+// Under a table, or on standard error beside other formats; and then the warnings.
+void WriteSummary(const v1::Summary& summary, uint64_t shown_rows, Format format, Console& console);
+
+}  // namespace memd

@@ -1,0 +1,62 @@
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "client/commands/commands.h"
+#include "client/render/answer_rows.h"
+#include "client/render/json.h"
+#include "client/render/ledger_text.h"
+
+namespace memd {
+namespace {
+
+// The columns of `perf mem report`.
+constexpr absl::string_view kDefaultKeys = "mem,symbol,dso,symbol_daddr,dso_daddr,snoop,tlb,locked";
+constexpr uint32_t kDefaultRows = 30;
+
+}  // namespace
+
+void WriteSummary(const v1::Summary& summary, uint64_t shown_rows, Format format, Console& console) {
+  const std::vector<std::string> lines = SummaryLines(summary, shown_rows);
+  if (format == Format::kTable) {
+    console.Write(absl::StrCat("\n", absl::StrJoin(lines, "\n"), "\n"));
+  } else {
+    for (const std::string& line : lines) console.Note(line);
+  }
+  NoteWarnings(summary.source(), summary.ledger(), console);
+}
+
+absl::Status Report(const Options& options, Backend& backend, Console& console) {
+  const absl::StatusOr<v1::QueryRequest> request = MakeQuery(options, kDefaultKeys, kDefaultRows);
+  if (!request.ok()) return request.status();
+  AnswerRows rows(request->keys(), options.format);
+  const bool as_json = options.format == Format::kJson;
+  const std::unique_ptr<RowWriter> writer = as_json ? nullptr : NewRowWriter(options.format, rows.headings(), console);
+
+  v1::Summary summary;
+  uint64_t shown = 0;
+  absl::Status status = backend.Query(*request, [&](const v1::Answer& part, bool last) {
+    if (part.has_summary()) {
+      summary = part.summary();
+      if (as_json) console.Write(OpenJson(summary) + ",\"rows\":[");
+    }
+    for (const v1::Row& row : part.rows()) {
+      if (as_json) {
+        console.Write(absl::StrCat(shown == 0 ? "\n" : ",\n", ToJson(rows.headings(), rows.Cells(row, summary))));
+      } else {
+        writer->Add(rows.Cells(row, summary));
+      }
+      ++shown;
+    }
+    if (options.format == Format::kCsv || (last && !as_json)) writer->Flush();
+    return console.Flush();
+  });
+  if (!status.ok()) return status;
+  if (as_json) {
+    console.Write("\n]}\n");
+    NoteWarnings(summary.source(), summary.ledger(), console);
+  } else {
+    WriteSummary(summary, shown, options.format, console);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace memd

@@ -1,0 +1,113 @@
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "client/commands/commands.h"
+#include "client/render/answer_rows.h"
+#include "client/render/json.h"
+#include "client/render/ledger_text.h"
+#include "client/render/numbers.h"
+
+namespace memd {
+namespace {
+
+constexpr uint32_t kDefaultRows = 5;
+
+// Writes one window after another.
+class WindowWriter {
+ public:
+  WindowWriter(const Options& options, const v1::QueryRequest& query, Console& console)
+      : format_(options.format),
+        as_mix_(options.keys.empty() && format_ != Format::kJson),
+        rows_(query.keys(), format_,
+              format_ == Format::kJson ? std::vector<Heading>() : std::vector<Heading>{{"time"}}),
+        console_(console) {
+    if (format_ != Format::kJson) writer_ = NewRowWriter(format_, as_mix_ ? MixHeadings() : rows_.headings(), console);
+  }
+
+  void Write(const v1::Answer& window, const std::string& cursor, bool late) {
+    const v1::Summary& summary = window.summary();
+    if (format_ == Format::kJson) return WriteJson(window, cursor, late);
+    if (!std::exchange(introduced_, true)) {
+      console_.Note(SourceText(summary.source()));
+      NoteWarnings(summary.source(), {}, console_);
+    }
+    const std::string time = format_ == Format::kCsv ? absl::StrCat(summary.start().seconds())
+                                                     : TimeText(summary.start()) + (late ? "+" : "");
+    if (as_mix_) {
+      writer_->Add(MixCells(window, time));
+    } else {
+      const absl::string_view lead[] = {time};
+      for (const v1::Row& row : window.rows()) writer_->Add(rows_.Cells(row, summary, lead));
+    }
+    writer_->Flush();
+  }
+
+ private:
+  static std::vector<Heading> MixHeadings() {
+    std::vector<Heading> headings = {{"time"}, {"samples", true}, {"lost", true}, {"latency", true}};
+    for (const absl::string_view name : kMixHeadings) headings.push_back({std::string(name), true, 5});
+    return headings;
+  }
+
+  static std::vector<std::string> MixCells(const v1::Answer& window, const std::string& time) {
+    Mix mix;
+    for (const v1::Row& row : window.rows()) mix.Add(row);
+    const v1::Ledger& ledger = window.summary().ledger();
+    std::vector<std::string> cells = {time, absl::StrCat(mix.total().samples),
+                                      absl::StrCat(ledger.lost() + ledger.overrun()), Tenths(MeanLatency(mix.total()))};
+    for (size_t part = 0; part < Mix::kPartCount; ++part) {
+      cells.push_back(Tenths(mix.Share(static_cast<Mix::Part>(part), window.summary().source())));
+    }
+    return cells;
+  }
+
+  void WriteJson(const v1::Answer& window, const std::string& cursor, bool late) {
+    std::vector<std::string> rows;
+    for (const v1::Row& row : window.rows())
+      rows.push_back(ToJson(rows_.headings(), rows_.Cells(row, window.summary())));
+    console_.Write(absl::StrCat(OpenJson(window.summary()), ",\"cursor\":", JsonString(cursor), ",\"late\":",
+                                late ? "true" : "false", ",\"rows\":[", absl::StrJoin(rows, ","), "]}\n"));
+  }
+
+  const Format format_;
+  const bool as_mix_;
+  AnswerRows rows_;
+  Console& console_;
+  std::unique_ptr<RowWriter> writer_;
+  bool introduced_ = false;
+};
+
+void WriteGap(const v1::WatchResponse::Gap& gap, Format format, Console& console) {
+  if (format == Format::kJson) return console.Write(absl::StrCat("{\"gap\":", ToJson(gap), "}\n"));
+  console.Note(absl::StrCat("warning: ", gap.windows() == 0 ? "some" : WithCommas(gap.windows()),
+                            " windows are missing here: ", gap.reason()));
+}
+
+}  // namespace
+
+absl::Status Watch(const Options& options, Backend& backend, Console& console) {
+  absl::StatusOr<v1::QueryRequest> query =
+      MakeQuery(options, absl::StrCat("op,", absl::StrJoin(Mix::kKeys, ",")), kDefaultRows);
+  if (!query.ok()) return query.status();
+  if (options.keys.empty() && options.format != Format::kJson) query->clear_limit();  // Shares need every row.
+  v1::WatchRequest request;
+  *request.mutable_query() = *query;
+  request.set_cursor(options.cursor);
+
+  WindowWriter writer(options, *query, console);
+  v1::Answer window;
+  uint64_t shown = 0;
+  const auto has_enough = [&] { return options.count != 0 && shown == options.count; };
+  const absl::Status status = backend.Watch(request, [&](const v1::WatchResponse& response) {
+    if (response.has_gap()) WriteGap(response.gap(), options.format, console);
+    window.MergeFrom(response.answer());
+    if (!response.cursor().empty()) {
+      writer.Write(window, response.cursor(), response.late());
+      window.Clear();
+      ++shown;
+    }
+    return has_enough() ? absl::CancelledError() : console.Flush();
+  });
+  return has_enough() ? absl::OkStatus() : status;
+}
+
+}  // namespace memd

@@ -1,0 +1,12 @@
+#include <clocale>
+#include <cstdio>
+
+#include "absl/synchronization/mutex.h"
+#include "client/cli.h"
+
+int main(int argc, char** argv) {
+  std::setlocale(LC_CTYPE, "");
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);  // Debian's Abseil has it on, at great cost.
+  memd::Console console(stdout, stderr);
+  return memd::RunMemctl(argc, argv, console);
+}

@@ -1,0 +1,81 @@
+#include "client/options.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
+#include "client/time_text.h"
+#include "profile/keys.h"
+#include "profile/printable.h"
+#include "profile/times.h"
+
+namespace memd {
+namespace {
+
+absl::Status SetMoment(absl::string_view option, const std::string& text, v1::Moment& moment) {
+  const absl::StatusOr<v1::Moment> parsed = ParseMoment(text, absl::Now(), absl::LocalTimeZone());
+  if (!parsed.ok()) return absl::InvalidArgumentError(absl::StrCat(option, ": ", parsed.status().message()));
+  moment = *parsed;
+  return absl::OkStatus();
+}
+
+absl::Status SetTimes(const Options& options, v1::QueryRequest& request) {
+  absl::Status status;
+  if (!options.since.empty()) status.Update(SetMoment("--since", options.since, *request.mutable_since()));
+  if (!options.until.empty()) status.Update(SetMoment("--until", options.until, *request.mutable_until()));
+  if (!options.at.empty()) {
+    status.Update(SetMoment("--at", options.at, *request.mutable_since()));
+    // A daemon answers with the whole window that an instant lies in; a file has no windows.
+    const absl::Duration length = options.input.empty() ? absl::Nanoseconds(1) : absl::Seconds(1);
+    const v1::Moment& at = request.since();
+    if (at.has_time()) {
+      *request.mutable_until()->mutable_time() = ToProto(FromProto(at.time()) + length);
+    } else {
+      *request.mutable_until()->mutable_ago() = ToProto(FromProto(at.ago()) - length);
+    }
+  }
+  const absl::Time now = absl::Now();
+  if (status.ok() &&
+      Resolve(request.since(), now, absl::InfinitePast()) >= Resolve(request.until(), now, absl::InfiniteFuture())) {
+    return absl::InvalidArgumentError("--since must be earlier than --until, as in --since 10m --until 5m");
+  }
+  return status;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::QueryRequest> MakeQuery(const Options& options, absl::string_view default_keys,
+                                           uint32_t table_limit) {
+  v1::QueryRequest request;
+  const std::string keys = options.keys.empty() ? std::string(default_keys) : absl::StrJoin(options.keys, ",");
+  for (const absl::string_view name : absl::StrSplit(keys, ',', absl::SkipWhitespace())) {
+    const absl::StatusOr<const Key*> key = FindKey(name);
+    if (!key.ok()) return key.status();
+    const std::string spelled((*key)->name);
+    if (std::ranges::count(request.keys(), spelled) == 0) request.add_keys(spelled);
+  }
+  for (const std::string& text : options.filters) {
+    const size_t equals = text.find('=');
+    if (equals == std::string::npos) {
+      return absl::InvalidArgumentError(absl::StrCat("--filter takes KEY=VALUE, as in mem=RAM, not '", text, "'"));
+    }
+    const absl::StatusOr<const Key*> key = FindKey(text.substr(0, equals));
+    if (!key.ok()) return key.status();
+    v1::Filter& filter = *request.add_filters();
+    filter.set_key(std::string((*key)->name));
+    filter.set_value(Printable(text.substr(equals + 1)));
+    if (!(*key)->is_name()) {
+      const absl::Status status = (*key)->Parse(absl::StripAsciiWhitespace(filter.value())).status();
+      if (!status.ok()) return status;
+    }
+  }
+  request.set_limit(options.limit.value_or(options.format == Format::kTable ? table_limit : 0));
+  request.set_no_demangle(options.no_demangle);
+  if (absl::Status status = SetTimes(options, request); !status.ok()) return status;
+  return request;
+}
+
+}  // namespace memd

@@ -1,0 +1,40 @@
+// What the user asked for on the command line.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "proto/memd.pb.h"
+
+namespace memd {
+
+enum class Format : uint8_t { kTable, kCsv, kJson };
+
+struct Options {
+  std::vector<std::string> targets;
+  std::string input;
+  std::string symfs;
+
+  std::string since;
+  std::string until;
+  std::string at;
+  std::vector<std::string> filters;
+  std::vector<std::string> keys;
+  std::optional<uint32_t> limit;
+  Format format = Format::kTable;
+  bool no_demangle = false;
+
+  uint64_t count = 0;
+  std::string cursor;
+};
+
+// `default_keys` are separated by commas. `table_limit` applies to tables only, since programs want every row.
+absl::StatusOr<v1::QueryRequest> MakeQuery(const Options& options, absl::string_view default_keys,
+                                           uint32_t table_limit);
+
+}  // namespace memd

@@ -1,0 +1,41 @@
+// Standard output and standard error, with a progress bar that stays out of the way of both.
+
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "absl/time/clock.h"
+
+namespace memd {
+
+class Console {
+ public:
+  Console(std::FILE* out, std::FILE* err) : out_(out), err_(err) {}
+
+  void Write(absl::string_view text);
+  // One line on standard error, after all that has been written so far.
+  void Note(absl::string_view line);
+  // Reports any write that failed.
+  absl::Status Flush();
+
+  // Draws on a terminal only, once the work has taken a noticeable time, and until anything else is printed there.
+  void ShowProgress(uint64_t done_bytes, std::optional<uint64_t> total_bytes);
+  void HideProgress();
+
+  // Of standard output, if it is a terminal.
+  std::optional<size_t> width() const;
+
+ private:
+  std::FILE* const out_;
+  std::FILE* const err_;
+  absl::Time next_progress_ = absl::Now() + absl::Milliseconds(150);
+  bool progress_shown_ = false;
+  bool wrote_ = false;
+};
+
+}  // namespace memd

@@ -1,0 +1,118 @@
+#include "client/render/rows.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "client/render/text.h"
+
+namespace memd {
+namespace {
+
+class TableWriter final : public RowWriter {
+ public:
+  TableWriter(std::vector<Heading> headings, Console& console) : headings_(std::move(headings)), console_(console) {
+    for (const Heading& heading : headings_) widths_.push_back(heading.least_width);
+    for (const Heading& heading : headings_) Hold(absl::AsciiStrToUpper(heading.name));
+  }
+
+  void Add(std::span<const absl::string_view> cells) override {
+    for (size_t i = 0; i < cells.size(); ++i)
+      Hold(cells[i].empty() && headings_[i].is_number ? "-" : std::string(cells[i]));
+  }
+
+  void Flush() override {
+    const std::vector<size_t> widths = FittedWidths();
+    std::string line;
+    for (size_t i = 0; i < held_.size(); ++i) {
+      const size_t column = i % widths.size();
+      absl::StrAppend(&line, Fit(held_[i], widths[column], headings_[column].is_number), kGap);
+      if (column + 1 < widths.size()) continue;
+      absl::StripTrailingAsciiWhitespace(&line);
+      line += '\n';
+      console_.Write(line);
+      line.clear();
+    }
+    held_.clear();
+  }
+
+ private:
+  static constexpr absl::string_view kGap = "  ";
+  // A narrower terminal wraps the lines instead.
+  static constexpr size_t kLeastCutWidth = 20;
+
+  void Hold(std::string cell) {
+    size_t& width = widths_[held_.size() % widths_.size()];
+    width = std::max(width, DisplayWidth(cell));
+    held_.push_back(std::move(cell));
+  }
+
+  // On a terminal, the longest names give way.
+  std::vector<size_t> FittedWidths() const {
+    std::vector<size_t> widths = widths_;
+    size_t total = std::accumulate(widths.begin(), widths.end(), kGap.size() * (widths.size() - 1));
+    for (const size_t limit = console_.width().value_or(total); total > limit; --total) {
+      size_t& widest = *std::ranges::max_element(widths);
+      if (widest <= kLeastCutWidth) break;
+      --widest;
+    }
+    return widths;
+  }
+
+  const std::vector<Heading> headings_;
+  Console& console_;
+  std::vector<size_t> widths_;
+  std::vector<std::string> held_;  // Row after row.
+};
+
+class CsvWriter final : public RowWriter {
+ public:
+  CsvWriter(const std::vector<Heading>& headings, Console& console) : console_(console) {
+    std::vector<absl::string_view> names;
+    for (const Heading& heading : headings) names.emplace_back(heading.name);
+    Add(names);
+  }
+
+  void Add(std::span<const absl::string_view> cells) override {
+    for (const absl::string_view cell : cells) {
+      AppendCell(cell);
+      held_ += ',';
+    }
+    held_.back() = '\n';
+  }
+
+  void Flush() override {
+    console_.Write(held_);
+    held_.clear();
+  }
+
+ private:
+  void AppendCell(absl::string_view cell) {
+    // A spreadsheet would run a name such as "=cmd|..." as a formula.
+    const absl::string_view start = absl::StripLeadingAsciiWhitespace(cell).substr(0, 1);
+    const absl::string_view guard = start == "=" || start == "+" || start == "-" || start == "@" ? "'" : "";
+    if (std::ranges::any_of(cell, [](char c) { return c == ',' || c == '"' || c == ';'; })) {
+      absl::StrAppend(&held_, "\"", guard, absl::StrReplaceAll(cell, {{"\"", "\"\""}}), "\"");
+    } else {
+      held_.append(guard.data(), guard.size()).append(cell.data(), cell.size());
+    }
+  }
+
+  Console& console_;
+  std::string held_;
+};
+
+}  // namespace
+
+std::unique_ptr<RowWriter> NewTableWriter(std::vector<Heading> headings, Console& console) {
+  return std::make_unique<TableWriter>(std::move(headings), console);
+}
+
+std::unique_ptr<RowWriter> NewCsvWriter(const std::vector<Heading>& headings, Console& console) {
+  return std::make_unique<CsvWriter>(headings, console);
+}
+
+}  // namespace memd

@@ -1,0 +1,37 @@
+// Writes rows of cells as an aligned table or as CSV.
+
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "client/render/console.h"
+
+namespace memd {
+
+struct Heading {
+  std::string name;
+  // A number is right-aligned and never cut. An empty one is unknown.
+  bool is_number = false;
+  size_t least_width = 0;  // Leaves room for rows that are yet to come.
+};
+
+class RowWriter {
+ public:
+  virtual ~RowWriter() = default;
+
+  // The cells are printable.
+  virtual void Add(std::span<const absl::string_view> cells) = 0;
+  void Add(const std::vector<std::string>& cells) { Add(std::vector<absl::string_view>(cells.begin(), cells.end())); }
+
+  // Writes all that is held back. A table's columns fit the rows so far, and later only widen.
+  virtual void Flush() = 0;
+};
+
+std::unique_ptr<RowWriter> NewTableWriter(std::vector<Heading> headings, Console& console);
+std::unique_ptr<RowWriter> NewCsvWriter(const std::vector<Heading>& headings, Console& console);
+
+}  // namespace memd

@@ -1,0 +1,218 @@
+#include "daemon/engine.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "daemon/history/assembler.h"
+#include "daemon/kernel/opener.h"
+#include "daemon/pipeline/namer.h"
+#include "daemon/pipeline/pipeline.h"
+#include "daemon/sources/recording.h"
+#include "profile/ledger.h"
+#include "profile/times.h"
+#include "profile/window_query.h"
+
+namespace memd {
+namespace {
+
+// Reports how far a recording has been read.
+class WatchedSource final : public Source {
+ public:
+  WatchedSource(RecordingSource& recording, const EngineOptions& options) : recording_(recording), options_(options) {}
+
+  absl::StatusOr<Round> NextRound() override {
+    if (options_.progress) options_.progress(recording_.bytes_read(), recording_.total_bytes());
+    return recording_.NextRound();
+  }
+  v1::Source Describe() const override { return recording_.Describe(); }
+
+ private:
+  RecordingSource& recording_;
+  const EngineOptions& options_;
+};
+
+absl::Status NoMemorySamples(const v1::Summary& summary) {
+  const v1::Source& source = summary.source();
+  const v1::Ledger& ledger = summary.ledger();
+  std::string holds = absl::StrCat(ledger.decoded(), ledger.decoded() == 1 ? " sample" : " samples");
+  constexpr int kMaxNamed = 3;
+  for (int i = 0; i < std::min(source.events_size(), kMaxNamed); ++i) {
+    absl::StrAppend(&holds, i == 0 ? " of " : ", ", source.events(i));
+  }
+  if (source.events_size() > kMaxNamed)
+    absl::StrAppend(&holds, " and ", source.events_size() - kMaxNamed, " more events");
+  if (ledger.malformed() > 0) absl::StrAppend(&holds, ", and ", ledger.malformed(), " damaged or incomplete");
+  for (const std::string& warning : source.warnings()) absl::StrAppend(&holds, "; ", warning);
+  return absl::FailedPreconditionError(
+      absl::StrCat(source.recording(), " has no memory samples (it holds ", holds,
+                   "). Record with `perf mem record`, or without a PMU with `perf record -d -e page-faults`"));
+}
+
+class Engine final : public Backend {
+ public:
+  explicit Engine(EngineOptions options)
+      : options_(std::move(options)), symbolizer_(opener_, {.symfs = options_.symfs}) {}
+
+  absl::Status Query(const v1::QueryRequest& request, AnswerSink sink) override;
+  absl::Status Watch(const v1::WatchRequest& request, WatchSink sink) override;
+  absl::Status ListSamples(const v1::SamplesRequest& request, SamplesSink sink) override;
+  absl::StatusOr<v1::Status> GetStatus() override;
+
+ private:
+  // Runs the whole recording through `plan`. Returns its source, its ledger and the times of the samples counted.
+  absl::StatusOr<v1::Summary> Run(const Plan& plan, Pipeline::Sink sink);
+  absl::StatusOr<Interval> TimesOf(const v1::Moment& since, const v1::Moment& until);
+
+  const EngineOptions options_;
+  DirectOpener opener_;
+  Symbolizer symbolizer_;
+};
+
+absl::StatusOr<v1::Summary> Engine::Run(const Plan& plan, Pipeline::Sink sink) {
+  const absl::StatusOr<std::unique_ptr<RecordingSource>> recording = RecordingSource::Open(options_.path);
+  if (!recording.ok()) return recording.status();
+  WatchedSource source(**recording, options_);
+  Pipeline pipeline(plan, source, {});
+  pipeline.SetListing(plan.listing.has_value());
+
+  v1::Summary summary;
+  absl::Time first = absl::InfiniteFuture();
+  absl::Time last = absl::InfinitePast();
+  const absl::Status status = pipeline.Run([&](Delivery delivery) {
+    for (const Tally& tally : delivery.tallies) {
+      *summary.mutable_ledger() += tally.ledger;
+      first = std::min(first, tally.first);
+      last = std::max(last, tally.last);
+    }
+    return sink(std::move(delivery));
+  });
+  if (!status.ok()) return status;
+  *summary.mutable_source() = source.Describe();
+  if (first <= last) {
+    *summary.mutable_start() = ToProto(first);
+    *summary.mutable_end() = ToProto(last);
+    if ((*recording)->has_times()) *summary.mutable_covered() = ToProto(last - first);
+  }
+  return summary;
+}
+
+absl::StatusOr<Interval> Engine::TimesOf(const v1::Moment& since, const v1::Moment& until) {
+  if (since.kind_case() == v1::Moment::KIND_NOT_SET && until.kind_case() == v1::Moment::KIND_NOT_SET) return Interval{};
+  if (!RecordingSource::IsRepeatable(options_.path)) {
+    return absl::InvalidArgumentError("a time range needs a recording that can be read twice; save this one to a file");
+  }
+  const absl::StatusOr<std::unique_ptr<RecordingSource>> recording = RecordingSource::Open(options_.path);
+  if (!recording.ok()) return recording.status();
+  const std::optional<int64_t> offset_ns = (*recording)->metadata().wall_clock_offset_ns;
+  if ((since.has_time() || until.has_time()) && !offset_ns) {
+    return absl::InvalidArgumentError(
+        "this recording does not know the time of day (`perf record -k` notes it); count back from its end, as in 30s");
+  }
+  const absl::StatusOr<v1::Status> whole = GetStatus();
+  if (!whole.ok()) return whole.status();
+  const absl::Duration offset = absl::Nanoseconds(offset_ns.value_or(0));
+  const absl::Time end = FromProto(whole->end()) + absl::Nanoseconds(1) + offset;
+  const auto nanos = [&](const v1::Moment& moment, absl::Time unset) {
+    return static_cast<uint64_t>(std::max<int64_t>(absl::ToUnixNanos(Resolve(moment, end, unset) - offset), 0));
+  };
+  return Interval{nanos(since, absl::InfinitePast()), nanos(until, absl::InfiniteFuture())};
+}
+
+absl::Status Engine::Query(const v1::QueryRequest& request, AnswerSink sink) {
+  absl::StatusOr<memd::Query> query = memd::Query::Parse(request);
+  if (!query.ok()) return query.status();
+  const absl::StatusOr<Interval> times = TimesOf(request.since(), request.until());
+  if (!times.ok()) return times.status();
+  Plan plan;
+  plan.tables.emplace_back(query->NeededKeys());
+  plan.times = *times;
+  absl::StatusOr<v1::Summary> summary = Run(plan, [&](Delivery delivery) {
+    for (Tally& tally : delivery.tallies) {
+      const v1::Table named =
+          NameRows(RowTable(std::move(tally.tables[0])), plan.tables[0], delivery.catalog, symbolizer_);
+      query->Add(named);
+    }
+    return absl::OkStatus();
+  });
+  if (!summary.ok()) return summary.status();
+  if (query->memory_only() && query->not_memory() == summary->ledger().decoded()) return NoMemorySamples(*summary);
+  return query->Finish(*std::move(summary), sink);
+}
+
+absl::Status Engine::Watch(const v1::WatchRequest& request, WatchSink sink) {
+  const absl::StatusOr<WindowQuery> query = WindowQuery::Parse(request.query());
+  if (!query.ok()) return query.status();
+  if (!request.cursor().empty()) return absl::InvalidArgumentError("only a daemon has cursors; use --since on a file");
+  const absl::StatusOr<Interval> times = TimesOf(request.query().since(), request.query().until());
+  if (!times.ok()) return times.status();
+  const Plan plan = WindowPlan();
+  Assembler assembler(plan, symbolizer_, {.max_open_bytes = size_t{256} << 20});
+  const auto answer = [&](Window closed, const v1::Source& source) {
+    if (closed.end() <= absl::FromUnixNanos(static_cast<int64_t>(times->begin)) ||
+        static_cast<uint64_t>(absl::ToUnixNanos(closed.start)) >= times->end) {
+      return absl::OkStatus();
+    }
+    const auto window = std::make_shared<const Window>(std::move(closed));
+    return query->Answer({&window, 1}, source, [&](const v1::Answer& part, bool last) {
+      v1::WatchResponse response;
+      *response.mutable_answer() = part;
+      response.set_late(window->late);
+      if (last) response.set_cursor(absl::StrCat(absl::ToUnixSeconds(window->start)));
+      return sink(response);
+    });
+  };
+  const auto assemble = [&](const Delivery& delivery) {
+    absl::Status status;
+    assembler.Add(delivery, [&](Window window) {
+      if (status.ok()) status = answer(std::move(window), delivery.source);
+    });
+    return status;
+  };
+  return Run(plan, assemble).status();
+}
+
+absl::Status Engine::ListSamples(const v1::SamplesRequest& request, SamplesSink sink) {
+  absl::StatusOr<Listing> listing = Listing::Parse(request);
+  if (!listing.ok()) return listing.status();
+  const absl::StatusOr<Interval> times = TimesOf(request.since(), request.until());
+  if (!times.ok()) return times.status();
+  Plan plan;
+  const KeyPacker& packer = plan.listing.emplace(listing->NeededKeys());
+  plan.by_second = true;
+  plan.times = *times;
+  absl::StatusOr<v1::Summary> summary = Run(plan, [&](const Delivery& delivery) {
+    for (const Tally& tally : delivery.tallies) {
+      listing->Add(std::make_shared<v1::Table>(NameSamples(tally.listed, packer, delivery.catalog, symbolizer_)));
+    }
+    return listing->Release(std::max<int64_t>(absl::ToUnixNanos(delivery.settled), 0), sink);
+  });
+  if (!summary.ok()) return summary.status();
+  if (absl::Status status = listing->Release(kUnknown, sink); !status.ok()) return status;
+  v1::Samples closing;
+  *closing.mutable_summary() = *std::move(summary);
+  v1::Ledger& ledger = *closing.mutable_summary()->mutable_ledger();
+  ledger.set_counted(listing->released());
+  ledger.set_filtered(ledger.decoded() - ledger.counted());
+  return sink(closing);
+}
+
+absl::StatusOr<v1::Status> Engine::GetStatus() {
+  const absl::StatusOr<v1::Summary> summary = Run({}, [](const Delivery&) { return absl::OkStatus(); });
+  if (!summary.ok()) return summary.status();
+  v1::Status status;
+  status.set_state(v1::Status::STATE_FINISHED);
+  *status.mutable_source() = summary->source();
+  *status.mutable_ledger() = summary->ledger();
+  if (summary->has_start()) {
+    *status.mutable_start() = summary->start();
+    *status.mutable_end() = summary->end();
+  }
+  return status;
+}
+
+}  // namespace
+
+std::unique_ptr<Backend> NewEngine(EngineOptions options) { return std::make_unique<Engine>(std::move(options)); }
+
+}  // namespace memd

@@ -1,0 +1,26 @@
+// The daemon's pipeline without the daemon: answers questions about a recording. This is all that memctl uses of it.
+
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "profile/backend.h"
+
+namespace memd {
+
+struct EngineOptions {
+  std::string path;
+  std::string symfs;
+  // Called often while reading, with the total if it is known.
+  std::function<void(uint64_t bytes_read, std::optional<uint64_t> total_bytes)> progress;
+};
+
+// Each question reads the recording anew, and counts only the keys that it asks for. Times are the recording's own,
+// taken as times since 1970, and a time `ago` counts back from its last sample.
+std::unique_ptr<Backend> NewEngine(EngineOptions options);
+
+}  // namespace memd

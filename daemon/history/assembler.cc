@@ -1,0 +1,94 @@
+#include "daemon/history/assembler.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "daemon/pipeline/namer.h"
+#include "profile/ledger.h"
+
+namespace memd {
+namespace {
+
+// Longer silence from the pipeline is a suspend or a step of the clock, and stays a gap.
+constexpr int64_t kMaxFilledSeconds = 60;
+
+// `table`, with a column of folded detail for each of `keys` that it lacks.
+v1::Table WithFoldedKeys(v1::Table table, const KeyList& keys) {
+  const KeyList present = KeysOf(table);
+  const auto rows = static_cast<int>(RowCount(table));
+  for (const Key* key : keys) {
+    if (Contains(present, key)) continue;
+    v1::Table::Column& column = *table.add_columns();
+    column.set_key(std::string(key->name));
+    column.mutable_codes()->Resize(rows, kFoldedCode);
+  }
+  return table;
+}
+
+}  // namespace
+
+Plan WindowPlan() {
+  Plan plan;
+  plan.by_second = true;
+  for (const TableType& type : TableTypes()) plan.tables.emplace_back(type.keys);
+  return plan;
+}
+
+size_t EssentialTables() {
+  const auto has_detail = [](const TableType& type) { return Contains(type.keys, KeyNamed("comm")); };
+  return std::ranges::find_if(TableTypes(), has_detail) - TableTypes().begin();
+}
+
+size_t Assembler::Open::bytes() const {
+  size_t bytes = 0;
+  for (const Table& table : tables) bytes += sizeof(Table) + table.bytes();
+  return bytes;
+}
+
+void Assembler::Add(const Delivery& delivery, Sink sink) {
+  for (const Tally& tally : delivery.tallies) Merge(tally, delivery.catalog);
+  const int64_t settled = absl::ToUnixSeconds(delivery.settled);
+  while (!open_.empty() && (open_.begin()->first < settled || open_bytes_ > options_.max_open_bytes)) CloseOldest(sink);
+  if (delivery.settled > absl::UnixEpoch() && delivery.settled != absl::InfiniteFuture()) FillUntil(settled, sink);
+}
+
+void Assembler::Merge(const Tally& tally, const Catalog::Snapshot& catalog) {
+  Open& open = open_[tally.second];
+  open_bytes_ -= open.bytes();
+  open.ledger += tally.ledger;
+  for (size_t type = 0; type < plan_.tables.size(); ++type) {
+    const KeyList& keys = plan_.tables[type].keys();
+    if (open.tables.size() == type) open.tables.emplace_back(keys);
+    // In place of a table that was dropped, the first one's totals count as folded detail.
+    const size_t kept = type < tally.tables.size() ? type : 0;
+    open.tables[type].Merge(
+        WithFoldedKeys(NameRows(tally.tables[kept], plan_.tables[kept], catalog, symbolizer_), keys));
+  }
+  open_bytes_ += open.bytes();
+}
+
+void Assembler::CloseOldest(Sink sink) {
+  auto node = open_.extract(open_.begin());
+  const int64_t second = node.key();
+  Open& open = node.mapped();
+  open_bytes_ -= open.bytes();
+  FillUntil(second, sink);
+
+  Window window{absl::FromUnixSeconds(second), /*late=*/second < next_second_, std::move(open.ledger), {}};
+  std::vector<v1::Table> tables;
+  for (Table& table : open.tables) tables.push_back(Table(std::move(table)).Export());
+  window.Pack(std::move(tables), options_.max_window_bytes);
+  if (!window.late) next_second_ = second + 1;
+  sink(std::move(window));
+}
+
+void Assembler::FillUntil(int64_t second, Sink sink) {
+  int64_t next = next_second_.value_or(second);
+  if (second - next > kMaxFilledSeconds) next = second;
+  for (; next < second; ++next) {
+    sink({absl::FromUnixSeconds(next), /*late=*/false, {}, std::vector<std::string>(plan_.tables.size())});
+  }
+  next_second_ = next;
+}
+
+}  // namespace memd

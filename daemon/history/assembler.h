@@ -1,0 +1,61 @@
+// Merges the workers' tallies into one named window for each second.
+
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "daemon/pipeline/tally.h"
+#include "daemon/symbols/symbolizer.h"
+#include "profile/table.h"
+#include "profile/window.h"
+
+namespace memd {
+
+// What the pipeline has to count for windows: a table of each type, by second.
+Plan WindowPlan();
+
+// The number of table types, from the first, that have no names but the workload's and so stay small.
+size_t EssentialTables();
+
+// Belongs to one thread.
+class Assembler {
+ public:
+  struct Options {
+    size_t max_window_bytes = ~size_t{0} / 100;
+    // For the windows that are still open. Beyond it, the oldest closes early.
+    size_t max_open_bytes = ~size_t{0};
+  };
+  using Sink = absl::FunctionRef<void(Window)>;
+
+  // `plan` is a WindowPlan(). It and `symbolizer` must outlive this.
+  Assembler(const Plan& plan, Symbolizer& symbolizer, Options options)
+      : plan_(plan), symbolizer_(symbolizer), options_(options) {}
+
+  // Gives `sink` the windows that this completes, in order but for late ones. A second without samples has one too.
+  void Add(const Delivery& delivery, Sink sink);
+
+ private:
+  struct Open {
+    v1::Ledger ledger;
+    std::vector<Table> tables;
+
+    size_t bytes() const;
+  };
+
+  void Merge(const Tally& tally, const Catalog::Snapshot& catalog);
+  void CloseOldest(Sink sink);
+  void FillUntil(int64_t second, Sink sink);
+
+  const Plan& plan_;
+  Symbolizer& symbolizer_;
+  const Options options_;
+  std::map<int64_t, Open> open_;
+  size_t open_bytes_ = 0;
+  std::optional<int64_t> next_second_;  // The first that has no window yet.
+};
+
+}  // namespace memd

@@ -1,0 +1,81 @@
+#include "daemon/host/address_space.h"
+
+#include <algorithm>
+
+namespace memd {
+namespace {
+
+Mapping Part(Mapping mapping, Interval addresses) {
+  addresses.Narrow(mapping.addresses);
+  mapping.offset += addresses.begin - mapping.addresses.begin;
+  mapping.addresses = addresses;
+  return mapping;
+}
+
+}  // namespace
+
+AddressSpace AddressSpace::Inherit() const {
+  AddressSpace child;
+  child.current_ = current_;
+  return child;
+}
+
+void AddressSpace::Map(const Mapping& mapping) {
+  if (current_.use_count() > 1) current_ = std::make_shared<Mappings>(*current_);
+  Mappings& current = *current_;
+  const Interval added = mapping.addresses;
+  const uint64_t until_ns = std::max(mapping.since_ns, replaced_.empty() ? 0 : replaced_.back().until_ns);
+  for (auto overlap = current.upper_bound(added.begin);
+       overlap != current.end() && overlap->second.addresses.begin < added.end;
+       overlap = current.upper_bound(added.begin)) {
+    const Mapping old = overlap->second;
+    current.erase(overlap);
+    if (old.since_ns < mapping.since_ns) replaced_.push_back({Part(old, added), until_ns});
+    if (old.addresses.begin < added.begin) current[added.begin] = Part(old, {.end = added.begin});
+    if (old.addresses.end > added.end) current[old.addresses.end] = Part(old, {.begin = added.end});
+  }
+  current[added.end] = mapping;
+  if (current.size() > kMaxMappings) DropOlderData();
+}
+
+void AddressSpace::DropOlderData() {
+  // Code goes last: there is little of it, and its names matter most.
+  const auto worth = [](const Mapping& mapping) { return std::pair(mapping.executable, mapping.since_ns); };
+  std::vector<Mapping> all;
+  for (const auto& [end, mapping] : *current_) all.push_back(mapping);
+  const auto middle = all.begin() + static_cast<ptrdiff_t>(all.size() / 2);
+  std::ranges::nth_element(all, middle, {}, worth);
+  std::for_each(all.begin(), middle, [&](const Mapping& mapping) { current_->erase(mapping.addresses.end); });
+}
+
+void AddressSpace::Forget(uint64_t before_ns) {
+  const auto kept = std::ranges::upper_bound(replaced_, before_ns, {}, &Replaced::until_ns);
+  if (kept - replaced_.begin() >= replaced_.end() - kept) replaced_.erase(replaced_.begin(), kept);
+}
+
+AddressSpace::Found AddressSpace::Find(uint64_t address, uint64_t time_ns) const {
+  const auto above = current_->upper_bound(address);
+  if (above == current_->end() || above->second.addresses.begin > address) {
+    Interval gap;
+    if (above != current_->begin()) gap.begin = std::prev(above)->first;
+    if (above != current_->end()) gap.end = above->second.addresses.begin;
+    return {{.addresses = gap}, {}};
+  }
+  if (above->second.since_ns <= time_ns) return {above->second, {.begin = above->second.since_ns}};
+
+  // Of all that were replaced since, the first that held this address is the only one that can have held it then.
+  const auto later = std::ranges::upper_bound(replaced_, time_ns, {}, &Replaced::until_ns);
+  const auto held = std::find_if(later, replaced_.end(),
+                                 [&](const Replaced& each) { return each.mapping.addresses.Contains(address); });
+  if (held != replaced_.end() && held->mapping.since_ns <= time_ns) {
+    return {held->mapping, {held->mapping.since_ns, held->until_ns}};
+  }
+  return {{.addresses = {address, address + 1}}, {time_ns, time_ns + 1}};
+}
+
+void AddressSpace::ForEachObject(absl::FunctionRef<void(ObjectId)> visit) const {
+  for (const auto& [end, mapping] : *current_) visit(mapping.object);
+  for (const Replaced& each : replaced_) visit(each.mapping.object);
+}
+
+}  // namespace memd

@@ -1,0 +1,60 @@
+// What a process has mapped, and what it had mapped a little while ago.
+
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "absl/functional/function_ref.h"
+#include "daemon/host/catalog.h"
+#include "daemon/host/timeline.h"
+
+namespace memd {
+
+struct Mapping {
+  Interval addresses;
+  ObjectId object = kNoObject;
+  bool executable = false;
+  uint64_t offset = 0;  // Of its first address, within the object.
+  uint64_t since_ns = 0;
+};
+
+// The kernel does not report munmap, so a mapping lasts until another replaces it.
+class AddressSpace {
+ public:
+  // Twice the kernel's default limit. Beyond it, most must be gone, and the older data mappings are dropped.
+  static constexpr size_t kMaxMappings = 131072;
+
+  struct Found {
+    // Its addresses are those around the one asked for that have the same answer. For a gap, the object is kNoObject.
+    Mapping mapping;
+    Interval valid;
+  };
+
+  // What a forked child starts with. The two share memory until either changes.
+  AddressSpace Inherit() const;
+
+  // Mappings come in time order.
+  void Map(const Mapping& mapping);
+  void Forget(uint64_t before_ns);
+
+  Found Find(uint64_t address, uint64_t time_ns) const;
+
+  void ForEachObject(absl::FunctionRef<void(ObjectId)> visit) const;
+
+ private:
+  struct Replaced {
+    Mapping mapping;
+    uint64_t until_ns;
+  };
+  using Mappings = absl::btree_map<uint64_t, Mapping>;  // By their end.
+
+  void DropOlderData();
+
+  std::shared_ptr<Mappings> current_ = std::make_shared<Mappings>();
+  std::vector<Replaced> replaced_;  // In order of `until_ns`.
+};
+
+}  // namespace memd

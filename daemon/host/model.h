@@ -1,0 +1,106 @@
+// The tasks of a host and their mappings, as they were at any recent time.
+
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "daemon/host/address_space.h"
+#include "daemon/host/catalog.h"
+#include "daemon/host/timeline.h"
+#include "decoders/perf/side_band.h"
+
+namespace memd {
+
+// One thread changes it, between rounds. During a round nobody does, so any number read it without a lock.
+class HostModel {
+ public:
+  struct TaskView {
+    Interval valid;
+    uint64_t pid = kUnknown;
+    ObjectId comm = kNoObject;
+    ObjectId workload = kNoObject;
+    const AddressSpace* space = nullptr;
+  };
+
+  HostModel();
+
+  // Records come in time order, whichever CPU reported them. Switches need be in order only for their CPU.
+  void Apply(const perf::SideBand& record);
+  void Switch(uint64_t time_ns, const perf::Switch& change);
+
+  // Treats each task that is older than `time_ns` and not among `alive` as having exited then.
+  void KeepOnly(const absl::flat_hash_set<uint32_t>& alive, uint64_t time_ns);
+
+  // Nobody will ask about earlier times again.
+  void Forget(uint64_t before_ns);
+  // Forgets every task, for a recording that starts over.
+  void Clear();
+
+  // `pid` may be kUnknown.
+  TaskView FindTask(uint64_t pid, uint64_t tid, uint64_t time_ns) const;
+  // Narrows `valid` to the times that have the same answer.
+  perf::TaskId FindRunning(uint64_t cpu, uint64_t time_ns, Interval& valid) const;
+
+  const AddressSpace& kernel_space() const { return kernel_space_; }
+  ObjectId kernel_object() const { return kernel_object_; }
+  ObjectId guest_object() const { return guest_object_; }
+  // Whether offsets within the object can have names. In other objects they would only multiply rows.
+  bool IsBinary(ObjectId object) const { return binaries_.contains(object); }
+
+  Catalog::Snapshot SnapshotCatalog() { return catalog_.TakeSnapshot(); }
+  // Frees the ids that no task uses. Tables that hold ids must have been handed on, with a snapshot, before.
+  bool WantsSweep() const { return catalog_.size() > sweep_above_; }
+  void Sweep();
+
+  size_t task_count() const { return tasks_.size(); }
+
+ private:
+  // One program run by one pid: exec starts another.
+  struct Process {
+    explicit Process(uint32_t id) : pid(id) {}
+
+    const uint32_t pid;
+    Timeline<ObjectId> workload;
+    AddressSpace space;
+  };
+  struct TaskState {
+    std::shared_ptr<Process> process;
+    ObjectId comm = kNoObject;
+  };
+  struct Task {
+    Timeline<TaskState> states;
+    uint64_t exit_ns = kUnknown;
+  };
+
+  void On(uint64_t time_ns, const perf::Fork& fork);
+  void On(uint64_t time_ns, const perf::Exit& exit);
+  void On(uint64_t time_ns, const perf::Comm& comm);
+  void On(uint64_t time_ns, const perf::Mmap& mmap);
+  void On(uint64_t /*time_ns*/, const auto& /*irrelevant*/) {}
+
+  const TaskState* Latest(perf::TaskId id) const;
+  // Makes up a task that began unseen, as having always been there.
+  TaskState LatestOrNew(perf::TaskId id);
+  void SetState(uint32_t tid, uint64_t time_ns, TaskState state);
+  ObjectId InternName(absl::string_view name);
+
+  Catalog catalog_;
+  const ObjectId kernel_object_;
+  const ObjectId guest_object_;
+  const ObjectId idle_name_;
+  absl::flat_hash_set<ObjectId> binaries_;
+  size_t sweep_above_;
+
+  absl::flat_hash_map<uint32_t, Task> tasks_;        // By tid.
+  std::deque<std::pair<uint64_t, uint32_t>> stale_;  // When a task got something to forget, and its tid.
+  std::vector<Timeline<perf::TaskId>> running_;      // By CPU.
+  AddressSpace kernel_space_;
+  uint64_t forgotten_ns_ = 0;
+};
+
+}  // namespace memd

@@ -1,0 +1,59 @@
+#include "daemon/kernel/fd.h"
+
+#include <fcntl.h>
+
+#include <array>
+#include <cerrno>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/cord.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+
+namespace memd {
+namespace {
+
+constexpr absl::string_view kErrnoPayload = "memd/errno";
+
+}  // namespace
+
+absl::Status ErrnoStatus(int number, absl::string_view what) {
+  absl::Status status = absl::ErrnoToStatus(number, what);
+  status.SetPayload(kErrnoPayload, absl::Cord(absl::StrCat(number)));
+  return status;
+}
+
+int ErrnoOf(const absl::Status& status) {
+  int number = 0;
+  return absl::SimpleAtoi(std::string(status.GetPayload(kErrnoPayload).value_or(absl::Cord())), &number) ? number : 0;
+}
+
+absl::StatusOr<Fd> CheckedFd(int result, absl::string_view what) {
+  if (result < 0) return ErrnoStatus(errno, what);
+  return Fd(result);
+}
+
+absl::StatusOr<Fd> Open(const std::string& path, int flags, int mode) {
+  return CheckedFd(open(path.c_str(), flags | O_CLOEXEC, mode), path);
+}
+
+absl::StatusOr<std::string> ReadAll(const Fd& fd) {
+  std::string text;
+  std::array<char, 16384> buffer;
+  while (true) {
+    const ssize_t size = TEMP_FAILURE_RETRY(read(fd.get(), buffer.data(), buffer.size()));
+    if (size < 0) return ErrnoStatus(errno, "read");
+    if (size == 0) return text;
+    text.append(buffer.data(), size);
+  }
+}
+
+absl::StatusOr<std::string> ReadText(const std::string& path) {
+  const absl::StatusOr<Fd> fd = Open(path, O_RDONLY);
+  if (!fd.ok()) return fd.status();
+  absl::StatusOr<std::string> text = ReadAll(*fd);
+  if (text.ok()) absl::StripAsciiWhitespace(&*text);
+  return text;
+}
+
+}  // namespace memd

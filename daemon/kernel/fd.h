@@ -1,0 +1,49 @@
+// Descriptors, and the errors of the calls that make them.
+
+#pragma once
+
+#include <unistd.h>
+
+#include <string>
+#include <utility>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace memd {
+
+class Fd {
+ public:
+  Fd() = default;
+  explicit Fd(int fd) : fd_(fd) {}
+  Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Fd& operator=(Fd other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Fd() {
+    if (fd_ >= 0) close(fd_);
+  }
+
+  int get() const { return fd_; }
+  bool valid() const { return fd_ >= 0; }
+
+ private:
+  int fd_ = -1;
+};
+
+// "`what`: No such file or directory", from which ErrnoOf() gets the number back. That gives 0 for any other status.
+absl::Status ErrnoStatus(int number, absl::string_view what);
+int ErrnoOf(const absl::Status& status);
+
+// Owns what a system call returned, or reports its errno.
+absl::StatusOr<Fd> CheckedFd(int result, absl::string_view what);
+
+absl::StatusOr<Fd> Open(const std::string& path, int flags, int mode = 0);
+
+// For the small files of /proc and /sys.
+absl::StatusOr<std::string> ReadAll(const Fd& fd);
+// Without surrounding white space.
+absl::StatusOr<std::string> ReadText(const std::string& path);
+
+}  // namespace memd

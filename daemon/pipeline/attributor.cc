@@ -1,0 +1,157 @@
+#include "daemon/pipeline/attributor.h"
+
+#include <algorithm>
+
+#include "decoders/access.h"
+#include "profile/keys.h"
+#include "profile/latency_bucket.h"
+
+namespace memd {
+namespace {
+
+using enum Column;
+
+// On every 64-bit architecture, the kernel has the upper half.
+constexpr Interval kUpperHalf{Bit(63), kUnknown};
+constexpr Interval kLowerHalf{0, Bit(63)};
+
+constexpr ColumnSet kFromTask = {kPid, kTid, kComm, kWorkload, kCode, kData, kTargetCode};
+
+constexpr uint64_t Location(ObjectId object, uint64_t offset) {
+  return location::kObject.Put(object) | location::kOffset.Put(offset);
+}
+
+constexpr uint64_t Widen(uint32_t id) { return id == perf::kNoTask ? kUnknown : id; }
+
+template <typename Derive>
+void FillFrom(SampleBatch& batch, Column from, Column to, Derive derive) {
+  if (batch.Wants(to)) std::transform(batch[from], batch[from] + batch.size(), batch[to], derive);
+}
+
+}  // namespace
+
+ColumnSet Attributor::WithInputs(ColumnSet columns) {
+  constexpr std::pair<Column, Column> kInputs[] = {
+      {kCode, kIp}, {kData, kAddress}, {kTargetCode, kTarget}, {kCpuNode, kCpu}, {kDataNode, kPhysical}};
+  for (const auto& [derived, input] : kInputs) {
+    if (columns.Has(derived)) columns |= {input};
+  }
+  if (NeedsModel(columns)) columns |= {kPid, kTid};
+  return columns;
+}
+
+bool Attributor::NeedsModel(ColumnSet columns) { return columns.HasAny(kFromTask); }
+
+void Attributor::Invalidate() {
+  task_ = {.valid = {0, 0}};
+  code_.Clear();
+  data_.Clear();
+}
+
+void Attributor::Attribute(const Chunk& chunk, const Topology& topology, const uint64_t* times, SampleBatch& batch) {
+  FillFrom(batch, kCpu, kCpu, [&](uint64_t cpu) { return cpu == kUnknown ? chunk.cpu : cpu; });
+  FillFrom(batch, kCpu, kCpuNode, [&](uint64_t cpu) { return topology.NodeOfCpu(cpu); });
+  FillFrom(batch, kPhysical, kDataNode, [&](uint64_t address) { return topology.NodeOfPhysical(address); });
+  FillFrom(batch, kLatency, kLatencyBucket,
+           [](uint64_t cycles) { return cycles == kUnknown ? kUnknown : LatencyBucket(cycles); });
+  if (!batch.Wants(kTid)) return;
+  if (std::holds_alternative<spe::Format>(chunk.format)) FillThreads(chunk, times, batch);
+  FillTasks(times, batch);
+}
+
+// For SPE records without a context packet.
+void Attributor::FillThreads(const Chunk& chunk, const uint64_t* times, SampleBatch& batch) const {
+  uint64_t* const pids = batch[kPid];
+  uint64_t* const tids = batch[kTid];
+  perf::TaskId running{.tid = static_cast<uint32_t>(chunk.tid)};
+  Interval valid = chunk.cpu == kUnknown ? Interval{} : Interval{0, 0};
+  for (size_t i = 0, size = batch.size(); i < size; ++i) {
+    if (tids[i] != kUnknown) continue;
+    // Without a time of its own, a record cannot be placed between two switches.
+    if (chunk.cpu != kUnknown && batch[kTime][i] == kUnknown) continue;
+    if (!valid.Contains(times[i])) running = model_.FindRunning(chunk.cpu, times[i], valid = {});
+    pids[i] = Widen(running.pid);
+    tids[i] = Widen(running.tid);
+  }
+}
+
+void Attributor::FillTasks(const uint64_t* times, SampleBatch& batch) {
+  const uint64_t* const pids = batch[kPid];
+  const uint64_t* const tids = batch[kTid];
+  const auto same_task = [&](size_t i) { return tids[i] == tid_ && pids[i] == pid_ && task_.valid.Contains(times[i]); };
+  for (size_t begin = 0, end = 0; begin < batch.size(); begin = end) {
+    if (!same_task(begin)) {
+      pid_ = pids[begin];
+      tid_ = tids[begin];
+      const AddressSpace* const previous = task_.space;
+      task_ = model_.FindTask(pid_, tid_, times[begin]);
+      if (task_.space != previous) {
+        code_.Clear();
+        data_.Clear();
+      }
+    }
+    for (end = begin + 1; end < batch.size() && same_task(end);) ++end;
+
+    for (const auto& [column, value] : {std::pair(kPid, task_.pid), {kComm, task_.comm}, {kWorkload, task_.workload}}) {
+      if (batch.Wants(column)) std::fill(batch[column] + begin, batch[column] + end, value);
+    }
+    FillLocations(kIp, kCode, begin, end, times, batch);
+    FillLocations(kTarget, kTargetCode, begin, end, times, batch);
+    FillLocations(kAddress, kData, begin, end, times, batch);
+  }
+}
+
+void Attributor::FillLocations(Column from, Column to, size_t begin, size_t end, const uint64_t* times,
+                               SampleBatch& batch) {
+  if (!batch.Wants(to)) return;
+  RangeCache& cache = to == kData ? data_ : code_;
+  const uint64_t* const accesses = batch[kAccess];
+  const uint64_t* const addresses = batch[from];
+  uint64_t* const locations = batch[to];
+  for (size_t i = begin; i < end; ++i) {
+    const auto mode = static_cast<Mode>(Access::kMode.Get(accesses[i]));
+    const RangeCache::Range* range = cache.Find(addresses[i], times[i]);
+    if (range != nullptr && mode != Mode::kGuest) [[likely]] {
+      locations[i] = range->Locate(addresses[i]);
+    } else if (addresses[i] == kUnknown) {
+      locations[i] = kUnknown;
+    } else if (mode == Mode::kGuest) {
+      locations[i] = Location(model_.guest_object(), kUnknown);
+    } else {
+      locations[i] = Locate(addresses[i], times[i], mode == Mode::kKernel, to == kData, cache);
+    }
+  }
+}
+
+uint64_t Attributor::Locate(uint64_t address, uint64_t time_ns, bool kernel_mode, bool is_data,
+                            RangeCache& cache) const {
+  const bool upper = kUpperHalf.Contains(address);
+  AddressSpace::Found found;
+  if (task_.space != nullptr) found = task_.space->Find(address, time_ns);
+  if (found.mapping.object == kNoObject) {
+    // The kernel of a 32-bit machine lies in the lower half, where only the mode gives it away.
+    if (!upper && !kernel_mode) return kUnknown;
+    const Interval gap = found.mapping.addresses;
+    found = model_.kernel_space().Find(address, time_ns);
+    if (found.mapping.object == kNoObject) {
+      if (!upper && is_data) return kUnknown;
+      // An offset from nowhere would be the address itself.
+      found.mapping = {.addresses = found.mapping.addresses, .object = model_.kernel_object(), .offset = kUnknown};
+      found.mapping.addresses.Narrow(gap);
+      found.mapping.addresses.Narrow(upper ? kUpperHalf : kLowerHalf);
+    }
+    if (!upper) found.valid = {0, 0};
+  }
+
+  const Mapping& mapping = found.mapping;
+  const uint64_t size = mapping.addresses.end - mapping.addresses.begin;
+  const uint64_t limit = location::kOffset.mask();
+  const bool has_offsets =
+      mapping.offset < limit && size <= limit - mapping.offset && (!is_data || model_.IsBinary(mapping.object));
+  const RangeCache::Range range{mapping.addresses, Location(mapping.object, has_offsets ? mapping.offset : kUnknown),
+                                has_offsets ? ~uint64_t{0} : 0};
+  if (found.valid.Contains(time_ns)) cache.Add(range, found.valid, time_ns);
+  return range.Locate(address);
+}
+
+}  // namespace memd

@@ -1,0 +1,46 @@
+// Says whose each sample is and what it touched, as of the time that it was taken.
+
+#pragma once
+
+#include <cstdint>
+
+#include "daemon/host/model.h"
+#include "daemon/pipeline/range_cache.h"
+#include "daemon/sources/source.h"
+#include "decoders/sample_batch.h"
+
+namespace memd {
+
+// Serves one thread.
+class Attributor {
+ public:
+  // `columns`, and those that they are derived from.
+  static ColumnSet WithInputs(ColumnSet columns);
+  // Whether any of `columns` depends on side band.
+  static bool NeedsModel(ColumnSet columns);
+
+  explicit Attributor(const HostModel& model) : model_(model) {}
+
+  // Call it whenever the model has changed.
+  void Invalidate();
+
+  // Fills the derived columns that `batch` wants. `times` has a time for each sample, even one that has none of its
+  // own.
+  void Attribute(const Chunk& chunk, const Topology& topology, const uint64_t* times, SampleBatch& batch);
+
+ private:
+  void FillThreads(const Chunk& chunk, const uint64_t* times, SampleBatch& batch) const;
+  void FillTasks(const uint64_t* times, SampleBatch& batch);
+  void FillLocations(Column from, Column to, size_t begin, size_t end, const uint64_t* times, SampleBatch& batch);
+  uint64_t Locate(uint64_t address, uint64_t time_ns, bool kernel_mode, bool is_data, RangeCache& cache) const;
+
+  const HostModel& model_;
+  // The task of the last sample.
+  uint64_t pid_ = kUnknown;
+  uint64_t tid_ = kUnknown;
+  HostModel::TaskView task_{.valid = {0, 0}};
+  RangeCache code_;
+  RangeCache data_;
+};
+
+}  // namespace memd

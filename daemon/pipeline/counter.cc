@@ -1,0 +1,90 @@
+#include "daemon/pipeline/counter.h"
+
+#include <algorithm>
+
+#include "decoders/access.h"
+
+namespace memd {
+
+Counter::Counter(const Plan& plan) : plan_(plan), keys_(SampleBatch::kCapacity * kColumnCount) {}
+
+void Counter::Count(SampleBatch& batch, const uint64_t* times, uint64_t first_ns, uint64_t last_ns,
+                    const WallClock& clock, bool list) {
+  if (list) {
+    uint64_t* const column = batch[Column::kTime];
+    std::transform(column, column + batch.size(), column,
+                   [&](uint64_t time_ns) { return time_ns == kUnknown ? kUnknown : clock.WallNanos(time_ns); });
+  }
+  // Samples with the same place go to the same tally, and are all filtered out or all counted.
+  const auto place_of = [&](uint64_t time_ns) {
+    constexpr int64_t kNanosPerSecond = 1'000'000'000;
+    const int64_t second = plan_.by_second ? std::max<int64_t>(clock.WallNanos(time_ns), 0) / kNanosPerSecond : 0;
+    return std::tuple(second, time_ns < plan_.times.begin, time_ns >= plan_.times.end);
+  };
+  const bool one_run = place_of(first_ns) == place_of(last_ns);
+  for (size_t begin = 0, end = 0; begin < batch.size(); begin = end) {
+    const auto place = place_of(times[begin]);
+    end = one_run ? batch.size() : begin + 1;
+    while (end < batch.size() && place_of(times[end]) == place) ++end;
+
+    const auto [second, too_early, too_late] = place;
+    Tally& tally = TallyOf(second);
+    tally.ledger.set_decoded(tally.ledger.decoded() + (end - begin));
+    if (too_early || too_late) {
+      tally.ledger.set_filtered(tally.ledger.filtered() + (end - begin));
+      continue;
+    }
+    tally.first = std::min(tally.first, clock.Wall(one_run ? first_ns : *std::min_element(times + begin, times + end)));
+    tally.last = std::max(tally.last, clock.Wall(one_run ? last_ns : *std::max_element(times + begin, times + end)));
+    bytes_ -= tally.bytes();
+    CountRun(batch, begin, end, list, tally);
+    bytes_ += tally.bytes();
+  }
+}
+
+void Counter::CountRun(const SampleBatch& batch, size_t begin, size_t end, bool list, Tally& tally) {
+  const size_t count = end - begin;
+  const uint64_t* const accesses = batch[Column::kAccess] + begin;
+  const uint64_t* const latencies = batch[Column::kLatency] + begin;
+  const uint64_t* const periods = batch[Column::kPeriod] + begin;
+  uint64_t imprecise = 0;
+  for (size_t i = 0; i < count; ++i) {
+    const uint64_t timed = latencies[i] != kUnknown ? 1 : 0;
+    const uint64_t weight = latencies[i] & -timed;
+    measures_[i] = {1, weight, timed, periods[i], weight * periods[i]};
+    imprecise += Access::kImpreciseLevel.Get(accesses[i]);
+  }
+  tally.ledger.set_imprecise_level(tally.ledger.imprecise_level() + imprecise);
+
+  for (size_t table = 0; table < plan_.tables.size(); ++table) {
+    const KeyPacker& packer = plan_.tables[table];
+    packer.Pack(batch, begin, end, keys_.data());
+    tally.tables[table].Add(std::span(keys_).first(count * packer.words()), std::span(measures_).first(count));
+  }
+  if (!list || !plan_.listing) return;
+  const size_t words = plan_.listing->words();
+  const size_t listed = std::min(count, plan_.max_listed - tally.listed.size() / words);
+  plan_.listing->Pack(batch, begin, begin + listed, keys_.data());
+  tally.listed.insert(tally.listed.end(), keys_.data(), keys_.data() + listed * words);
+  tally.unlisted += count - listed;
+}
+
+Tally& Counter::TallyOf(int64_t second) {
+  const auto [entry, added] = tallies_.try_emplace(second);
+  Tally& tally = entry->second;
+  if (added) {
+    tally.second = second;
+    for (const KeyPacker& packer : plan_.tables) tally.tables.emplace_back(packer.words());
+    bytes_ += tally.bytes();
+  }
+  return tally;
+}
+
+void Counter::TakeBefore(int64_t second, std::vector<Tally>& tallies) {
+  while (!tallies_.empty() && tallies_.begin()->first < second) {
+    bytes_ -= tallies_.begin()->second.bytes();
+    tallies.push_back(std::move(tallies_.extract(tallies_.begin()).mapped()));
+  }
+}
+
+}  // namespace memd

@@ -1,0 +1,98 @@
+#include "daemon/pipeline/pipeline.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "profile/ledger.h"
+
+namespace memd {
+namespace {
+
+constexpr int64_t kAllSeconds = std::numeric_limits<int64_t>::max();
+// Waking other threads costs more than decoding less than this.
+constexpr size_t kMinSharedBytes = size_t{256} << 10;
+
+}  // namespace
+
+Pipeline::Pipeline(const Plan& plan, Source& source, Options options)
+    : plan_(plan),
+      source_(source),
+      max_worker_bytes_(options.max_tally_bytes / options.threads),
+      crew_(options.threads, [this](size_t index) { workers_[index]->Work(max_worker_bytes_); }) {
+  for (const KeyPacker& packer : plan.tables) columns_ |= packer.columns();
+  if (plan.listing) columns_ |= plan.listing->columns();
+  for (size_t i = 0; i < options.threads; ++i) workers_.push_back(std::make_unique<Worker>(plan, columns_, model_));
+}
+
+void Pipeline::Stop() {
+  stop_.store(true, std::memory_order_relaxed);
+  source_.Wake();
+}
+
+absl::Status Pipeline::Run(Sink sink) {
+  for (bool last = false; !last && !stop_.load(std::memory_order_relaxed);) {
+    const absl::StatusOr<Round> round = source_.NextRound();
+    if (!round.ok()) return round.status();
+    if (absl::Status status = Process(*round, sink); !status.ok()) return status;
+    last = round->last;
+  }
+  for (const auto& worker : workers_) worker->EndTraces();
+  settled_ = absl::InfiniteFuture();
+  return Deliver(kAllSeconds, sink);
+}
+
+void Pipeline::ApplySideBand(const Round& round) {
+  if (round.restart) {
+    model_.Clear();
+    for (const auto& worker : workers_) worker->EndTraces();
+  }
+  if (!Attributor::NeedsModel(columns_)) return;
+  for (const perf::SideBand& record : round.side_band) model_.Apply(record);
+  for (const auto& [time_ns, change] : round.switches) model_.Switch(time_ns, change);
+  if (round.census) model_.KeepOnly(round.census->tids, round.census->time_ns);
+}
+
+absl::Status Pipeline::Process(const Round& round, Sink sink) {
+  ApplySideBand(round);
+
+  for (const auto& worker : workers_) worker->Begin(round, listing_.load(std::memory_order_relaxed));
+  size_t bytes = 0;
+  for (const Chunk& chunk : round.chunks) {
+    workers_[chunk.stream % workers_.size()]->Assign(chunk);
+    bytes += chunk.size;
+  }
+  while (true) {
+    if (bytes >= kMinSharedBytes) {
+      crew_.Run();
+    } else {
+      for (const auto& worker : workers_) worker->Work(max_worker_bytes_);
+    }
+    if (std::ranges::all_of(workers_, &Worker::done)) break;
+    if (absl::Status status = Deliver(kAllSeconds, sink); !status.ok()) return status;
+  }
+  for (const auto& worker : workers_) {
+    if (!worker->status().ok()) return worker->status();
+  }
+  model_.Forget(round.forget_before_ns);
+  if (round.ledger.ByteSizeLong() > 0)
+    workers_.front()->counter().LedgerAt(round.clock.Wall(round.ledger_ns)) += round.ledger;
+
+  const bool new_second = absl::ToUnixSeconds(round.settled) != absl::ToUnixSeconds(settled_);
+  settled_ = round.settled;
+  if (model_.WantsSweep()) {
+    absl::Status status = Deliver(kAllSeconds, sink);
+    model_.Sweep();
+    return status;
+  }
+  return plan_.by_second && new_second ? Deliver(absl::ToUnixSeconds(settled_), sink) : absl::OkStatus();
+}
+
+absl::Status Pipeline::Deliver(int64_t second, Sink sink) {
+  Delivery delivery{{}, model_.SnapshotCatalog(), settled_, source_.Describe()};
+  for (const auto& worker : workers_) worker->counter().TakeBefore(second, delivery.tallies);
+  // What remains of the second that is settled in part has not been delivered.
+  if (second != kAllSeconds) delivery.settled = absl::FromUnixSeconds(second);
+  return sink(std::move(delivery));
+}
+
+}  // namespace memd

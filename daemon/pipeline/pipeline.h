@@ -1,0 +1,59 @@
+// Drives a source through the workers, round by round.
+
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "daemon/host/model.h"
+#include "daemon/pipeline/crew.h"
+#include "daemon/pipeline/tally.h"
+#include "daemon/pipeline/worker.h"
+#include "daemon/sources/source.h"
+
+namespace memd {
+
+// Each round has two phases. First the thread that calls Run() applies the side band to the model. Then the workers
+// decode and count, each into tables of its own, while the model stands still.
+class Pipeline {
+ public:
+  struct Options {
+    size_t threads = 1;
+    // Tallies are delivered early when they take this much in all.
+    size_t max_tally_bytes = size_t{32} << 20;
+  };
+  using Sink = absl::FunctionRef<absl::Status(Delivery)>;
+
+  // `plan` and `source` must outlive it.
+  Pipeline(const Plan& plan, Source& source, Options options);
+
+  // Returns after the source's last round, an error of the source or the sink, or Stop().
+  absl::Status Run(Sink sink);
+
+  // Any thread may call these two.
+  void Stop();
+  void SetListing(bool on) { listing_.store(on, std::memory_order_relaxed); }
+
+ private:
+  void ApplySideBand(const Round& round);
+  absl::Status Process(const Round& round, Sink sink);
+  // Delivers the tallies of the seconds before `second`.
+  absl::Status Deliver(int64_t second, Sink sink);
+
+  const Plan& plan_;
+  Source& source_;
+  const size_t max_worker_bytes_;
+  ColumnSet columns_;
+  HostModel model_;
+  std::vector<std::unique_ptr<Worker>> workers_;
+  Crew crew_;
+  absl::Time settled_ = absl::InfinitePast();
+  // Flags that order nothing else.
+  std::atomic<bool> stop_ = false;
+  std::atomic<bool> listing_ = false;
+};
+
+}  // namespace memd

@@ -1,0 +1,65 @@
+// What the pipeline is asked to count, and what it hands on.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "daemon/host/catalog.h"
+#include "daemon/host/timeline.h"
+#include "daemon/pipeline/key_packer.h"
+#include "profile/row_table.h"
+#include "proto/memd.pb.h"
+
+namespace memd {
+
+struct Plan {
+  // One table of sums for each.
+  std::vector<KeyPacker> tables;
+  // What to keep of single samples, while someone is listening.
+  std::optional<KeyPacker> listing;
+  // The most samples to list for one second on one thread.
+  size_t max_listed = ~size_t{0};
+  // Whether to count each second apart. Otherwise all of time is second 0.
+  bool by_second = false;
+  // Samples at other times, by the source's clock, are filtered out.
+  Interval times;
+};
+
+// One thread's counts for one second, or for a part of it. Names are still ids and offsets.
+struct Tally {
+  int64_t second = 0;  // Since 1970.
+  v1::Ledger ledger;
+  // As in the plan. Those at the end may have been dropped to save memory.
+  std::vector<RowTable> tables;
+  std::vector<uint64_t> listed;  // Packed samples, one after another.
+  uint64_t unlisted = 0;
+  // Of the samples, by the wall clock.
+  absl::Time first = absl::InfiniteFuture();
+  absl::Time last = absl::InfinitePast();
+
+  size_t bytes() const {
+    size_t bytes = sizeof(Tally) + listed.capacity() * sizeof(uint64_t);
+    for (const RowTable& table : tables) bytes += sizeof(RowTable) + table.bytes();
+    return bytes;
+  }
+};
+
+struct Delivery {
+  std::vector<Tally> tallies;
+  // What their ids mean.
+  Catalog::Snapshot catalog;
+  // Everything from before this has been delivered, unless it comes late. In the last delivery it is infinite.
+  absl::Time settled = absl::InfinitePast();
+  v1::Source source;
+
+  size_t bytes() const {
+    size_t bytes = sizeof(Delivery);
+    for (const Tally& tally : tallies) bytes += tally.bytes();
+    return bytes;
+  }
+};
+
+}  // namespace memd

@@ -1,0 +1,68 @@
+// One thread's share of the streams: decode, attribute, count. It takes no lock, and for a sample it makes no
+// allocation, system call or string.
+
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "daemon/host/model.h"
+#include "daemon/pipeline/attributor.h"
+#include "daemon/pipeline/counter.h"
+#include "daemon/sources/source.h"
+#include "decoders/perf/sample_decoder.h"
+#include "decoders/spe/decoder.h"
+
+namespace memd {
+
+class Worker {
+ public:
+  // `columns` are those that the plan reads.
+  Worker(const Plan& plan, ColumnSet columns, const HostModel& model);
+
+  // Starts a round, which must outlive the work on it.
+  void Begin(const Round& round, bool list);
+  void Assign(const Chunk& chunk) { chunks_.push_back(&chunk); }
+
+  // Works until it is done(), or its tallies take `max_bytes`.
+  void Work(size_t max_bytes);
+  bool done() const { return rest_.empty() && next_ == chunks_.size(); }
+  const absl::Status& status() const { return status_; }
+
+  // Counts the records that the traces end in the middle of.
+  void EndTraces();
+
+  Counter& counter() { return counter_; }
+
+ private:
+  struct Trace {
+    spe::Parser parser;
+    uint64_t position = 0;  // Where its next chunk should start.
+  };
+
+  void OpenChunk(const Chunk& chunk);
+  void ProcessBatch(const Chunk& chunk);
+  void CountMalformed(uint64_t count);
+
+  const Round* round_ = nullptr;
+  bool list_ = false;
+  std::vector<const Chunk*> chunks_;
+  size_t next_ = 0;
+  Bytes rest_;  // Of the chunk before `next_`.
+  std::vector<uint8_t> file_buffer_;
+  absl::Status status_;
+  absl::Time latest_ = absl::UnixEpoch();  // About when the last batch was sampled.
+
+  absl::flat_hash_map<uint32_t, Trace> traces_;
+  spe::Decoder spe_decoder_;
+  perf::SampleDecoder sample_decoder_;
+  SampleBatch batch_;
+  std::array<uint64_t, SampleBatch::kCapacity> times_{};
+  Attributor attributor_;
+  Counter counter_;
+};
+
+}  // namespace memd

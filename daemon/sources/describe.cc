@@ -1,0 +1,96 @@
+#include "daemon/sources/describe.h"
+
+#include <algorithm>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "profile/printable.h"
+
+namespace memd {
+namespace {
+
+using perf::Vendor;
+using perf_data::Metadata;
+
+std::string PmuOf(const Metadata& metadata, const perf::Event& event) {
+  const auto name = metadata.pmu_names.find(event.attr.type);
+  return name == metadata.pmu_names.end() ? "" : name->second;
+}
+
+absl::string_view KindOf(const Metadata& metadata, const perf::Event& event) {
+  if (metadata.spe && event.attr.type == metadata.spe->pmu_type) return "spe";
+  if (event.op == Op::kFault) return "faults";
+  if (event.op == Op::kOther || (!event.op && !event.attr.Samples(perf::sample::kDataSrc))) return "none";
+  switch (metadata.events.processor().vendor) {
+    case Vendor::kIntel:
+      return "pebs";
+    case Vendor::kAmd:
+      return "ibs";
+    case Vendor::kPower:
+      return "power";
+    default:
+      return "unknown";
+  }
+}
+
+void WarnAboutSpe(const Metadata& metadata, v1::Source& source) {
+  const auto lacks_table = [](const auto& entry) { return entry.second.table == spe::SourceTable::kNone; };
+  const auto& cores = metadata.spe.value().cores;
+  const bool some_lack_table = cores.empty() || metadata.rings_follow_threads
+                                   ? metadata.SpeFormat(kUnknown).core.table == spe::SourceTable::kNone
+                                   : std::ranges::any_of(cores, lacks_table);
+  if (some_lack_table) {
+    source.add_warnings("this core's data source codes are not known, so levels come from cache events alone");
+  }
+  const auto other_clock = [](const perf::Event& event) { return event.attr.Has(perf::flag::kUseClockId); };
+  if (std::ranges::any_of(metadata.events.events(), other_clock)) {
+    source.add_warnings(
+        "SPE cannot follow the clock chosen with `perf record -k`, so samples near a fork, exec or mmap may be "
+        "misattributed");
+  }
+}
+
+}  // namespace
+
+std::string LatencyKind(absl::string_view kind, const perf::Processor& processor) {
+  if (kind == "spe") return "dispatch to finish";
+  if (kind == "pebs") return processor.HasSplitLatency() ? "cache access" : "load to use";
+  if (kind == "ibs") return "L1 miss";
+  if (kind == "power") return "threshold counter";
+  return kind == "unknown" ? "unknown" : "";
+}
+
+v1::Source DescribeRecording(const Metadata& metadata) {
+  v1::Source source;
+  source.set_kind("none");
+  source.set_host(Printable(metadata.host));
+  source.set_simulated(absl::StartsWith(metadata.writer_version, perf_data::kSimulatedWriter));
+  source.set_processor(Printable(metadata.cpu_description.empty() ? metadata.cpu_id : metadata.cpu_description));
+  source.set_cpus_online(metadata.cpus_online);
+  source.set_cpus(metadata.cpus.empty() && !metadata.rings_follow_threads
+                      ? metadata.cpus_online
+                      : static_cast<uint32_t>(metadata.cpus.size()));
+
+  const std::deque<perf::Event>& events = metadata.events.events();
+  for (size_t i = 0; i < events.size(); ++i) {
+    const perf::Attr& attr = events[i].attr;
+    if (attr.type == perf::kSoftwarePmu && attr.config == perf::software::kDummy) continue;
+    source.add_events(Printable(i < metadata.event_names.size()
+                                    ? metadata.event_names[i]
+                                    : absl::StrCat(PmuOf(metadata, events[i]), "/type=", attr.type, ",config=0x",
+                                                   absl::Hex(attr.config), "/")));
+    const absl::string_view kind = KindOf(metadata, events[i]);
+    const uint64_t period = attr.Has(perf::flag::kFrequency) ? 0 : attr.period;
+    if (kind == "none") continue;
+    source.set_period(source.kind() == "none" || source.period() == period ? period : 0);
+    if (source.kind() == "none" || source.kind() == "faults") source.set_kind(std::string(kind));
+  }
+  source.set_latency_kind(LatencyKind(source.kind(), metadata.events.processor()));
+  source.set_reports_hitm(metadata.spe ? metadata.SpeFormat(0).core.ReportsHitm()
+                                       : metadata.events.processor().ReportsHitm());
+  if (metadata.spe) WarnAboutSpe(metadata, source);
+  if (metadata.has_other_trace) source.add_warnings("it holds a hardware trace other than Arm SPE, which is skipped");
+  return source;
+}
+
+}  // namespace memd

@@ -1,0 +1,119 @@
+#include "daemon/sources/file_input.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "daemon/kernel/fd.h"
+#include "decoders/perf_data/header.h"
+
+namespace memd {
+namespace {
+
+absl::StatusOr<size_t> CheckedSize(ssize_t result) {
+  if (result < 0) return ErrnoStatus(errno, "reading failed");
+  return static_cast<size_t>(result);
+}
+
+class FileInput final : public perf_data::Input {
+ public:
+  FileInput(Fd fd, uint64_t size) : fd_(std::move(fd)), size_(size) {}
+
+  absl::StatusOr<size_t> ReadAt(uint64_t offset, std::span<uint8_t> buffer) override {
+    return CheckedSize(TEMP_FAILURE_RETRY(pread(fd_.get(), buffer.data(), buffer.size(), static_cast<off_t>(offset))));
+  }
+  std::optional<uint64_t> size() const override { return size_; }
+
+ private:
+  const Fd fd_;
+  const uint64_t size_;
+};
+
+// Remembers its first bytes, which can so be read again.
+class StreamInput final : public perf_data::Input {
+ public:
+  explicit StreamInput(Fd fd) : fd_(std::move(fd)) {
+    constexpr int kPipeBytes = 1 << 20;  // Fewer turns with the writer. Any other stream refuses, which does no harm.
+    fcntl(fd_.get(), F_SETPIPE_SZ, kPipeBytes);
+  }
+
+  absl::StatusOr<size_t> ReadAt(uint64_t offset, std::span<uint8_t> buffer) override {
+    if (offset < start_.size()) {
+      const size_t size = std::min(buffer.size(), start_.size() - offset);
+      std::copy_n(&start_[offset], size, buffer.begin());
+      return size;
+    }
+    while (position_ < offset) {
+      absl::StatusOr<size_t> skipped = Read(buffer.first(std::min<uint64_t>(buffer.size(), offset - position_)));
+      if (!skipped.ok() || *skipped == 0) return skipped;
+    }
+    return Read(buffer);
+  }
+  std::optional<uint64_t> size() const override { return std::nullopt; }
+
+ private:
+  absl::StatusOr<size_t> Read(std::span<uint8_t> buffer) {
+    absl::StatusOr<size_t> size = CheckedSize(TEMP_FAILURE_RETRY(read(fd_.get(), buffer.data(), buffer.size())));
+    if (!size.ok()) return size;
+    std::copy_n(buffer.begin(), std::min(*size, perf_data::kPreambleSize - start_.size()), std::back_inserter(start_));
+    position_ += *size;
+    return size;
+  }
+
+  const Fd fd_;
+  std::vector<uint8_t> start_;
+  uint64_t position_ = 0;
+};
+
+absl::StatusOr<std::unique_ptr<perf_data::Input>> Spool(perf_data::Input& stream) {
+  const char* const chosen = std::getenv("TMPDIR");
+  const std::string directory = chosen == nullptr ? "/var/tmp" : chosen;  // /tmp is often held in memory.
+  const auto failed = [&](int number) {
+    return ErrnoStatus(number, absl::StrCat("this format cannot be read from a pipe, and copying it to ", directory,
+                                            " failed (name the file itself, or set TMPDIR)"));
+  };
+  absl::StatusOr<Fd> file = Open(directory, O_TMPFILE | O_RDWR, 0600);
+  if (!file.ok()) return failed(ErrnoOf(file.status()));
+  std::vector<uint8_t> buffer(size_t{1} << 20);
+  for (uint64_t offset = 0;;) {
+    const absl::StatusOr<size_t> size = stream.ReadAt(offset, buffer);
+    if (!size.ok()) return size.status();
+    if (*size == 0) return std::make_unique<FileInput>(*std::move(file), offset);
+    const ssize_t written = write(file->get(), buffer.data(), *size);
+    if (written != static_cast<ssize_t>(*size)) return failed(written < 0 ? errno : ENOSPC);
+    offset += *size;
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<perf_data::Input>> OpenInput(const std::string& path) {
+  if (path == "-" && isatty(STDIN_FILENO) != 0) {
+    return absl::InvalidArgumentError("it is a terminal; pipe a recording in, as from `perf mem record -o -`");
+  }
+  absl::StatusOr<Fd> fd =
+      CheckedFd(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC), "it cannot be opened");
+  if (ErrnoOf(fd.status()) == EACCES) {
+    return absl::PermissionDeniedError("permission denied; perf makes its files private, so use sudo or chown it");
+  }
+  if (!fd.ok()) return fd.status();
+  struct stat status = {};
+  if (fstat(fd->get(), &status) == 0 && S_ISREG(status.st_mode)) {
+    return std::make_unique<FileInput>(*std::move(fd), status.st_size);
+  }
+
+  auto stream = std::make_unique<StreamInput>(*std::move(fd));
+  std::array<uint8_t, perf_data::kPreambleSize> preamble{};
+  const absl::StatusOr<size_t> size = ReadFully(*stream, 0, preamble);
+  if (!size.ok()) return size.status();
+  if (perf_data::NeedsSeeking(Bytes(preamble).first(*size))) return Spool(*stream);
+  return stream;
+}
+
+}  // namespace memd

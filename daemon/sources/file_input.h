@@ -1,0 +1,17 @@
+// Opens what `-i` and `--replay` name.
+
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "decoders/perf_data/input.h"
+
+namespace memd {
+
+// `path` is a file, a FIFO, or "-" for standard input. A recording that needs seeking but comes through a pipe is first
+// copied to a nameless temporary file.
+absl::StatusOr<std::unique_ptr<perf_data::Input>> OpenInput(const std::string& path);
+
+}  // namespace memd

@@ -1,0 +1,50 @@
+#include "profile/demangle.h"
+
+#include <array>
+#include <csetjmp>
+#include <cstring>
+
+#include "absl/strings/match.h"
+#include "profile/printable.h"
+
+#define HAVE_DECL_BASENAME 1  // Or libiberty declares its own, in conflict with glibc's.
+#include <libiberty/demangle.h>
+
+namespace memd {
+namespace {
+
+// A short hostile symbol can expand to gigabytes, so the demangler is abandoned once the buffer is full. Its callback
+// interface keeps its state on the stack, so that it can be.
+struct Output {
+  std::array<char, 4096> buffer;
+  size_t size;
+  std::jmp_buf full;
+};
+
+void Append(const char* text, size_t size, void* opaque) {
+  auto& output = *static_cast<Output*>(opaque);
+  if (size > output.buffer.size() - output.size) std::longjmp(output.full, 1);
+  std::memcpy(output.buffer.data() + output.size, text, size);
+  output.size += size;
+}
+
+bool Run(decltype(cplus_demangle_v3_callback)* demangler, const char* symbol, Output& output) {
+  output.size = 0;
+  if (setjmp(output.full) != 0) return false;
+  return demangler(symbol, DMGL_NO_OPTS, Append, &output) != 0;
+}
+
+}  // namespace
+
+std::string Demangle(const std::string& symbol) {
+  if (!absl::StartsWith(symbol, "_Z") && !absl::StartsWith(symbol, "_R")) return symbol;
+  Output output;
+  // Rust's older symbols are valid C++ ones too.
+  if (!Run(rust_demangle_callback, symbol.c_str(), output) &&
+      !Run(cplus_demangle_v3_callback, symbol.c_str(), output)) {
+    return symbol;
+  }
+  return Printable({output.buffer.data(), output.size});
+}
+
+}  // namespace memd

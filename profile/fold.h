@@ -1,0 +1,15 @@
+// Shrinks a table without changing its totals.
+
+#pragma once
+
+#include <cstddef>
+
+#include "proto/window.pb.h"
+
+namespace memd {
+
+// Keeps the costliest rows that fit in about `max_bytes` when serialized. The rest keep their class (op, level and the
+// like), and their workload if it is among the `max_workloads` costliest; their other keys become kFoldedCode.
+v1::Table Fold(v1::Table table, size_t max_bytes, size_t max_workloads);
+
+}  // namespace memd

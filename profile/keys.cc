@@ -1,0 +1,204 @@
+#include "profile/keys.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "decoders/access.h"
+#include "profile/latency_bucket.h"
+
+namespace memd {
+namespace {
+
+using enum Key::Kind;
+using absl::string_view;
+
+// In the order of the enums in access.h.
+constexpr string_view kOps[] = {"other", "branch", "load", "store", "prefetch", "fault"};
+constexpr string_view kLevels[] = {"unknown", "L0",  "L1",   "LFB", "L2", "L2-MHB",   "L3",      "L4",      "MSC",
+                                   "cache",   "RAM", "PMEM", "CXL", "IO", "uncached", "L1-miss", "L2-miss", "L3-miss"};
+constexpr string_view kHops[] = {"unknown", "core", "node", "socket", "board", "local", "remote"};
+constexpr string_view kSnoops[] = {"unknown", "hitm", "peer", "fwd", "hit", "miss", "none"};
+constexpr string_view kTlbs[] = {"unknown", "hit", "l2-hit", "miss"};
+constexpr string_view kLocks[] = {"unknown", "no", "yes"};
+constexpr string_view kBlocks[] = {"unknown", "no", "data", "addr"};
+// clang-format off
+constexpr string_view kEventBits[] = {
+    "exception", "not-retired", "l1d-access", "l1d-miss", "tlb-access", "tlb-miss", "not-taken", "branch-miss",
+    "llc-access", "llc-miss", "remote-access", "alignment", "", "", "", "",
+    "transactional", "sve-pred-partial", "sve-pred-empty", "l2d-access", "l2d-miss", "modified", "recently-fetched",
+    "snooped", "streaming-sve", "shared-sme"};
+// clang-format on
+constexpr string_view kNoEvents = "none";
+
+constexpr BitField kWord{0, 64}, k32Bits{0, 32}, k16Bits{0, 16}, kId{0, location::kObject.bits};
+
+// clang-format off
+constexpr Key kKeys[] = {
+    {"op", kChoice, Column::kAccess, Access::kOp, "The kind of operation", kOps},
+    {"mem", kChoice, Column::kAccess, Access::kLevel, "The level that served it, or the last that it missed", kLevels},
+    {"hops", kChoice, Column::kAccess, Access::kHops, "How far away that level is", kHops},
+    {"snoop", kChoice, Column::kAccess, Access::kSnoop, "What other caches answered", kSnoops},
+    {"tlb", kChoice, Column::kAccess, Access::kTlb, "The data TLB's result", kTlbs},
+    {"locked", kChoice, Column::kAccess, Access::kLocked, "Whether the access was locked", kLocks},
+    {"blocked", kChoice, Column::kAccess, Access::kBlocked, "Whether an earlier store blocked the load", kBlocks},
+    {"event", kEvents, Column::kAccess, Access::kEvents, "Arm SPE's events; rows overlap", kEventBits},
+    {"latency", kLatencyRange, Column::kLatencyBucket, {0, 10}, "Latency in cycles, as a histogram bucket"},
+
+    {"workload", kObjectName, Column::kWorkload, kId, "The process's command"},
+    {"comm", kObjectName, Column::kComm, kId, "The thread's name"},
+    {"pid", kNumber, Column::kPid, k32Bits, "The process id"},
+    {"tid", kNumber, Column::kTid, k32Bits, "The thread id"},
+    {"cpu", kNumber, Column::kCpu, k16Bits, "The CPU"},
+    {"cpu_node", kNumber, Column::kCpuNode, k16Bits, "The CPU's NUMA node"},
+
+    {"dso", kObjectName, Column::kCode, location::kObject, "The binary that holds the instruction"},
+    {"symbol", kSymbol, Column::kCode, kWord, "The function"},
+    {"code", kLocation, Column::kCode, kWord, "The instruction, as its binary and file offset"},
+    {"symbol_to", kSymbol, Column::kTargetCode, kWord, "The function that a branch goes to"},
+
+    {"dso_daddr", kObjectName, Column::kData, location::kObject, "The mapping that holds the data"},
+    {"symbol_daddr", kSymbol, Column::kData, kWord, "The global variable"},
+    {"data_page_size", kNumber, Column::kPageSize, kWord, "The size of the data's page in bytes"},
+    {"data_node", kNumber, Column::kDataNode, k16Bits, "The NUMA node of the physical address"},
+
+    {"time", kTime, Column::kTime, kWord, "When, in seconds"},
+    {"period", kNumber, Column::kPeriod, kWord, "The number of events that the sample stands for"},
+    {"ip", kAddress, Column::kIp, kWord, "The instruction's address"},
+    {"addr_to", kAddress, Column::kTarget, kWord, "The address that a branch goes to"},
+    {"daddr", kAddress, Column::kAddress, kWord, "The data's address"},
+    {"phys_daddr", kAddress, Column::kPhysical, kWord, "The data's physical address"},
+    {"dcacheline", kAddress, Column::kAddress, {6, 58}, "The address of the data's 64-byte line"},
+    {"local_weight", kNumber, Column::kLatency, kWord, "Latency in cycles"},
+    {"issue_latency", kNumber, Column::kIssueLatency, k32Bits, "Cycles from dispatch to issue"},
+    {"translation_latency", kNumber, Column::kTranslationLatency, k32Bits, "Cycles spent translating the address"},
+    {"data_src", kAddress, Column::kRawSource, kWord, "The raw data source: perf_mem_data_src, or SPE's code"},
+};
+// clang-format on
+
+constexpr uint64_t kNanosPerSecond = 1'000'000'000;
+
+size_t EditDistance(string_view a, string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char from : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replace = diagonal + (from == b[j - 1] ? 0 : 1);
+      diagonal = std::exchange(row[j], std::min({replace, row[j] + 1, row[j - 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+void PrintEvents(uint64_t events, std::string& out) {
+  if (events == 0) absl::StrAppend(&out, kNoEvents);
+  for (uint64_t rest = events; rest != 0; rest &= rest - 1) {
+    absl::StrAppend(&out, rest == events ? "" : "+", kEventBits[std::countr_zero(rest)]);
+  }
+}
+
+void PrintLatencyRange(uint64_t bucket, std::string& out) {
+  const uint64_t first = LatencyBucketStart(bucket);
+  const uint64_t last = LatencyBucketStart(bucket + 1) - 1;
+  absl::StrAppend(&out, first);
+  if (last != first) absl::StrAppend(&out, "-", last);
+}
+
+std::optional<uint64_t> ParseNumber(string_view text, bool hex) {
+  uint64_t number = 0;
+  const bool parsed = hex ? absl::SimpleHexAtoi(text, &number) : absl::SimpleAtoi(text, &number);
+  return parsed ? std::optional(number) : std::nullopt;
+}
+
+}  // namespace
+
+Code Key::CodeOf(uint64_t column_value) const {
+  const uint64_t value = field.Get(column_value);
+  if (kind != kChoice && value == LowBits(field.bits)) return kUnknownCode;
+  return static_cast<Code>(kind == kAddress ? value << field.shift : value);
+}
+
+void Key::Print(Code code, std::string& out) const {
+  const auto value = static_cast<uint64_t>(code);
+  if (code == kUnknownCode) {
+    absl::StrAppend(&out, kUnknownText);
+  } else if (kind == kAddress) {
+    absl::StrAppend(&out, "0x", absl::Hex(value));
+  } else if (code == kFoldedCode) {
+    absl::StrAppend(&out, kFoldedText);
+  } else if (kind == kChoice) {
+    absl::StrAppend(&out, values[value]);
+  } else if (kind == kEvents) {
+    PrintEvents(value, out);
+  } else if (kind == kLatencyRange) {
+    PrintLatencyRange(value, out);
+  } else if (kind == kTime) {
+    absl::StrAppend(&out, value / kNanosPerSecond, ".", absl::Dec(value % kNanosPerSecond, absl::kZeroPad9));
+  } else {
+    absl::StrAppend(&out, value);
+  }
+}
+
+absl::StatusOr<Code> Key::Parse(string_view text) const {
+  const auto is = [text](string_view value) { return !value.empty() && absl::EqualsIgnoreCase(text, value); };
+  if (const auto listed = std::ranges::find_if(values, is); listed != values.end()) {
+    const auto index = static_cast<int>(listed - values.begin());
+    return kind == kEvents ? static_cast<Code>(Bit(index)) : index;
+  }
+  if (kind != kChoice && is(kUnknownText)) return kUnknownCode;
+  if (kind == kEvents && is(kNoEvents)) return 0;
+  if (!values.empty()) {
+    std::vector<string_view> names(values.begin(), values.end());
+    std::erase(names, "");
+    return absl::InvalidArgumentError(
+        absl::StrCat(name, " is never '", text, "'; use one of ", absl::StrJoin(names, ", ")));
+  }
+  if (kind == kTime) return absl::InvalidArgumentError("time cannot be a filter; use --since and --until");
+  if (kind == kNumber && is(kFoldedText)) return kFoldedCode;
+
+  const std::optional<uint64_t> number =
+      ParseNumber(kind == kLatencyRange ? text.substr(0, text.find('-')) : text, kind == kAddress);
+  if (!number) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(name, " takes a ", kind == kAddress ? "hexadecimal " : "", "number, not '", text, "'"));
+  }
+  return static_cast<Code>(kind == kLatencyRange ? LatencyBucket(*number) : *number & ~LowBits(field.shift));
+}
+
+std::span<const Key> AllKeys() { return kKeys; }
+
+absl::StatusOr<const Key*> FindKey(string_view name) {
+  const std::string wanted = absl::AsciiStrToLower(absl::StripAsciiWhitespace(name).substr(0, 64));
+  if (const Key* key = std::ranges::find(kKeys, string_view(wanted), &Key::name); key != std::end(kKeys)) return key;
+  const auto distance = [&](const Key& key) { return EditDistance(wanted, key.name); };
+  const Key* nearest = std::ranges::min_element(kKeys, {}, distance);
+  const bool close = distance(*nearest) <= nearest->name.size() / 2;
+  return absl::InvalidArgumentError(absl::StrCat("there is no key '", wanted, "'; ",
+                                                 close ? absl::StrCat("did you mean '", nearest->name, "'? ") : "",
+                                                 "`memctl keys` lists them"));
+}
+
+const Key* KeyNamed(string_view name) { return FindKey(name).value(); }
+
+KeyList Keys(string_view names) {
+  KeyList keys;
+  for (const string_view name : absl::StrSplit(names, ',', absl::SkipEmpty())) keys.push_back(KeyNamed(name));
+  return keys;
+}
+
+bool Contains(const KeyList& keys, const Key* key) { return std::ranges::count(keys, key) > 0; }
+
+std::string JoinNames(const KeyList& keys, string_view separator) {
+  return absl::StrJoin(keys, separator, [](std::string* out, const Key* key) { absl::StrAppend(out, key->name); });
+}
+
+}  // namespace memd

@@ -1,0 +1,27 @@
+// The sums that a row holds. `v1::Measures` says what each means.
+
+#pragma once
+
+#include <cstdint>
+
+namespace memd {
+
+struct Measures {
+  uint64_t samples = 0;
+  uint64_t weight = 0;
+  uint64_t timed_samples = 0;
+  uint64_t accesses = 0;
+  uint64_t scaled_weight = 0;
+
+  Measures& operator+=(const Measures& other) {
+    samples += other.samples;
+    weight += other.weight;
+    timed_samples += other.timed_samples;
+    accesses += other.accesses;
+    scaled_weight += other.scaled_weight;
+    return *this;
+  }
+  bool operator==(const Measures&) const = default;
+};
+
+}  // namespace memd

@@ -1,0 +1,173 @@
+#include "profile/query.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "decoders/access.h"
+#include "profile/demangle.h"
+
+namespace memd {
+namespace {
+
+// Well under gRPC's limit of 4 MiB for a message.
+constexpr size_t kPartBytes = size_t{1} << 20;
+
+void Write(const Measures& measures, v1::Measures& out) {
+  out.set_samples(measures.samples);
+  out.set_weight(measures.weight);
+  out.set_timed_samples(measures.timed_samples);
+  out.set_accesses(measures.accesses);
+  out.set_scaled_weight(measures.scaled_weight);
+}
+
+// The first `limit` rows, costliest first. Ties go by value, so that an answer does not depend on the order of
+// counting.
+std::vector<uint32_t> Ranked(const Table& table, size_t limit) {
+  struct Rank {
+    uint64_t weight;
+    uint64_t samples;
+    uint32_t row;
+  };
+  std::vector<Rank> ranks(table.size());
+  for (uint32_t row = 0; row < ranks.size(); ++row) {
+    ranks[row] = {table.measures(row).weight, table.measures(row).samples, row};
+  }
+  const auto before = [&](const Rank& a, const Rank& b) {
+    if (a.weight != b.weight) return a.weight > b.weight;
+    if (a.samples != b.samples) return a.samples > b.samples;
+    for (size_t k = 0; k < table.keys().size(); ++k) {
+      const Code x = table.codes(a.row)[k];
+      const Code y = table.codes(b.row)[k];
+      if (x == y) continue;
+      return table.keys()[k]->is_name() ? table.name(x) < table.name(y)
+                                        : static_cast<uint64_t>(x) < static_cast<uint64_t>(y);
+    }
+    return false;
+  };
+  if (limit != 0 && limit < ranks.size()) {
+    std::ranges::nth_element(ranks, ranks.begin() + static_cast<ptrdiff_t>(limit), before);
+    ranks.resize(limit);
+  }
+  std::ranges::sort(ranks, before);
+  std::vector<uint32_t> rows(ranks.size());
+  std::ranges::transform(ranks, rows.begin(), &Rank::row);
+  return rows;
+}
+
+// Returns about how many bytes that takes.
+size_t WriteRow(const Table& table, uint32_t row, v1::Row& out) {
+  size_t bytes = 48;
+  for (size_t k = 0; k < table.keys().size(); ++k) {
+    std::string& value = *out.add_values();
+    const Code code = table.codes(row)[k];
+    if (table.keys()[k]->is_name()) {
+      value.assign(table.name(code).data(), table.name(code).size());
+    } else {
+      table.keys()[k]->Print(code, value);
+    }
+    bytes += value.size() + 3;
+  }
+  Write(table.measures(row), *out.mutable_measures());
+  return bytes;
+}
+
+}  // namespace
+
+absl::StatusOr<Query> Query::Parse(const v1::QueryRequest& request) {
+  absl::StatusOr<Selection> selection = Selection::Parse(request.keys(), request.filters());
+  if (!selection.ok()) return selection.status();
+  return Query(request, *std::move(selection));
+}
+
+Query::Query(const v1::QueryRequest& request, Selection selection)
+    : request_(request),
+      selection_(std::move(selection)),
+      memory_only_(!Contains(NeededKeys(), KeyNamed("event")) && !Contains(selection_.filtered_keys(), KeyNamed("op"))),
+      rows_(selection_.keys()) {}
+
+KeyList Query::NeededKeys() const { return selection_.KeysWith(KeyNamed("op")); }
+
+void Query::Add(const v1::Table& table) {
+  using Verdict = Selection::Verdict;
+  const std::vector<Verdict> verdicts = selection_.Judge(table);
+  const Code* ops = ColumnOf(table, KeyNamed("op"));
+  std::vector<const Code*> foldable;
+  for (const Key* key : selection_.keys()) {
+    if (!key->is_class() && key->kind != Key::Kind::kAddress) foldable.push_back(ColumnOf(table, key));
+  }
+
+  std::vector<uint32_t> counted;
+  for (uint32_t row = 0; row < verdicts.size(); ++row) {
+    const Measures measures = MeasuresAt(table, row);
+    if (memory_only_ && !IsMemory(static_cast<Op>(ops[row]))) {
+      not_memory_ += measures.samples;
+    } else if (verdicts[row] != Verdict::kMatch) {
+      filtered_ += measures.samples;
+      if (verdicts[row] == Verdict::kMaybe) folded_ += measures;
+    } else {
+      counted.push_back(row);
+      total_ += measures;
+      if (std::ranges::any_of(foldable, [&](const Code* codes) { return codes[row] == kFoldedCode; }))
+        folded_ += measures;
+    }
+  }
+  rows_.Merge(table, counted);
+}
+
+// Several symbols can demangle alike, a process can be called "other", and a sample has several events.
+Table Query::Printed() const {
+  const KeyList& keys = rows_.keys();
+  const size_t event_column = std::ranges::find(keys, KeyNamed("event")) - keys.begin();
+  Table printed(keys);
+  std::vector<std::vector<Code>> printed_names(keys.size());  // By key, then by code counted from the lowest.
+  std::vector<Code> codes(keys.size());
+  for (size_t row = 0; row < rows_.size(); ++row) {
+    std::copy_n(rows_.codes(row), keys.size(), codes.begin());
+    for (size_t k = 0; k < keys.size(); ++k) {
+      if (!keys[k]->is_name()) continue;
+      const size_t index = codes[k] - kFoldedCode;
+      if (index >= printed_names[k].size()) printed_names[k].resize(index + 1, kUnknownCode);
+      Code& known = printed_names[k][index];
+      if (known == kUnknownCode) {
+        const std::string name(rows_.name(codes[k]));
+        known = printed.Intern(keys[k]->kind == Key::Kind::kSymbol && !request_.no_demangle() ? Demangle(name) : name);
+      }
+      codes[k] = known;
+    }
+    Code events = event_column < keys.size() ? std::max<Code>(codes[event_column], 0) : 0;
+    do {
+      if (events != 0) codes[event_column] = events & -events;
+      printed.Add(codes, {&rows_.measures(row), 1});
+      events &= events - 1;
+    } while (events != 0);
+  }
+  return printed;
+}
+
+absl::Status Query::Finish(v1::Summary summary, AnswerSink sink) const {
+  const Table table = Printed();
+  for (const Key* key : table.keys()) summary.add_keys(std::string(key->name));
+  *summary.mutable_filters() = request_.filters();
+  Write(total_, *summary.mutable_total());
+  Write(folded_, *summary.mutable_folded());
+  summary.set_row_count(table.size());
+  v1::Ledger& ledger = *summary.mutable_ledger();
+  ledger.set_counted(total_.samples);
+  ledger.set_not_memory(ledger.not_memory() + not_memory_);
+  ledger.set_filtered(ledger.filtered() + filtered_);
+
+  v1::Answer part;
+  *part.mutable_summary() = std::move(summary);
+  size_t bytes = 0;
+  for (const uint32_t row : Ranked(table, request_.limit())) {
+    if (bytes >= kPartBytes) {
+      if (absl::Status status = sink(part, /*last=*/false); !status.ok()) return status;
+      part.Clear();
+      bytes = 0;
+    }
+    bytes += WriteRow(table, row, *part.add_rows());
+  }
+  return sink(part, /*last=*/true);
+}
+
+}  // namespace memd

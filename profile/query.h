@@ -1,0 +1,50 @@
+// Adds up tables from any origin, a file's or a daemon's, into the answer to one request.
+
+#pragma once
+
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "profile/measures.h"
+#include "profile/selection.h"
+#include "profile/table.h"
+#include "proto/memd.pb.h"
+
+namespace memd {
+
+// Takes one part of an answer. An error stops the rest.
+using AnswerSink = absl::FunctionRef<absl::Status(const v1::Answer& part, bool last)>;
+
+class Query {
+ public:
+  // Leaves the time range to the caller, who chooses the tables.
+  static absl::StatusOr<Query> Parse(const v1::QueryRequest& request);
+
+  // The keys that each table must have.
+  KeyList NeededKeys() const;
+  bool memory_only() const { return memory_only_; }
+
+  void Add(const v1::Table& table);
+  uint64_t not_memory() const { return not_memory_; }
+
+  // `summary` brings the source, the times and the source's side of the ledger.
+  absl::Status Finish(v1::Summary summary, AnswerSink sink) const;
+
+ private:
+  Query(const v1::QueryRequest& request, Selection selection);
+
+  // One row for each combination of printed values.
+  Table Printed() const;
+
+  v1::QueryRequest request_;
+  Selection selection_;
+  bool memory_only_;
+  Table rows_;
+  Measures total_;
+  Measures folded_;
+  uint64_t not_memory_ = 0;
+  uint64_t filtered_ = 0;
+};
+
+}  // namespace memd

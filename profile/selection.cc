@@ -1,0 +1,96 @@
+#include "profile/selection.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "profile/demangle.h"
+#include "profile/printable.h"
+#include "profile/table.h"
+
+namespace memd {
+namespace {
+
+constexpr int kMaxFilters = 1000;
+
+bool AllowsCode(const Key& key, const std::vector<Code>& allowed, Code code) {
+  return std::ranges::any_of(allowed, [&](Code wanted) {
+    return key.kind == Key::Kind::kEvents && code > 0 && wanted > 0 ? (code & wanted) != 0 : code == wanted;
+  });
+}
+
+// A symbol may be given mangled or not.
+bool AllowsName(const Key& key, const std::vector<std::string>& allowed, const std::string& name) {
+  return std::ranges::count(allowed, name) > 0 ||
+         (key.kind == Key::Kind::kSymbol && std::ranges::count(allowed, Demangle(name)) > 0);
+}
+
+}  // namespace
+
+absl::StatusOr<Selection> Selection::Parse(const google::protobuf::RepeatedPtrField<std::string>& keys,
+                                           const google::protobuf::RepeatedPtrField<v1::Filter>& filters) {
+  Selection selection;
+  for (const std::string& name : keys) {
+    const absl::StatusOr<const Key*> key = FindKey(name);
+    if (!key.ok()) return key.status();
+    if (!Contains(selection.keys_, *key)) selection.keys_.push_back(*key);
+  }
+  if (filters.size() > kMaxFilters) {
+    return absl::InvalidArgumentError(absl::StrCat("a query takes at most ", kMaxFilters, " filters"));
+  }
+  for (const v1::Filter& filter : filters) {
+    if (absl::Status status = selection.AddFilter(filter); !status.ok()) return status;
+  }
+  return selection;
+}
+
+absl::Status Selection::AddFilter(const v1::Filter& filter) {
+  const absl::StatusOr<const Key*> key = FindKey(filter.key());
+  if (!key.ok()) return key.status();
+  if (!Contains(filtered_keys_, *key)) {
+    filtered_keys_.push_back(*key);
+    allowed_.emplace_back();
+  }
+  Allowed& allowed = allowed_[std::ranges::find(filtered_keys_, *key) - filtered_keys_.begin()];
+  if ((*key)->is_name()) {
+    allowed.names.push_back(Printable(filter.value()));
+    return absl::OkStatus();
+  }
+  const absl::StatusOr<Code> code = (*key)->Parse(absl::StripAsciiWhitespace(filter.value()));
+  if (code.ok()) allowed.codes.push_back(*code);
+  return code.status();
+}
+
+KeyList Selection::KeysWith(const Key* also) const {
+  KeyList all = keys_;
+  for (const KeyList& more : {filtered_keys_, KeyList{also}}) {
+    std::ranges::copy_if(more, std::back_inserter(all), [&](const Key* key) { return !Contains(all, key); });
+  }
+  return all;
+}
+
+std::vector<Selection::Verdict> Selection::Judge(const v1::Table& table) const {
+  std::vector<Verdict> verdicts(RowCount(table), Verdict::kMatch);
+  for (size_t k = 0; k < filtered_keys_.size(); ++k) {
+    const Key& key = *filtered_keys_[k];
+    std::vector<std::optional<bool>> by_name(table.strings_size() - kFoldedCode);
+    const auto allows = [&](Code code) {
+      if (!key.is_name()) return AllowsCode(key, allowed_[k].codes, code);
+      std::optional<bool>& known = by_name[code - kFoldedCode];
+      if (!known) {
+        known = AllowsName(key, allowed_[k].names,
+                           code < 0 ? std::string(ReservedText(code)) : table.strings(static_cast<int>(code)));
+      }
+      return *known;
+    };
+    const Code* codes = ColumnOf(table, &key);
+    for (size_t row = 0; row < verdicts.size(); ++row) {
+      if (allows(codes[row])) continue;
+      verdicts[row] = std::max(verdicts[row], codes[row] == kFoldedCode ? Verdict::kMaybe : Verdict::kNoMatch);
+    }
+  }
+  return verdicts;
+}
+
+}  // namespace memd

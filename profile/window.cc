@@ -1,0 +1,100 @@
+#include "profile/window.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "profile/fold.h"
+#include "profile/table.h"
+
+namespace memd {
+namespace {
+
+constexpr absl::string_view kClass = "op,mem,hops,snoop,tlb,locked,blocked";
+
+KeyList WithClass(absl::string_view names) { return Keys(absl::StrCat(names, ",", kClass)); }
+
+bool HasAll(const KeyList& all, const KeyList& some) {
+  return std::ranges::all_of(some, [&](const Key* key) { return Contains(all, key); });
+}
+
+// The largest subsets of `keys` that some table has.
+std::vector<std::string> PossibleCombinations(const KeyList& keys) {
+  std::vector<KeyList> subsets;
+  for (const TableType& type : TableTypes()) {
+    KeyList& subset = subsets.emplace_back(keys);
+    std::erase_if(subset, [&](const Key* key) { return !Contains(type.keys, key) || key == KeyNamed("op"); });
+  }
+  std::ranges::stable_sort(subsets, std::greater(), &KeyList::size);
+  std::vector<std::string> combinations;
+  for (auto subset = subsets.begin(); subset != subsets.end(); ++subset) {
+    const auto covers = [&](const KeyList& larger) { return HasAll(larger, *subset); };
+    if (std::none_of(subsets.begin(), subset, covers)) combinations.push_back(JoinNames(*subset, ","));
+  }
+  return combinations;
+}
+
+}  // namespace
+
+const std::vector<TableType>& TableTypes() {
+  static const auto& types = *new std::vector<TableType>{
+      {WithClass("workload"), 0, 256},
+      {Keys("workload,op,event"), 2, 32},
+      {Keys("workload,op,mem,hops,latency"), 8, 32},
+      {WithClass("workload,comm,pid,dso_daddr,symbol_daddr,data_page_size,cpu_node,data_node"), 10, 32},
+      {WithClass("workload,comm,pid,tid,cpu,cpu_node"), 15, 32},
+      {WithClass("workload,comm,dso,symbol"), 35, 32},
+      {WithClass("workload,comm,pid,dso,symbol,dso_daddr,symbol_daddr"), 20, 32},
+      {WithClass("workload,comm,dso,symbol,code,symbol_to"), 10, 32},
+  };
+  return types;
+}
+
+absl::StatusOr<size_t> ChooseTable(const KeyList& keys) {
+  const std::vector<TableType>& types = TableTypes();
+  const auto found = std::ranges::find_if(types, [&](const TableType& type) { return HasAll(type.keys, keys); });
+  if (found != types.end()) return found - types.begin();
+  for (const Key* key : keys) {
+    if (std::ranges::none_of(types, [&](const TableType& type) { return Contains(type.keys, key); })) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "a daemon does not keep ", key->name, "; ask a perf.data file with -i, or list it with `memctl samples`"));
+    }
+  }
+  return absl::FailedPreconditionError(absl::StrCat("a daemon does not keep these keys together; sort and filter by ",
+                                                    absl::StrJoin(PossibleCombinations(keys), " or by ")));
+}
+
+size_t Window::bytes() const {
+  size_t bytes = sizeof(Window);
+  for (const std::string& table : tables) bytes += sizeof(std::string) + table.capacity();
+  return bytes;
+}
+
+v1::Table Window::Unpack(size_t type) const {
+  if (tables[type].empty()) return NewTable(TableTypes()[type].keys);
+  v1::Table table;
+  if (!table.ParseFromString(tables[type])) std::abort();  // Pack() wrote it.
+  return table;
+}
+
+void Window::Pack(std::vector<v1::Table> unpacked, size_t max_bytes) {
+  tables.clear();
+  size_t available = 0;
+  for (size_t i = 0; i < unpacked.size(); ++i) {
+    const TableType& type = TableTypes()[i];
+    available += max_bytes * type.share / 100;
+    const v1::Table folded = Fold(std::move(unpacked[i]), available, type.max_workloads);
+    tables.push_back(RowCount(folded) == 0 ? "" : folded.SerializeAsString());
+    available -= std::min(available, tables.back().size());
+  }
+}
+
+Window Window::Thinned(size_t max_bytes) const {
+  std::vector<v1::Table> unpacked;
+  for (size_t type = 0; type < tables.size(); ++type) unpacked.push_back(Unpack(type));
+  Window thinned{start, late, ledger, {}};
+  thinned.Pack(std::move(unpacked), max_bytes);
+  return thinned;
+}
+
+}  // namespace memd

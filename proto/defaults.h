@@ -1,0 +1,15 @@
+// What memd and memctl agree on outside the .proto files.
+
+#pragma once
+
+#include "absl/strings/string_view.h"
+
+namespace memd {
+
+inline constexpr absl::string_view kVersion = "0.1.0";
+
+inline constexpr absl::string_view kDefaultRunDir = "/run/memd";
+inline constexpr absl::string_view kReadSocket = "memd.sock";
+inline constexpr absl::string_view kAdminSocket = "admin.sock";
+
+}  // namespace memd
