@@ -5,11 +5,15 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "client/commands/commands.h"
+#include "client/commands/control.h"
 #include "client/daemon_client.h"
+#include "client/doctor/doctor.h"
 #include "client/options.h"
 #include "client/top/top.h"
 #include "daemon/engine.h"
+#include "decoders/spe/classify.h"
 #include "proto/defaults.h"
 
 namespace memd {
@@ -51,7 +55,12 @@ class Cli {
     watch->add_option("--count", options_.count, "Stop after this many seconds' worth")->type_name("N");
     watch->add_option("--cursor", options_.cursor, "Resume after the window that had this cursor")->type_name("CURSOR");
 
+    CLI::App* hazards = AddReader("hazards", "Why instructions waited, by function", Hazards);
+    AddSelection(*hazards, "last 5m");
+    AddRows(*hazards, "-s,--sort", "Group by these keys (default: symbol,dso)", "15 in a table, else all");
+
     AddFormat(*AddReader("status", "What a daemon samples or a file holds, and what was lost", ShowStatus));
+    AddDaemonControls();
     Add("keys", "The keys to sort and filter by", [this] { return ListKeys(console_); });
   }
 
@@ -75,7 +84,40 @@ class Cli {
     return actions_.at(app_.get_subcommands().front())();
   }
 
+  // That of a command that `pause` ran.
+  int exit_status() const { return exit_status_; }
+
  private:
+  void AddDaemonControls() {
+    const auto add = [this](const std::string& name, const std::string& help,
+                            std::function<absl::Status(DaemonClient&)> run) {
+      CLI::App* command = Add(
+          name, help, [this, run = std::move(run)] { return WithDaemon(kAdminSocket, absl::InfiniteDuration(), run); });
+      AddTarget(*command, kAdminSocket);
+      return command;
+    };
+    CLI::App* doctor = add("doctor", "What this host can sample, why not more, and the fix; needs no daemon",
+                           [this](DaemonClient& daemon) { return Doctor(options_, daemon, console_); });
+    doctor->add_flag("--self-test", options_.self_test,
+                     "Also check the hardware's answers for known workloads; pauses the daemon");
+    AddFormat(*doctor);
+
+    CLI::App* pause =
+        add("pause", "Release the PMU for a while, or while a command runs", [this](DaemonClient& daemon) {
+          const absl::StatusOr<int> status = Pause(options_, daemon, console_);
+          exit_status_ = status.value_or(0);
+          return status.status();
+        });
+    pause->add_option("--for", options_.length, "Up to 24h; 0 ends a pause")->type_name("LENGTH");
+    pause->add_option("command", options_.command, "After --, as in: memctl pause -- perf mem record -a sleep 5")
+        ->type_name("");
+
+    CLI::App* boost = add("boost", "Sample faster for a while",
+                          [this](DaemonClient& daemon) { return Boost(options_, daemon, console_); });
+    boost->add_option("--for", options_.length, "Up to 1h; 0 ends a boost (default: 30s)")->type_name("LENGTH");
+    boost->add_option("--factor", options_.factor, "How many times faster, up to 100 (default: 10)")->type_name("N");
+  }
+
   CLI::App* Add(const std::string& name, const std::string& help, std::function<absl::Status()> action) {
     CLI::App* command = app_.add_subcommand(name, help)->footer("");
     actions_[command] = std::move(action);
@@ -105,6 +147,13 @@ class Cli {
         ->type_name("DIR")
         ->needs(input)
         ->check(CLI::ExistingDirectory.description(""));
+    const std::vector<std::string> tables(std::begin(spe::kSourceTableNames), std::end(spe::kSourceTableNames));
+    command
+        ->add_option("--spe-table", options_.spe_table,
+                     absl::StrCat("Data source codes of an unknown Arm core: ", absl::StrJoin(tables, ", ")))
+        ->type_name("NAME")
+        ->needs(input)
+        ->transform(CLI::IsMember(tables, CLI::ignore_case).description(""));
     return command;
   }
 
@@ -150,7 +199,8 @@ class Cli {
   }
 
   std::unique_ptr<Backend> FileBackend() {
-    return NewEngine({options_.input, options_.symfs, std::bind_front(&Console::ShowProgress, &console_)});
+    return NewEngine(
+        {options_.input, options_.symfs, options_.spe_table, std::bind_front(&Console::ShowProgress, &console_)});
   }
 
   absl::Status WithDaemon(absl::string_view socket, absl::Duration timeout,
@@ -163,6 +213,7 @@ class Cli {
 
   Console& console_;
   Options options_;
+  int exit_status_ = 0;
   CLI::App app_{
       "Shows where memory accesses are served from, and what they cost: live from memd, or from a perf.data file.",
       "memctl"};
@@ -172,10 +223,11 @@ class Cli {
 }  // namespace
 
 int RunMemctl(int argc, const char* const* argv, Console& console) {
-  absl::Status status = Cli(console).Run(argc, argv);
+  Cli cli(console);
+  absl::Status status = cli.Run(argc, argv);
   console.HideProgress();
   status.Update(console.Flush());
-  if (status.ok()) return 0;
+  if (status.ok()) return cli.exit_status();
   console.Note(absl::StrCat("memctl: ", status.message()));
   return absl::IsInvalidArgument(status) ? 2 : 1;
 }

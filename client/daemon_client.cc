@@ -14,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
+#include "profile/times.h"
 #include "proto/memd.grpc.pb.h"
 
 namespace memd {
@@ -117,6 +118,34 @@ absl::Status DaemonClient::Watch(const v1::WatchRequest& request, WatchSink sink
 absl::Status DaemonClient::ListSamples(const v1::SamplesRequest& request, SamplesSink sink) {
   return Call([&](grpc::ClientContext& context) {
     return Drain(context, v1::Admin::NewStub(channel_)->ListSamples(&context, request), sink);
+  });
+}
+
+absl::Status DaemonClient::PauseFor(absl::Duration length) {
+  v1::PauseRequest request;
+  *request.mutable_length() = ToProto(length);
+  return Call([&](grpc::ClientContext& context) {
+    return Drain(context, v1::Admin::NewStub(channel_)->Pause(&context, request),
+                 [](const v1::PauseResponse&) { return absl::OkStatus(); });
+  });
+}
+
+absl::Status DaemonClient::PauseDuring(absl::FunctionRef<void()> work) {
+  bool worked = false;
+  const absl::Status status = Call([&](grpc::ClientContext& context) {
+    return Drain(context, v1::Admin::NewStub(channel_)->Pause(&context, {}), [&](const v1::PauseResponse&) {
+      work();
+      worked = true;
+      return absl::CancelledError();
+    });
+  });
+  return worked ? absl::OkStatus() : status;
+}
+
+absl::Status DaemonClient::Boost(const v1::BoostRequest& request) {
+  v1::BoostResponse reply;
+  return Call([&](grpc::ClientContext& context) {
+    return FromGrpc(v1::Admin::NewStub(channel_)->Boost(&context, request, &reply));
   });
 }
 

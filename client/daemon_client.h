@@ -27,6 +27,12 @@ class DaemonClient final : public Backend {
   absl::Status ListSamples(const v1::SamplesRequest& request, SamplesSink sink) override;
   absl::StatusOr<v1::Status> GetStatus() override;
 
+  // These need the admin socket.
+  absl::Status PauseFor(absl::Duration length);
+  // Runs `work` once the PMU is free. The pause ends with it, or with this process.
+  absl::Status PauseDuring(absl::FunctionRef<void()> work);
+  absl::Status Boost(const v1::BoostRequest& request);
+
  private:
   absl::Status Connect();
   // Connects, runs `call`, and explains its failure.

@@ -19,6 +19,7 @@ struct Options {
   std::vector<std::string> targets;
   std::string input;
   std::string symfs;
+  std::string spe_table;
 
   std::string since;
   std::string until;
@@ -31,6 +32,11 @@ struct Options {
 
   uint64_t count = 0;
   std::string cursor;
+
+  std::string length;
+  std::vector<std::string> command;
+  uint32_t factor = 0;
+  bool self_test = false;
 };
 
 // `default_keys` are separated by commas. `table_limit` applies to tables only, since programs want every row.

@@ -70,11 +70,11 @@ class Engine final : public Backend {
 };
 
 absl::StatusOr<v1::Summary> Engine::Run(const Plan& plan, Pipeline::Sink sink) {
-  const absl::StatusOr<std::unique_ptr<RecordingSource>> recording = RecordingSource::Open(options_.path);
+  const absl::StatusOr<std::unique_ptr<RecordingSource>> recording =
+      RecordingSource::Open(options_.path, spe::SourceTableNamed(options_.spe_table));
   if (!recording.ok()) return recording.status();
   WatchedSource source(**recording, options_);
   Pipeline pipeline(plan, source, {});
-  pipeline.SetListing(plan.listing.has_value());
 
   v1::Summary summary;
   absl::Time first = absl::InfiniteFuture();
@@ -126,6 +126,7 @@ absl::Status Engine::Query(const v1::QueryRequest& request, AnswerSink sink) {
   if (!times.ok()) return times.status();
   Plan plan;
   plan.tables.emplace_back(query->NeededKeys());
+  plan.sums_stages = Contains(query->NeededKeys(), KeyNamed("events"));
   plan.times = *times;
   absl::StatusOr<v1::Summary> summary = Run(plan, [&](Delivery delivery) {
     for (Tally& tally : delivery.tallies) {
@@ -153,14 +154,8 @@ absl::Status Engine::Watch(const v1::WatchRequest& request, WatchSink sink) {
         static_cast<uint64_t>(absl::ToUnixNanos(closed.start)) >= times->end) {
       return absl::OkStatus();
     }
-    const auto window = std::make_shared<const Window>(std::move(closed));
-    return query->Answer({&window, 1}, source, [&](const v1::Answer& part, bool last) {
-      v1::WatchResponse response;
-      *response.mutable_answer() = part;
-      response.set_late(window->late);
-      if (last) response.set_cursor(absl::StrCat(absl::ToUnixSeconds(window->start)));
-      return sink(response);
-    });
+    const std::string cursor = absl::StrCat(absl::ToUnixSeconds(closed.start));
+    return query->AnswerAsStream(std::make_shared<const Window>(std::move(closed)), source, cursor, sink);
   };
   const auto assemble = [&](const Delivery& delivery) {
     absl::Status status;

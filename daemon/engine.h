@@ -1,4 +1,4 @@
-// The daemon's pipeline without the daemon: answers questions about a recording. This is all that memctl uses of it.
+// The daemon's pipeline without the daemon: answers questions about a recording.
 
 #pragma once
 
@@ -14,9 +14,11 @@ namespace memd {
 
 struct EngineOptions {
   std::string path;
-  std::string symfs;
+  std::string symfs = {};
+  // The name of a data source table, for Arm cores whose own is not known.
+  std::string spe_table = {};
   // Called often while reading, with the total if it is known.
-  std::function<void(uint64_t bytes_read, std::optional<uint64_t> total_bytes)> progress;
+  std::function<void(uint64_t bytes_read, std::optional<uint64_t> total_bytes)> progress = {};
 };
 
 // Each question reads the recording anew, and counts only the keys that it asks for. Times are the recording's own,

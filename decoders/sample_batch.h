@@ -17,9 +17,11 @@ enum class Column : uint8_t {
   kAccess,  // Access::Pack().
   kTime,    // Nanoseconds.
   kPeriod,
-  kLatency,  // Cycles, like the next two.
+  kLatency,  // Cycles, like the next three.
   kIssueLatency,
   kTranslationLatency,
+  kRetireLatency,
+  kHazard,  // Hazard::Pack().
   kCpu,
   kPid,
   kTid,
@@ -66,7 +68,8 @@ class SampleBatch {
  public:
   static constexpr size_t kCapacity = 256;
 
-  // Stages always fill access, time, period and latency, and may skip the other columns unless they are `wanted`.
+  // Stages always fill access, period and latency, and may skip the other columns unless they are `wanted`. Times that
+  // are not wanted still span the batch's first to its last.
   explicit SampleBatch(ColumnSet wanted = ColumnSet::All()) : wanted_(wanted) {}
 
   bool Wants(Column column) const { return wanted_.Has(column); }

@@ -11,7 +11,7 @@ namespace {
 
 // Samples count too, because some have no latency.
 uint64_t Cost(const v1::Table& table, uint32_t row) {
-  return table.weight(static_cast<int>(row)) + table.samples(static_cast<int>(row));
+  return (table.weight().empty() ? 0 : table.weight(static_cast<int>(row))) + table.samples(static_cast<int>(row));
 }
 
 std::vector<uint32_t> ByFallingCost(size_t count, const std::function<uint64_t(uint32_t)>& cost) {

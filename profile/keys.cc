@@ -13,6 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "decoders/access.h"
+#include "decoders/hazard.h"
 #include "profile/latency_bucket.h"
 
 namespace memd {
@@ -21,7 +22,7 @@ namespace {
 using enum Key::Kind;
 using absl::string_view;
 
-// In the order of the enums in access.h.
+// In the order of the enums in access.h and hazard.h.
 constexpr string_view kOps[] = {"other", "branch", "load", "store", "prefetch", "fault"};
 constexpr string_view kLevels[] = {"unknown", "L0",  "L1",   "LFB", "L2", "L2-MHB",   "L3",      "L4",      "MSC",
                                    "cache",   "RAM", "PMEM", "CXL", "IO", "uncached", "L1-miss", "L2-miss", "L3-miss"};
@@ -36,6 +37,16 @@ constexpr string_view kEventBits[] = {
     "llc-access", "llc-miss", "remote-access", "alignment", "", "", "", "",
     "transactional", "sve-pred-partial", "sve-pred-empty", "l2d-access", "l2d-miss", "modified", "recently-fetched",
     "snooped", "streaming-sve", "shared-sme"};
+constexpr string_view kInstructionTypes[] = {"unknown", "load", "store", "branch", "float", "fixed", "system"};
+constexpr string_view kFetchSources[] = {"unknown", "L1", "L2", "L3", "L3-miss"};
+constexpr string_view kStages[] = {"unknown", "none", "isu", "lsu", "bru", "fxu", "vsu", "other"};
+constexpr string_view kHazardReasons[] = {
+    "unknown", "none", "direction-mispredict", "target-mispredict", "source-unavailable", "resource-collision",
+    "erat-miss", "lmq-full", "load-hit-store", "mispredict", "derat-miss", "lmq-full-derat-miss",
+    "load-hit-store-derat-miss", "mispredict-derat-miss"};
+constexpr string_view kStallReasons[] = {
+    "unknown", "none", "not-next-to-complete", "dcache-miss", "load-finish", "store-forward", "store", "multi-cycle",
+    "finish-mispredict", "fixed-cycle"};
 // clang-format on
 constexpr string_view kNoEvents = "none";
 
@@ -50,8 +61,16 @@ constexpr Key kKeys[] = {
     {"tlb", kChoice, Column::kAccess, Access::kTlb, "The data TLB's result", kTlbs},
     {"locked", kChoice, Column::kAccess, Access::kLocked, "Whether the access was locked", kLocks},
     {"blocked", kChoice, Column::kAccess, Access::kBlocked, "Whether an earlier store blocked the load", kBlocks},
-    {"event", kEvents, Column::kAccess, Access::kEvents, "Arm SPE's events; rows overlap", kEventBits},
+    {"event", kEvents, Column::kAccess, Access::kEvents, "What SPE or IBS saw happen; rows overlap", kEventBits},
+    {"events", kEvents, Column::kAccess, Access::kEvents, "The same, as one row for each set of them", kEventBits},
     {"latency", kLatencyRange, Column::kLatencyBucket, {0, 10}, "Latency in cycles, as a histogram bucket"},
+
+    {"inst_type", kChoice, Column::kHazard, Hazard::kType, "POWER: the type of instruction", kInstructionTypes},
+    {"icache", kChoice, Column::kHazard, Hazard::kFetch, "POWER: where it was fetched from", kFetchSources},
+    {"hazard_stage", kChoice, Column::kHazard, Hazard::kHazardStage, "POWER: the unit that rejected it", kStages},
+    {"hazard_reason", kChoice, Column::kHazard, Hazard::kHazardReason, "POWER: why", kHazardReasons},
+    {"stall_stage", kChoice, Column::kHazard, Hazard::kStallStage, "POWER: the unit that it waited in last", kStages},
+    {"stall_reason", kChoice, Column::kHazard, Hazard::kStallReason, "POWER: what for", kStallReasons},
 
     {"workload", kObjectName, Column::kWorkload, kId, "The process's command"},
     {"comm", kObjectName, Column::kComm, kId, "The thread's name"},
@@ -78,8 +97,9 @@ constexpr Key kKeys[] = {
     {"phys_daddr", kAddress, Column::kPhysical, kWord, "The data's physical address"},
     {"dcacheline", kAddress, Column::kAddress, {6, 58}, "The address of the data's 64-byte line"},
     {"local_weight", kNumber, Column::kLatency, kWord, "Latency in cycles"},
-    {"issue_latency", kNumber, Column::kIssueLatency, k32Bits, "Cycles from dispatch to issue"},
+    {"issue_latency", kNumber, Column::kIssueLatency, k32Bits, "Cycles spent waiting to issue"},
     {"translation_latency", kNumber, Column::kTranslationLatency, k32Bits, "Cycles spent translating the address"},
+    {"retire_latency", kNumber, Column::kRetireLatency, k32Bits, "Cycles spent waiting to retire"},
     {"data_src", kAddress, Column::kRawSource, kWord, "The raw data source: perf_mem_data_src, or SPE's code"},
 };
 // clang-format on

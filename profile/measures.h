@@ -12,6 +12,9 @@ struct Measures {
   uint64_t timed_samples = 0;
   uint64_t accesses = 0;
   uint64_t scaled_weight = 0;
+  uint64_t issue_cycles = 0;
+  uint64_t translation_cycles = 0;
+  uint64_t retire_cycles = 0;
 
   Measures& operator+=(const Measures& other) {
     samples += other.samples;
@@ -19,6 +22,9 @@ struct Measures {
     timed_samples += other.timed_samples;
     accesses += other.accesses;
     scaled_weight += other.scaled_weight;
+    issue_cycles += other.issue_cycles;
+    translation_cycles += other.translation_cycles;
+    retire_cycles += other.retire_cycles;
     return *this;
   }
   bool operator==(const Measures&) const = default;

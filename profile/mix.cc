@@ -21,8 +21,8 @@ std::optional<Part> Served(Level level, Hops hops, Snoop snoop) {
 }  // namespace
 
 Measures FromProto(const v1::Measures& measures) {
-  return {measures.samples(), measures.weight(), measures.timed_samples(), measures.accesses(),
-          measures.scaled_weight()};
+  return {measures.samples(),       measures.weight(),       measures.timed_samples(),      measures.accesses(),
+          measures.scaled_weight(), measures.issue_cycles(), measures.translation_cycles(), measures.retire_cycles()};
 }
 
 std::optional<double> MeanLatency(const Measures& measures) {

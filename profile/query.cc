@@ -18,6 +18,9 @@ void Write(const Measures& measures, v1::Measures& out) {
   out.set_timed_samples(measures.timed_samples);
   out.set_accesses(measures.accesses);
   out.set_scaled_weight(measures.scaled_weight);
+  out.set_issue_cycles(measures.issue_cycles);
+  out.set_translation_cycles(measures.translation_cycles);
+  out.set_retire_cycles(measures.retire_cycles);
 }
 
 // The first `limit` rows, costliest first. Ties go by value, so that an answer does not depend on the order of
@@ -82,7 +85,8 @@ absl::StatusOr<Query> Query::Parse(const v1::QueryRequest& request) {
 Query::Query(const v1::QueryRequest& request, Selection selection)
     : request_(request),
       selection_(std::move(selection)),
-      memory_only_(!Contains(NeededKeys(), KeyNamed("event")) && !Contains(selection_.filtered_keys(), KeyNamed("op"))),
+      memory_only_(std::ranges::count(NeededKeys(), Key::Kind::kEvents, &Key::kind) == 0 &&
+                   !Contains(selection_.filtered_keys(), KeyNamed("op"))),
       rows_(selection_.keys()) {}
 
 KeyList Query::NeededKeys() const { return selection_.KeysWith(KeyNamed("op")); }

@@ -1,5 +1,8 @@
 #include "profile/row_table.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -11,7 +14,7 @@ namespace memd {
 namespace {
 
 // The rows whose cache misses overlap.
-constexpr size_t kGroup = 64;
+constexpr size_t kGroup = 256;
 // A smaller table stays in the L2 cache, and prefetching it would be wasted work.
 constexpr size_t kPrefetchAboveRows = 4096;
 
@@ -21,11 +24,8 @@ using Constant = std::integral_constant<size_t, kValue>;
 template <typename Width>
 uint64_t Hash(const uint64_t* key, Width width) {
   uint64_t hash = 0;
-  for (size_t i = 0; i < width; ++i) {
-    const __uint128_t product = __uint128_t{hash ^ key[i]} * kHashMultiplier;
-    hash = static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
-  }
-  return hash * kHashMultiplier;
+  for (size_t i = 0; i < width; ++i) hash = (std::rotl(hash, 32) ^ key[i] ^ (key[i] >> 29)) * kHashMultiplier;
+  return hash;
 }
 
 template <typename Width>
@@ -33,6 +33,15 @@ bool Equal(const uint64_t* a, const uint64_t* b, Width width) {
   uint64_t difference = 0;
   for (size_t i = 0; i < width; ++i) difference |= a[i] ^ b[i];
   return difference == 0;
+}
+
+// Rows are hit at random, so a large table spends much of its time on TLB misses.
+void PreferHugePages(void* memory, size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  if (bytes < 2 * kHugePage) return;
+  // The whole of malloc's mapping, or it would be split in two and realloc() could no longer move it.
+  const size_t before = reinterpret_cast<uintptr_t>(memory) % getpagesize();
+  madvise(static_cast<char*>(memory) - before, before + bytes, MADV_HUGEPAGE);
 }
 
 }  // namespace
@@ -65,6 +74,7 @@ void RowTable::AddRows(Width width, const uint64_t* keys, std::span<const Measur
   std::array<uint32_t, kGroup> homes;
   for (size_t i = 0; i < measures.size(); ++i) homes[i] = Hash(keys + i * width, width) >> slot_shift_;
   if (size_ > kPrefetchAboveRows) {
+    for (size_t i = 0; i < measures.size(); ++i) __builtin_prefetch(&slots[homes[i]]);
     for (size_t i = 0; i < measures.size(); ++i) {
       const uint32_t slot = slots[homes[i]];
       const Measures* row = At(slot - (slot != 0 ? 1 : 0), width);
@@ -96,7 +106,10 @@ void RowTable::Reserve(size_t rows) {
   rows_.reset(std::realloc(rows_.release(), capacity_ * RowBytes(width_)));
   if (rows_ == nullptr) std::abort();
   slots_ = {};
+  slots_.reserve(2 * capacity_);
+  PreferHugePages(slots_.data(), 2 * capacity_ * sizeof(uint32_t));
   slots_.resize(2 * capacity_);
+  PreferHugePages(rows_.get(), capacity_ * RowBytes(width_));
   slot_shift_ = 64 - std::countr_zero(slots_.size());
   for (size_t row = 0; row < size_; ++row) {
     size_t slot = Hash(key(row), width_) >> slot_shift_;

@@ -29,23 +29,28 @@ size_t RowCount(const v1::Table& table) {
 }
 
 Measures MeasuresAt(const v1::Table& table, size_t row) {
-  const auto i = static_cast<int>(row);
-  return {table.samples(i), table.weight(i), table.timed_samples(i), table.accesses(i), table.scaled_weight(i)};
+  const auto at = [i = static_cast<int>(row)](const auto& column) { return column.empty() ? 0 : column[i]; };
+  return {
+      at(table.samples()),       at(table.weight()),       at(table.timed_samples()),      at(table.accesses()),
+      at(table.scaled_weight()), at(table.issue_cycles()), at(table.translation_cycles()), at(table.retire_cycles())};
 }
 
-void ReserveMeasures(size_t rows, v1::Table& table) {
-  for (auto* measure : {table.mutable_samples(), table.mutable_weight(), table.mutable_timed_samples(),
-                        table.mutable_accesses(), table.mutable_scaled_weight()}) {
-    measure->Reserve(static_cast<int>(rows));
-  }
-}
-
-void AppendMeasures(const Measures& measures, v1::Table& table) {
-  table.add_samples(measures.samples);
-  table.add_weight(measures.weight);
-  table.add_timed_samples(measures.timed_samples);
-  table.add_accesses(measures.accesses);
-  table.add_scaled_weight(measures.scaled_weight);
+void SetMeasures(const RowTable& rows, v1::Table& table) {
+  Measures total;
+  for (size_t row = 0; row < rows.size(); ++row) total += rows.measures(row);
+  const auto set = [&](uint64_t Measures::* measure, google::protobuf::RepeatedField<uint64_t>* column) {
+    if (total.*measure == 0) return;
+    column->Reserve(static_cast<int>(rows.size()));
+    for (size_t row = 0; row < rows.size(); ++row) column->AddAlreadyReserved(rows.measures(row).*measure);
+  };
+  set(&Measures::samples, table.mutable_samples());
+  set(&Measures::weight, table.mutable_weight());
+  set(&Measures::timed_samples, table.mutable_timed_samples());
+  set(&Measures::accesses, table.mutable_accesses());
+  set(&Measures::scaled_weight, table.mutable_scaled_weight());
+  set(&Measures::issue_cycles, table.mutable_issue_cycles());
+  set(&Measures::translation_cycles, table.mutable_translation_cycles());
+  set(&Measures::retire_cycles, table.mutable_retire_cycles());
 }
 
 void Table::Add(std::span<const Code> codes, std::span<const Measures> measures) {
@@ -95,8 +100,7 @@ v1::Table Table::Export() const {
     column.Reserve(static_cast<int>(size()));
     for (size_t row = 0; row < size(); ++row) column.AddAlreadyReserved(codes(row)[k]);
   }
-  ReserveMeasures(size(), table);
-  for (size_t row = 0; row < size(); ++row) AppendMeasures(measures(row), table);
+  SetMeasures(rows_, table);
   return table;
 }
 

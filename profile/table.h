@@ -22,8 +22,7 @@ KeyList KeysOf(const v1::Table& table);
 const Code* ColumnOf(const v1::Table& table, const Key* key);
 size_t RowCount(const v1::Table& table);
 Measures MeasuresAt(const v1::Table& table, size_t row);
-void ReserveMeasures(size_t rows, v1::Table& table);
-void AppendMeasures(const Measures& measures, v1::Table& table);
+void SetMeasures(const RowTable& rows, v1::Table& table);
 
 // The text that stands for a name's two reserved codes.
 inline absl::string_view ReservedText(Code code) { return code == kFoldedCode ? kFoldedText : kUnknownText; }

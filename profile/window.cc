@@ -11,6 +11,7 @@ namespace memd {
 namespace {
 
 constexpr absl::string_view kClass = "op,mem,hops,snoop,tlb,locked,blocked";
+constexpr absl::string_view kHazards = "inst_type,icache,hazard_stage,hazard_reason,stall_stage,stall_reason";
 
 KeyList WithClass(absl::string_view names) { return Keys(absl::StrCat(names, ",", kClass)); }
 
@@ -39,12 +40,13 @@ std::vector<std::string> PossibleCombinations(const KeyList& keys) {
 const std::vector<TableType>& TableTypes() {
   static const auto& types = *new std::vector<TableType>{
       {WithClass("workload"), 0, 256},
-      {Keys("workload,op,event"), 2, 32},
+      {Keys("workload,op,event,events"), 2, 32},
       {Keys("workload,op,mem,hops,latency"), 8, 32},
       {WithClass("workload,comm,pid,dso_daddr,symbol_daddr,data_page_size,cpu_node,data_node"), 10, 32},
       {WithClass("workload,comm,pid,tid,cpu,cpu_node"), 15, 32},
-      {WithClass("workload,comm,dso,symbol"), 35, 32},
-      {WithClass("workload,comm,pid,dso,symbol,dso_daddr,symbol_daddr"), 20, 32},
+      {WithClass("workload,comm,dso,symbol"), 30, 32},
+      {WithClass("workload,comm,pid,dso,symbol,dso_daddr,symbol_daddr"), 15, 32},
+      {Keys(absl::StrCat("workload,comm,dso,symbol,op,tlb,locked,blocked,event,events,", kHazards)), 10, 32},
       {WithClass("workload,comm,dso,symbol,code,symbol_to"), 10, 32},
   };
   return types;

@@ -38,4 +38,15 @@ absl::Status WindowQuery::Answer(std::span<const std::shared_ptr<const Window>> 
   return query.Finish(std::move(summary), sink);
 }
 
+absl::Status WindowQuery::AnswerAsStream(const std::shared_ptr<const Window>& window, const v1::Source& source,
+                                         const std::string& cursor, WatchSink sink) const {
+  return Answer({&window, 1}, source, [&](const v1::Answer& part, bool last) {
+    v1::WatchResponse response;
+    *response.mutable_answer() = part;
+    response.set_late(window->late);
+    if (last) response.set_cursor(cursor);
+    return sink(response);
+  });
+}
+
 }  // namespace memd

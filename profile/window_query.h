@@ -7,6 +7,7 @@
 #include <span>
 
 #include "absl/status/statusor.h"
+#include "profile/backend.h"
 #include "profile/query.h"
 #include "profile/window.h"
 
@@ -19,6 +20,10 @@ class WindowQuery {
 
   absl::Status Answer(std::span<const std::shared_ptr<const Window>> windows, const v1::Source& source,
                       AnswerSink sink) const;
+
+  // For one window, as messages of a Watch stream.
+  absl::Status AnswerAsStream(const std::shared_ptr<const Window>& window, const v1::Source& source,
+                              const std::string& cursor, WatchSink sink) const;
 
  private:
   WindowQuery(v1::QueryRequest request, size_t type) : request_(std::move(request)), type_(type) {}

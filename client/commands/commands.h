@@ -12,10 +12,11 @@ namespace memd {
 absl::Status Report(const Options& options, Backend& backend, Console& console);
 absl::Status Samples(const Options& options, Backend& backend, Console& console);
 absl::Status Watch(const Options& options, Backend& backend, Console& console);
+absl::Status Hazards(const Options& options, Backend& backend, Console& console);
 absl::Status ShowStatus(const Options& options, Backend& backend, Console& console);
 absl::Status ListKeys(Console& console);
 
-// Under a table, or on standard error beside other formats; and then the warnings.
+// Under a table, or on standard error beside CSV; JSON has it within. Then the warnings.
 void WriteSummary(const v1::Summary& summary, uint64_t shown_rows, Format format, Console& console);
 
 }  // namespace memd

@@ -18,7 +18,7 @@ void WriteSummary(const v1::Summary& summary, uint64_t shown_rows, Format format
   const std::vector<std::string> lines = SummaryLines(summary, shown_rows);
   if (format == Format::kTable) {
     console.Write(absl::StrCat("\n", absl::StrJoin(lines, "\n"), "\n"));
-  } else {
+  } else if (format == Format::kCsv) {
     for (const std::string& line : lines) console.Note(line);
   }
   NoteWarnings(summary.source(), summary.ledger(), console);
@@ -50,12 +50,8 @@ absl::Status Report(const Options& options, Backend& backend, Console& console) 
     return console.Flush();
   });
   if (!status.ok()) return status;
-  if (as_json) {
-    console.Write("\n]}\n");
-    NoteWarnings(summary.source(), summary.ledger(), console);
-  } else {
-    WriteSummary(summary, shown, options.format, console);
-  }
+  if (as_json) console.Write("\n]}\n");
+  WriteSummary(summary, shown, options.format, console);
   return absl::OkStatus();
 }
 

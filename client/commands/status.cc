@@ -1,8 +1,6 @@
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "client/commands/commands.h"
 #include "client/render/json.h"
@@ -10,13 +8,10 @@
 #include "client/render/numbers.h"
 #include "profile/ledger.h"
 #include "profile/times.h"
+#include "proto/state_name.h"
 
 namespace memd {
 namespace {
-
-std::string StateName(const v1::Status& status) {
-  return absl::AsciiStrToLower(absl::StripPrefix(v1::Status::State_Name(status.state()), "STATE_"));
-}
 
 void WriteTable(const v1::Status& status, Console& console) {
   const auto line = [&](absl::string_view name, const std::string& value) {
@@ -24,7 +19,7 @@ void WriteTable(const v1::Status& status, Console& console) {
   };
   const v1::Source& source = status.source();
   if (status.has_daemon())
-    line("State", absl::StrCat(StateName(status), status.reason().empty() ? "" : ": ", status.reason()));
+    line("State", absl::StrCat(StateName(status.state()), status.reason().empty() ? "" : ": ", status.reason()));
   line("Source", SourceText(source));
   line("Processor", source.processor());
   line("Events", absl::StrJoin(source.events(), "\n           "));
@@ -44,7 +39,7 @@ void WriteTable(const v1::Status& status, Console& console) {
 void WriteCsv(const v1::Status& status, Console& console) {
   std::vector<Heading> headings = {{"state"}, {"source"}, {"cpus"}, {"cpus_online"}, {"period"}};
   const v1::Source& source = status.source();
-  std::vector<std::string> cells = {StateName(status), source.kind(), absl::StrCat(source.cpus()),
+  std::vector<std::string> cells = {StateName(status.state()), source.kind(), absl::StrCat(source.cpus()),
                                     absl::StrCat(source.cpus_online()), absl::StrCat(source.period())};
   for (const auto& [name, count] : Counters(status.ledger())) {
     headings.push_back({name});

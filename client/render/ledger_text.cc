@@ -32,6 +32,8 @@ std::string SourceText(const v1::Source& source) {
   if (!source.host().empty()) parts.push_back(source.host());
   parts.push_back(KindText(source.kind()));
   if (source.period() != 0) parts.push_back(absl::StrCat("period ", WithCommas(source.period())));
+  if (source.boosted()) parts.emplace_back("boosted");
+  if (source.min_latency_cycles() != 0) parts.push_back(absl::StrCat("latency >= ", source.min_latency_cycles()));
   if (source.cpus_online() != 0 && (source.cpus() != 0 || source.recording().empty())) {
     parts.push_back(absl::StrCat(source.cpus(), " of ", source.cpus_online(), " CPUs"));
   }

@@ -30,6 +30,7 @@ v1::Table WithFoldedKeys(v1::Table table, const KeyList& keys) {
 Plan WindowPlan() {
   Plan plan;
   plan.by_second = true;
+  plan.sums_stages = true;
   for (const TableType& type : TableTypes()) plan.tables.emplace_back(type.keys);
   return plan;
 }

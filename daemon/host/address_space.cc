@@ -5,14 +5,19 @@
 namespace memd {
 namespace {
 
-Mapping Part(Mapping mapping, Interval addresses) {
-  addresses.Narrow(mapping.addresses);
-  mapping.offset += addresses.begin - mapping.addresses.begin;
-  mapping.addresses = addresses;
-  return mapping;
+bool Continues(const Mapping& below, const Mapping& above) {
+  return below.object == above.object && below.since_ns == above.since_ns &&
+         below.offset + (below.addresses.end - below.addresses.begin) == above.offset;
 }
 
 }  // namespace
+
+Mapping Mapping::Within(Interval range) const {
+  Mapping part = *this;
+  part.addresses.Narrow(range);
+  if (offset != kUnknown) part.offset += part.addresses.begin - addresses.begin;
+  return part;
+}
 
 AddressSpace AddressSpace::Inherit() const {
   AddressSpace child;
@@ -30,11 +35,19 @@ void AddressSpace::Map(const Mapping& mapping) {
        overlap = current.upper_bound(added.begin)) {
     const Mapping old = overlap->second;
     current.erase(overlap);
-    if (old.since_ns < mapping.since_ns) replaced_.push_back({Part(old, added), until_ns});
-    if (old.addresses.begin < added.begin) current[added.begin] = Part(old, {.end = added.begin});
-    if (old.addresses.end > added.end) current[old.addresses.end] = Part(old, {.begin = added.end});
+    if (old.since_ns < mapping.since_ns) replaced_.push_back({old.Within(added), until_ns});
+    if (old.addresses.begin < added.begin) current[added.begin] = old.Within({.end = added.begin});
+    if (old.addresses.end > added.end) current[old.addresses.end] = old.Within({.begin = added.end});
   }
-  current[added.end] = mapping;
+  // A library's segments, seen all at once in /proc, become one mapping.
+  Mapping joined = mapping;
+  if (const auto below = current.find(added.begin); below != current.end() && Continues(below->second, mapping)) {
+    joined = below->second;
+    joined.addresses.end = added.end;
+    joined.executable |= mapping.executable;
+    current.erase(below);
+  }
+  current[added.end] = joined;
   if (current.size() > kMaxMappings) DropOlderData();
 }
 

@@ -17,8 +17,11 @@ struct Mapping {
   Interval addresses;
   ObjectId object = kNoObject;
   bool executable = false;
-  uint64_t offset = 0;  // Of its first address, within the object.
+  uint64_t offset = 0;  // Of its first address, within the object; or kUnknown.
   uint64_t since_ns = 0;
+
+  // The part of it that lies in `range`, which it overlaps.
+  Mapping Within(Interval range) const;
 };
 
 // The kernel does not report munmap, so a mapping lasts until another replaces it.

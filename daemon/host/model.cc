@@ -83,7 +83,8 @@ void HostModel::On(uint64_t time_ns, const perf::Comm& comm) {
 }
 
 void HostModel::On(uint64_t time_ns, const perf::Mmap& mmap) {
-  if (mmap.size == 0 || mmap.start == kUnknown) return;
+  // Tasks outside the reader's pid namespace all have the id 0.
+  if (mmap.size == 0 || mmap.start == kUnknown || (mmap.task.tid == 0 && mmap.task.pid == 0 && !mmap.kernel)) return;
   const bool is_file = IsFile(mmap.path) && !mmap.kernel;
   const Mapping mapping{
       .addresses = {mmap.start, mmap.start + std::min(mmap.size, kUnknown - mmap.start)},

@@ -50,13 +50,12 @@ std::vector<uint32_t> ListIds(const std::string& directory) {
   return ids;
 }
 
-void DescribeProcess(const std::string& proc, uint32_t pid, Opener& opener, uint64_t time_ns,
-                     std::vector<perf::SideBand>& records) {
+void DescribeProcess(const std::string& proc, uint32_t pid, Opener& opener, std::vector<perf::SideBand>& records) {
   const std::string tasks = absl::StrCat(proc, "/", pid, "/task/");
   std::vector<uint32_t> tids = ListIds(tasks);
   if (std::erase(tids, pid) == 0) return;
   tids.insert(tids.begin(), pid);
-  const auto add = [&](auto what) { records.emplace_back(time_ns).what = std::move(what); };
+  const auto add = [&](auto what) { records.emplace_back().what = std::move(what); };
   for (const uint32_t tid : tids) {
     add(perf::Fork{.child = {pid, tid}, .parent = {}, .inherits = false});
     absl::StatusOr<std::string> name = ReadText(absl::StrCat(tasks, tid, "/comm"));

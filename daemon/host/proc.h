@@ -18,8 +18,7 @@ std::vector<perf::Mmap> ParseMaps(absl::string_view text, uint32_t pid);
 // The entries of a directory whose names are numbers: the processes in /proc, or the threads in /proc/PID/task.
 std::vector<uint32_t> ListIds(const std::string& directory);
 
-// Appends nothing if the process is gone.
-void DescribeProcess(const std::string& proc, uint32_t pid, Opener& opener, uint64_t time_ns,
-                     std::vector<perf::SideBand>& records);
+// Appends records without times, or nothing if the process is gone.
+void DescribeProcess(const std::string& proc, uint32_t pid, Opener& opener, std::vector<perf::SideBand>& records);
 
 }  // namespace memd

@@ -16,6 +16,7 @@ struct Interval {
   uint64_t end = ~uint64_t{0};
 
   bool Contains(uint64_t value) const { return value - begin < end - begin; }
+  bool operator==(const Interval&) const = default;
   void Narrow(Interval other) {
     begin = std::max(begin, other.begin);
     end = std::min(end, other.end);

@@ -1,4 +1,4 @@
-// The wall clock, which tests replace.
+// The clocks, which tests replace.
 
 #pragma once
 
@@ -15,6 +15,10 @@ class Clock {
 
   // Not absl::Now(), which extrapolates from the cycle counter.
   virtual absl::Time Now() const { return absl::FromChrono(std::chrono::system_clock::now()); }
+  // Never steps, so deadlines hold when the wall clock is set.
+  virtual absl::Duration Uptime() const {
+    return absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
+  }
   virtual void SleepFor(absl::Duration duration) { absl::SleepFor(duration); }
 };
 

@@ -36,7 +36,7 @@ ColumnSet Attributor::WithInputs(ColumnSet columns) {
   for (const auto& [derived, input] : kInputs) {
     if (columns.Has(derived)) columns |= {input};
   }
-  if (NeedsModel(columns)) columns |= {kPid, kTid};
+  if (NeedsModel(columns)) columns |= {kPid, kTid, kTime};
   return columns;
 }
 
@@ -135,11 +135,11 @@ uint64_t Attributor::Locate(uint64_t address, uint64_t time_ns, bool kernel_mode
     found = model_.kernel_space().Find(address, time_ns);
     if (found.mapping.object == kNoObject) {
       if (!upper && is_data) return kUnknown;
-      // An offset from nowhere would be the address itself.
       found.mapping = {.addresses = found.mapping.addresses, .object = model_.kernel_object(), .offset = kUnknown};
-      found.mapping.addresses.Narrow(gap);
-      found.mapping.addresses.Narrow(upper ? kUpperHalf : kLowerHalf);
     }
+    // An offset from 0, where perf puts a kernel whose address is hidden from it, would be the address itself.
+    if (found.mapping.addresses.begin == 0) found.mapping.offset = kUnknown;
+    found.mapping = found.mapping.Within(gap).Within(upper ? kUpperHalf : kLowerHalf);
     if (!upper) found.valid = {0, 0};
   }
 

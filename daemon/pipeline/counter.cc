@@ -5,8 +5,30 @@
 #include "decoders/access.h"
 
 namespace memd {
+namespace {
 
-Counter::Counter(const Plan& plan) : plan_(plan), keys_(SampleBatch::kCapacity * kColumnCount) {}
+constexpr std::pair<Column, uint64_t Measures::*> kStages[] = {
+    {Column::kIssueLatency, &Measures::issue_cycles},
+    {Column::kTranslationLatency, &Measures::translation_cycles},
+    {Column::kRetireLatency, &Measures::retire_cycles},
+};
+
+}  // namespace
+
+ColumnSet Counter::ColumnsOf(const Plan& plan) {
+  ColumnSet columns;
+  for (const KeyPacker& packer : plan.tables) columns |= packer.columns();
+  if (plan.listing) columns |= plan.listing->columns();
+  if (plan.by_second || plan.times != Interval{}) columns |= {Column::kTime};
+  if (plan.sums_stages) {
+    for (const auto& [column, measure] : kStages) columns |= {column};
+  }
+  return columns;
+}
+
+Counter::Counter(const Plan& plan) : plan_(plan), keys_(SampleBatch::kCapacity * kColumnCount) {
+  measures_.fill({.samples = 1});
+}
 
 void Counter::Count(SampleBatch& batch, const uint64_t* times, uint64_t first_ns, uint64_t last_ns,
                     const WallClock& clock, bool list) {
@@ -51,8 +73,18 @@ void Counter::CountRun(const SampleBatch& batch, size_t begin, size_t end, bool 
   for (size_t i = 0; i < count; ++i) {
     const uint64_t timed = latencies[i] != kUnknown ? 1 : 0;
     const uint64_t weight = latencies[i] & -timed;
-    measures_[i] = {1, weight, timed, periods[i], weight * periods[i]};
+    Measures& measures = measures_[i];
+    measures.weight = weight;
+    measures.timed_samples = timed;
+    measures.accesses = periods[i];
+    measures.scaled_weight = weight * periods[i];
     imprecise += Access::kImpreciseLevel.Get(accesses[i]);
+  }
+  if (plan_.sums_stages) {
+    for (const auto& [column, measure] : kStages) {
+      const uint64_t* const cycles = batch[column] + begin;
+      for (size_t i = 0; i < count; ++i) measures_[i].*measure = cycles[i] == kUnknown ? 0 : cycles[i];
+    }
   }
   tally.ledger.set_imprecise_level(tally.ledger.imprecise_level() + imprecise);
 

@@ -16,6 +16,9 @@ namespace memd {
 // Serves one thread.
 class Counter {
  public:
+  // Those that counting reads.
+  static ColumnSet ColumnsOf(const Plan& plan);
+
   explicit Counter(const Plan& plan);
 
   // `times` has a time for each sample, from `first_ns` to `last_ns`.

@@ -75,8 +75,7 @@ class Namer {
 v1::Table NameRows(const RowTable& rows, const KeyPacker& packer, const Catalog::Snapshot& catalog,
                    Symbolizer& symbolizer) {
   v1::Table table = Namer(catalog, symbolizer).Name(rows.size(), packer, [&](size_t row) { return rows.key(row); });
-  ReserveMeasures(rows.size(), table);
-  for (size_t row = 0; row < rows.size(); ++row) AppendMeasures(rows.measures(row), table);
+  SetMeasures(rows, table);
   return table;
 }
 

@@ -18,10 +18,12 @@ Pipeline::Pipeline(const Plan& plan, Source& source, Options options)
     : plan_(plan),
       source_(source),
       max_worker_bytes_(options.max_tally_bytes / options.threads),
-      crew_(options.threads, [this](size_t index) { workers_[index]->Work(max_worker_bytes_); }) {
-  for (const KeyPacker& packer : plan.tables) columns_ |= packer.columns();
-  if (plan.listing) columns_ |= plan.listing->columns();
-  for (size_t i = 0; i < options.threads; ++i) workers_.push_back(std::make_unique<Worker>(plan, columns_, model_));
+      needs_model_(Attributor::NeedsModel(Counter::ColumnsOf(plan))),
+      crew_(options.threads, [this, meter = options.meter](size_t index) {
+        workers_[index]->Work(max_worker_bytes_);
+        if (meter != nullptr && index != 0) meter->ChargeThisThread();
+      }) {
+  for (size_t i = 0; i < options.threads; ++i) workers_.push_back(std::make_unique<Worker>(plan, model_));
 }
 
 void Pipeline::Stop() {
@@ -46,7 +48,7 @@ void Pipeline::ApplySideBand(const Round& round) {
     model_.Clear();
     for (const auto& worker : workers_) worker->EndTraces();
   }
-  if (!Attributor::NeedsModel(columns_)) return;
+  if (!needs_model_) return;
   for (const perf::SideBand& record : round.side_band) model_.Apply(record);
   for (const auto& [time_ns, change] : round.switches) model_.Switch(time_ns, change);
   if (round.census) model_.KeepOnly(round.census->tids, round.census->time_ns);
@@ -55,7 +57,8 @@ void Pipeline::ApplySideBand(const Round& round) {
 absl::Status Pipeline::Process(const Round& round, Sink sink) {
   ApplySideBand(round);
 
-  for (const auto& worker : workers_) worker->Begin(round, listing_.load(std::memory_order_relaxed));
+  const bool list = plan_.listing && plan_.wants_listing();
+  for (const auto& worker : workers_) worker->Begin(round, list);
   size_t bytes = 0;
   for (const Chunk& chunk : round.chunks) {
     workers_[chunk.stream % workers_.size()]->Assign(chunk);

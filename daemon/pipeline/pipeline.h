@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "daemon/host/model.h"
+#include "daemon/kernel/cpu_meter.h"
 #include "daemon/pipeline/crew.h"
 #include "daemon/pipeline/tally.h"
 #include "daemon/pipeline/worker.h"
@@ -24,6 +25,8 @@ class Pipeline {
     size_t threads = 1;
     // Tallies are delivered early when they take this much in all.
     size_t max_tally_bytes = size_t{32} << 20;
+    // Is charged for the threads that the pipeline starts.
+    CpuMeter* meter = nullptr;
   };
   using Sink = absl::FunctionRef<absl::Status(Delivery)>;
 
@@ -33,9 +36,8 @@ class Pipeline {
   // Returns after the source's last round, an error of the source or the sink, or Stop().
   absl::Status Run(Sink sink);
 
-  // Any thread may call these two.
+  // Any thread may call it.
   void Stop();
-  void SetListing(bool on) { listing_.store(on, std::memory_order_relaxed); }
 
  private:
   void ApplySideBand(const Round& round);
@@ -46,14 +48,12 @@ class Pipeline {
   const Plan& plan_;
   Source& source_;
   const size_t max_worker_bytes_;
-  ColumnSet columns_;
+  const bool needs_model_;
   HostModel model_;
   std::vector<std::unique_ptr<Worker>> workers_;
   Crew crew_;
   absl::Time settled_ = absl::InfinitePast();
-  // Flags that order nothing else.
-  std::atomic<bool> stop_ = false;
-  std::atomic<bool> listing_ = false;
+  std::atomic<bool> stop_ = false;  // A flag that orders nothing.
 };
 
 }  // namespace memd

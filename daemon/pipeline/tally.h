@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -18,10 +19,13 @@ namespace memd {
 struct Plan {
   // One table of sums for each.
   std::vector<KeyPacker> tables;
-  // What to keep of single samples, while someone is listening.
+  // What to keep of single samples, and whether to in the coming round.
   std::optional<KeyPacker> listing;
+  std::function<bool()> wants_listing = [] { return true; };
   // The most samples to list for one second on one thread.
   size_t max_listed = ~size_t{0};
+  // Whether to sum the cycles of each stage, which most questions can do without.
+  bool sums_stages = false;
   // Whether to count each second apart. Otherwise all of time is second 0.
   bool by_second = false;
   // Samples at other times, by the source's clock, are filtered out.

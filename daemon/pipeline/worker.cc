@@ -4,8 +4,8 @@
 
 namespace memd {
 
-Worker::Worker(const Plan& plan, ColumnSet columns, const HostModel& model)
-    : batch_(Attributor::WithInputs(columns)), attributor_(model), counter_(plan) {}
+Worker::Worker(const Plan& plan, const HostModel& model)
+    : batch_(Attributor::WithInputs(Counter::ColumnsOf(plan))), attributor_(model), counter_(plan) {}
 
 void Worker::Begin(const Round& round, bool list) {
   round_ = &round;

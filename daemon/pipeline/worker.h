@@ -20,8 +20,7 @@ namespace memd {
 
 class Worker {
  public:
-  // `columns` are those that the plan reads.
-  Worker(const Plan& plan, ColumnSet columns, const HostModel& model);
+  Worker(const Plan& plan, const HostModel& model);
 
   // Starts a round, which must outlive the work on it.
   void Begin(const Round& round, bool list);

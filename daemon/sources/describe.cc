@@ -21,7 +21,10 @@ absl::string_view KindOf(const Metadata& metadata, const perf::Event& event) {
   if (metadata.spe && event.attr.type == metadata.spe->pmu_type) return "spe";
   if (event.op == Op::kFault) return "faults";
   if (event.op == Op::kOther || (!event.op && !event.attr.Samples(perf::sample::kDataSrc))) return "none";
-  switch (metadata.events.processor().vendor) {
+  // `perf record --call-graph dwarf` asks even cycles for a data source. Only on AMD, by way of IBS, do they have one.
+  const Vendor vendor = metadata.events.processor().vendor;
+  if (event.attr.type == perf::kHardwarePmu && vendor != Vendor::kAmd) return "none";
+  switch (vendor) {
     case Vendor::kIntel:
       return "pebs";
     case Vendor::kAmd:
@@ -34,14 +37,9 @@ absl::string_view KindOf(const Metadata& metadata, const perf::Event& event) {
 }
 
 void WarnAboutSpe(const Metadata& metadata, v1::Source& source) {
-  const auto lacks_table = [](const auto& entry) { return entry.second.table == spe::SourceTable::kNone; };
-  const auto& cores = metadata.spe.value().cores;
-  const bool some_lack_table = cores.empty() || metadata.rings_follow_threads
-                                   ? metadata.SpeFormat(kUnknown).core.table == spe::SourceTable::kNone
-                                   : std::ranges::any_of(cores, lacks_table);
-  if (some_lack_table) {
-    source.add_warnings("this core's data source codes are not known, so levels come from cache events alone");
-  }
+  std::vector<spe::Core> cores = {metadata.SpeFormat(metadata.rings_follow_threads ? kUnknown : 0).core};
+  for (const auto& [cpu, core] : metadata.spe.value().cores) cores.push_back(core);
+  for (const std::string& warning : SpeTableWarnings(cores)) source.add_warnings(warning);
   const auto other_clock = [](const perf::Event& event) { return event.attr.Has(perf::flag::kUseClockId); };
   if (std::ranges::any_of(metadata.events.events(), other_clock)) {
     source.add_warnings(
@@ -58,6 +56,21 @@ std::string LatencyKind(absl::string_view kind, const perf::Processor& processor
   if (kind == "ibs") return "L1 miss";
   if (kind == "power") return "threshold counter";
   return kind == "unknown" ? "unknown" : "";
+}
+
+std::vector<std::string> SpeTableWarnings(std::span<const spe::Core> cores) {
+  std::vector<std::string> warnings;
+  const auto has_no_table = [](const spe::Core& core) { return core.table == spe::SourceTable::kNone; };
+  if (std::ranges::any_of(cores, has_no_table)) {
+    warnings.emplace_back(
+        "this core's data source codes are not known, so levels come from cache events alone; --spe-table assigns a "
+        "table");
+  }
+  if (const auto core = std::ranges::find_if(cores, &spe::Core::assumed); core != cores.end() && !has_no_table(*core)) {
+    warnings.push_back(absl::StrCat("this core's data source codes are assumed to be those of the ",
+                                    spe::kSourceTableNames[static_cast<size_t>(core->table)], " table"));
+  }
+  return warnings;
 }
 
 v1::Source DescribeRecording(const Metadata& metadata) {
@@ -82,6 +95,8 @@ v1::Source DescribeRecording(const Metadata& metadata) {
     const absl::string_view kind = KindOf(metadata, events[i]);
     const uint64_t period = attr.Has(perf::flag::kFrequency) ? 0 : attr.period;
     if (kind == "none") continue;
+    if (kind == "pebs" && events[i].op == Op::kLoad) source.set_min_latency_cycles(attr.config1 & LowBits(16));
+    if (kind == "spe") source.set_min_latency_cycles(attr.config2 & LowBits(12));
     source.set_period(source.kind() == "none" || source.period() == period ? period : 0);
     if (source.kind() == "none" || source.kind() == "faults") source.set_kind(std::string(kind));
   }

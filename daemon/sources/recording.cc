@@ -31,7 +31,8 @@ absl::Status About(const std::string& path, const absl::Status& status) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RecordingSource>> RecordingSource::Open(const std::string& path) {
+absl::StatusOr<std::unique_ptr<RecordingSource>> RecordingSource::Open(const std::string& path,
+                                                                       std::optional<spe::SourceTable> spe_table) {
   namespace fs = std::filesystem;
   std::error_code error;
   const std::string first = path != "-" && fs::is_directory(path, error) ? (fs::path(path) / "data").string() : path;
@@ -41,6 +42,7 @@ absl::StatusOr<std::unique_ptr<RecordingSource>> RecordingSource::Open(const std
   if (!header.ok()) return About(first, header.status());
 
   std::unique_ptr<RecordingSource> source(new RecordingSource(path, *std::move(header)));
+  source->header_.metadata->spe_table = spe_table;
   source->AddPart(*std::move(input), source->header_.records_begin, source->header_.records_end);
   // An unfinished directory lacks the feature that says it is one.
   const bool has_parts = source->metadata().is_directory || (first != path && !source->header_.records_end);
@@ -192,7 +194,12 @@ void RecordingSource::Route(const perf::Record& record, Round& round) {
   std::optional<perf::SideBand> parsed = perf::ParseSideBand(record, metadata().events);
   if (!parsed || !header_.metadata->AddRecord(record)) round.ledger.set_malformed(round.ledger.malformed() + 1);
   if (!parsed || std::holds_alternative<std::monostate>(parsed->what)) return;
-  if (const auto* loss = std::get_if<perf::Loss>(&parsed->what)) return CountLoss(*loss, round.ledger);
+  if (const auto* loss = std::get_if<perf::Loss>(&parsed->what)) {
+    // On POWER, perf's closing totals include samples of no valid type, which were never lost.
+    const bool is_power = metadata().events.processor().vendor == perf::Vendor::kPower;
+    if (!is_power || loss->cause != perf::Loss::Cause::kTotal) losses_.Add(*loss, round.ledger);
+    return round.ledger.set_lost(round.ledger.lost() + losses_.Take());
+  }
 
   untimed_ = parsed->time_ns == kUnknown;
   if (untimed_) parsed->time_ns = newest_ns_ + 1;
@@ -209,16 +216,6 @@ void RecordingSource::Route(const perf::Record& record, Round& round) {
     if (listed != metadata().build_ids.end() && !listed->second.empty()) mmap->file = {.build_id = listed->second};
   }
   side_band_.Add(*std::move(parsed));
-}
-
-// The kernel reports a full ring only once there is room again, and perf's closing totals count those drops anew.
-void RecordingSource::CountLoss(const perf::Loss& loss, v1::Ledger& ledger) {
-  using enum perf::Loss::Cause;
-  if (loss.cause == kThrottle) return ledger.set_throttles(ledger.throttles() + loss.count);
-  if (loss.cause == kDriver) return ledger.set_lost(ledger.lost() + loss.count);
-  const uint64_t counted = std::max(lost_by_rings_, lost_by_totals_);
-  (loss.cause == kFullRing ? lost_by_rings_ : lost_by_totals_) += loss.count;
-  ledger.set_lost(ledger.lost() + std::max(lost_by_rings_, lost_by_totals_) - counted);
 }
 
 uint64_t RecordingSource::RingKey(uint64_t cpu, uint64_t tid) const {

@@ -11,6 +11,7 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/status/statusor.h"
+#include "daemon/sources/loss_count.h"
 #include "daemon/sources/side_band_queue.h"
 #include "daemon/sources/source.h"
 #include "daemon/sources/trace_marks.h"
@@ -21,8 +22,9 @@ namespace memd {
 
 class RecordingSource final : public Source {
  public:
-  // Errors start with the path.
-  static absl::StatusOr<std::unique_ptr<RecordingSource>> Open(const std::string& path);
+  // `spe_table` is for cores whose own is not known. Errors start with the path.
+  static absl::StatusOr<std::unique_ptr<RecordingSource>> Open(
+      const std::string& path, std::optional<spe::SourceTable> spe_table = std::nullopt);
   // Whether opening the path again would give the same recording. True of one that cannot be opened at all.
   static bool IsRepeatable(const std::string& path);
 
@@ -72,7 +74,6 @@ class RecordingSource final : public Source {
   void Hold(const perf_data::SampleRun& run, Part& part, Pass& pass);
   void Hold(const perf_data::TracePiece& piece, Part& part, Pass& pass);
   void Route(const perf::Record& record, Round& round);
-  void CountLoss(const perf::Loss& loss, v1::Ledger& ledger);
   uint64_t RingKey(uint64_t cpu, uint64_t tid) const;
 
   void Dispatch(Pass pass, Round& round);
@@ -87,8 +88,7 @@ class RecordingSource final : public Source {
   absl::btree_map<uint64_t, TraceRing> trace_rings_;
   uint64_t newest_ns_ = 0;
   bool untimed_ = false;  // Records have no times, so their order in the file stands in.
-  uint64_t lost_by_rings_ = 0;
-  uint64_t lost_by_totals_ = 0;
+  LossCount losses_;
 
   std::deque<Pass> waiting_;
   std::vector<Pass> dispatched_;  // The current round points into these.

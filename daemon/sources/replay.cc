@@ -17,7 +17,7 @@ ReplaySource::ReplaySource(Options options, Clock& clock)
     : options_(std::move(options)),
       clock_(clock),
       length_(std::max(absl::Nanoseconds(options_.last_ns - options_.first_ns + 1) / options_.speed, kShortestPass)),
-      pass_start_(options_.ends_now ? FloorToSecond(clock.Now()) - length_ : clock.Now()) {}
+      pass_start_(options_.ends_now ? FloorToSecond(options_.start) - length_ : options_.start) {}
 
 absl::StatusOr<Round> ReplaySource::NextRound() {
   const absl::Time now = clock_.Now();
@@ -38,7 +38,7 @@ absl::StatusOr<Round> ReplaySource::Read() {
   const bool restart = std::exchange(pass_is_read_, false);
   if (restart) pass_start_ += length_;
   if (restart || recording_ == nullptr) {
-    absl::StatusOr<std::unique_ptr<RecordingSource>> opened = RecordingSource::Open(options_.path);
+    absl::StatusOr<std::unique_ptr<RecordingSource>> opened = RecordingSource::Open(options_.path, options_.spe_table);
     if (!opened.ok()) return opened.status();
     recording_ = *std::move(opened);
   }

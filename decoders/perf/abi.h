@@ -74,6 +74,7 @@ namespace flag {
 inline constexpr uint64_t kDisabled = Bit(0), kMmap = Bit(8), kComm = Bit(9), kFrequency = Bit(10), kTask = Bit(13),
                           kWatermark = Bit(14), kMmapData = Bit(17), kSampleIdAll = Bit(18), kMmap2 = Bit(23),
                           kCommExec = Bit(24), kUseClockId = Bit(25), kContextSwitch = Bit(26), kBuildId = Bit(34);
+inline constexpr BitField kPrecise{15, 2};
 }  // namespace flag
 
 // The bits of an AUX record's flags.
@@ -81,7 +82,7 @@ namespace aux {
 inline constexpr uint64_t kTruncated = Bit(0), kPartial = Bit(2), kCollision = Bit(3);
 }  // namespace aux
 
-inline constexpr uint32_t kSoftwarePmu = 1;
+inline constexpr uint32_t kHardwarePmu = 0, kSoftwarePmu = 1;
 
 // The `config` of software events.
 namespace software {

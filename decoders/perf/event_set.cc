@@ -28,15 +28,18 @@ std::optional<Op> OpOfEvent(const Attr& attr, Vendor vendor) {
 
 }  // namespace
 
-void EventSet::Add(const Attr& attr, std::span<const uint64_t> ids) {
-  const Event& event = events_.emplace_back(Event{attr, SampleLayout(attr), OpOfEvent(attr, processor_.vendor)});
+void EventSet::Add(const Attr& attr, std::span<const uint64_t> ids, std::optional<Op> op) {
+  const Event& event =
+      events_.emplace_back(Event{attr, SampleLayout(attr), op ? op : OpOfEvent(attr, processor_.vendor)});
   for (const uint64_t id : ids) by_id_[id] = &event;
   id_offset_ = events_.front().layout.id_offset();
 }
 
 void EventSet::SetProcessor(const Processor& processor) {
   processor_ = processor;
-  for (Event& event : events_) event.op = OpOfEvent(event.attr, processor.vendor);
+  for (Event& event : events_) {
+    if (!event.op) event.op = OpOfEvent(event.attr, processor.vendor);
+  }
 }
 
 std::optional<Trailer> EventSet::ReadTrailer(Bytes body) const {

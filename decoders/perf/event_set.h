@@ -38,8 +38,11 @@ class EventSet {
  public:
   explicit EventSet(std::endian order = std::endian::native) : order_(order) {}
 
-  void Add(const Attr& attr, std::span<const uint64_t> ids);
+  // Without `op`, the event's encoding may say what it is.
+  void Add(const Attr& attr, std::span<const uint64_t> ids, std::optional<Op> op = std::nullopt);
   void SetProcessor(const Processor& processor);
+  void SetIbsPmu(uint32_t type) { ibs_pmu_ = type; }
+  bool IsIbs(const Event& event) const { return event.attr.type == ibs_pmu_; }
 
   // Null if the sample names no event of the set.
   const Event* OfSample(Bytes body) const {
@@ -67,6 +70,7 @@ class EventSet {
 
   std::endian order_;
   Processor processor_;
+  std::optional<uint32_t> ibs_pmu_;
   std::deque<Event> events_;
   absl::flat_hash_map<uint64_t, const Event*> by_id_;
   std::optional<size_t> id_offset_;  // perf requires it to be the same for all events.

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "decoders/access.h"
+#include "decoders/hazard.h"
 
 namespace memd::perf::power {
 
@@ -12,7 +13,18 @@ namespace memd::perf::power {
 inline constexpr int kSierRegister = 43;
 inline constexpr int kMmcraRegister = 44;
 
-// Adds what SIER knows to an access decoded from data_src. `mmcra` may be kUnknown.
-Access Refine(Access access, uint64_t sier, uint64_t mmcra, uint32_t generation);
+// The registers of one sample, each kUnknown if it was not recorded, and the core's generation: 8, 9, 10 or 11.
+struct Registers {
+  uint64_t sier;
+  uint64_t mmcra;
+  uint32_t generation;
+
+  // Whether SIER describes the sampled instruction.
+  bool valid() const;
+};
+
+// These two take valid registers. The first adds what SIER knows to an access decoded from data_src.
+Access Refine(Access access, const Registers& registers);
+Hazard DecodeHazard(const Registers& registers);
 
 }  // namespace memd::perf::power

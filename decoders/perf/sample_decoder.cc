@@ -3,27 +3,70 @@
 #include <algorithm>
 
 #include "decoders/perf/data_src.h"
+#include "decoders/perf/ibs.h"
 #include "decoders/perf/power.h"
 
 namespace memd::perf {
 namespace {
 
+using enum Column;
+
 // By a record's CPU mode.
 constexpr Mode kModes[] = {Mode::kUser,  Mode::kKernel, Mode::kUser, Mode::kKernel,
                            Mode::kGuest, Mode::kGuest,  Mode::kUser, Mode::kUser};
 
+constexpr BitField kDefinedDataSource{0, 51};
+// The parts of WEIGHT_STRUCT.
+constexpr BitField kFirstWeight{0, 32}, kSecondWeight{32, 16}, kThirdWeight{48, 16};
+
 // A PMU that cannot supply a field writes 0.
 uint64_t UnlessZero(uint64_t value) { return value == 0 ? kUnknown : value; }
 
-uint64_t LatencyOf(const Attr& attr, uint64_t weight) {
-  if (weight == kUnknown) return kUnknown;
-  return UnlessZero(attr.Samples(sample::kWeightStruct) ? weight & LowBits(32) : weight);
+uint64_t Replace(uint64_t word, BitField field, auto value) { return (word & ~field.mask()) | field.Put(value); }
+
+// Only some drivers write the second and third weight, and each means something else by them.
+void AddStageCycles(const Processor& processor, uint64_t weight, size_t i, SampleBatch& batch) {
+  const uint64_t second = kSecondWeight.Get(weight);
+  if (processor.vendor == Vendor::kPower && processor.family >= 10) {
+    batch[kIssueLatency][i] = kThirdWeight.Get(weight);
+    batch[kRetireLatency][i] = second;
+  } else if (processor.HasSplitLatency() && second != 0) {  // The whole instruction, of which the access is a part.
+    batch[kIssueLatency][i] = second - std::min(second, kFirstWeight.Get(weight));
+    batch[kRetireLatency][i] = UnlessZero(kThirdWeight.Get(weight));
+  }
+}
+
+void AddIbsDetails(const EventSet& events, Bytes raw, size_t i, SampleBatch& batch) {
+  const std::optional<ibs::Details> details = ibs::Decode(raw, events.order(), events.processor());
+  if (!details) return;
+  batch[kAccess][i] = Replace(Replace(batch[kAccess][i], Access::kOp, details->op), Access::kEvents, details->events);
+  batch[kIssueLatency][i] = details->issue_cycles;
+  batch[kTranslationLatency][i] = details->translation_cycles;
+  batch[kRetireLatency][i] = details->retire_cycles;
+  batch[kTarget][i] = details->target;
+  if (batch[kPageSize][i] == kUnknown) batch[kPageSize][i] = details->page_bytes;
+}
+
+void AddPowerDetails(const EventSet& events, const Event& event, const SampleFields& fields, uint64_t data_src,
+                     size_t i, SampleBatch& batch) {
+  const power::Registers registers{event.layout.Register(fields, power::kSierRegister, events.order()),
+                                   event.layout.Register(fields, power::kMmcraRegister, events.order()),
+                                   events.processor().family};
+  if (!registers.valid()) return;
+  batch[kAccess][i] = power::Refine(DecodeDataSource(data_src, events.processor()), registers).Pack();
+  batch[kHazard][i] = power::DecodeHazard(registers).Pack();
 }
 
 }  // namespace
 
 uint64_t SampleDecoder::Decode(const EventSet& events, Bytes& records, SampleBatch& batch) {
   const std::endian order = events.order();
+  const Processor& processor = events.processor();
+  const bool wants_stages = batch.Wants(kIssueLatency) || batch.Wants(kRetireLatency);
+  for (const Column column : {kIssueLatency, kTranslationLatency, kRetireLatency, kTarget, kHazard}) {
+    if (batch.Wants(column)) std::fill_n(batch[column], SampleBatch::kCapacity, column == kHazard ? 0 : kUnknown);
+  }
+
   Bytes rest = records;
   uint64_t malformed = 0;
   size_t count = 0;
@@ -44,44 +87,34 @@ uint64_t SampleDecoder::Decode(const EventSet& events, Bytes& records, SampleBat
 
     const Attr& attr = event->attr;
     const uint64_t fixed_period = attr.Has(flag::kFrequency) ? 1 : attr.period;
+    const uint64_t data_src = fields.data_src == kUnknown ? 0 : kDefinedDataSource.Get(fields.data_src);
+    const bool has_three_weights = attr.Samples(sample::kWeightStruct);
     const size_t i = count++;
-    batch[Column::kAccess][i] =
-        Classify(events, *event, fields) | Access::kMode.Put(kModes[misc::kCpuMode.Get(record->misc)]);
-    batch[Column::kTime][i] = fields.time_ns;
-    batch[Column::kPeriod][i] = fields.period == kUnknown ? fixed_period : fields.period;
-    batch[Column::kLatency][i] = LatencyOf(attr, fields.weight);
-    batch[Column::kCpu][i] = fields.cpu;
-    batch[Column::kPid][i] = fields.pid;
-    batch[Column::kTid][i] = fields.tid;
-    batch[Column::kIp][i] = fields.ip;
-    batch[Column::kAddress][i] = UnlessZero(fields.address);
-    batch[Column::kPhysical][i] = UnlessZero(fields.physical);
-    batch[Column::kPageSize][i] = UnlessZero(fields.page_bytes);
-    batch[Column::kRawSource][i] = fields.data_src;
-  }
-  for (const Column column : {Column::kIssueLatency, Column::kTranslationLatency, Column::kTarget}) {
-    if (batch.Wants(column)) std::fill_n(batch[column], count, kUnknown);
+    batch[kAccess][i] = accesses_.Get(data_src, [&] { return DecodeDataSource(data_src, processor).Pack(); });
+    batch[kTime][i] = fields.time_ns;
+    batch[kPeriod][i] = fields.period == kUnknown ? fixed_period : fields.period;
+    batch[kLatency][i] = UnlessZero(has_three_weights ? kFirstWeight.Get(fields.weight) : fields.weight);
+    batch[kCpu][i] = fields.cpu;
+    batch[kPid][i] = fields.pid;
+    batch[kTid][i] = fields.tid;
+    batch[kIp][i] = fields.ip;
+    batch[kAddress][i] = UnlessZero(fields.address);
+    batch[kPhysical][i] = UnlessZero(fields.physical);
+    batch[kPageSize][i] = UnlessZero(fields.page_bytes);
+    batch[kRawSource][i] = fields.data_src;
+
+    if (wants_stages && has_three_weights) AddStageCycles(processor, fields.weight, i, batch);
+    if (!fields.raw.empty() && events.IsIbs(*event)) AddIbsDetails(events, fields.raw, i, batch);
+    // A software event's registers hold something else in SIER's place.
+    if (!fields.registers.empty() && processor.vendor == Vendor::kPower && attr.type != kSoftwarePmu) {
+      AddPowerDetails(events, *event, fields, data_src, i, batch);
+    }
+    if (event->op) batch[kAccess][i] = Replace(batch[kAccess][i], Access::kOp, *event->op);
+    batch[kAccess][i] |= Access::kMode.Put(kModes[misc::kCpuMode.Get(record->misc)]);
   }
   batch.set_size(count);
   records = rest;
   return malformed;
-}
-
-uint64_t SampleDecoder::Classify(const EventSet& events, const Event& event, const SampleFields& fields) {
-  const Processor& processor = events.processor();
-  constexpr BitField kDefined{0, 51};
-  const uint64_t data_src = fields.data_src == kUnknown ? 0 : kDefined.Get(fields.data_src);
-  uint64_t access = 0;
-  if (processor.vendor == Vendor::kPower && !fields.registers.empty() && !event.op) {
-    const auto value = [&](int index) { return event.layout.Register(fields, index, events.order()); };
-    const uint64_t sier = value(power::kSierRegister);
-    const Access decoded = DecodeDataSource(data_src, processor);
-    access = (sier == kUnknown ? decoded : power::Refine(decoded, sier, value(power::kMmcraRegister), processor.family))
-                 .Pack();
-  } else {
-    access = accesses_.Get(data_src, [&] { return DecodeDataSource(data_src, processor).Pack(); });
-  }
-  return event.op ? (access & ~Access::kOp.mask()) | Access::kOp.Put(*event.op) : access;
 }
 
 }  // namespace memd::perf

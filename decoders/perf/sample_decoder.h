@@ -19,8 +19,6 @@ class SampleDecoder {
   uint64_t Decode(const EventSet& events, Bytes& records, SampleBatch& batch);
 
  private:
-  uint64_t Classify(const EventSet& events, const Event& event, const SampleFields& fields);
-
   Memo accesses_;
 };
 

@@ -73,6 +73,7 @@ void ReadPmuMappings(ByteReader& in, Metadata& metadata) {
   for (uint32_t count = in.U32(); count > 0 && in.ok(); --count) {
     const uint32_t type = in.U32();
     metadata.pmu_names[type] = ReadString(in);
+    if (metadata.pmu_names[type] == "ibs_op") metadata.events.SetIbsPmu(type);
   }
 }
 
@@ -175,13 +176,13 @@ void ReadAuxtraceInfo(ByteReader& in, Metadata& metadata) {
     ByteReader block(in.Take(in.U64(), 8), in.order());  // It has grown, and may again.
     const uint64_t midr = block.U64();
     block.Take(2, 8);  // The PMU's type and its minimum interval.
-    spe.cores[cpu] = spe::Core::Of(midr, /*event_filter=*/block.U64());
+    spe.cores[cpu] = spe::Core::Of(midr, /*event_filter=*/block.U64(), metadata.spe_table);
   }
 }
 
 spe::Core CoreOf(const Metadata& metadata, uint64_t cpu) {
   const auto& cores = metadata.spe.value().cores;
-  if (cores.empty()) return spe::Core::Of(metadata.events.processor().midr, /*event_filter=*/0);
+  if (cores.empty()) return spe::Core::Of(metadata.events.processor().midr, /*event_filter=*/0, metadata.spe_table);
   if (const auto found = cores.find(cpu); found != cores.end()) return found->second;
   // A thread may have run anywhere.
   const spe::Core any = cores.begin()->second;

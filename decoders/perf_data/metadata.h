@@ -71,6 +71,7 @@ struct Metadata {
     absl::flat_hash_map<uint64_t, spe::Core> cores;  // By CPU. Empty in the first version of the metadata.
   };
   std::optional<Spe> spe;
+  std::optional<spe::SourceTable> spe_table;  // The user's choice for cores that are not known. Set it first.
   bool has_other_trace = false;
 };
 

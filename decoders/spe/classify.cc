@@ -4,7 +4,6 @@
 #include <span>
 
 #include "decoders/bits.h"
-#include "decoders/sample_batch.h"
 
 namespace memd::spe {
 namespace {
@@ -15,28 +14,31 @@ struct Part {
   uint8_t implementer;
   uint16_t number;
   SourceTable table;
+  bool derived = false;  // From a core that is known to use the table.
 };
 
 constexpr uint8_t kArm = 0x41;
 constexpr Part kParts[] = {
-    {kArm, 0xD0C, SourceTable::kNeoverse},   // Neoverse N1
-    {kArm, 0xD49, SourceTable::kNeoverse},   // Neoverse N2
-    {kArm, 0xD40, SourceTable::kNeoverse},   // Neoverse V1
-    {kArm, 0xD4F, SourceTable::kNeoverse},   // Neoverse V2
-    {kArm, 0xD84, SourceTable::kNeoverse},   // Neoverse V3
-    {kArm, 0xD4B, SourceTable::kNeoverse},   // Cortex-A78C
-    {kArm, 0xD4D, SourceTable::kNeoverse},   // Cortex-A715
-    {kArm, 0xD81, SourceTable::kNeoverse},   // Cortex-A720
-    {kArm, 0xD89, SourceTable::kNeoverse},   // Cortex-A720AE
-    {kArm, 0xD87, SourceTable::kNeoverse},   // Cortex-A725
-    {kArm, 0xD44, SourceTable::kNeoverse},   // Cortex-X1
-    {kArm, 0xD4C, SourceTable::kNeoverse},   // Cortex-X1C
-    {kArm, 0xD4E, SourceTable::kNeoverse},   // Cortex-X3
-    {kArm, 0xD82, SourceTable::kNeoverse},   // Cortex-X4
-    {kArm, 0xD85, SourceTable::kNeoverse},   // Cortex-X925
-    {0x4E, 0x010, SourceTable::kNeoverse},   // NVIDIA Olympus
-    {0xC0, 0xAC4, SourceTable::kAmpereOne},  // AmpereOne AC04
-    {0x48, 0xD06, SourceTable::kHiSilicon},  // HiSilicon HIP12
+    {kArm, 0xD0C, SourceTable::kNeoverse},        // Neoverse N1
+    {kArm, 0xD49, SourceTable::kNeoverse},        // Neoverse N2
+    {kArm, 0xD40, SourceTable::kNeoverse},        // Neoverse V1
+    {kArm, 0xD4F, SourceTable::kNeoverse},        // Neoverse V2
+    {kArm, 0xD84, SourceTable::kNeoverse},        // Neoverse V3
+    {kArm, 0xD4B, SourceTable::kNeoverse},        // Cortex-A78C
+    {kArm, 0xD4D, SourceTable::kNeoverse},        // Cortex-A715
+    {kArm, 0xD81, SourceTable::kNeoverse},        // Cortex-A720
+    {kArm, 0xD89, SourceTable::kNeoverse},        // Cortex-A720AE
+    {kArm, 0xD87, SourceTable::kNeoverse},        // Cortex-A725
+    {kArm, 0xD44, SourceTable::kNeoverse},        // Cortex-X1
+    {kArm, 0xD4C, SourceTable::kNeoverse},        // Cortex-X1C
+    {kArm, 0xD4E, SourceTable::kNeoverse},        // Cortex-X3
+    {kArm, 0xD82, SourceTable::kNeoverse},        // Cortex-X4
+    {kArm, 0xD85, SourceTable::kNeoverse},        // Cortex-X925
+    {0x4E, 0x010, SourceTable::kNeoverse},        // NVIDIA Olympus
+    {0xC0, 0xAC4, SourceTable::kAmpereOne},       // AmpereOne AC04
+    {0x48, 0xD06, SourceTable::kHiSilicon},       // HiSilicon HIP12
+    {kArm, 0xD83, SourceTable::kNeoverse, true},  // Neoverse V3AE
+    {0x6D, 0xD49, SourceTable::kNeoverse, true},  // Azure Cobalt 100
 };
 
 struct Source {
@@ -115,7 +117,6 @@ constexpr uint32_t kMemoryEvents = event::kL1dAccess | event::kL1dMiss | event::
 Op OpOf(uint64_t operation) {
   constexpr BitField kClass{0, 2};
   constexpr uint64_t kIsStore = Bit(8);
-  if (operation == memd::kUnknown) return Op::kOther;
   switch (kClass.Get(operation)) {
     case 1:
       return (operation & kIsStore) != 0 ? Op::kStore : Op::kLoad;
@@ -162,22 +163,31 @@ Source Locate(Core core, Op op, uint32_t events, uint64_t code) {
 
 }  // namespace
 
-Core Core::Of(uint64_t midr, uint64_t event_filter) {
+std::optional<SourceTable> SourceTableNamed(absl::string_view name) {
+  const auto* found = std::find(std::begin(kSourceTableNames), std::end(kSourceTableNames), name);
+  if (found == std::end(kSourceTableNames)) return std::nullopt;
+  return static_cast<SourceTable>(found - kSourceTableNames);
+}
+
+Core Core::Of(uint64_t midr, uint64_t event_filter, std::optional<SourceTable> chosen) {
   constexpr BitField kImplementer{24, 8};
   constexpr BitField kPartNumber{4, 12};
   const auto* part = std::ranges::find_if(kParts, [&](const Part& p) {
     return p.implementer == kImplementer.Get(midr) && p.number == kPartNumber.Get(midr);
   });
-  return {part == std::end(kParts) ? SourceTable::kNone : part->table, (event_filter & event::kSnooped) != 0};
+  const bool reports_snoops = (event_filter & event::kSnooped) != 0;
+  if (part == std::end(kParts)) return {chosen.value_or(SourceTable::kNone), reports_snoops, chosen.has_value()};
+  return {part->derived ? chosen.value_or(part->table) : part->table, reports_snoops, part->derived};
 }
 
-Access Classify(Core core, uint64_t operation, uint64_t events, uint64_t source) {
-  Access access{.op = OpOf(operation)};
-  const uint32_t seen = events == memd::kUnknown ? 0 : EventsOf(events, access.op);
-  if (events != memd::kUnknown) access.events = seen;
+Access Classify(Core core, Facts facts) {
+  Access access{.op = OpOf(facts.operation)};
+  const bool has_events = facts.events != ~uint32_t{0};
+  const uint32_t seen = has_events ? EventsOf(facts.events, access.op) : 0;
+  if (has_events) access.events = seen;
   if (!IsMemory(access.op)) return access;
 
-  const Source located = Locate(core, access.op, seen, source);
+  const Source located = Locate(core, access.op, seen, facts.source);
   access.level = located.level;
   access.snoop = located.snoop;
   if (located.remote || (seen & event::kRemoteAccess) != 0) {

@@ -28,13 +28,6 @@ uint64_t DataAddress(uint64_t payload) {
 
 uint64_t PhysicalAddress(uint64_t payload) { return (payload & kAddressBits) | MaskIf(payload == kUnknown); }
 
-// Every bit that Classify() reads. One more bit than a field can have tells whether it is absent.
-uint64_t AccessKey(uint64_t core, uint64_t operation, uint64_t events, uint64_t source) {
-  constexpr BitField kEvents{0, 26}, kNoEvents{26, 1}, kOperation{27, 9}, kSource{36, 17}, kCore{53, 8};
-  return kEvents.Put(events) | kNoEvents.Put(events >> 63) | kOperation.Put(operation) | kSource.Put(source) |
-         kCore.Put(core);
-}
-
 size_t LeadingPadding(Bytes bytes) {
   size_t size = 0;
   for (; size + 8 <= bytes.size(); size += 8) {
@@ -100,30 +93,34 @@ void Decoder::FillColumn(uint64_t* column, Value value) const {
 
 void Decoder::Fill(const Format& format, SampleBatch& batch) {
   batch.set_size(count_);
+  // An operation's header has bits to spare for the core, and the top one keeps the key from being all ones.
   const Core core = format.core;
-  const uint64_t core_key = static_cast<uint64_t>(core.table) << 1 | uint64_t{core.reports_snoops};
-  FillColumn(batch[Column::kAccess], [&](Found record) {
-    const uint64_t operation = record[Field::kOperation];
-    const uint64_t events = record[Field::kEvents];
-    const uint64_t source = record[Field::kSource];
-    return accesses_.Get(AccessKey(core_key, operation, events, source),
-                         [&] { return Classify(core, operation, events, source).Pack(); });
+  const uint64_t core_key = (0x80 | static_cast<uint64_t>(core.table) << 3 | uint64_t{core.reports_snoops} << 2) << 32;
+  FillColumn(batch[Column::kAccess], [&, core_key](Found record) {
+    const Facts facts{static_cast<uint32_t>(record[Field::kEvents]), static_cast<uint16_t>(record[Field::kOperation]),
+                      static_cast<uint16_t>(record[Field::kSource])};
+    return accesses_.Get(std::bit_cast<uint64_t>(facts) ^ core_key, [&] { return Classify(core, facts).Pack(); });
   });
   FillColumn(batch[Column::kLatency], [](Found record) { return record[Field::kTotalLatency]; });
   std::fill_n(batch[Column::kPeriod], count_, format.period);
-  if (format.clock) {
-    FillColumn(batch[Column::kTime], [clock = *format.clock](Found record) {
-      const uint64_t ticks = record[Field::kTimestamp];
-      return ticks == kUnknown ? kUnknown : clock.Nanoseconds(ticks);
-    });
-  } else {
+  const auto time_of = [clock = format.clock.value_or(TimeConversion())](Found record) {
+    const uint64_t ticks = record[Field::kTimestamp];
+    return ticks == kUnknown ? kUnknown : clock.Nanoseconds(ticks);
+  };
+  if (!format.clock) {
     std::fill_n(batch[Column::kTime], count_, kUnknown);
+  } else if (batch.Wants(Column::kTime)) {
+    FillColumn(batch[Column::kTime], time_of);
+  } else if (count_ > 0) {
+    std::fill_n(batch[Column::kTime], count_, time_of(found_[count_ - 1]));
+    batch[Column::kTime][0] = time_of(found_[0]);
   }
 
   const auto fill_if_wanted = [&](Column column, auto value) {
     if (batch.Wants(column)) FillColumn(batch[column], value);
   };
-  fill_if_wanted(Column::kTid, [](Found record) { return record[Field::kContext]; });
+  fill_if_wanted(Column::kTid,
+                 [hidden = MaskIf(!format.trusts_context)](Found record) { return record[Field::kContext] | hidden; });
   fill_if_wanted(Column::kIp, [](Found record) { return CodeAddress(record[Field::kPc]); });
   fill_if_wanted(Column::kTarget, [](Found record) { return CodeAddress(record[Field::kTarget]); });
   fill_if_wanted(Column::kAddress, [](Found record) { return DataAddress(record[Field::kAddress]); });
@@ -131,8 +128,8 @@ void Decoder::Fill(const Format& format, SampleBatch& batch) {
   fill_if_wanted(Column::kIssueLatency, [](Found record) { return record[Field::kIssueLatency]; });
   fill_if_wanted(Column::kTranslationLatency, [](Found record) { return record[Field::kTranslationLatency]; });
   fill_if_wanted(Column::kRawSource, [](Found record) { return record[Field::kSource]; });
-  for (const Column column : {Column::kCpu, Column::kPid, Column::kPageSize}) {
-    if (batch.Wants(column)) std::fill_n(batch[column], count_, kUnknown);
+  for (const Column column : {Column::kCpu, Column::kPid, Column::kPageSize, Column::kRetireLatency, Column::kHazard}) {
+    if (batch.Wants(column)) std::fill_n(batch[column], count_, column == Column::kHazard ? 0 : kUnknown);
   }
 }
 

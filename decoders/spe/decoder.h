@@ -22,6 +22,8 @@ struct Format {
   // Absent if the timestamps cannot be related to the side band's clock.
   std::optional<TimeConversion> clock;
   uint64_t period = 1;
+  // Context packets hold thread ids of the initial pid namespace, which mean nothing to a reader in another.
+  bool trusts_context = true;
 };
 
 // Holds scratch space and what it has learned, but no stream's state: one serves all the streams of a thread.

@@ -2,7 +2,11 @@
 
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
+
+#include "decoders/bits.h"
 
 namespace memd::spe {
 
@@ -15,11 +19,20 @@ struct TimeConversion {
   uint64_t reference_ticks = 0;
   uint64_t tick_mask = ~uint64_t{0};
 
+  // Keeps the reference near the present.
+  void Advance(uint64_t elapsed_ns) {
+    const double ticks =
+        std::ldexp(static_cast<double>(static_cast<int64_t>(elapsed_ns)), static_cast<int>(shift & 63)) /
+        static_cast<double>(std::max<uint64_t>(multiplier, 1));
+    reference_ticks += static_cast<int64_t>(ticks);
+  }
+
   uint64_t Nanoseconds(uint64_t ticks) const {
     // The nearest value to the reference, so that a record from before it does not land years ahead.
     const uint64_t half = tick_mask / 2;
     const uint64_t extended = reference_ticks + ((ticks - reference_ticks + half) & tick_mask) - half;
-    return zero_ns + static_cast<uint64_t>((__uint128_t{extended} * multiplier) >> (shift & 63));
+    const int bits = static_cast<int>(shift & 63);
+    return zero_ns + (extended >> bits) * multiplier + (((extended & LowBits(bits)) * multiplier) >> bits);
   }
 };
 

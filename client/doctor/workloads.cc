@@ -1,0 +1,95 @@
+#include "client/doctor/workloads.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <functional>
+#include <numeric>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/time/clock.h"
+
+namespace memd::workloads {
+namespace {
+
+constexpr size_t kLineBytes = 128;  // The longest of any processor.
+
+// Runs `step(index)` over and over on named threads, for `length` or, if that is 0, once.
+void RunThreads(const char* name, size_t count, absl::Duration length, const std::function<void(size_t)>& step) {
+  const absl::Time end = absl::Now() + length;
+  std::vector<std::jthread> threads;
+  for (size_t index = 0; index < count; ++index) {
+    threads.emplace_back([&, index] {
+      pthread_setname_np(pthread_self(), name);
+      do {
+        step(index);
+      } while (absl::Now() < end);
+    });
+  }
+}
+
+void WithMemory(size_t bytes, int advice, const std::function<void(char*)>& use) {
+  void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) return;  // It will be reported as having no samples.
+  const absl::Cleanup unmap = [&] { munmap(memory, bytes); };
+  madvise(memory, bytes, advice);
+  use(static_cast<char*>(memory));
+}
+
+// Each load gives the address of the next, in an order that no prefetcher can guess.
+void Chase(const char* name, size_t bytes, size_t stride, int advice, absl::Duration length) {
+  WithMemory(bytes, advice, [&](char* memory) {
+    std::vector<uint32_t> order(bytes / stride);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::shuffle(order, std::minstd_rand(std::random_device()()));
+    // Lines at the same offset of each page would all fall into a few cache sets.
+    const auto slot = [&](size_t i) { return reinterpret_cast<void**>(memory + i * stride + i * kLineBytes % stride); };
+    for (size_t i = 0; i < order.size(); ++i) *slot(order[i]) = slot(order[(i + 1) % order.size()]);
+    void* position = slot(0);
+    RunThreads(name, 1, length, [&](size_t /*index*/) {
+      void* next = position;
+      for (int i = 0; i < 100'000; ++i) next = *static_cast<void* volatile*>(next);
+      position = next;
+    });
+  });
+}
+
+// Several threads, so that not all can be on one core.
+void ShareFalsely(absl::Duration length) {
+  alignas(kLineBytes) std::array<std::atomic<uint64_t>, 4> counters{};
+  RunThreads(kFalselyShared, counters.size(), length, [&](size_t index) {
+    // The full barrier keeps the next load from being served by this thread's own store.
+    for (int i = 0; i < 100'000; ++i) counters[index].store(counters[index].load() + 1);
+  });
+}
+
+void TouchPages() {
+  const size_t page_bytes = getpagesize();
+  WithMemory(kTouchedPages * page_bytes, MADV_NOHUGEPAGE, [&](char* memory) {
+    RunThreads(kPageTouching, 1, absl::ZeroDuration(), [&](size_t /*index*/) {
+      for (size_t page = 0; page < kTouchedPages; ++page) static_cast<volatile char*>(memory)[page * page_bytes] = 1;
+    });
+  });
+}
+
+}  // namespace
+
+void RunAll(absl::Duration length) {
+  const size_t page_bytes = getpagesize();
+  const size_t most_bytes = std::min(size_t{1} << 30, sysconf(_SC_PHYS_PAGES) / 4 * page_bytes);
+  constexpr size_t kMorePagesThanAnyTlb = 16'384;
+  Chase(kCacheResident, 8 << 10, kLineBytes, MADV_NORMAL, length);
+  Chase(kDramBound, most_bytes, kLineBytes, MADV_HUGEPAGE, length);
+  Chase(kTlbBound, std::min(most_bytes, kMorePagesThanAnyTlb * page_bytes), page_bytes, MADV_NOHUGEPAGE, length);
+  ShareFalsely(length);
+  TouchPages();
+}
+
+}  // namespace memd::workloads

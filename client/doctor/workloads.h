@@ -1,0 +1,23 @@
+// Small programs whose memory behaviour is known.
+
+#pragma once
+
+#include <cstddef>
+
+#include "absl/time/time.h"
+
+namespace memd::workloads {
+
+// The names of their threads. What sets them up runs under another.
+inline constexpr const char* kCacheResident = "cache-resident";
+inline constexpr const char* kDramBound = "dram-bound";
+inline constexpr const char* kTlbBound = "tlb-bound";
+inline constexpr const char* kFalselyShared = "falsely-shared";
+inline constexpr const char* kPageTouching = "page-touching";
+
+inline constexpr size_t kTouchedPages = 10'000;
+
+// Runs each in turn, all but the last for `length`. Takes up to 1 GiB of memory.
+void RunAll(absl::Duration length);
+
+}  // namespace memd::workloads

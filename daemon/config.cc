@@ -1,0 +1,183 @@
+#include "daemon/config.h"
+
+#include <grp.h>
+
+#include <CLI/CLI.hpp>
+#include <sstream>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "profile/keys.h"
+#include "proto/defaults.h"
+
+namespace memd {
+namespace {
+
+CLI::Validator OneOf(const std::vector<std::string>& names) {
+  return CLI::IsMember(names, CLI::ignore_case).description("");
+}
+
+// Without the description, which CLI11 would add to the help.
+template <typename T>
+CLI::Validator Between(T least, T most) {
+  return CLI::Range(least, most).description("");
+}
+
+CLI::Option* AddSize(CLI::App& app, const std::string& name, uint64_t& bytes, uint64_t least_mib,
+                     const std::string& help) {
+  const auto at_least = [least_mib](const std::string& text) {
+    uint64_t value = 0;
+    return absl::SimpleAtoi(text, &value) && value >= least_mib << 20
+               ? ""
+               : absl::StrCat("give at least ", least_mib, "MiB");
+  };
+  return app.add_option(name, bytes, help)
+      ->type_name("SIZE")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->check(at_least);
+}
+
+CLI::Option* AddEventMask(CLI::App& app, const std::string& name, uint64_t& mask, const std::string& help) {
+  const auto set = [&mask, name](const std::vector<std::string>& events) {
+    for (const std::string& text : events) {
+      const absl::StatusOr<Code> bit = KeyNamed("event")->Parse(text);
+      // The hardware's bit 1 is the inverse of "not-retired".
+      if (bit.value_or(0) <= 0 || *bit == event::kNotRetired) {
+        throw CLI::ValidationError(name,
+                                   absl::StrCat("'", text, "' is no event to filter on; `memctl keys` lists them"));
+      }
+      mask |= *bit;
+    }
+  };
+  return app.add_option_function<std::vector<std::string>>(name, set, help)->type_name("EVENT,EVENT")->delimiter(',');
+}
+
+std::vector<CLI::Option*> AddLiveOptions(CLI::App& app, LiveSource::Options& live) {
+  std::vector<std::string> kinds = {std::string(kAutoSource)};
+  for (const SourceKind& kind : SourceKinds()) kinds.emplace_back(kind.name);
+  SamplingOptions& sampling = live.sampling;
+  const auto set_ops = [&sampling](const std::vector<std::string>& ops) {
+    const auto has = [&](const char* op) { return std::ranges::count(ops, op) > 0; };
+    sampling.loads = has("load");
+    sampling.stores = has("store");
+    sampling.branches = has("branch");
+    sampling.all_operations = has("all");
+  };
+  CLI::Option* period =
+      app.add_option("--period", live.rate.fixed_period, "Events for each sample, instead of steering");
+  return {
+      app.add_option("--source", live.kind,
+                     absl::StrCat(absl::StrJoin(kinds, ", "), " (default: auto, the best that the host has)"))
+          ->type_name("NAME")
+          ->transform(OneOf(kinds)),
+      period->type_name("N")->check(Between<uint64_t>(1, uint64_t{1} << 32)),
+      app.add_option("--rate", live.rate.samples_per_second,
+                     "Samples a second to steer toward, on a busy CPU (default: 1000)")
+          ->type_name("N")
+          ->check(Between(1, 100'000))
+          ->excludes(period),
+      app.add_option_function<double>(
+             "--cpu-budget", [&live](double percent) { live.rate.cpu_budget = percent / 100; },
+             "Percent of one core; beyond it the rate is lowered (default: 2)")
+          ->type_name("PERCENT")
+          ->check(Between(0.01, 1000.0))
+          ->excludes(period),
+      app.add_option_function<std::vector<std::string>>("--ops", set_ops,
+                                                        "load, store, branch or all (default: load,store)")
+          ->type_name("OP,OP")
+          ->delimiter(',')
+          ->transform(OneOf({"load", "store", "branch", "all"})),
+      app.add_option("--min-latency", sampling.min_latency_cycles, "Sample only operations at least this slow")
+          ->type_name("CYCLES"),
+      app.add_flag("!--no-physical", sampling.physical_addresses,
+                   "Do not ask for physical addresses, which give data_node"),
+      AddEventMask(app, "--spe-events", sampling.required_events,
+                   "SPE: sample only operations with all of these events"),
+      AddEventMask(app, "--spe-no-events", sampling.excluded_events,
+                   "SPE: sample only operations with none of these events"),
+      app.add_flag("!--spe-no-jitter", sampling.jitter, "SPE: do not vary the period at random"),
+      AddSize(app, "--ring-budget", live.ring_budget_bytes, 1,
+              "Locked memory for all rings (default: 516KiB a CPU, at least 16MiB)"),
+  };
+}
+
+void AddReplayOptions(CLI::App& app, const std::vector<CLI::Option*>& live_options, Config& config) {
+  ReplaySource::Options& replay = config.replay;
+  CLI::Option* path =
+      app.add_option("--replay", replay.path, "Play a perf.data file instead of sampling")->type_name("FILE");
+  const auto set_speed = [&replay](const std::string& text) {
+    replay.ends_now = text == "max";
+    if (!replay.ends_now && !(absl::SimpleAtod(text, &replay.speed) && replay.speed >= 1e-3 && replay.speed <= 1e6)) {
+      throw CLI::ValidationError("--speed", "give max, or a number such as 2 or 0.5");
+    }
+  };
+  for (CLI::Option* option : {
+           app.add_option_function<std::string>("--speed", set_speed,
+                                                "Times real time; max puts it all in the seconds just past")
+               ->type_name("X|max"),
+           app.add_flag("--loop", replay.loop, "Start over at the end; after max, in real time"),
+           app.add_option("--symfs", config.symfs, "Look for the recording's binaries under this directory first")
+               ->type_name("DIR"),
+       }) {
+    option->group("Replay")->needs(path);
+  }
+  path->group("Replay");
+  app.final_callback([path, live_options] {
+    for (const CLI::Option* option : live_options) {
+      if (*path && *option) throw CLI::ExcludesError("--replay", option->get_name());
+    }
+  });
+}
+
+void AddCommonOptions(CLI::App& app, Config& config) {
+  app.add_option("--run-dir", config.run_dir,
+                 absl::StrCat("Holds memd.sock and admin.sock (default: ", kDefaultRunDir, ")"))
+      ->type_name("DIR");
+  const auto set_group = [&config](const std::string& name) {
+    const group* found = getgrnam(name.c_str());
+    gid_t id = found == nullptr ? 0 : found->gr_gid;
+    if (found == nullptr && !absl::SimpleAtoi(name, &id))
+      throw CLI::ValidationError("--group", "there is no group " + name);
+    config.socket_group = id;
+  };
+  app.add_option_function<std::string>("--group", set_group,
+                                       "Who else may read through memd.sock (default: memd's own group)")
+      ->type_name("GROUP");
+  AddSize(app, "--memory-budget", config.memory_budget_bytes, 16, "Memory for all but the rings (default: 128MiB)");
+  const auto set_table = [&config](const std::string& name) {
+    config.live.sampling.spe_table = config.replay.spe_table = spe::SourceTableNamed(name);
+  };
+  const std::vector<std::string> tables(std::begin(spe::kSourceTableNames), std::end(spe::kSourceTableNames));
+  app.add_option_function<std::string>(
+         "--spe-table", set_table,
+         absl::StrCat("Data source codes of an unknown Arm core: ", absl::StrJoin(tables, ", ")))
+      ->type_name("NAME")
+      ->transform(OneOf(tables));
+}
+
+}  // namespace
+
+absl::StatusOr<Config> ParseConfig(int argc, const char* const* argv) {
+  Config config;
+  config.run_dir = std::string(kDefaultRunDir);
+  CLI::App app("Samples this host's memory accesses, always, and answers memctl's questions about them.", "memd");
+  app.set_version_flag("--version", absl::StrCat("memd ", kVersion));
+  app.get_formatter()->column_width(32);
+  AddCommonOptions(app, config);
+  const std::vector<CLI::Option*> live_options = AddLiveOptions(app, config.live);
+  for (CLI::Option* option : live_options) option->group("Sampling");
+  AddReplayOptions(app, live_options, config);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    std::ostringstream text;
+    app.exit(request, text, text);
+    config.text = text.str();
+  } catch (const CLI::ParseError& error) {
+    return absl::InvalidArgumentError(absl::StrCat(error.what(), "; see `memd --help`"));
+  }
+  return config;
+}
+
+}  // namespace memd

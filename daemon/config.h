@@ -1,0 +1,34 @@
+// memd's command line.
+
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "daemon/sources/live/live_source.h"
+#include "daemon/sources/replay.h"
+
+namespace memd {
+
+struct Config {
+  // If not empty, the answer to --help or --version, and all there is to do.
+  std::string text;
+
+  std::string run_dir;
+  std::optional<gid_t> socket_group;
+  uint64_t memory_budget_bytes = uint64_t{128} << 20;
+
+  LiveSource::Options live;
+  // With an empty path, the source is live.
+  ReplaySource::Options replay;
+  std::string symfs;
+};
+
+// Fails with INVALID_ARGUMENT.
+absl::StatusOr<Config> ParseConfig(int argc, const char* const* argv);
+
+}  // namespace memd

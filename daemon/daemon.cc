@@ -1,0 +1,216 @@
+#include "daemon/daemon.h"
+
+#include <spdlog/spdlog.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <mutex>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "daemon/engine.h"
+#include "daemon/kernel/opener_process.h"
+#include "daemon/kernel/privileges.h"
+#include "daemon/recorder.h"
+#include "daemon/serve/admin_service.h"
+#include "daemon/serve/profiler_service.h"
+#include "daemon/serve/run_dir.h"
+#include "daemon/serve/server.h"
+#include "profile/times.h"
+#include "proto/defaults.h"
+#include "proto/state_name.h"
+
+namespace memd {
+namespace {
+
+// One thread keeps up with far more, but a round should be over soon after its tick.
+constexpr size_t kCpusPerThread = 128;
+constexpr uint64_t kMaxWaitingSamples = 50'000;
+
+// Every thread blocks these, and the first one waits for them. SIGUSR1 is how the others call it.
+sigset_t AwaitedSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGCHLD, SIGUSR1}) sigaddset(&signals, signal);
+  return signals;
+}
+
+class Daemon {
+ public:
+  Daemon(const Config& config, OpenerProcess& opener)
+      : config_(config),
+        opener_(opener),
+        served_{clock_, clock_.Now(), config.memory_budget_bytes,
+                History(MemoryShares(config.memory_budget_bytes).history), SampleTap(kMaxWaitingSamples)} {
+    served_.health = [this] {
+      if (served_.control != nullptr) return served_.control->health();
+      const std::lock_guard lock(mutex_);
+      return replay_health_;
+    };
+  }
+
+  absl::Status Run();
+
+ private:
+  bool is_live() const { return config_.replay.path.empty(); }
+  absl::Status OpenLive();
+  absl::Status OpenReplay();
+  void OnFiled(const Delivery& delivery);
+  void OnFailure(const absl::Status& status);
+  absl::Status Serve(const RunDir& run_dir);
+  absl::Status Supervise(Server& readers, Server& admins);
+
+  const Config& config_;
+  OpenerProcess& opener_;
+  Clock clock_;
+  EventIo io_;
+  CpuMeter meter_;
+  const Machine machine_;
+  Served served_;
+  std::unique_ptr<Source> source_;
+
+  std::mutex mutex_;
+  Health replay_health_{v1::Status::STATE_REPLAYING, "", {}};
+  absl::Status failure_;
+};
+
+absl::Status Daemon::Run() {
+  const absl::StatusOr<std::unique_ptr<RunDir>> run_dir = RunDir::Claim(config_.run_dir);
+  if (!run_dir.ok()) return run_dir.status();
+  const bool could_read = access(config_.replay.path.c_str(), R_OK) == 0;
+  // Sampling starts first, so that whatever happens once the sockets are there is seen.
+  absl::Status status = is_live() ? OpenLive() : absl::OkStatus();
+  if (status.ok()) status = (*run_dir)->Listen(config_.socket_group);
+  if (status.ok()) status = KeepCapabilities(0);
+  if (!status.ok()) return status;
+  if (could_read && access(config_.replay.path.c_str(), R_OK) != 0) {
+    return absl::PermissionDeniedError(
+        "memd gives up root's powers before it reads a recording; replay it as its owner, without sudo");
+  }
+  return Serve(**run_dir);
+}
+
+absl::Status Daemon::OpenLive() {
+  LiveSource::Options options = config_.live;
+  if (options.ring_budget_bytes == 0) options.ring_budget_bytes = DefaultRingBudget(machine_.OnlineCpus().size());
+  const uint64_t allowance = RingAllowance(machine_, RaiseLimits(options.ring_budget_bytes));
+  if (allowance < config_.live.ring_budget_bytes) {
+    spdlog::warn(
+        "the limit on locked memory allows only {} KiB of --ring-budget; raise it with `ulimit -l` or LimitMEMLOCK",
+        allowance >> 10);
+  }
+  options.ring_budget_bytes = std::min(options.ring_budget_bytes, allowance);
+  absl::StatusOr<std::unique_ptr<LiveSource>> live =
+      LiveSource::Open(options, {{opener_, io_}, machine_, clock_, meter_});
+  if (!live.ok()) return live.status();
+
+  const v1::Source source = (*live)->Describe();
+  spdlog::info("source: {} ({}), period {}", source.kind(), absl::StrJoin(source.events(), " and "), source.period());
+  if (const std::optional<Diagnosis>& why = (*live)->why_not_better()) {
+    spdlog::info("page faults have no level or latency, but are the best here: {}", why->Text());
+  }
+  served_.control = &(*live)->control();
+  served_.caught_up.Notify();
+  source_ = *std::move(live);
+  return absl::OkStatus();
+}
+
+absl::Status Daemon::OpenReplay() {
+  ReplaySource::Options options = config_.replay;
+  if (!RecordingSource::IsRepeatable(options.path)) {
+    return absl::InvalidArgumentError("--replay reads its recording twice; save this one to a file");
+  }
+  const absl::StatusOr<v1::Status> whole = NewEngine({.path = options.path})->GetStatus();
+  if (!whole.ok()) return whole.status();
+  options.first_ns = absl::ToUnixNanos(FromProto(whole->start()));
+  options.last_ns = absl::ToUnixNanos(FromProto(whole->end()));
+  options.start = options.ends_now ? served_.started : clock_.Now();
+  spdlog::info("source: a replay of {} ({} records{})", whole->source().recording(), whole->ledger().decoded(),
+               whole->source().simulated() ? ", SIMULATED" : "");
+  source_ = std::make_unique<ReplaySource>(options, clock_);
+  const std::lock_guard lock(mutex_);
+  replay_health_.source = whole->source();
+  if (!options.ends_now) served_.caught_up.Notify();
+  return absl::OkStatus();
+}
+
+void Daemon::OnFiled(const Delivery& delivery) {
+  if (is_live()) return;
+  if (delivery.settled == absl::InfiniteFuture()) {
+    const std::lock_guard lock(mutex_);
+    replay_health_.state = v1::Status::STATE_FINISHED;
+  }
+  if (delivery.settled >= FloorToSecond(served_.started) && !served_.caught_up.HasBeenNotified())
+    served_.caught_up.Notify();
+}
+
+void Daemon::OnFailure(const absl::Status& status) {
+  const std::lock_guard lock(mutex_);
+  failure_ = status;
+  kill(getpid(), SIGUSR1);
+}
+
+absl::Status Daemon::Serve(const RunDir& run_dir) {
+  // A service can belong to one server only.
+  ProfilerService for_readers(served_);
+  ProfilerService for_admins(served_);
+  AdminService admin(served_);
+  Server readers(run_dir.read_socket(), {&for_readers});
+  Server admins(run_dir.admin_socket(), {&for_admins, &admin});
+  absl::Status status = is_live() ? absl::OkStatus() : OpenReplay();
+  std::optional<Recorder> recorder;
+  if (status.ok()) {
+    const size_t threads = is_live() ? 1 + machine_.OnlineCpus().size() / (kCpusPerThread + 1) : 1;
+    recorder.emplace(*source_, opener_, meter_, served_,
+                     Recorder::Options{is_live(), threads, config_.symfs, std::bind_front(&Daemon::OnFiled, this),
+                                       std::bind_front(&Daemon::OnFailure, this)});
+    spdlog::info("listening on {}/{}", config_.run_dir, std::string(kReadSocket));
+    status = Supervise(readers, admins);
+  }
+  served_.stopping = true;
+  return status;
+}
+
+// Logs each change of state and each new warning, until it is time to stop.
+absl::Status Daemon::Supervise(Server& readers, Server& admins) {
+  const sigset_t signals = AwaitedSignals();
+  v1::Status::State logged = v1::Status::STATE_SAMPLING;
+  absl::flat_hash_set<std::string> warned;
+  while (true) {
+    const Health health = served_.health();
+    // A quiet host goes in and out of idleness all day.
+    const auto state = health.state == v1::Status::STATE_IDLE ? v1::Status::STATE_SAMPLING : health.state;
+    if (std::exchange(logged, state) != state) {
+      const bool collects_nothing = state == v1::Status::STATE_BLIND || state == v1::Status::STATE_BROKEN;
+      const auto level = state == v1::Status::STATE_DEGRADED ? spdlog::level::warn : spdlog::level::info;
+      spdlog::log(collects_nothing ? spdlog::level::err : level, "{}{}{}", StateName(state),
+                  health.reason.empty() ? "" : ": ", health.reason);
+      for (Server* server : {&readers, &admins}) server->SetHealthy(!collects_nothing);
+    }
+    for (const std::string& warning : health.source.warnings()) {
+      if (warned.insert(warning).second) spdlog::warn("{}", warning);
+    }
+
+    const timespec second{.tv_sec = 1, .tv_nsec = 0};
+    const int signal = sigtimedwait(&signals, nullptr, &second);
+    if (signal == SIGTERM || signal == SIGINT || signal == SIGHUP) return absl::OkStatus();
+    if (signal == SIGCHLD && waitpid(opener_.pid(), nullptr, WNOHANG) > 0)
+      return absl::InternalError("the opener process has died");
+    const std::lock_guard lock(mutex_);
+    if (!failure_.ok()) return failure_;
+  }
+}
+
+}  // namespace
+
+absl::Status RunDaemon(const Config& config) {
+  const sigset_t signals = AwaitedSignals();
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  const absl::StatusOr<std::unique_ptr<OpenerProcess>> opener = OpenerProcess::Start();
+  if (!opener.ok()) return opener.status();
+  return Daemon(config, **opener).Run();
+}
+
+}  // namespace memd

@@ -1,0 +1,69 @@
+// What is done with a perf event once it is open. None of it takes privilege. With Opener, it is the seam for a fake
+// kernel.
+
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "daemon/kernel/fd.h"
+
+namespace memd {
+
+// Memory from mmap().
+class Mapped {
+ public:
+  Mapped(void* memory, size_t size) : memory_(static_cast<uint8_t*>(memory), Unmap{size}) {}
+
+  std::span<uint8_t> bytes() const { return {memory_.get(), memory_.get_deleter().size}; }
+
+ private:
+  struct Unmap {
+    size_t size;
+    void operator()(uint8_t* memory) const;
+  };
+
+  std::unique_ptr<uint8_t, Unmap> memory_;
+};
+
+// How the message of a failed Map() starts. EPERM from there is about locked memory, not about permission to sample.
+inline constexpr absl::string_view kMappingRing = "mapping a ring";
+
+struct EventCounts {
+  uint64_t enabled_ns = 0;
+  uint64_t running_ns = 0;
+  uint64_t lost = 0;  // 0 unless the event was opened to report it.
+};
+
+// As it stands, the real kernel. One thread calls it, but for Wake().
+class EventIo {
+ public:
+  EventIo();
+  virtual ~EventIo() = default;
+
+  virtual size_t page_bytes() const;
+  virtual absl::StatusOr<Mapped> Map(const Fd& event, size_t offset, size_t size);
+
+  virtual absl::Status SetEnabled(const Fd& event, bool enabled);
+  virtual absl::Status SetPeriod(const Fd& event, uint64_t period);
+  // Makes `event` write into the ring of `owner`.
+  virtual absl::Status SetOutput(const Fd& event, const Fd& owner);
+  // For an event whose read_format has both times.
+  virtual absl::StatusOr<EventCounts> Read(const Fd& event);
+
+  // Until a ring passes its watermark, Wake() is called, or time is up. Returns the events that have failed for good.
+  virtual std::vector<int> Wait(std::span<const int> events, absl::Duration timeout);
+  virtual void Wake();
+
+  // Makes the kernel write a COMM record for the calling thread, and returns that thread's id.
+  virtual uint32_t CauseComm();
+
+ private:
+  Fd wake_;
+};
+
+}  // namespace memd

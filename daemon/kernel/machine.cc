@@ -1,0 +1,132 @@
+#include "daemon/kernel/machine.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "daemon/kernel/fd.h"
+
+namespace memd {
+namespace {
+
+// The value of the first line "name : value".
+std::string FieldOf(absl::string_view text, absl::string_view name) {
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+    const std::pair<absl::string_view, absl::string_view> field = absl::StrSplit(line, absl::MaxSplits(':', 1));
+    if (absl::StripAsciiWhitespace(field.first) == name) return std::string(absl::StripAsciiWhitespace(field.second));
+  }
+  return "";
+}
+
+// 7 for "node7" after "node".
+std::optional<uint32_t> NumberAfter(absl::string_view prefix, absl::string_view name) {
+  uint32_t number = 0;
+  return absl::ConsumePrefix(&name, prefix) && absl::SimpleAtoi(name, &number) ? std::optional(number) : std::nullopt;
+}
+
+}  // namespace
+
+Machine::Machine(std::string root) : root_(std::move(root)) {
+  if (!absl::SimpleHexAtoi(OwnStatus("CapEff"), &capabilities_)) capabilities_ = 0;
+  const std::string info = Read("/proc/cpuinfo");
+  const std::string revision = FieldOf(info, "revision");  // On POWER, "2.2 (pvr 004e 1202)".
+  if (const size_t pvr = revision.find("(pvr "); pvr != std::string::npos) {
+    processor_ =
+        perf::Processor::Parse("ppc64le", absl::StrReplaceAll(revision.substr(pvr + 5), {{" ", ""}, {")", ""}}));
+    processor_name_ = FieldOf(info, "cpu");
+    has_hypervisor_flag_ = absl::StrContains(FieldOf(info, "model"), "qemu");
+  } else if (!FieldOf(info, "CPU implementer").empty()) {
+    const std::vector<uint32_t> cpus = OnlineCpus();
+    processor_ = {.vendor = perf::Vendor::kArm, .midr = cpus.empty() ? 0 : Midr(cpus.front())};
+    processor_name_ = absl::StrCat("Arm, MIDR 0x", absl::Hex(processor_.midr));
+  } else {
+    processor_ = perf::Processor::Parse(
+        "x86_64",
+        absl::StrCat(FieldOf(info, "vendor_id"), ",", FieldOf(info, "cpu family"), ",", FieldOf(info, "model")));
+    processor_name_ = FieldOf(info, "model name");
+    has_hypervisor_flag_ = absl::StrContains(FieldOf(info, "flags"), "hypervisor");
+  }
+}
+
+std::string Machine::PathOf(absl::string_view path) const { return absl::StrCat(root_, path); }
+
+bool Machine::Exists(absl::string_view path) const { return access(PathOf(path).c_str(), F_OK) == 0; }
+
+std::string Machine::Read(absl::string_view path) const { return ReadText(PathOf(path)).value_or(""); }
+
+std::optional<int64_t> Machine::ReadNumber(absl::string_view path) const {
+  const std::string text = Read(path);
+  if (uint64_t bits = 0; absl::StartsWith(text, "0x") && absl::SimpleHexAtoi(text, &bits)) return bits;
+  int64_t number = 0;
+  return absl::SimpleAtoi(text, &number) ? std::optional(number) : std::nullopt;
+}
+
+std::vector<std::string> Machine::List(absl::string_view directory) const {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(PathOf(directory), error), end; entry != end; entry.increment(error)) {
+    names.push_back(entry->path().filename());
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+std::vector<uint32_t> Machine::OnlineCpus() const {
+  return ParseCpuList(Read("/sys/devices/system/cpu/online")).value_or(std::vector<uint32_t>());
+}
+
+Topology Machine::ReadTopology() const {
+  Topology topology;
+  if (uint64_t bytes = 0; absl::SimpleHexAtoi(Read("/sys/devices/system/memory/block_size_bytes"), &bytes)) {
+    topology.set_block_bytes(bytes);
+  }
+  constexpr absl::string_view kNodes = "/sys/devices/system/node/";
+  for (const std::string& directory : List(kNodes)) {
+    const std::optional<uint32_t> node = NumberAfter("node", directory);
+    if (!node) continue;
+    for (const std::string& name : List(absl::StrCat(kNodes, directory))) {
+      if (const auto cpu = NumberAfter("cpu", name)) topology.AddCpu(*node, *cpu);
+      if (const auto block = NumberAfter("memory", name)) topology.AddMemoryBlock(*node, *block);
+    }
+  }
+  return topology;
+}
+
+uint64_t Machine::Midr(uint32_t cpu) const {
+  return ReadNumber(absl::StrCat("/sys/devices/system/cpu/cpu", cpu, "/regs/identification/midr_el1")).value_or(0);
+}
+
+absl::Duration Machine::IdleTime() const {
+  const std::string uptime = Read("/proc/uptime");
+  double seconds = 0;
+  return absl::SimpleAtod(uptime.substr(uptime.find(' ') + 1), &seconds) ? absl::Seconds(seconds)
+                                                                         : absl::InfiniteDuration();
+}
+
+bool Machine::IsVirtual() const {
+  // Arm has no flag for it, so go by who made the machine. Cloud vendors rent out whole ones too, which they call
+  // metal.
+  const std::string maker =
+      absl::StrCat(Read("/sys/class/dmi/id/sys_vendor"), " ", Read("/sys/class/dmi/id/product_name"), " ",
+                   Read("/proc/device-tree/compatible"));
+  const auto names = [&](absl::string_view word) { return absl::StrContains(maker, word); };
+  const auto makers = {"QEMU",   "KVM",        "dummy-virt",     "Virtual",
+                       "VMware", "Amazon EC2", "Google Compute", "Alibaba Cloud"};
+  return has_hypervisor_flag_ || (std::ranges::any_of(makers, names) && !names("metal"));
+}
+
+bool Machine::InInitialPidNamespace() const {
+  std::error_code error;
+  const std::filesystem::path name = std::filesystem::read_symlink(PathOf("/proc/self/ns/pid"), error);
+  return error || name == "pid:[4026531836]";  // The kernel fixes this number.
+}
+
+std::string Machine::OwnStatus(absl::string_view name) const { return FieldOf(Read("/proc/self/status"), name); }
+
+}  // namespace memd

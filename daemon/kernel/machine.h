@@ -1,0 +1,53 @@
+// What /sys and /proc say about this machine. Tests give it another root.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "absl/time/time.h"
+#include "decoders/perf/processor.h"
+#include "decoders/topology.h"
+
+namespace memd {
+
+class Machine {
+ public:
+  // Notes the caller's capabilities as they are now.
+  explicit Machine(std::string root = "");
+
+  std::string PathOf(absl::string_view path) const;
+  bool Exists(absl::string_view path) const;
+  // Without surrounding white space; empty if it cannot be read.
+  std::string Read(absl::string_view path) const;
+  // Decimal, or hexadecimal after "0x".
+  std::optional<int64_t> ReadNumber(absl::string_view path) const;
+  // Sorted.
+  std::vector<std::string> List(absl::string_view directory) const;
+
+  std::vector<uint32_t> OnlineCpus() const;
+  Topology ReadTopology() const;
+  uint64_t Midr(uint32_t cpu) const;
+  // Of all CPUs together, since boot.
+  absl::Duration IdleTime() const;
+  bool IsVirtual() const;
+  bool InInitialPidNamespace() const;
+  // The value of a line "Name: value" of /proc/self/status.
+  std::string OwnStatus(absl::string_view name) const;
+
+  const perf::Processor& processor() const { return processor_; }
+  const std::string& processor_name() const { return processor_name_; }
+  bool HadCapability(int capability) const { return ((capabilities_ >> capability) & 1) != 0; }
+
+ private:
+  const std::string root_;
+  perf::Processor processor_;
+  std::string processor_name_;
+  bool has_hypervisor_flag_ = false;
+  uint64_t capabilities_ = 0;
+};
+
+}  // namespace memd

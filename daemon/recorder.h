@@ -1,0 +1,64 @@
+// The daemon's two working threads: one runs the pipeline, and the other names its tallies and files the windows.
+
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <thread>
+
+#include "daemon/history/assembler.h"
+#include "daemon/kernel/cpu_meter.h"
+#include "daemon/pipeline/handoff.h"
+#include "daemon/pipeline/pipeline.h"
+#include "daemon/serve/served.h"
+#include "daemon/symbols/symbolizer.h"
+
+namespace memd {
+
+// How --memory-budget is spent. The rest is for the program itself, the tasks and mappings, and queries.
+struct MemoryShares {
+  explicit MemoryShares(uint64_t budget)
+      : history(budget * 40 / 100),
+        symbols(budget * 15 / 100),
+        tallies(budget * 12 / 100),
+        open_windows(budget * 10 / 100),
+        queue(budget * 10 / 100) {}
+
+  size_t history, symbols, tallies, open_windows, queue;
+};
+
+class Recorder {
+ public:
+  struct Options {
+    bool live = true;
+    size_t threads = 1;
+    std::string symfs;
+    // On the naming thread, after each delivery has been filed.
+    std::function<void(const Delivery&)> on_filed;
+    // On the pipeline's thread, if the source fails.
+    std::function<void(const absl::Status&)> on_failure;
+  };
+
+  // Starts the threads. The references must outlive it.
+  Recorder(Source& source, Opener& opener, CpuMeter& meter, Served& served, Options options);
+  ~Recorder();
+
+ private:
+  void RunPipeline();
+  void RunNaming();
+  void PublishSamples(const Delivery& delivery);
+
+  const Options options_;
+  Served& served_;
+  CpuMeter& meter_;
+  const MemoryShares memory_;
+  const Plan plan_;
+  Pipeline pipeline_;
+  Handoff handoff_;
+  Symbolizer symbolizer_;
+  Assembler assembler_;
+  std::jthread naming_thread_;
+  std::jthread pipeline_thread_;
+};
+
+}  // namespace memd

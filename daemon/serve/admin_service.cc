@@ -1,0 +1,99 @@
+#include "daemon/serve/admin_service.h"
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "daemon/serve/rpc.h"
+#include "profile/listing.h"
+#include "profile/times.h"
+
+namespace memd {
+namespace {
+
+constexpr absl::Duration kLongestPause = absl::Hours(24);
+constexpr absl::Duration kLongestBoost = absl::Hours(1);
+constexpr uint32_t kDefaultBoost = 10, kHighestBoost = 100;
+
+absl::Status CheckControl(const Served& served, absl::string_view what, absl::Duration length, absl::Duration longest) {
+  if (served.control == nullptr) return absl::FailedPreconditionError(absl::StrCat("a replay has no PMU to ", what));
+  if (length >= absl::ZeroDuration() && length <= longest) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("a ", what, " lasts at most ", absl::FormatDuration(longest)));
+}
+
+absl::Status Await(const Served& served, uint64_t version) {
+  if (served.control->WaitUntilDone(version, absl::Seconds(30))) return absl::OkStatus();
+  return absl::InternalError("the sampling thread does not respond; see `memctl status`");
+}
+
+absl::Status RunListing(const grpc::ServerContext& context, const v1::SamplesRequest& request, Served& served,
+                        grpc::ServerWriter<v1::Samples>& writer) {
+  absl::StatusOr<Listing> listing = Listing::Parse(request);
+  if (!listing.ok()) return listing.status();
+  if (request.has_since() || request.has_until()) {
+    return absl::FailedPreconditionError("a daemon keeps no single samples; without a time range it lists new ones");
+  }
+  const auto send = [&](const v1::Samples& samples) { return Send(writer, samples); };
+  SampleTap::Reader reader(served.tap);
+  absl::Status status;
+  for (bool ended = false; status.ok() && !ended; status.Update(StillWanted(context, served))) {
+    const SampleTap::Batch batch = reader.Take(kHandlerPoll);
+    ended = batch.settled == absl::InfiniteFuture();
+    if (ended && listing->released() == 0 && batch.tables.empty() && !served.stopping) {
+      return absl::FailedPreconditionError(
+          "the replay has ended, and a daemon keeps no single samples; list the file with -i");
+    }
+    for (const auto& table : batch.tables) listing->Add(table);
+    status = listing->Release(std::max<int64_t>(absl::ToUnixNanos(batch.settled), 0), send);
+    if (batch.skipped == 0) continue;
+    v1::Samples notice;
+    notice.set_skipped(batch.skipped);
+    status.Update(send(notice));
+  }
+  return status;
+}
+
+absl::Status RunPause(const grpc::ServerContext& context, const v1::PauseRequest& request, Served& served,
+                      grpc::ServerWriter<v1::PauseResponse>& writer) {
+  const absl::Duration length = FromProto(request.length());
+  absl::Status status = CheckControl(served, "pause", length, kLongestPause);
+  if (!status.ok()) return status;
+  if (request.has_length()) {
+    status = Await(served, served.control->PauseFor(length));
+    return status.ok() ? Send(writer, {}) : status;
+  }
+
+  const uint64_t version = served.control->AddHolds(1);
+  const absl::Cleanup let_go = [&] { served.control->AddHolds(-1); };
+  status = Await(served, version);
+  if (status.ok()) status = Send(writer, {});
+  const absl::Duration end = served.clock.Uptime() + kLongestPause;
+  for (; status.ok() && served.clock.Uptime() < end; status = StillWanted(context, served))
+    absl::SleepFor(kHandlerPoll / 5);
+  return status;
+}
+
+}  // namespace
+
+grpc::Status AdminService::ListSamples(grpc::ServerContext* context, const v1::SamplesRequest* request,
+                                       grpc::ServerWriter<v1::Samples>* writer) {
+  return ToGrpc(RunListing(*context, *request, served_, *writer));
+}
+
+grpc::Status AdminService::Pause(grpc::ServerContext* context, const v1::PauseRequest* request,
+                                 grpc::ServerWriter<v1::PauseResponse>* writer) {
+  return ToGrpc(RunPause(*context, *request, served_, *writer));
+}
+
+grpc::Status AdminService::Boost(grpc::ServerContext* /*context*/, const v1::BoostRequest* request,
+                                 v1::BoostResponse* /*response*/) {
+  if (!request->has_length() || request->factor() > kHighestBoost) {
+    return ToGrpc(
+        absl::InvalidArgumentError(absl::StrCat("a boost takes a length, and a factor of at most ", kHighestBoost)));
+  }
+  const absl::Duration length = FromProto(request->length());
+  if (const absl::Status status = CheckControl(served_, "boost", length, kLongestBoost); !status.ok())
+    return ToGrpc(status);
+  return ToGrpc(
+      Await(served_, served_.control->Boost(request->factor() == 0 ? kDefaultBoost : request->factor(), length)));
+}
+
+}  // namespace memd

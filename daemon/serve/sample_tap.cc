@@ -1,0 +1,42 @@
+#include "daemon/serve/sample_tap.h"
+
+#include <utility>
+
+namespace memd {
+
+SampleTap::Reader::Reader(SampleTap& tap) : tap_(tap) {
+  const std::lock_guard lock(tap_.mutex_);
+  waiting_ = tap_.waiting_.emplace(tap_.waiting_.end());
+  tap_.has_readers_.store(true, std::memory_order_relaxed);
+}
+
+SampleTap::Reader::~Reader() {
+  const std::lock_guard lock(tap_.mutex_);
+  tap_.waiting_.erase(waiting_);
+  tap_.has_readers_.store(!tap_.waiting_.empty(), std::memory_order_relaxed);
+}
+
+SampleTap::Batch SampleTap::Reader::Take(absl::Duration timeout) {
+  std::unique_lock lock(tap_.mutex_);
+  tap_.published_.wait_for(lock, absl::ToChronoNanoseconds(timeout),
+                           [&] { return waiting_->rows > 0 || tap_.settled_ == absl::InfiniteFuture(); });
+  waiting_->settled = tap_.settled_;
+  return std::exchange(*waiting_, {});
+}
+
+void SampleTap::Publish(const Batch& batch) {
+  {
+    const std::lock_guard lock(mutex_);
+    settled_ = batch.settled;
+    for (Batch& waiting : waiting_) {
+      const bool has_room = waiting.rows <= max_rows_;
+      waiting.skipped += batch.skipped + (has_room ? 0 : batch.rows);
+      if (!has_room) continue;
+      waiting.rows += batch.rows;
+      waiting.tables.insert(waiting.tables.end(), batch.tables.begin(), batch.tables.end());
+    }
+  }
+  published_.notify_all();
+}
+
+}  // namespace memd

@@ -1,0 +1,99 @@
+// The events of every CPU: opens them, notices when they die or CPUs come and go, and opens them again.
+
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "daemon/kernel/machine.h"
+#include "daemon/sources/live/listener.h"
+#include "daemon/sources/live/ring_sizes.h"
+#include "daemon/sources/live/sampler.h"
+#include "daemon/sources/pmu/plan.h"
+
+namespace memd {
+
+// One CPU's failure never stops the others.
+class CpuSet {
+ public:
+  struct Coverage {
+    size_t online = 0;
+    size_t sampled = 0;
+    size_t starved = 0;  // Their events are open, but never get a counter.
+    // Why the first CPU that should be sampled is not.
+    absl::Status error;
+  };
+  struct Harvest {
+    bool is_tick = false;  // Once a second: flush what is buffered, and check on the events.
+    bool is_last = false;  // Before a pause.
+    uint64_t next_period = 0;
+    uint64_t now_ns = 0;
+  };
+
+  // `machine` must outlive it.
+  CpuSet(Kernel kernel, const Machine& machine, SamplingPlan plan, uint64_t ring_budget_bytes);
+
+  // Follows a change in which CPUs are online.
+  void Replan(SamplingPlan plan) { plan_ = std::move(plan); }
+  const SamplingPlan& plan() const { return plan_; }
+
+  // Opens what is missing on the `online` CPUs; with a period of 0, their side band alone. Returns whether a CPU has
+  // gained side band, and so had been running unheard.
+  bool OpenMissing(const std::vector<uint32_t>& online, uint64_t period);
+
+  // Returns the samples of the busiest CPU since ResetSampleCounts().
+  uint64_t Collect(const Harvest& harvest, Round& round, SideBandQueue& side_band);
+  void ResetSampleCounts();
+  // Returns how many records were lost.
+  uint64_t DrainSideBand(absl::FunctionRef<void(perf::SideBand)> take);
+
+  // For when the last round is done. Closes the events that have failed or had their last harvest.
+  void Release();
+  // Until there is something to read.
+  void Wait(absl::Duration timeout);
+
+  Coverage coverage() const;
+  bool has_samplers() const;
+  // What the kernel would not grant.
+  std::vector<std::string> Warnings() const;
+
+ private:
+  struct Cpu {
+    std::unique_ptr<Listener> listener;
+    std::vector<std::unique_ptr<Sampler>> samplers;
+    bool online = true;
+    absl::Status error;
+    bool closing_listener = false;
+    bool closing_samplers = false;
+    uint64_t samples = 0;
+    // Checking on an idle CPU wakes it, so the checks thin out while it shows no sign of life.
+    int ticks_between_visits = 1;
+    int ticks_until_visit = 0;
+    bool active = false;
+  };
+
+  absl::Status OpenListener(uint32_t id, Cpu& cpu);
+  absl::Status OpenSamplers(uint32_t id, Cpu& cpu, uint64_t period);
+  void CollectCpu(const Harvest& harvest, Cpu& cpu, Round& round, SideBandQueue& side_band);
+  static bool IsDueForVisit(Cpu& cpu);
+  static void Fail(Cpu& cpu, const absl::Status& status, bool listener_too);
+  bool WantsSwitches() const;
+
+  const Kernel kernel_;
+  const Machine& machine_;
+  const bool trusts_context_;
+  SamplingPlan plan_;
+  EventPlan side_band_ = SideBandEvent();
+  RingSizes sizes_;
+  std::map<uint32_t, Cpu> cpus_;
+  uint64_t period_ = 0;
+  std::vector<std::string> losses_;
+  std::optional<bool> has_context_;
+};
+
+}  // namespace memd

@@ -1,0 +1,50 @@
+// One open event on one CPU, with its rings mapped.
+
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "daemon/kernel/event_io.h"
+#include "daemon/kernel/opener.h"
+#include "daemon/sources/pmu/negotiate.h"
+#include "decoders/perf/ring.h"
+
+namespace memd {
+
+// The real kernel, or a fake.
+struct Kernel {
+  Opener& opener;
+  EventIo& io;
+};
+
+class EventRing {
+ public:
+  // The event starts disabled. With `is_trace`, `bytes` is the size of its AUX ring, and its ring of records is a page.
+  // If there is too little locked memory, it makes do with less.
+  static absl::StatusOr<std::unique_ptr<EventRing>> Open(Kernel kernel, EventPlan plan, uint32_t cpu, size_t bytes,
+                                                         bool is_trace);
+
+  const OpenEvent& fds() const { return fds_; }
+  perf::ControlPage& control() const { return *reinterpret_cast<perf::ControlPage*>(memory_.bytes().data()); }
+  perf::Ring& records() { return records_; }
+  // Null unless it is a trace.
+  perf::Ring* trace() { return trace_ ? &*trace_ : nullptr; }
+
+ private:
+  EventRing(OpenEvent fds, Mapped memory, size_t page_bytes);
+
+  static absl::StatusOr<std::unique_ptr<EventRing>> OpenExactly(Kernel kernel, EventPlan& plan, uint32_t cpu,
+                                                                size_t bytes, bool is_trace);
+
+  // An exclusive PMU is free only when all three are gone.
+  OpenEvent fds_;
+  Mapped memory_;
+  std::optional<Mapped> trace_memory_;
+  perf::Ring records_;
+  std::optional<perf::Ring> trace_;
+};
+
+}  // namespace memd

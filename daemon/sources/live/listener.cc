@@ -1,0 +1,54 @@
+#include "daemon/sources/live/listener.h"
+
+#include <cerrno>
+#include <utility>
+
+namespace memd {
+
+absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(Kernel kernel, const EventPlan& plan, uint32_t cpu,
+                                                         size_t ring_bytes) {
+  absl::StatusOr<std::unique_ptr<EventRing>> ring = EventRing::Open(kernel, plan, cpu, ring_bytes, /*is_trace=*/false);
+  if (!ring.ok()) return ring.status();
+  if (absl::Status status = kernel.io.SetEnabled((*ring)->fds().event, true); !status.ok()) return status;
+  std::unique_ptr<Listener> listener(new Listener(kernel, cpu, *std::move(ring)));
+  listener->events_.Add(plan.attr, {});
+  return listener;
+}
+
+absl::Status Listener::HearSwitches(bool on) {
+  if (!on) switches_ = {};
+  if (!on || switches_.valid()) return absl::OkStatus();
+  absl::StatusOr<Fd> event = kernel_.opener.OpenEvent(SwitchEvent(), cpu_, nullptr);
+  if (!event.ok()) return event.status();
+  switches_ = *std::move(event);
+  return kernel_.io.SetOutput(switches_, ring_->fds().event);
+}
+
+absl::Status Listener::CheckPulse() {
+  const absl::StatusOr<EventCounts> counts = kernel_.io.Read(ring_->fds().event);
+  if (!counts.ok()) return counts.status();
+  const EventCounts before = std::exchange(counts_, *counts);
+  losses_.AddFromCounter(counts_.lost - before.lost);
+  return counts_.enabled_ns == before.enabled_ns ? ErrnoStatus(ENODEV, "the CPU was offline") : absl::OkStatus();
+}
+
+uint64_t Listener::Drain(absl::FunctionRef<void(perf::SideBand)> take) {
+  v1::Ledger unused;
+  uint64_t malformed = 0;
+  for (Bytes records : ring_->records().TakeRecords()) {
+    while (const std::optional<perf::Record> record = perf::TakeRecord(records, std::endian::native)) {
+      std::optional<perf::SideBand> parsed = perf::ParseSideBand(*record, events_);
+      if (!parsed) {
+        ++malformed;
+      } else if (const auto* loss = std::get_if<perf::Loss>(&parsed->what)) {
+        losses_.Add(*loss, unused);
+      } else if (!std::holds_alternative<std::monostate>(parsed->what)) {
+        take(*std::move(parsed));
+      }
+    }
+  }
+  ring_->records().Release();
+  return losses_.Take() + malformed;
+}
+
+}  // namespace memd

@@ -1,0 +1,47 @@
+// One CPU's side band. It has a ring of its own, so that a flood of samples cannot crowd it out.
+
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "daemon/sources/live/event_ring.h"
+#include "daemon/sources/loss_count.h"
+#include "decoders/perf/event_set.h"
+#include "decoders/perf/side_band.h"
+
+namespace memd {
+
+class Listener {
+ public:
+  // Starts it.
+  static absl::StatusOr<std::unique_ptr<Listener>> Open(Kernel kernel, const EventPlan& plan, uint32_t cpu,
+                                                        size_t ring_bytes);
+
+  // Context switches are many, and wanted only for SPE without context packets.
+  absl::Status HearSwitches(bool on);
+
+  // Fails if the event has died, as it does without a word when its CPU goes offline, even for a moment.
+  absl::Status CheckPulse();
+
+  // Gives `take` the forks, execs, exits, mappings and switches since the last call. Returns how many were lost.
+  uint64_t Drain(absl::FunctionRef<void(perf::SideBand)> take);
+
+  int fd() const { return ring_->fds().event.get(); }
+
+ private:
+  Listener(Kernel kernel, uint32_t cpu, std::unique_ptr<EventRing> ring)
+      : kernel_(kernel), cpu_(cpu), ring_(std::move(ring)) {}
+
+  const Kernel kernel_;
+  const uint32_t cpu_;
+  const std::unique_ptr<EventRing> ring_;
+  perf::EventSet events_;
+  Fd switches_;
+  EventCounts counts_;
+  LossCount losses_;
+};
+
+}  // namespace memd

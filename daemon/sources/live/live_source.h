@@ -1,0 +1,93 @@
+// This machine's perf events as a source.
+
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "daemon/kernel/clock.h"
+#include "daemon/kernel/cpu_meter.h"
+#include "daemon/sources/live/control.h"
+#include "daemon/sources/live/cpu_set.h"
+#include "daemon/sources/live/perf_clock.h"
+#include "daemon/sources/live/proc_scan.h"
+#include "daemon/sources/live/rate_controller.h"
+#include "daemon/sources/live/vitals.h"
+#include "daemon/sources/pmu/choice.h"
+#include "daemon/sources/source.h"
+
+namespace memd {
+
+// A round comes just after each second ends (a tick), and in between whenever a ring is filling up.
+class LiveSource final : public Source {
+ public:
+  struct Options {
+    std::string kind{kAutoSource};
+    SamplingOptions sampling;
+    RateController::Options rate;
+    uint64_t ring_budget_bytes = 0;
+  };
+  // All of these must outlive the source.
+  struct Environment {
+    Kernel kernel;
+    const Machine& machine;
+    const Clock& clock;
+    CpuMeter& meter;
+  };
+
+  // Sampling starts before this returns, and no thread does. A source that was asked for by name must work or be busy;
+  // the automatic one starts blind if it has to, and keeps trying.
+  static absl::StatusOr<std::unique_ptr<LiveSource>> Open(const Options& options, Environment environment);
+
+  absl::StatusOr<Round> NextRound() override;
+  void Wake() override { environment_.kernel.io.Wake(); }
+  v1::Source Describe() const override;
+
+  Control& control() { return control_; }
+  // Why the source is page faults, if a better one was looked for.
+  const std::optional<Diagnosis>& why_not_better() const { return why_not_better_; }
+
+ private:
+  LiveSource(const Options& options, Environment environment, Choice choice);
+
+  absl::Duration TimeToWait(const Control::Wishes& wishes) const;
+  void FollowCpus();
+  void Steer(bool is_tick);
+  void ReadSideBand(bool hold, Round& round);
+  void Report();
+
+  const Options options_;
+  const Environment environment_;
+  const std::optional<Diagnosis> why_not_better_;
+  const std::string host_name_;
+  Control control_;
+  CpuSet cpus_;
+  RateController rate_;
+  Vitals vitals_;
+  PerfClock perf_clock_;
+  SideBandQueue side_band_;
+  std::vector<uint32_t> online_;
+  Topology topology_;
+
+  Control::Wishes wishes_;
+  uint64_t done_version_ = 0;
+  absl::Time next_tick_ = absl::InfinitePast();
+  absl::Time settled_ = absl::InfinitePast();
+  uint64_t newest_ns_ = 0;
+  uint64_t released_ns_ = 0;
+
+  // Times here are by Clock::Uptime().
+  absl::Duration steered_at_;
+  absl::Duration collected_at_;
+  absl::Duration spent_when_steered_;
+  uint64_t busiest_samples_ = 0;
+  absl::Duration hold_until_;
+  bool wants_scan_ = true;
+  absl::Duration next_scan_ = -absl::InfiniteDuration();
+  ProcScan scan_;
+};
+
+}  // namespace memd

@@ -1,0 +1,68 @@
+#include "daemon/sources/live/proc_scan.h"
+
+#include <utility>
+
+#include "daemon/host/proc.h"
+
+namespace memd {
+namespace {
+
+constexpr size_t kBatchProcesses = 64;
+
+uint32_t PidOf(const perf::SideBand& record) {
+  return std::visit(
+      [](const auto& what) {
+        if constexpr (requires { what.child; }) {
+          return what.child.pid;
+        } else if constexpr (requires { what.task; }) {
+          return what.task.pid;
+        } else {
+          return perf::kNoTask;
+        }
+      },
+      record.what);
+}
+
+}  // namespace
+
+void ProcScan::Start(uint64_t time_ns) {
+  pids_left_ = ListIds(proc_);
+  census_ = {time_ns, {}};
+  StartBatch();
+}
+
+void ProcScan::StartBatch() {
+  const auto first = pids_left_.end() - static_cast<ptrdiff_t>(std::min(pids_left_.size(), kBatchProcesses));
+  batch_pids_ = {first, pids_left_.end()};
+  pids_left_.erase(first, pids_left_.end());
+  batch_ = std::async(std::launch::async, [this, pids = batch_pids_] {
+    std::vector<perf::SideBand> records;
+    for (const uint32_t pid : pids) DescribeProcess(proc_, pid, opener_, records);
+    return records;
+  });
+}
+
+void ProcScan::Continue(uint64_t time_ns, Round& round) {
+  if (!is_running()) return;
+  for (const perf::SideBand& record : round.side_band) {
+    if (batch_pids_.contains(PidOf(record))) meanwhile_.push_back(record);
+  }
+  if (batch_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+
+  std::vector<perf::SideBand> scanned = batch_.get();
+  for (std::vector<perf::SideBand>* records : {&scanned, &meanwhile_}) {
+    for (perf::SideBand& record : *records) {
+      if (const auto* fork = std::get_if<perf::Fork>(&record.what)) census_.tids.insert(fork->child.tid);
+      record.time_ns = time_ns;
+      round.side_band.push_back(std::move(record));
+    }
+  }
+  meanwhile_.clear();
+  if (pids_left_.empty()) {
+    round.census = std::exchange(census_, {});
+  } else {
+    StartBatch();
+  }
+}
+
+}  // namespace memd

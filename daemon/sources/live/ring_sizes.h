@@ -1,0 +1,28 @@
+// Shares one budget of locked memory among the rings of all CPUs.
+
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "daemon/kernel/machine.h"
+
+namespace memd {
+
+// For one CPU. Each is a power of two, and at least a page.
+struct RingSizes {
+  size_t side_band_bytes;
+  size_t sample_bytes;  // For each event.
+
+  // For `events` sampling events on each of `cpus` CPUs. Control pages and SPE's notices are within the budget, which
+  // is exceeded only if the smallest rings do not fit.
+  static RingSizes Within(uint64_t budget_bytes, size_t cpus, size_t events, size_t page_bytes);
+};
+
+// What the kernel allows any user for each CPU, and on a small host enough for a burst of page faults.
+uint64_t DefaultRingBudget(size_t cpus);
+
+// How much the kernel will let a process without privilege lock for rings, given its RLIMIT_MEMLOCK.
+uint64_t RingAllowance(const Machine& machine, uint64_t memlock_limit_bytes);
+
+}  // namespace memd

@@ -1,0 +1,83 @@
+// One sampling event on one CPU: turns what is in its rings into chunks.
+
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "absl/status/statusor.h"
+#include "daemon/sources/live/event_ring.h"
+#include "daemon/sources/loss_count.h"
+#include "daemon/sources/side_band_queue.h"
+#include "daemon/sources/source.h"
+#include "daemon/sources/trace_marks.h"
+
+namespace memd {
+
+class Sampler {
+ public:
+  struct Setup {
+    EventPlan event;
+    uint32_t cpu = 0;
+    size_t ring_bytes = 0;
+    perf::Processor processor;
+    bool is_ibs = false;
+    std::optional<spe::Format> trace;  // Without its clock and period.
+    // The share of time that it expects to have its counter, until that has been measured.
+    double running_share = 1;
+  };
+
+  // Starts it.
+  static absl::StatusOr<std::unique_ptr<Sampler>> Open(Kernel kernel, const Setup& setup);
+
+  // Stopping makes the hardware give up what it has buffered.
+  absl::Status Stop();
+  absl::Status Start(uint64_t period);
+  // Asks the kernel what it has dropped, and how long the event has had its counter.
+  absl::Status ReadCounts();
+
+  // Adds what is unread to `round`, and returns about how many samples that is. `now_ns` is by the perf clock.
+  uint64_t Collect(uint64_t now_ns, Round& round, SideBandQueue& side_band);
+  // For when the round is done with it. Restarts a trace that had run out of room.
+  absl::Status Release();
+
+  int fd() const { return ring_->fds().event.get(); }
+  // Other events have kept it off the PMU for some time.
+  bool is_starved() const { return starved_reads_ >= kStarvedAfterReads; }
+  // Whether the trace's records name their thread, once one has been seen.
+  std::optional<bool> has_context() const { return has_context_; }
+
+ private:
+  static constexpr int kStarvedAfterReads = 5;
+
+  Sampler(Kernel kernel, const Setup& setup, std::unique_ptr<EventRing> ring);
+
+  // Returns the number of samples.
+  uint64_t ReadNotices(Bytes records, Round& round, SideBandQueue& side_band);
+  uint64_t CollectTrace(const perf::Ring::Unread& unread, Chunk chunk, Round& round);
+  void Inspect(Bytes trace);
+
+  EventIo& io_;
+  const uint32_t cpu_;
+  const std::unique_ptr<EventRing> ring_;
+  perf::EventSet events_;
+  uint64_t period_;
+  bool running_ = false;
+  uint64_t collected_ns_ = 0;
+
+  double running_share_;
+  EventCounts counts_;
+  int starved_reads_ = 0;
+  LossCount losses_;
+  bool was_nearly_full_ = false;
+  uint64_t invalid_ = 0;
+
+  std::optional<spe::Format> trace_;
+  TraceMarks marks_;
+  bool stuck_ = false;
+  std::optional<bool> has_context_;
+  size_t trace_record_bytes_ = 64;
+};
+
+}  // namespace memd

@@ -1,0 +1,43 @@
+// AMD's Instruction-Based Sampling of operations.
+
+#include "absl/strings/str_cat.h"
+#include "daemon/sources/pmu/plan.h"
+
+namespace memd {
+
+absl::StatusOr<SamplingPlan> PlanIbs(const Machine& machine, const SamplingOptions& options) {
+  const std::vector<Pmu> pmus = Pmu::List(machine, "ibs_op");
+  if (pmus.empty()) return absl::NotFoundError("no AMD IBS");
+  const Pmu& pmu = pmus.front();
+  // It tags operations of every kind, and so has no way to leave some out.
+  absl::Status status = RefuseSpeOptions(options, "ibs");
+  status.Update(
+      Refuse(!options.all_operations && (!options.loads || !options.stores), "--ops without load and store", "ibs"));
+  if (!status.ok()) return status;
+
+  SamplingPlan plan;
+  plan.kind = "ibs";
+  plan.period = {.least = 144, .most = 0x7FFFFF0, .step = 16, .initial = 2'000'016, .least_steered = 100'016};
+  // Counting operations rather than cycles picks each with the same chance, however long it takes.
+  std::string terms = pmu.HasFormat("cnt_ctl") ? "cnt_ctl=1" : "";
+  if (terms.empty()) plan.warnings.emplace_back("IBS counts cycles here, so slow accesses are over-represented");
+  if (options.min_latency_cycles != 0) {
+    if (options.min_latency_cycles < 128 || options.min_latency_cycles > 2048) {
+      return absl::FailedPreconditionError("IBS takes a --min-latency from 128 to 2048");
+    }
+    absl::StrAppend(&terms, ",ldlat=", options.min_latency_cycles);
+    plan.min_latency_cycles = options.min_latency_cycles;
+    plan.period.least_steered = 10'000;
+    plan.warnings.emplace_back(
+        "with --min-latency IBS restarts its count after each miss of the filter, so only samples and their shares "
+        "mean anything, not estimated accesses");
+  }
+  // No exclude bit and no precision: most kernels refuse both.
+  absl::StatusOr<EventPlan> event = SampledEvent(pmu, terms, perf::sample::kRaw);
+  if (!event.ok()) return event.status();
+  AddMemoryFields(options, *event);
+  plan.units = {{pmu.Cpus(), {*std::move(event)}}};
+  return plan;
+}
+
+}  // namespace memd

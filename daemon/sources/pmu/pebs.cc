@@ -1,0 +1,74 @@
+// Intel's Precise Event-Based Sampling.
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "daemon/sources/pmu/plan.h"
+
+namespace memd {
+namespace {
+
+// The lowest threshold that the hardware takes. It keeps nearly all loads, so that the shares of levels are true.
+constexpr uint32_t kLeastLatency = 3;
+// Level 3 needs a counter that loads may not use on some cores.
+constexpr int64_t kPrecision = 2;
+
+absl::StatusOr<EventPlan> PreciseEvent(const Pmu& pmu, const std::string& terms, Op op,
+                                       const SamplingOptions& options) {
+  // The fields stay among those that let the kernel collect many samples for each interrupt.
+  absl::StatusOr<EventPlan> event = SampledEvent(pmu, terms, 0);
+  if (!event.ok()) return event;
+  AddMemoryFields(options, *event);
+  event->op = op;
+  const int64_t precision = std::clamp<int64_t>(pmu.Capability("max_precise").value_or(kPrecision), 1, kPrecision);
+  event->attr.flags |= perf::flag::kPrecise.Put(precision);
+  event->fallbacks.push_back({"samples may be charged to the instruction after the access", [](perf::Attr& attr) {
+                                attr.flags = (attr.flags & ~perf::flag::kPrecise.mask()) | perf::flag::kPrecise.Put(1);
+                              }});
+  if (op == Op::kLoad && pmu.HasEvent("mem-loads-aux")) {
+    const absl::StatusOr<perf::Attr> leader = pmu.Encode("mem-loads-aux");
+    if (!leader.ok()) return leader.status();
+    event->leader = *leader;
+  }
+  return event;
+}
+
+}  // namespace
+
+absl::StatusOr<SamplingPlan> PlanPebs(const Machine& machine, const SamplingOptions& options) {
+  std::vector<Pmu> pmus = Pmu::List(machine, "cpu");
+  // A guest that is given no PEBS may still be shown the events.
+  std::erase_if(pmus, [](const Pmu& pmu) {
+    return !pmu.HasEvent("mem-loads") || !pmu.HasFormat("ldlat") || pmu.Capability("max_precise") == 0;
+  });
+  if (pmus.empty()) return absl::NotFoundError("no Intel PEBS");
+  absl::Status status = RefuseSpeOptions(options, "pebs");
+  status.Update(Refuse(options.branches || options.all_operations, "--ops other than load and store", "pebs"));
+  if (!status.ok()) return status;
+
+  SamplingPlan plan;
+  plan.kind = "pebs";
+  plan.buffers = true;
+  plan.min_latency_cycles = options.loads ? std::max(options.min_latency_cycles, kLeastLatency) : 0;
+  plan.period = {.least = 32, .initial = 200'003, .least_steered = options.is_selective() ? 503U : 5'003U};
+  const std::tuple<bool, std::string, Op> wanted[] = {
+      {options.loads, absl::StrCat("mem-loads,ldlat=", plan.min_latency_cycles), Op::kLoad},
+      {options.stores, "mem-stores", Op::kStore}};
+  for (const Pmu& pmu : pmus) {
+    SamplingPlan::Unit& unit = plan.units.emplace_back(pmu.Cpus());
+    for (const auto& [is_wanted, terms, op] : wanted) {
+      if (!is_wanted) continue;
+      if (op == Op::kStore && !pmu.HasEvent(terms)) {
+        plan.warnings.push_back(absl::StrCat(pmu.name(), " cannot sample stores"));
+        continue;
+      }
+      absl::StatusOr<EventPlan> event = PreciseEvent(pmu, terms, op, options);
+      if (!event.ok()) return event.status();
+      unit.events.push_back(*std::move(event));
+    }
+    if (unit.events.empty()) plan.units.pop_back();
+  }
+  return plan;
+}
+
+}  // namespace memd

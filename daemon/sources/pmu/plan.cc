@@ -1,0 +1,94 @@
+#include "daemon/sources/pmu/plan.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+
+namespace memd {
+namespace {
+
+using perf::Attr;
+namespace flag = perf::flag;
+namespace sample = perf::sample;
+
+constexpr SourceKind kSourceKinds[] = {
+    {"spe", PlanSpe}, {"pebs", PlanPebs}, {"ibs", PlanIbs}, {"power", PlanPower}, {"faults", PlanFaults}};
+
+// The ring says which CPU, and a period that is not in the sample keeps PEBS batching and software events sampling.
+constexpr uint64_t kCommonFields = sample::kIp | sample::kTid | sample::kTime | sample::kAddr;
+
+}  // namespace
+
+uint64_t PeriodRange::Nearest(uint64_t period) const {
+  return std::clamp((std::min(period, most) + step / 2) / step * step, least, most);
+}
+
+std::span<const SourceKind> SourceKinds() { return kSourceKinds; }
+
+perf::Attr SwitchEvent() {
+  return {.type = perf::kSoftwarePmu,
+          .config = perf::software::kDummy,
+          .sample_type = sample::kTid | sample::kTime | sample::kCpu,
+          .flags = flag::kSampleIdAll | flag::kContextSwitch};
+}
+
+EventPlan SideBandEvent() {
+  EventPlan event{"side band", SwitchEvent()};
+  event.attr.flags = flag::kSampleIdAll | flag::kTask | flag::kComm | flag::kCommExec | flag::kMmap | flag::kMmap2 |
+                     flag::kMmapData | flag::kBuildId;
+  AddCounts(event);
+  // Before Linux 5.12. Files are then told apart by inode.
+  event.fallbacks.push_back({"", [](Attr& attr) { attr.flags &= ~flag::kBuildId; }});
+  return event;
+}
+
+absl::StatusOr<SamplingPlan> PlanFaults(const Machine& machine, const SamplingOptions& options) {
+  absl::Status status = RefuseSpeOptions(options, "faults");
+  status.Update(Refuse(options.min_latency_cycles != 0, "--min-latency", "faults"));
+  status.Update(
+      Refuse(!options.loads || !options.stores || options.branches || options.all_operations, "--ops", "faults"));
+  if (!status.ok()) return status;
+  EventPlan event{"page-faults",
+                  {.type = perf::kSoftwarePmu, .config = perf::software::kPageFaults, .sample_type = kCommonFields}};
+  AddCounts(event);
+  SamplingPlan plan;
+  plan.kind = "faults";
+  plan.units = {{machine.OnlineCpus(), {event}}};
+  return plan;
+}
+
+absl::StatusOr<EventPlan> SampledEvent(const Pmu& pmu, const std::string& terms, uint64_t more_fields) {
+  const absl::StatusOr<Attr> attr = pmu.Encode(terms);
+  if (!attr.ok()) return attr.status();
+  EventPlan event{absl::StrCat(pmu.name(), "/", terms, "/"), *attr};
+  event.attr.sample_type = kCommonFields | more_fields;
+  AddCounts(event);
+  return event;
+}
+
+void AddMemoryFields(const SamplingOptions& options, EventPlan& event) {
+  event.attr.sample_type |= sample::kDataSrc | sample::kWeightStruct;
+  event.fallbacks.push_back({"this kernel gives only one latency for each sample",
+                             [](Attr& attr) { attr.sample_type ^= sample::kWeightStruct | sample::kWeight; }});
+  if (!options.physical_addresses) return;
+  event.attr.sample_type |= sample::kPhysAddr;
+  event.fallbacks.push_back({"physical addresses are not allowed, so data_node is unknown",
+                             [](Attr& attr) { attr.sample_type &= ~sample::kPhysAddr; }});
+}
+
+void AddCounts(EventPlan& event) {
+  event.attr.read_format = perf::read_format::kTimeEnabled | perf::read_format::kTimeRunning | perf::read_format::kLost;
+  // Before Linux 6.0. Losses then show when the ring next has room.
+  event.fallbacks.push_back({"", [](Attr& attr) { attr.read_format &= ~perf::read_format::kLost; }});
+}
+
+absl::Status Refuse(bool given, absl::string_view option, absl::string_view kind) {
+  if (!given) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat("the ", kind, " source cannot follow ", option, "; leave it out"));
+}
+
+absl::Status RefuseSpeOptions(const SamplingOptions& options, absl::string_view kind) {
+  return Refuse(options.required_events != 0 || options.excluded_events != 0, "a filter on events", kind);
+}
+
+}  // namespace memd

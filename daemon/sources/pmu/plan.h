@@ -1,0 +1,116 @@
+// How to sample a machine: pure descriptions, made from sysfs and the operator's options. To add a PMU, write one
+// function that returns a plan, and list it in plan.cc.
+
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "daemon/kernel/machine.h"
+#include "daemon/sources/pmu/pmu.h"
+#include "decoders/access.h"
+#include "decoders/perf/attr.h"
+#include "decoders/spe/classify.h"
+
+namespace memd {
+
+struct SamplingOptions {
+  bool loads = true;
+  bool stores = true;
+  bool branches = false;
+  bool all_operations = false;
+  uint32_t min_latency_cycles = 0;
+  bool physical_addresses = true;
+  // For SPE. Samples must have all the events of the first mask, and none of the second.
+  uint64_t required_events = 0;
+  uint64_t excluded_events = 0;
+  bool jitter = true;
+  std::optional<spe::SourceTable> spe_table;
+
+  // Whether a busy CPU might rightly give no samples.
+  bool is_selective() const { return min_latency_cycles != 0 || required_events != 0 || excluded_events != 0; }
+};
+
+// Something to do without, if the kernel refuses an event that has it.
+struct Fallback {
+  std::string loss;  // For the user; empty if answers stay the same.
+  std::function<void(perf::Attr&)> apply;
+};
+
+struct EventPlan {
+  std::string name;
+  // Without its period, watermark and `disabled`, which depend on the moment.
+  perf::Attr attr;
+  std::optional<Op> op = {};
+  // An event that only has to be there, at the head of its group.
+  std::optional<perf::Attr> leader = {};
+  std::vector<Fallback> fallbacks = {};
+};
+
+// The periods that a PMU takes.
+struct PeriodRange {
+  uint64_t least = 1;
+  uint64_t most = uint64_t{1} << 30;
+  uint64_t step = 1;
+  // For steering: where to start, and how low to go. An idle host must not drift to a period that floods the rings
+  // when it wakes.
+  uint64_t initial = 1;
+  uint64_t least_steered = 1;
+
+  uint64_t Nearest(uint64_t period) const;
+};
+
+struct SamplingPlan {
+  // What one PMU samples. A hybrid machine has several.
+  struct Unit {
+    std::vector<uint32_t> cpus;
+    std::vector<EventPlan> events;
+  };
+
+  std::string kind;
+  std::vector<Unit> units;
+  PeriodRange period;
+  // The hardware keeps samples to itself until a buffer fills or the event is stopped.
+  bool buffers = false;
+  // A unit's events take turns on one counter.
+  bool time_shared = false;
+  uint32_t min_latency_cycles = 0;
+  std::map<uint32_t, spe::Core> spe_cores;  // By CPU.
+  std::vector<std::string> warnings;
+};
+
+// Each gives NOT_FOUND if the machine has no such PMU, and another error for options that it cannot follow.
+using Planner = absl::StatusOr<SamplingPlan>(const Machine&, const SamplingOptions&);
+Planner PlanSpe, PlanPebs, PlanIbs, PlanPower, PlanFaults;
+
+struct SourceKind {
+  absl::string_view name;
+  Planner* plan;
+};
+
+// Best first.
+std::span<const SourceKind> SourceKinds();
+
+// The event that reports forks, execs, exits and mappings, and the one that reports context switches into its ring.
+EventPlan SideBandEvent();
+perf::Attr SwitchEvent();
+
+// What the planners share.
+
+// An event of `pmu` that samples the instruction, task, time and data address, and `more_fields`.
+absl::StatusOr<EventPlan> SampledEvent(const Pmu& pmu, const std::string& terms, uint64_t more_fields);
+// Asks for the data source, the latencies and, if the options do, the physical address.
+void AddMemoryFields(const SamplingOptions& options, EventPlan& event);
+// Makes the event's times and losses readable.
+void AddCounts(EventPlan& event);
+// Fails, naming the option, if `given`.
+absl::Status Refuse(bool given, absl::string_view option, absl::string_view kind);
+absl::Status RefuseSpeOptions(const SamplingOptions& options, absl::string_view kind);
+
+}  // namespace memd

@@ -1,0 +1,30 @@
+// The registers of AMD's Instruction-Based Sampling, which its samples carry as raw data.
+
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <optional>
+
+#include "decoders/access.h"
+#include "decoders/byte_reader.h"
+#include "decoders/perf/processor.h"
+#include "decoders/sample_batch.h"
+
+namespace memd::perf::ibs {
+
+// What data_src leaves out. Cycles and sizes are kUnknown where the registers do not hold them.
+struct Details {
+  Op op = Op::kOther;
+  uint32_t events = 0;
+  uint64_t issue_cycles = kUnknown;  // From tagging to completion, less any miss: an estimate.
+  uint64_t translation_cycles = kUnknown;
+  uint64_t retire_cycles = kUnknown;
+  uint64_t page_bytes = kUnknown;
+  uint64_t target = kUnknown;
+};
+
+// Gives nothing if `raw` is too short.
+std::optional<Details> Decode(Bytes raw, std::endian order, const Processor& processor);
+
+}  // namespace memd::perf::ibs
