@@ -22,7 +22,6 @@ system_libs(
         "protoc": "/usr/bin/protoc",
     },
     shared = {
-        "benchmark": "benchmark",
         "cli11": "CLI11",
         "json": "nlohmann_json",
         "spdlog": "spdlog",

@@ -16,7 +16,7 @@ def memd_library(name, srcs = None, hdrs = None, **kwargs):
 def memd_binary(name, **kwargs):
     native.cc_binary(name = name, copts = _WARNINGS, **kwargs)
 
-def memd_test(name, deps, srcs = None, size = "small", **kwargs):
+def memd_test(name, deps, srcs = None, size = "medium", **kwargs):
     """A GoogleTest program; by default of NAME.cc. Optimizing test bodies would only slow the build."""
     native.cc_test(
         name = name,

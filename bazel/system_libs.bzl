@@ -1,4 +1,7 @@
-"""@sys: the libraries and tools that the distribution installed, found through pkg-config."""
+"""@sys: the libraries and tools that the distribution installed, found through pkg-config.
+
+For a cross build, SYS_ROOT is a directory with the target's packages unpacked, and SYS_TRIPLE the target's name.
+"""
 
 _REMEDY = "Run ./dev build, which installs what the build needs."
 
@@ -8,7 +11,11 @@ _TOOLCHAIN_LIBS = ["-latomic", "-lc", "-ldl", "-lm", "-lpthread", "-lrt"]
 def _pkg_config(ctx, options, modules, prefix):
     if not modules:
         return []
-    result = ctx.execute(["pkg-config"] + options + modules)
+    root, environment = ctx.os.environ.get("SYS_ROOT"), {}
+    if root:
+        directories = ["usr/lib/" + ctx.os.environ["SYS_TRIPLE"], "usr/lib", "usr/share"]
+        environment["PKG_CONFIG_LIBDIR"] = ":".join(["%s/%s/pkgconfig" % (root, each) for each in directories])
+    result = ctx.execute(["pkg-config"] + options + modules, environment = environment)
     if result.return_code:
         fail("%s%s" % (result.stderr, _REMEDY))
     words = result.stdout.replace("\n", " ").split(" ")
@@ -41,5 +48,6 @@ system_libs = repository_rule(
         "shared": attr.string_dict(doc = "Target name to pkg-config modules and -l words, linked dynamically."),
         "static": attr.string_dict(doc = "The same, linked statically."),
     },
+    environ = ["SYS_ROOT", "SYS_TRIPLE"],
     local = True,
 )

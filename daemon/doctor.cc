@@ -34,8 +34,8 @@ Finding SourceFinding(const Choice& choice) {
 // Opens every CPU's events and rings, as the daemon would, and closes them again.
 void TryEveryCpu(const Machine& machine, Kernel kernel, const SamplingPlan& plan, uint64_t ring_budget_bytes,
                  std::vector<Finding>& findings) {
-  CpuSet cpus(kernel, machine, plan, ring_budget_bytes);
-  cpus.OpenMissing(machine.OnlineCpus(), plan.period.initial);
+  CpuSet cpus(kernel, machine, plan, plan.period.initial, ring_budget_bytes);
+  cpus.OpenMissing(machine.OnlineCpus(), /*sample=*/true);
   const CpuSet::Coverage coverage = cpus.coverage();
   Finding finding{"sampling", kOk, absl::StrCat(coverage.sampled, " of ", coverage.online, " CPUs")};
   if (coverage.sampled < coverage.online || coverage.online == 0) {

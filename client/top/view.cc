@@ -170,7 +170,8 @@ std::vector<TopView::Line> TopView::Render(size_t width, size_t height, bool int
   const std::string range = summary_.has_start() ? absl::StrCat(Rounded(FromProto(summary_.covered())), " to ",
                                                                 TimeText(summary_.end()), "  ")
                                                  : "";
-  lines.push_back({absl::StrCat(frozen_ ? "FROZEN  " : "", range, LedgerText(summary_.ledger()))});
+  lines.push_back({absl::StrCat(frozen_ ? "FROZEN  " : "", range, WithCommas(summary_.total().samples()), " samples, ",
+                                WithCommas(summary_.ledger().lost() + summary_.ledger().overrun()), " lost")});
   if (const std::string notice = Notice(); !notice.empty()) {
     lines.push_back({notice, Style::kWarning});
   } else {

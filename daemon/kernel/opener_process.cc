@@ -3,6 +3,7 @@
 #include <linux/capability.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 #include <cerrno>
 #include <climits>
@@ -92,6 +93,11 @@ absl::StatusOr<std::unique_ptr<OpenerProcess>> OpenerProcess::Start() {
   const std::jthread maps(Serve, kMaps, std::cref(theirs[kMaps]));
   const std::jthread binaries(Serve, kBinary, std::cref(theirs[kBinary]));
   Serve(kEvent, theirs[kEvent]);
+}
+
+OpenerProcess::~OpenerProcess() {
+  for (Channel& channel : channels_) channel.socket = {};
+  if (pid_ > 0) waitpid(pid_, nullptr, 0);
 }
 
 void OpenerProcess::Serve(Kind kind, const Fd& socket) {

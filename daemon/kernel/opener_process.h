@@ -16,6 +16,7 @@ class OpenerProcess final : public Opener {
  public:
   // Forks, so the caller must have no other thread yet. The child lives until this is destroyed or the caller dies.
   static absl::StatusOr<std::unique_ptr<OpenerProcess>> Start();
+  ~OpenerProcess() override;
 
   absl::StatusOr<Fd> OpenEvent(const perf::Attr& attr, uint32_t cpu, const Fd* leader) override;
   absl::StatusOr<Fd> OpenMaps(uint32_t pid) override;

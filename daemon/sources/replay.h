@@ -17,13 +17,13 @@ namespace memd {
 class ReplaySource final : public Source {
  public:
   struct Options {
-    std::string path;
-    std::optional<spe::SourceTable> spe_table;
+    std::string path = {};
+    std::optional<spe::SourceTable> spe_table = {};
     // The times of the recording's first and last sample.
     uint64_t first_ns = 0;
     uint64_t last_ns = 0;
     double speed = 1;
-    absl::Time start;
+    absl::Time start = {};
     // Plays the first pass at once, into the seconds before `start`.
     bool ends_now = false;
     bool loop = false;

@@ -20,17 +20,18 @@ size_t MostEvents(const SamplingPlan& plan) {
 
 }  // namespace
 
-CpuSet::CpuSet(Kernel kernel, const Machine& machine, SamplingPlan plan, uint64_t ring_budget_bytes)
+CpuSet::CpuSet(Kernel kernel, const Machine& machine, SamplingPlan plan, uint64_t period, uint64_t ring_budget_bytes)
     : kernel_(kernel),
       machine_(machine),
       trusts_context_(machine.InInitialPidNamespace()),
       plan_(std::move(plan)),
-      sizes_(RingSizes::Within(ring_budget_bytes, machine.OnlineCpus().size(), MostEvents(plan_),
-                               kernel.io.page_bytes())) {}
+      sizes_(
+          RingSizes::Within(ring_budget_bytes, machine.OnlineCpus().size(), MostEvents(plan_), kernel.io.page_bytes())),
+      period_(period) {}
 
 bool CpuSet::WantsSwitches() const { return !plan_.spe_cores.empty() && (has_context_ != true || !trusts_context_); }
 
-bool CpuSet::OpenMissing(const std::vector<uint32_t>& online, uint64_t period) {
+bool CpuSet::OpenMissing(const std::vector<uint32_t>& online, bool sample) {
   for (auto& [id, cpu] : cpus_) {
     cpu.online = std::ranges::binary_search(online, id);
     if (!cpu.online) Fail(cpu, ErrnoStatus(ENODEV, "the CPU is offline"), /*listener_too=*/true);
@@ -44,10 +45,9 @@ bool CpuSet::OpenMissing(const std::vector<uint32_t>& online, uint64_t period) {
       if (!cpu.error.ok()) continue;
       gained_listener = true;
     }
-    if (period != 0 && cpu.samplers.empty()) cpu.error = OpenSamplers(id, cpu, period);
+    if (sample && cpu.samplers.empty()) cpu.error = OpenSamplers(id, cpu);
     Fail(cpu, cpu.listener->HearSwitches(!cpu.samplers.empty() && WantsSwitches()), /*listener_too=*/true);
   }
-  if (period != 0) period_ = period;
   return gained_listener;
 }
 
@@ -60,7 +60,7 @@ absl::Status CpuSet::OpenListener(uint32_t id, Cpu& cpu) {
   return listener.status();
 }
 
-absl::Status CpuSet::OpenSamplers(uint32_t id, Cpu& cpu, uint64_t period) {
+absl::Status CpuSet::OpenSamplers(uint32_t id, Cpu& cpu) {
   const auto unit =
       std::ranges::find_if(plan_.units, [&](const auto& each) { return std::ranges::binary_search(each.cpus, id); });
   if (unit == plan_.units.end()) return absl::NotFoundError(absl::StrCat("CPU ", id, " has no ", plan_.kind, " unit"));
@@ -80,7 +80,7 @@ absl::Status CpuSet::OpenSamplers(uint32_t id, Cpu& cpu, uint64_t period) {
   // All or none, since loads without stores would pass for the whole.
   std::vector<std::unique_ptr<Sampler>> samplers;
   for (EventPlan& event : unit->events) {
-    event.attr.period = period;
+    event.attr.period = period_;
     if (!event.fallbacks.empty()) {
       if (absl::Status status = Negotiate(kernel_.opener, id, event, losses_); !status.ok()) return status;
     }

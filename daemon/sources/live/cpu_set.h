@@ -36,15 +36,16 @@ class CpuSet {
   };
 
   // `machine` must outlive it.
-  CpuSet(Kernel kernel, const Machine& machine, SamplingPlan plan, uint64_t ring_budget_bytes);
+  CpuSet(Kernel kernel, const Machine& machine, SamplingPlan plan, uint64_t period, uint64_t ring_budget_bytes);
 
   // Follows a change in which CPUs are online.
   void Replan(SamplingPlan plan) { plan_ = std::move(plan); }
   const SamplingPlan& plan() const { return plan_; }
+  uint64_t period() const { return period_; }
 
-  // Opens what is missing on the `online` CPUs; with a period of 0, their side band alone. Returns whether a CPU has
+  // Opens what is missing on the `online` CPUs; without `sample`, their side band alone. Returns whether a CPU has
   // gained side band, and so had been running unheard.
-  bool OpenMissing(const std::vector<uint32_t>& online, uint64_t period);
+  bool OpenMissing(const std::vector<uint32_t>& online, bool sample);
 
   // Returns the samples of the busiest CPU since ResetSampleCounts().
   uint64_t Collect(const Harvest& harvest, Round& round, SideBandQueue& side_band);
@@ -78,7 +79,7 @@ class CpuSet {
   };
 
   absl::Status OpenListener(uint32_t id, Cpu& cpu);
-  absl::Status OpenSamplers(uint32_t id, Cpu& cpu, uint64_t period);
+  absl::Status OpenSamplers(uint32_t id, Cpu& cpu);
   void CollectCpu(const Harvest& harvest, Cpu& cpu, Round& round, SideBandQueue& side_band);
   static bool IsDueForVisit(Cpu& cpu);
   static void Fail(Cpu& cpu, const absl::Status& status, bool listener_too);
@@ -91,7 +92,7 @@ class CpuSet {
   EventPlan side_band_ = SideBandEvent();
   RingSizes sizes_;
   std::map<uint32_t, Cpu> cpus_;
-  uint64_t period_ = 0;
+  uint64_t period_;
   std::vector<std::string> losses_;
   std::optional<bool> has_context_;
 };

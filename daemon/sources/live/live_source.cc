@@ -42,15 +42,14 @@ LiveSource::LiveSource(const Options& options, Environment environment, Choice c
       why_not_better_(std::move(choice.why_not_better)),
       host_name_(Printable(environment.machine.Read("/proc/sys/kernel/hostname"))),
       control_(environment.clock, [this] { Wake(); }),
-      cpus_(environment.kernel, environment.machine, std::move(choice.plan), options.ring_budget_bytes),
-      rate_(options.rate, cpus_.plan().period),
+      rate_(options.rate, choice.plan.period),
+      cpus_(environment.kernel, environment.machine, std::move(choice.plan), rate_.period(), options.ring_budget_bytes),
       vitals_(environment.machine,
               cpus_.plan().kind != "faults" && !options.sampling.is_selective() && options.rate.fixed_period == 0,
               environment.clock.Uptime()),
       online_(environment.machine.OnlineCpus()),
       topology_(environment.machine.ReadTopology()),
       steered_at_(environment.clock.Uptime()),
-      collected_at_(steered_at_),
       hold_until_(steered_at_ + kLongestHold),
       scan_(environment.machine.PathOf("/proc"), environment.kernel.opener) {}
 
@@ -74,11 +73,7 @@ absl::StatusOr<Round> LiveSource::NextRound() {
   const bool can_place = perf_clock_.is_set();
   const bool hold =
       !can_place || ((wants_scan_ || scan_.is_running()) && released_ns_ == 0 && clock.Uptime() < hold_until_);
-  if (!hold || wishes_.paused) {
-    Steer(is_tick);
-    busiest_samples_ =
-        cpus_.Collect({is_tick, wishes_.paused, rate_.period(), perf_clock_.PerfNanos(now)}, round, side_band_);
-  }
+  if (!hold || wishes_.paused) CollectAndSteer(is_tick, now, round);
   ReadSideBand(hold, round);
   std::ranges::stable_sort(round.switches, {}, &Round::TimedSwitch::time_ns);
 
@@ -97,7 +92,8 @@ absl::StatusOr<Round> LiveSource::NextRound() {
 absl::Duration LiveSource::TimeToWait(const Control::Wishes& wishes) const {
   absl::Duration wait = std::min({next_tick_ - environment_.clock.Now(), wishes.change_in, absl::Seconds(1)});
   if (scan_.is_running()) wait = std::min(wait, kScanPoll);
-  if (wishes.paused != wishes_.paused || wishes.boost != wishes_.boost || rate_.IsFlooded(busiest_samples_)) {
+  const bool period_is_due = rate_.period() != cpus_.period();
+  if (wishes.paused != wishes_.paused || wishes.boost != wishes_.boost || period_is_due) {
     return absl::ZeroDuration();
   }
   return wait;
@@ -112,22 +108,26 @@ void LiveSource::FollowCpus() {
     absl::StatusOr<SamplingPlan> plan = kind->plan(machine, options_.sampling);
     if (plan.ok()) cpus_.Replan(*std::move(plan));
   }
-  wants_scan_ |= cpus_.OpenMissing(online_, wishes_.paused ? 0 : rate_.period());
+  wants_scan_ |= cpus_.OpenMissing(online_, /*sample=*/!wishes_.paused);
 }
 
-void LiveSource::Steer(bool is_tick) {
-  const absl::Duration now = environment_.clock.Uptime();
-  if (is_tick || rate_.IsFlooded(busiest_samples_)) {
-    // The counts are a round old, so they belong to the time up to that round.
-    const absl::Duration spent = environment_.meter.total();
-    if (cpus_.has_samplers())
-      rate_.Update({collected_at_ - steered_at_, busiest_samples_, spent - spent_when_steered_});
-    steered_at_ = collected_at_;
-    spent_when_steered_ = spent;
-    cpus_.ResetSampleCounts();
-  }
-  collected_at_ = now;
+void LiveSource::CollectAndSteer(bool is_tick, absl::Time now, Round& round) {
   rate_.SetBoost(wishes_.boost);
+  const bool period_moves = rate_.period() != cpus_.period();
+  const uint64_t busiest =
+      cpus_.Collect({is_tick, wishes_.paused, rate_.period(), perf_clock_.PerfNanos(now)}, round, side_band_);
+
+  // Only a tick flushes the hardware and so has the whole count, and a short one says little. A count that spans two
+  // periods, or a pause, says nothing.
+  const absl::Duration length = environment_.clock.Uptime() - steered_at_;
+  const bool is_due = rate_.IsFlooded(busiest) || (is_tick && length >= absl::Milliseconds(500));
+  const bool is_void = period_moves || !cpus_.has_samplers();
+  if (!is_due && !is_void) return;
+  const absl::Duration spent = environment_.meter.total();
+  if (!is_void) rate_.Update({length, busiest, spent - spent_when_steered_});
+  steered_at_ += length;
+  spent_when_steered_ = spent;
+  cpus_.ResetSampleCounts();
 }
 
 void LiveSource::ReadSideBand(bool hold, Round& round) {
@@ -170,7 +170,7 @@ v1::Source LiveSource::Describe() const {
   source.set_processor(Printable(environment_.machine.processor_name()));
   source.set_cpus(static_cast<uint32_t>(coverage.sampled));
   source.set_cpus_online(static_cast<uint32_t>(coverage.online));
-  source.set_period(rate_.period());
+  source.set_period(cpus_.period());
   source.set_boosted(wishes_.boost > 1);
   source.set_latency_kind(LatencyKind(plan.kind, processor));
   source.set_min_latency_cycles(plan.min_latency_cycles);

@@ -55,7 +55,7 @@ class LiveSource final : public Source {
 
   absl::Duration TimeToWait(const Control::Wishes& wishes) const;
   void FollowCpus();
-  void Steer(bool is_tick);
+  void CollectAndSteer(bool is_tick, absl::Time now, Round& round);
   void ReadSideBand(bool hold, Round& round);
   void Report();
 
@@ -64,8 +64,8 @@ class LiveSource final : public Source {
   const std::optional<Diagnosis> why_not_better_;
   const std::string host_name_;
   Control control_;
-  CpuSet cpus_;
   RateController rate_;
+  CpuSet cpus_;
   Vitals vitals_;
   PerfClock perf_clock_;
   SideBandQueue side_band_;
@@ -81,9 +81,7 @@ class LiveSource final : public Source {
 
   // Times here are by Clock::Uptime().
   absl::Duration steered_at_;
-  absl::Duration collected_at_;
   absl::Duration spent_when_steered_;
-  uint64_t busiest_samples_ = 0;
   absl::Duration hold_until_;
   bool wants_scan_ = true;
   absl::Duration next_scan_ = -absl::InfiniteDuration();

@@ -31,7 +31,7 @@ struct SamplingOptions {
   uint64_t required_events = 0;
   uint64_t excluded_events = 0;
   bool jitter = true;
-  std::optional<spe::SourceTable> spe_table;
+  std::optional<spe::SourceTable> spe_table = {};
 
   // Whether a busy CPU might rightly give no samples.
   bool is_selective() const { return min_latency_cycles != 0 || required_events != 0 || excluded_events != 0; }

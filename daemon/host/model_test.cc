@@ -1,0 +1,142 @@
+#include "daemon/host/model.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "absl/strings/str_cat.h"
+#include "daemon/host/proc.h"
+
+namespace memd {
+namespace {
+
+using perf::Comm, perf::Exit, perf::Fork, perf::Mmap;
+
+class ModelTest : public ::testing::Test {
+ protected:
+  ModelTest() {
+    At(1, Comm{{10, 10}, "shell", true});
+    At(2, Mmap{{10, 10}, 0x1000, 0x1000, 0, "/bin/sh"});
+  }
+
+  template <typename What>
+  void At(uint64_t time_ns, What what) {
+    model_.Apply({time_ns, what});
+  }
+  std::string NameOf(ObjectId id) { return id == kNoObject ? "?" : model_.SnapshotCatalog()->at(id)->name; }
+  // "pid workload comm mapping", from the thread's id alone.
+  std::string Who(uint32_t tid, uint64_t time_ns) {
+    const HostModel::TaskView task = model_.FindTask(kUnknown, tid, time_ns);
+    EXPECT_TRUE(task.valid.Contains(time_ns));
+    if (task.space == nullptr) return "nobody";
+    return absl::StrCat(task.pid, " ", NameOf(task.workload), " ", NameOf(task.comm), " ",
+                        NameOf(task.space->Find(0x1800, time_ns).mapping.object));
+  }
+
+  HostModel model_;
+};
+
+TEST_F(ModelTest, AChildInheritsUntilItExecs) {
+  At(10, Fork{{20, 20}, {10, 10}});
+  At(15, Mmap{{10, 10}, 0x1000, 0x1000, 0, "/lib/later.so"});
+  At(20, Comm{{20, 20}, "ls", true});
+  At(30, Mmap{{20, 20}, 0x1000, 0x1000, 0, "/bin/ls"});
+  EXPECT_EQ(Who(20, 5), "nobody");
+  EXPECT_EQ(Who(20, 17), "20 shell shell sh");
+  EXPECT_EQ(Who(20, 25), "20 ls ls ?");
+  EXPECT_EQ(Who(20, 35), "20 ls ls ls");
+  EXPECT_EQ(Who(10, 35), "10 shell shell later.so");
+}
+
+TEST_F(ModelTest, ThreadsShareMappingsAndOutliveTheirLeader) {
+  At(10, Fork{{10, 11}, {10, 10}});
+  At(20, Comm{{10, 11}, "worker"});
+  At(30, Exit{{10, 10}});
+  model_.Forget(35);
+  At(40, Mmap{{10, 11}, 0x1000, 0x1000, 0, "/lib/new.so"});
+  EXPECT_EQ(Who(11, 36), "10 shell worker sh");
+  EXPECT_EQ(Who(11, 45), "10 shell worker new.so");
+}
+
+TEST_F(ModelTest, AReusedPidIsAnotherProcess) {
+  At(10, Exit{{10, 10}});
+  At(20, Fork{{10, 10}, {1, 1}});
+  At(21, Comm{{10, 10}, "new", true});
+  EXPECT_EQ(Who(10, 11), "10 shell shell sh");
+  model_.Forget(100);
+  EXPECT_EQ(Who(10, 100), "10 new new ?");
+}
+
+TEST_F(ModelTest, ForgetsTheDeadAndTheirNames) {
+  for (uint32_t pid = 100; pid < 20'000; ++pid) {
+    At(10 * pid, Fork{{pid, pid}, {10, 10}});
+    At(10 * pid + 1, Comm{{pid, pid}, absl::StrCat("job", pid), true});
+    At(10 * pid + 2, Exit{{pid, pid}});
+    model_.Forget(10 * pid - 100);
+    if (model_.WantsSweep()) model_.Sweep();
+  }
+  EXPECT_LT(model_.task_count(), 20);
+  EXPECT_LT(model_.SnapshotCatalog()->size(), 5000);
+  EXPECT_EQ(Who(10, 200'000), "10 shell shell sh");
+  EXPECT_EQ(Who(19'999, 200'000), "19999 job19999 job19999 ?");
+}
+
+TEST_F(ModelTest, ASnapshotOutlivesASweep) {
+  const ObjectId shell = model_.FindTask(10, 10, 5).comm;
+  const Catalog::Snapshot snapshot = model_.SnapshotCatalog();
+  model_.KeepOnly({}, 10);
+  model_.Forget(20);
+  model_.Sweep();
+  EXPECT_EQ(Who(10, 30), "nobody");
+  EXPECT_EQ(model_.SnapshotCatalog()->at(shell), nullptr);
+  EXPECT_EQ(snapshot->at(shell)->name, "shell");
+}
+
+TEST(AddressSpaceTest, AgreesWithAListOfEverythingEverMapped) {
+  std::mt19937_64 random(1);
+  AddressSpace space;
+  std::vector<Mapping> all;
+  for (uint32_t i = 0; i < 300; ++i) {
+    const uint64_t start = random() % 200;
+    space.Map(all.emplace_back(Mapping{{start, start + 1 + random() % 30}, i, false, 1000 * i, 1 + i / 2}));
+  }
+  space.Forget(40);
+  for (uint64_t time_ns = 40; time_ns < 160; ++time_ns) {
+    for (uint64_t address = 0; address < 240; ++address) {
+      const auto expected = std::find_if(all.rbegin(), all.rend(), [&](const Mapping& each) {
+        return each.since_ns <= time_ns && each.addresses.Contains(address);
+      });
+      const auto [mapping, valid] = space.Find(address, time_ns);
+      ASSERT_TRUE(valid.Contains(time_ns) && mapping.addresses.Contains(address));
+      ASSERT_EQ(mapping.object, expected == all.rend() ? kNoObject : expected->object) << address << " at " << time_ns;
+      if (expected == all.rend()) continue;
+      ASSERT_EQ(mapping.offset - mapping.addresses.begin, expected->offset - expected->addresses.begin);
+    }
+  }
+}
+
+TEST(AddressSpaceTest, EndlessMappingsPushOutOldDataButNotCode) {
+  AddressSpace space;
+  space.Map({{0, 10}, 1, /*executable=*/true});
+  for (uint64_t i = 1; i <= AddressSpace::kMaxMappings; ++i) space.Map({{20 * i, 20 * i + 10}, 2, false, 0, i});
+  EXPECT_EQ(space.Find(5, kUnknown - 1).mapping.object, 1);
+  EXPECT_EQ(space.Find(25, kUnknown - 1).mapping.object, kNoObject);
+  EXPECT_EQ(space.Find(20 * AddressSpace::kMaxMappings, kUnknown - 1).mapping.object, 2);
+}
+
+TEST(ProcTest, ParsesMaps) {
+  const std::vector<Mmap> maps = ParseMaps(
+      "7f0000-7f3000 r-xp 00002000 fe:01 1234                       /opt/my app (deleted)\n"
+      "not a mapping\n"
+      "800000-801000 rw-p 00000000 00:00 0 \n",
+      7);
+  ASSERT_EQ(maps.size(), 2);
+  EXPECT_EQ(std::tuple(maps[0].start, maps[0].size, maps[0].file_offset, maps[0].executable),
+            std::tuple(0x7F0000, 0x3000, 0x2000, true));
+  EXPECT_EQ(maps[0].file, (perf::FileId{"", 0xFE, 1, 1234}));
+  EXPECT_EQ(maps[0].path, "/opt/my app (deleted)");
+  EXPECT_EQ(maps[1].path, "");
+}
+
+}  // namespace
+}  // namespace memd

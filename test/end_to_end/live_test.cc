@@ -1,0 +1,117 @@
+// The daemon on this machine's own page faults. It needs the right to sample, and is skipped without.
+
+#include <csignal>
+
+#include "daemon/kernel/fd.h"
+#include "test/end_to_end/daemon_fixture.h"
+
+namespace memd::fixtures {
+namespace {
+
+using ::testing::AllOf, ::testing::HasSubstr;
+
+constexpr const char* kToucher = "test/end_to_end/toucher";
+
+class LiveTest : public DaemonFixture {
+ protected:
+  void SetUp() override {
+    // Asked of the kernel's settings rather than of memd, whose faults must not pass for a reason to skip.
+    if (geteuid() != 0 && std::stoi(ReadText("/proc/sys/kernel/perf_event_paranoid").value_or("9")) > 0) {
+      GTEST_SKIP() << "sampling needs root; run `sudo ./dev test`";
+    }
+  }
+  void ExpectTouched(pid_t pid, uint64_t pages) {
+    const Counts expected = {{"toucher,toucher,[anon],unknown", pages},
+                             {"toucher,toucher,toucher,toucher::g_table", 60}};
+    const v1::QueryRequest request =
+        Ask("comm,dso,dso_daddr,symbol_daddr", absl::StrCat("symbol=toucher::TouchPages pid=", pid));
+    Eventually([&] { return Count(request) == expected; });
+    EXPECT_EQ(Count(request), expected);
+  }
+  bool Reaches(v1::Status::State state) const {
+    return Eventually([&] { return Status().state() == state; });
+  }
+};
+
+TEST_F(LiveTest, AShortLivedProgramsFaultsAreAllUnderItsFunction) {
+  Start("--source faults --period 1");
+  Process toucher({kToucher, "50000"});
+  const pid_t pid = toucher.pid();
+  ASSERT_EQ(toucher.Wait().status, 0);
+  ExpectTouched(pid, 50'000);
+  EXPECT_EQ(Status().ledger().lost(), 0);
+}
+
+TEST_F(LiveTest, AProcessOlderThanTheDaemonIsNamedToo) {
+  const std::string go = directory_ / "go";
+  Process toucher({kToucher, "1000", go});
+  ASSERT_TRUE(
+      Eventually([&] { return ReadText(absl::StrCat("/proc/", toucher.pid(), "/wchan")).value_or("0") != "0"; }));
+  Start("--source faults --period 1");
+  WriteFile(go, "");
+  ExpectTouched(toucher.pid(), 1000);
+}
+
+TEST_F(LiveTest, WhatAStoppedDaemonLosesIsInTheLedger) {
+  Start("--source faults --period 1 --ring-budget 1MiB");
+  daemon_->Signal(SIGSTOP);
+  ASSERT_EQ(Shell(absl::StrCat(kToucher, " 50000")).status, 0);
+  daemon_->Signal(SIGCONT);
+  EXPECT_TRUE(Eventually([&] { return Status().ledger().decoded() + Status().ledger().lost() >= 50'000; }));
+  EXPECT_GT(Status().ledger().lost(), 0);
+  EXPECT_THAT(Shell(Command("report")).err, AllOf(HasSubstr("degraded"), HasSubstr("dropped")));
+}
+
+TEST_F(LiveTest, OnlyTheOpenerHoldsCapabilitiesAndNeitherOutlivesTheOther) {
+  Start("");
+  const std::string process = absl::StrCat("/proc/", daemon_->pid());
+  EXPECT_EQ(
+      Shell(absl::StrCat("cat ", process, "/task/*/status | grep -E '^Cap(Prm|Eff|Amb)' | cut -f2 | sort -u")).out,
+      "0000000000000000\n");
+  const auto opener = [&] {
+    return std::stoi(Shell(absl::StrCat("grep -l '^PPid:.", daemon_->pid(), "$' /proc/*/status | cut -d/ -f3")).out);
+  };
+  const pid_t first = opener();
+  EXPECT_EQ(ReadText(absl::StrCat("/proc/", first, "/comm")).value(), "memd-opener");
+  daemon_.reset();
+  EXPECT_TRUE(Eventually([&] { return ReadText(absl::StrCat("/proc/", first, "/maps")).value_or("").empty(); }));
+
+  Start("");
+  kill(opener(), SIGKILL);
+  EXPECT_THAT(daemon_->Wait().err, HasSubstr("opener process has died"));
+}
+
+TEST_F(LiveTest, APauseEndsWithItsTimeItsCommandOrMemctl) {
+  Start("--source faults");
+  const auto pause = [&](const std::string& rest) {
+    return absl::StrCat("exec ", Command("pause", "admin.sock"), " ", rest);
+  };
+  const Outcome during = Shell(pause(absl::StrCat("-- sh -c '", Command("status"), "; exit 7'")));
+  EXPECT_EQ(during.status, 7);
+  EXPECT_THAT(during.out, HasSubstr("paused"));
+  EXPECT_TRUE(Reaches(v1::Status::STATE_SAMPLING));
+
+  EXPECT_EQ(Shell(pause("--for 2s")).status, 0);
+  EXPECT_TRUE(Reaches(v1::Status::STATE_SAMPLING));
+
+  // The command ends by itself once memctl has gone.
+  const Process killed({"sh", "-c", pause("-- sh -c 'while kill -0 $PPID; do sleep 0.1; done'")});
+  EXPECT_TRUE(Reaches(v1::Status::STATE_PAUSED));
+  killed.Signal(SIGKILL);
+  EXPECT_TRUE(Reaches(v1::Status::STATE_SAMPLING));
+}
+
+TEST_F(LiveTest, ABoostComesBackDown) {
+  Start("--source faults --period 1000");
+  EXPECT_THAT(Shell(Command("boost --for 3s", "admin.sock")).out, HasSubstr("period 100, boosted"));
+  EXPECT_TRUE(Eventually([&] { return Status().source().period() == 1000; }));
+}
+
+TEST_F(LiveTest, TheSelfTestPassesOnThisMachine) {
+  const Outcome outcome = Shell(Command("doctor --self-test", "admin.sock"));
+  EXPECT_EQ(outcome.status, 0) << outcome.out;
+  EXPECT_THAT(outcome.out, HasSubstr("ok       attribution"));
+}
+
+}  // namespace
+}  // namespace memd::fixtures

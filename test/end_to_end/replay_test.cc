@@ -1,0 +1,206 @@
+// The daemon on a replay, which needs no privilege: its sockets, its API and the live view.
+
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/grpcpp.h>
+
+#include <csignal>
+
+#include "profile/times.h"
+#include "proto/memd.grpc.pb.h"
+#include "test/end_to_end/daemon_fixture.h"
+#include "test/fixtures/simulation.h"
+
+namespace memd::fixtures {
+namespace {
+
+using ::testing::HasSubstr;
+
+class ReplayTest : public DaemonFixture {
+ protected:
+  void Replay(const Simulation& simulation, const std::string& flags = "--speed max") {
+    truth_ = simulation.WriteTo(directory_.path());
+    Start(absl::StrCat("--replay ", directory_ / "simulated.data", " ", flags));
+  }
+  // Until the stream ends, or has given `limit` messages.
+  std::vector<v1::WatchResponse> Watch(const std::string& cursor, size_t limit = 9999) const {
+    v1::WatchRequest request;
+    request.set_cursor(cursor);
+    std::vector<v1::WatchResponse> responses;
+    const absl::Status status = DaemonClient(Target()).Watch(request, [&](const v1::WatchResponse& response) {
+      responses.push_back(response);
+      return responses.size() < limit ? absl::OkStatus() : absl::CancelledError();
+    });
+    EXPECT_TRUE(status.ok() || responses.size() == limit) << status;
+    return responses;
+  }
+  // As a client without our stubs would.
+  std::string CallRaw(const std::string& method, const std::string& request) const {
+    grpc::GenericStub stub(grpc::CreateChannel(Target(), grpc::InsecureChannelCredentials()));
+    grpc::ClientContext context;
+    grpc::CompletionQueue queue;
+    const grpc::Slice slice(request);
+    grpc::ByteBuffer reply;
+    grpc::Status status;
+    const auto call = stub.PrepareUnaryCall(&context, method, grpc::ByteBuffer(&slice, 1), &queue);
+    call->StartCall();
+    call->Finish(&reply, &status, &status);
+    void* tag = nullptr;
+    bool ok = false;
+    queue.Next(&tag, &ok);
+    grpc::Slice whole;
+    return status.ok() && reply.DumpToSingleSlice(&whole).ok() ? std::string(whole.begin(), whole.end())
+                                                               : status.error_message();
+  }
+
+  Counts truth_;
+};
+
+TEST_F(ReplayTest, GivesTheFilesExactTotalsAtOnce) {
+  Replay({});
+  v1::QueryRequest request = Ask("comm,symbol,op,mem,hops,snoop,tlb");
+  request.set_no_demangle(true);
+  EXPECT_EQ(Count(request), truth_);
+  const std::string report = "report --sort op,mem,hops,snoop,tlb --format csv";
+  EXPECT_EQ(Shell(Command(report)).out,
+            Shell(absl::StrCat("cat ", directory_ / "simulated.data", " | ", kMemctl, " ", report, " -i -")).out);
+  EXPECT_EQ(Status().ledger().decoded(), 80'000);
+  EXPECT_TRUE(Status().source().simulated());
+
+  request = Ask("", "op=load op=store op=branch");
+  *request.mutable_since()->mutable_time() = ToProto(FromProto(Status().end()) - absl::Seconds(3));
+  *request.mutable_until()->mutable_time() = ToProto(FromProto(Status().end()) - absl::Seconds(1));
+  EXPECT_EQ(Count(request), (Counts{{"", 16'000}}));
+}
+
+TEST_F(ReplayTest, AnAnswerMayBeLargerThanAMessage) {
+  Replay({.records_per_cpu_second = 10'000, .seconds = 4, .plain_functions = 60'000},
+         "--speed max --memory-budget 2GiB");
+  size_t bytes = 0;
+  uint64_t samples = 0;
+  EXPECT_TRUE(DaemonClient(Target())
+                  .Query(Ask("comm,symbol,code,mem,op", "op=load op=store op=branch"),
+                         [&](const v1::Answer& part, bool /*last*/) {
+                           bytes += part.ByteSizeLong();
+                           for (const v1::Row& row : part.rows()) samples += row.measures().samples();
+                           return absl::OkStatus();
+                         })
+                  .ok());
+  EXPECT_GT(bytes, 4 << 20);
+  EXPECT_EQ(samples, 320'000);
+}
+
+TEST_F(ReplayTest, AStreamResumesAtItsCursorAndTellsOfARestart) {
+  Replay({.seconds = 5});
+  const std::vector<v1::WatchResponse> all = Watch("");
+  ASSERT_EQ(all.size(), 5);
+  const std::vector<v1::WatchResponse> rest = Watch(all[1].cursor());
+  ASSERT_EQ(rest.size(), 3);
+  EXPECT_EQ(rest[0].cursor(), all[2].cursor());
+  EXPECT_EQ(Shell(Command("watch --cursor nonsense")).status, 2);
+
+  daemon_.reset();
+  Replay({.seconds = 5});
+  const std::vector<v1::WatchResponse> after = Watch(all[1].cursor());
+  ASSERT_EQ(after.size(), 6);
+  EXPECT_THAT(after[0].gap().reason(), HasSubstr("restarted"));
+}
+
+TEST_F(ReplayTest, AReaderThatFallsBehindGetsAGap) {
+  Replay({.records_per_cpu_second = 100, .cpus = 2, .seconds = 2000}, "--speed max --memory-budget 16MiB");
+  const std::string run = Watch("", 1).at(0).cursor();
+  const std::vector<v1::WatchResponse> responses = Watch(run.substr(0, run.find('-')) + "-0", 2);
+  EXPECT_EQ(responses.at(0).gap().windows(), 2000 - Status().daemon().windows());
+  EXPECT_GT(responses.at(0).gap().windows(), 0);
+  EXPECT_TRUE(responses.at(1).has_answer());
+}
+
+TEST_F(ReplayTest, AReaderThatNeverReadsHoldsUpNeitherOthersNorShutdown) {
+  Replay({.seconds = 40, .plain_functions = 3000}, "--speed max --loop");
+  const auto stub = v1::Profiler::NewStub(grpc::CreateChannel(Target(), grpc::InsecureChannelCredentials()));
+  grpc::ClientContext context;
+  v1::WatchRequest request;
+  *request.mutable_query() = Ask("code,symbol,mem");
+  const auto stalled = stub->Watch(&context, request);
+  EXPECT_EQ(Watch("", 42).size(), 42);
+  daemon_->Signal(SIGTERM);
+  EXPECT_EQ(daemon_->Wait().status, 0);
+  EXPECT_FALSE(std::filesystem::exists(run_dir_ + "/memd.sock"));
+}
+
+TEST_F(ReplayTest, ServesHealthAndReflection) {
+  Replay({.seconds = 1});
+  EXPECT_EQ(CallRaw("/grpc.health.v1.Health/Check", ""), "\x08\x01");  // SERVING
+  const auto file_with = [&](const std::string& symbol) {
+    return CallRaw("/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
+                   "\x22" + std::string(1, static_cast<char>(symbol.size())) + symbol);
+  };
+  EXPECT_THAT(file_with("memd.v1.Profiler"), HasSubstr("QueryRequest"));
+  EXPECT_THAT(file_with("grpc.health.v1.Health"), HasSubstr("HealthCheckResponse"));
+}
+
+TEST_F(ReplayTest, ALiveDaemonKeepsItsSocketsAndADeadOnesAreReplaced) {
+  Replay({.seconds = 1});
+  const Outcome second = Shell(absl::StrCat(kMemd, " --run-dir ", run_dir_));
+  EXPECT_EQ(second.status, 1);
+  EXPECT_THAT(second.err, HasSubstr("another memd is running"));
+  EXPECT_EQ(Status().daemon().pid(), daemon_->pid());
+
+  daemon_.reset();
+  ASSERT_TRUE(std::filesystem::exists(run_dir_ + "/memd.sock"));
+  EXPECT_THAT(Shell(Command("status")).err, HasSubstr("no daemon is listening"));
+  Replay({.seconds = 1});
+  EXPECT_EQ(Status().daemon().pid(), daemon_->pid());
+}
+
+TEST_F(ReplayTest, AddressesAndControlAreForTheAdminSocketAlone) {
+  Replay({.seconds = 1}, "--loop");
+  EXPECT_EQ(Shell(absl::StrCat("stat -c %a ", run_dir_, "/memd.sock ", run_dir_, "/admin.sock")).out, "660\n600\n");
+  for (const char* command : {"samples", "pause --for 1s", "boost"})
+    EXPECT_THAT(Shell(Command(command)).err, HasSubstr("admin.sock")) << command;
+  for (const char* command : {"report --sort daddr", "report --filter ip=1234", "watch --sort phys_daddr"}) {
+    EXPECT_THAT(Shell(Command(command)).err, HasSubstr("does not keep")) << command;
+  }
+  EXPECT_THAT(Shell(Command("samples --limit 1 --fields daddr --filter op=load", "admin.sock")).out, HasSubstr("0x"));
+  EXPECT_THAT(Shell(Command("boost", "admin.sock")).err, HasSubstr("no PMU"));
+}
+
+TEST_F(ReplayTest, BadFlagsAndFilesGetOneLine) {
+  const std::tuple<const char*, int, const char*> cases[] = {
+      {"--source nonsense", 2, "--source"},         {"--loop", 2, "--replay"},
+      {"--replay x --period 5", 2, "--period"},     {"--replay x --speed 0", 2, "max"},
+      {"--memory-budget 1k", 2, "16MiB"},           {"--spe-events nothing", 2, "memctl keys"},
+      {"--replay /no/such/file", 1, "No such file"}};
+  for (const auto& [flags, status, remedy] : cases) {
+    const Outcome outcome = Shell(absl::StrCat(kMemd, " --run-dir ", run_dir_, " ", flags));
+    EXPECT_EQ(outcome.status, status) << flags;
+    EXPECT_THAT(outcome.err, HasSubstr(remedy));
+    EXPECT_EQ(std::ranges::count(outcome.err, '\n'), 1) << outcome.err;
+  }
+}
+
+TEST_F(ReplayTest, TopSortsResizesAndSurvivesTheDaemon) {
+  Replay({}, "--speed max --loop");
+  const std::string tmux = absl::StrCat("tmux -S ", directory_ / "tmux", " ");
+  const auto shows = [&](const std::string& text) {
+    return Eventually([&] { return Shell(tmux + "capture-pane -p").out.find(text) != std::string::npos; });
+  };
+  ASSERT_EQ(Shell(absl::StrCat(tmux, "-f /dev/null new-session -d -x 120 -y 30 'timeout --foreground 100 ",
+                               Command("top"), "; echo left with $?; sleep 5'"))
+                .status,
+            0);
+  EXPECT_TRUE(shows("SIMULATED DATA"));
+  EXPECT_TRUE(shows("PostingList::Seek"));
+  Shell(tmux + "send-keys Down Right");
+  EXPECT_TRUE(shows("FUNCTION in "));
+  EXPECT_TRUE(shows("*ACC/s"));
+  Shell(tmux + "resize-window -x 50 -y 12");
+  EXPECT_TRUE(shows("space: fre~\n"));
+  daemon_.reset();
+  EXPECT_TRUE(shows("Trying again"));
+  Shell(tmux + "send-keys q");
+  EXPECT_TRUE(shows("left with 0"));
+  Shell(tmux + "kill-server");
+}
+
+}  // namespace
+}  // namespace memd::fixtures

@@ -1,0 +1,227 @@
+#!/bin/sh
+# shellcheck disable=SC2317  # Checks are called by name.
+# Runs in the guest. The kernel, its rings and side band, threads, times and instructions are real; the operations,
+# addresses, levels and latencies that the stand-in SPE unit reports are made up.
+
+RIG=/sys/module/spe_rig/parameters
+CPUS=$(nproc)
+RUN=/tmp/run
+
+knobs() { for knob in "$@"; do echo "${knob#*=}" >"$RIG/${knob%=*}"; done; }
+ask() { memctl "$@" --target "unix:$RUN/memd.sock" 2>/dev/null; }
+order() {
+  command=$1
+  shift
+  memctl "$command" --target "unix:$RUN/admin.sock" "$@"
+}
+# A column of `memctl status`.
+status() { ask status --format csv | awk -F, -v name="$1" 'NR == 1 { for (i = 1; i <= NF; i++) at[$i] = i } NR == 2 { print $at[name] }'; }
+is() { [ "$(status "$1")" = "$2" ]; }
+exceeds() { [ "$(status "$1")" -gt "$2" ]; }
+samples() { ask report --sort op --format csv "$@" | awk -F, 'NR > 1 { sum += $2 } END { print sum + 0 }'; }
+has_samples() { [ "$(samples "$@")" -gt 100 ]; }
+
+eventually() {
+  for _ in $(seq 40); do
+    "$@" && return
+    sleep 0.5
+  done
+  echo "never came true: $*"
+  return 1
+}
+
+# `$LAUNCH` goes before the daemon's name.
+start() {
+  knobs written=0
+  ${LAUNCH:-} memd --run-dir "$RUN" --cpu-budget 100 "$@" 2>/tmp/log &
+  echo $! >/tmp/pid
+  eventually test -S "$RUN/memd.sock"
+}
+
+# A pause collects all that the unit holds.
+has_every_record() { is decoded "$(cat "$RIG/written")"; }
+expect_every_record() {
+  order pause --for 1h >/dev/null
+  eventually has_every_record
+  echo "$(status decoded) records"
+}
+
+expect_three_to_one() {
+  ask report --sort comm,dso,symbol --filter comm=split --format csv | awk -F, '
+    $2 == "split" && $3 == "split::Major" { major = $4 }
+    $2 == "split" && $3 == "split::Minor" { minor = $4 }
+    END { share = major / (major + minor + 1e-9); print major ":" minor; exit !(major > 600 && share > 0.7 && share < 0.8) }'
+}
+
+attribution() {
+  knobs "$@"
+  start
+  is source spe
+  is cpus "$CPUS"
+  for cpu in 0 $((CPUS - 1)); do taskset -c "$cpu" split 1.5 & echo $! >"/tmp/split$cpu"; done
+  wait "$(cat /tmp/split0)" "$(cat "/tmp/split$((CPUS - 1))")"
+  expect_every_record
+  expect_three_to_one
+  is malformed 0
+  has_samples --filter cpu_node=1 --filter "pid=$(cat "/tmp/split$((CPUS - 1))")"
+  ask report --sort mem --format csv | grep -q '^RAM,'
+}
+check_context_padded() {
+  attribution cx=1 pad64=1
+  ! grep -q 'context switches' /tmp/log
+}
+check_context_packed() { attribution cx=1 pad64=0; }
+check_switches_padded() {
+  attribution cx=0 pad64=1
+  grep -q 'threads come from context switches' /tmp/log
+}
+check_switches_packed() { attribution cx=0 pad64=0; }
+
+expect_samples_from() {
+  cp /bin/split /tmp/later
+  taskset -c "$1" /tmp/later 1
+  eventually has_samples --filter comm=later --filter "cpu=$1" --filter symbol=split::Major
+}
+
+full_ring() {
+  knobs "$@"
+  start --ring-budget 1MiB --rate 8000
+  order boost --for 1m --factor 8 >/dev/null
+  kill -STOP "$(cat /tmp/pid)"
+  taskset -c 1 split 1.5
+  kill -CONT "$(cat /tmp/pid)"
+  eventually exceeds truncations 0
+  expect_samples_from 1
+  expect_every_record
+}
+check_full_ring() { full_ring old_start=0; }
+check_full_ring_with_older_driver() { full_ring old_start=1; }
+
+check_partial_record() {
+  start --ring-budget 1MiB --rate 8000
+  knobs pad64=0 lose=1 collide=1 ops_per_us=8000
+  taskset -c 1 split 1
+  eventually exceeds truncations 0
+  expect_samples_from 1
+  expect_every_record
+  is malformed 1
+  exceeds collisions 0
+}
+
+check_cpu_off_and_on() {
+  start
+  echo 0 >/sys/devices/system/cpu/cpu1/online
+  eventually is cpus_online $((CPUS - 1))
+  echo 1 >/sys/devices/system/cpu/cpu1/online
+  eventually is cpus "$CPUS"
+  expect_samples_from 1
+  # Unseen: off and on again between two looks at the list of CPUs.
+  kill -STOP "$(cat /tmp/pid)"
+  echo 0 >/sys/devices/system/cpu/cpu2/online
+  echo 1 >/sys/devices/system/cpu/cpu2/online
+  kill -CONT "$(cat /tmp/pid)"
+  sleep 10
+  expect_samples_from 2
+  expect_every_record
+}
+
+record() { echo perf record -q -N -e arm_spe_0/ts_enable=1/ -c 1048576 -a -o /tmp/perf.data -- "$@"; }
+
+check_busy_pmu() {
+  mkfifo /tmp/release
+  $(record sh -c) 'touch /tmp/holding; read -r _ </tmp/release' &
+  eventually test -e /tmp/holding
+  start
+  is state blind
+  ask status | grep -q busy
+  memctl doctor | grep -q busy
+  echo >/tmp/release
+  eventually is cpus "$CPUS"
+  expect_samples_from 0
+}
+
+check_perf_during_a_pause() {
+  start
+  if $(record true) 2>/dev/null; then return 1; fi
+  # shellcheck disable=SC2046  # A command's words.
+  order pause -- $(record split 0.5)
+  memctl report -i /tmp/perf.data --sort symbol | grep -q split::Major
+  eventually is cpus "$CPUS"
+  expect_samples_from 0
+}
+
+# An older process, of another user, with a private binary.
+not_as_root() {
+  echo "$1" >/proc/sys/kernel/perf_event_paranoid
+  install -m 700 /bin/split /tmp/private
+  taskset -c 1 /tmp/private 4 &
+  capabilities=+$2,+sys_ptrace,+dac_read_search,+checkpoint_restore
+  LAUNCH="/bin/setpriv --reuid 1000 --regid 1000 --clear-groups --inh-caps $capabilities --ambient-caps $capabilities"
+  start
+  grep -q '^Uid:.1000' "/proc/$(cat /tmp/pid)/status"
+  grep -q '^CapPrm:.0000000000000000' "/proc/$(cat /tmp/pid)/status"
+}
+check_user_with_sys_admin() {
+  not_as_root 3 sys_admin
+  eventually has_samples --filter symbol=split::Major
+}
+check_user_with_perfmon() {
+  not_as_root 2 perfmon
+  eventually has_samples --filter symbol=split::Major
+}
+check_user_with_too_little() {
+  not_as_root 3 perfmon
+  is state blind
+  ask status | grep -q 'CAP_PERFMON is not enough'
+}
+
+check_steering() {
+  knobs ops_per_us=12000
+  start --ops all
+  taskset -c 1 split 4
+  rate=$(ask watch --sort cpu --filter cpu=1 --filter op=load --filter op=store --filter op=branch --filter op=other \
+    --format csv --count 4 | awk -F, 'END { print $3 }')
+  echo "$rate a second"
+  [ "$rate" -gt 700 ] && [ "$rate" -lt 1400 ]
+}
+
+check_self_test_sees_through_the_stand_in() {
+  start
+  if order doctor --self-test >/tmp/doctor; then return 1; fi
+  grep -q '^problem  cache-resident' /tmp/doctor
+  grep -q '^ok       attribution' /tmp/doctor
+  eventually is cpus "$CPUS"
+}
+
+check_kernel_log() { ! dmesg | grep -E -A12 'WARNING:|BUG:|Oops'; }
+
+# Each check runs in a shell of its own, which stops at the first command that fails.
+if [ $# -gt 0 ]; then
+  set -e
+  "check_$1"
+  exit
+fi
+
+all=$(sed -n 's/^check_\([a-z_]*\)().*/\1/p' "$0")
+[ "$CPUS" -le 8 ] || all="context_padded switches_packed cpu_off_and_on kernel_log"
+echo "Linux $(uname -r) on $CPUS CPUs"
+verdict="ALL PASSED"
+for check in $(echo "${checks:-$all}" | tr , ' '); do
+  knobs ops_per_us=1000 cx=1 pad64=1 lose=0 collide=0 old_start=0
+  if sh -x "$0" "$check" >/tmp/output 2>/tmp/trace; then
+    echo "PASS $check $(xargs </tmp/output)"
+  else
+    echo "FAIL $check"
+    verdict="SOME FAILED"
+    tail -n 15 /tmp/output /tmp/trace /tmp/log /tmp/doctor 2>/dev/null
+    ask status
+  fi
+  if [ -e /tmp/pid ]; then
+    kill -CONT "$(cat /tmp/pid)"
+    kill "$(cat /tmp/pid)"
+    eventually test ! -e "$RUN/memd.sock" || verdict="SOME FAILED"
+  fi
+  rm -rf /tmp/*
+  sleep 1
+done
+echo "$verdict"

@@ -1,0 +1,68 @@
+#!/usr/bin/env bash
+# Boots Debian's arm64 kernel under QEMU, without a network, and runs checks.sh in it once for each number of CPUs.
+# Usage: run.sh CACHE_DIR ARM64_BAZEL_BIN CPUS...
+set -euo pipefail
+
+here=$(dirname "$(realpath "$0")")
+cache=$1 binaries=$2
+shift 2
+packages=$cache/packages
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+fetch() {
+  local unpack=$here/../../bazel/debian_root.sh host
+  host=$(dpkg --print-architecture)
+  rm -rf "$packages"
+  "$unpack" arm64 "$packages" --no-deps 'linux-image-arm64/linux-image-[0-9].*-arm64' \
+    'linux-headers-arm64/linux-headers-[0-9].*'
+  "$unpack" "$host" "$packages" --no-deps "linux-headers-$host/linux-kbuild-[0-9].*"
+  "$unpack" arm64 "$packages" busybox-static libspdlog-dev linux-perf util-linux
+  # The headers expect to lie under /, and their vmlinux would call for tools that we do without.
+  sed -i "s|^include /usr|include $packages/usr|" "$packages"/usr/src/linux-headers-*-arm64/Makefile
+  rm -f "$packages"/usr/src/linux-headers-*-arm64/vmlinux
+  touch "$packages/complete"
+}
+
+# Copies a program into the guest, with the shared libraries that it needs.
+add() {
+  local library
+  install -D "$1" "$work/root/$2/$(basename "$1")"
+  for library in $(readelf -d "$1" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p'); do
+    [[ -e $work/root/lib/$library ]] || add "$(find "$packages"/{,usr/}lib/ -name "$library" -print -quit)" lib
+  done
+}
+
+make_initrd() {
+  local program
+  mkdir -p "$work/module" "$work"/root/{dev,proc,sys,tmp}
+  cp "$here/spe_rig.c" "$work/module"
+  echo 'obj-m := spe_rig.o' >"$work/module/Kbuild"
+  make -s -C "$packages"/usr/src/linux-headers-*-arm64 M="$work/module" ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu- modules
+  install "$work/module/spe_rig.ko" "$here/init" "$here/checks.sh" "$work/root"
+  for program in "$binaries"/{daemon/memd,client/memctl,test/vm/split} "$packages"/usr/bin/{perf,setpriv} \
+    "$(find "$packages"/{,usr/}bin/busybox 2>/dev/null | head -n 1)"; do
+    add "$program" bin
+  done
+  (cd "$work/root" && find . | cpio --quiet -o -H newc -R 0:0) >"$work/initrd"
+}
+
+# Guest time is counted in instructions, so that checks do not depend on how fast or busy the host is.
+boot() {
+  local cpus=$1 half=$(($1 / 2))
+  timeout 1500 qemu-system-aarch64 -accel tcg,thread=single -icount shift=2,sleep=off \
+    -M virt,gic-version=3,virtualization=on -cpu neoverse-n1 -smp "$cpus,sockets=2,cores=$half" -m 1G \
+    -object memory-backend-ram,id=m0,size=512M -numa "node,memdev=m0,cpus=0-$((half - 1))" \
+    -object memory-backend-ram,id=m1,size=512M -numa "node,memdev=m1,cpus=$half-$((cpus - 1))" \
+    -nic none -display none -monitor none -serial stdio -no-reboot \
+    -kernel "$(echo "$packages"/boot/vmlinuz-*)" -initrd "$work/initrd" \
+    -append "console=ttyAMA0 quiet panic=-1 kpti=0 ${VM_CHECKS:+checks=$VM_CHECKS}" </dev/null
+}
+
+[[ -e $packages/complete ]] || fetch
+make_initrd
+for cpus in "$@"; do
+  boot "$cpus" | stdbuf -oL tr -d '\r' | tee "$work/log"
+  sed -n 's/^PASS .*/passed/p; s/^FAIL .*/failed/p' "$work/log" >>"${MEMD_RESULTS:-/dev/null}"
+  grep -qx 'ALL PASSED' "$work/log"
+done
