@@ -151,7 +151,7 @@ absl::Status DaemonClient::Boost(const v1::BoostRequest& request) {
 
 absl::StatusOr<v1::Status> DaemonClient::GetStatus() {
   v1::Status reply;
-  const absl::Status status = Call([&](grpc::ClientContext& context) {
+  absl::Status status = Call([&](grpc::ClientContext& context) {
     return FromGrpc(v1::Profiler::NewStub(channel_)->GetStatus(&context, {}, &reply));
   });
   if (!status.ok()) return status;

@@ -68,7 +68,7 @@ absl::StatusOr<v1::QueryRequest> MakeQuery(const Options& options, absl::string_
     filter.set_key(std::string((*key)->name));
     filter.set_value(Printable(text.substr(equals + 1)));
     if (!(*key)->is_name()) {
-      const absl::Status status = (*key)->Parse(absl::StripAsciiWhitespace(filter.value())).status();
+      absl::Status status = (*key)->Parse(absl::StripAsciiWhitespace(filter.value())).status();
       if (!status.ok()) return status;
     }
   }

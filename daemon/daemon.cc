@@ -36,6 +36,16 @@ sigset_t AwaitedSignals() {
   return signals;
 }
 
+bool CollectsNothing(v1::Status::State state) {
+  return state == v1::Status::STATE_BLIND || state == v1::Status::STATE_BROKEN;
+}
+
+void LogState(v1::Status::State state, const std::string& reason) {
+  const auto level = state == v1::Status::STATE_DEGRADED ? spdlog::level::warn : spdlog::level::info;
+  spdlog::log(CollectsNothing(state) ? spdlog::level::err : level, "{}{}{}", StateName(state),
+              reason.empty() ? "" : ": ", reason);
+}
+
 class Daemon {
  public:
   Daemon(const Config& config, OpenerProcess& opener)
@@ -182,11 +192,8 @@ absl::Status Daemon::Supervise(Server& readers, Server& admins) {
     // A quiet host goes in and out of idleness all day.
     const auto state = health.state == v1::Status::STATE_IDLE ? v1::Status::STATE_SAMPLING : health.state;
     if (std::exchange(logged, state) != state) {
-      const bool collects_nothing = state == v1::Status::STATE_BLIND || state == v1::Status::STATE_BROKEN;
-      const auto level = state == v1::Status::STATE_DEGRADED ? spdlog::level::warn : spdlog::level::info;
-      spdlog::log(collects_nothing ? spdlog::level::err : level, "{}{}{}", StateName(state),
-                  health.reason.empty() ? "" : ": ", health.reason);
-      for (Server* server : {&readers, &admins}) server->SetHealthy(!collects_nothing);
+      LogState(state, health.reason);
+      for (Server* server : {&readers, &admins}) server->SetHealthy(!CollectsNothing(state));
     }
     for (const std::string& warning : health.source.warnings()) {
       if (warned.insert(warning).second) spdlog::warn("{}", warning);

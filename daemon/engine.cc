@@ -79,7 +79,7 @@ absl::StatusOr<v1::Summary> Engine::Run(const Plan& plan, Pipeline::Sink sink) {
   v1::Summary summary;
   absl::Time first = absl::InfiniteFuture();
   absl::Time last = absl::InfinitePast();
-  const absl::Status status = pipeline.Run([&](Delivery delivery) {
+  absl::Status status = pipeline.Run([&](Delivery delivery) {
     for (const Tally& tally : delivery.tallies) {
       *summary.mutable_ledger() += tally.ledger;
       first = std::min(first, tally.first);

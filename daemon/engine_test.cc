@@ -93,7 +93,7 @@ TEST_F(EngineTest, EveryKeyHasItsValue) {
                 {"cpu", "1"},
                 {"cpu_node", "0"},
                 {"dso", "libx.so"},
-                {"symbol", "a::b"},
+                {"symbol", "a::b()"},
                 {"code", "libx.so+0x1004"},
                 {"dso_daddr", "libx.so"},
                 {"symbol_daddr", "g_count"},
@@ -199,7 +199,7 @@ TEST_F(EngineTest, ARemappedAddressIsNamedAsOfEachSample) {
       recording.Add(event.Write({.task = kLeader, .time_ns = time_ns, .ip = kBase + ElfImage::kText + offset}));
   }
   Save(recording);
-  EXPECT_EQ(Count(Ask("dso,symbol")), (Counts{{"libx.so,a::b", 2}, {"liby.so,unknown", 2}, {"libx.so,callee", 4}}));
+  EXPECT_EQ(Count(Ask("dso,symbol")), (Counts{{"libx.so,a::b()", 2}, {"liby.so,unknown", 2}, {"libx.so,callee", 4}}));
 }
 
 TEST_F(EngineTest, TheSimulatedHostComesOutExactly) {

@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
@@ -9,6 +10,9 @@
 
 int main(int argc, char** argv) {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);  // Debian's Abseil has it on, at great cost.
+  // With an arena for each thread, and large blocks kept for reuse, freed memory would add up to more than the budget.
+  mallopt(M_ARENA_MAX, 2);
+  mallopt(M_MMAP_THRESHOLD, 1 << 20);
   spdlog::set_default_logger(spdlog::stderr_color_mt("memd"));
   spdlog::set_pattern("%Y-%m-%d %H:%M:%S %^%l%$: %v");
 

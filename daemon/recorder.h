@@ -18,11 +18,11 @@ namespace memd {
 // How --memory-budget is spent. The rest is for the program itself, the tasks and mappings, and queries.
 struct MemoryShares {
   explicit MemoryShares(uint64_t budget)
-      : history(budget * 40 / 100),
+      : history(budget * 30 / 100),
         symbols(budget * 15 / 100),
-        tallies(budget * 12 / 100),
+        tallies(budget * 8 / 100),
         open_windows(budget * 10 / 100),
-        queue(budget * 10 / 100) {}
+        queue(budget * 8 / 100) {}
 
   size_t history, symbols, tallies, open_windows, queue;
 };

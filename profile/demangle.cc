@@ -28,20 +28,21 @@ void Append(const char* text, size_t size, void* opaque) {
   output.size += size;
 }
 
-bool Run(decltype(cplus_demangle_v3_callback)* demangler, const char* symbol, Output& output) {
+bool Run(decltype(cplus_demangle_v3_callback)* demangler, const char* symbol, int options, Output& output) {
   output.size = 0;
   if (setjmp(output.full) != 0) return false;
-  return demangler(symbol, DMGL_NO_OPTS, Append, &output) != 0;
+  return demangler(symbol, options, Append, &output) != 0;
 }
 
 }  // namespace
 
-std::string Demangle(const std::string& symbol) {
+std::string Demangle(const std::string& symbol, bool with_parameters) {
   if (!absl::StartsWith(symbol, "_Z") && !absl::StartsWith(symbol, "_R")) return symbol;
+  const int options = with_parameters ? DMGL_PARAMS | DMGL_ANSI : DMGL_NO_OPTS;
   Output output;
   // Rust's older symbols are valid C++ ones too.
-  if (!Run(rust_demangle_callback, symbol.c_str(), output) &&
-      !Run(cplus_demangle_v3_callback, symbol.c_str(), output)) {
+  if (!Run(rust_demangle_callback, symbol.c_str(), options, output) &&
+      !Run(cplus_demangle_v3_callback, symbol.c_str(), options, output)) {
     return symbol;
   }
   return Printable({output.buffer.data(), output.size});

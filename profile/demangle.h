@@ -4,7 +4,7 @@
 
 namespace memd {
 
-// A C++ or Rust symbol as its author wrote it, without parameters, as perf prints it. Anything else is returned as is.
-std::string Demangle(const std::string& symbol);
+// A C++ or Rust symbol as perf and c++filt print it. Anything else is returned as is.
+std::string Demangle(const std::string& symbol, bool with_parameters = true);
 
 }  // namespace memd

@@ -9,27 +9,14 @@
 namespace memd {
 namespace {
 
-// Samples count too, because some have no latency.
-uint64_t Cost(const v1::Table& table, uint32_t row) {
-  return (table.weight().empty() ? 0 : table.weight(static_cast<int>(row))) + table.samples(static_cast<int>(row));
-}
-
-std::vector<uint32_t> ByFallingCost(size_t count, const std::function<uint64_t(uint32_t)>& cost) {
-  std::vector<std::pair<uint64_t, uint32_t>> costs(count);
-  for (uint32_t i = 0; i < count; ++i) costs[i] = {~cost(i), i};
-  std::ranges::sort(costs);
-  std::vector<uint32_t> order(count);
-  std::ranges::transform(costs, order.begin(), [](const auto& entry) { return entry.second; });
-  return order;
-}
-
 // For each string, whether it is one of the costliest workloads.
-std::vector<bool> TopWorkloads(const v1::Table& table, const Code* workloads, size_t count) {
+std::vector<bool> TopWorkloads(const v1::Table& table, const Code* workloads, const std::vector<uint64_t>& row_costs,
+                               size_t count) {
   std::vector<uint64_t> costs(table.strings_size());
-  for (uint32_t row = 0; row < RowCount(table); ++row) {
-    if (workloads[row] >= 0) costs[workloads[row]] += Cost(table, row);
+  for (size_t row = 0; row < row_costs.size(); ++row) {
+    if (workloads[row] >= 0) costs[workloads[row]] += row_costs[row];
   }
-  std::vector<uint32_t> order = ByFallingCost(costs.size(), [&](uint32_t code) { return costs[code]; });
+  std::vector<uint32_t> order = CostliestFirst(costs, count);
   order.resize(std::min(count, order.size()));
   std::vector<bool> top(costs.size());
   for (const uint32_t code : order) top[code] = true;
@@ -37,10 +24,8 @@ std::vector<bool> TopWorkloads(const v1::Table& table, const Code* workloads, si
 }
 
 // How many of `rows`, from the front, fit in `max_bytes` together with their names.
-size_t RowsThatFit(const v1::Table& table, const KeyList& keys, const std::vector<uint32_t>& rows, size_t max_bytes) {
-  size_t string_bytes = 0;
-  for (const std::string& text : table.strings()) string_bytes += text.size();
-  const size_t row_bytes = (table.ByteSizeLong() - string_bytes) / rows.size();
+size_t RowsThatFit(const v1::Table& table, const KeyList& keys, const std::vector<uint32_t>& rows, size_t row_bytes,
+                   size_t max_bytes) {
   std::vector<const Code*> names;
   for (const Key* key : keys) {
     if (key->is_name()) names.push_back(ColumnOf(table, key));
@@ -62,23 +47,50 @@ size_t RowsThatFit(const v1::Table& table, const KeyList& keys, const std::vecto
 
 }  // namespace
 
+std::vector<uint32_t> CostliestFirst(std::span<const uint64_t> costs, size_t count) {
+  // Equal costs are common, and are settled as if at random, since the first rows all come from the first CPUs.
+  std::vector<std::pair<uint64_t, uint32_t>> ranks(costs.size());
+  for (uint32_t i = 0; i < costs.size(); ++i)
+    ranks[i] = {std::min(costs[i], LowBits(48)) << 16 | (i * kHashMultiplier) >> 48, i};
+  const auto end = ranks.begin() + static_cast<ptrdiff_t>(std::min(count, ranks.size()));
+  const auto rank_of = [](const auto& entry) { return entry.first; };
+  std::ranges::nth_element(ranks, end, std::greater(), rank_of);
+  std::ranges::sort(ranks.begin(), end, std::greater(), rank_of);
+  std::vector<uint32_t> order(costs.size());
+  std::ranges::transform(ranks, order.begin(), [](const auto& entry) { return entry.second; });
+  return order;
+}
+
+bool SurvivesFolding(const Key* key) { return key->is_class() || key->column == Column::kWorkload; }
+
 v1::Table Fold(v1::Table table, size_t max_bytes, size_t max_workloads) {
-  if (RowCount(table) == 0 || table.ByteSizeLong() <= max_bytes) return table;
+  const size_t row_count = RowCount(table);
+  size_t bytes = table.ByteSizeLong();
+  if (row_count == 0 || bytes <= max_bytes) return table;
+  for (const std::string& text : table.strings()) bytes -= text.size();
+  const size_t row_bytes = bytes / row_count;
+
   const KeyList keys = KeysOf(table);
-  const std::vector<uint32_t> rows = ByFallingCost(RowCount(table), [&](uint32_t row) { return Cost(table, row); });
-  const std::span<const uint32_t> folded = std::span(rows).subspan(RowsThatFit(table, keys, rows, max_bytes));
+  const MeasureColumns measures(table);
+  std::vector<uint64_t> costs(row_count);
+  for (size_t row = 0; row < row_count; ++row) costs[row] = measures[row].cost();
+  const std::vector<uint32_t> rows = CostliestFirst(costs, max_bytes / row_bytes);
+  std::vector<uint8_t> is_kept(row_count);
+  for (const uint32_t row : std::span(rows).first(RowsThatFit(table, keys, rows, row_bytes, max_bytes)))
+    is_kept[row] = 1;
 
   for (size_t k = 0; k < keys.size(); ++k) {
     if (keys[k]->is_class()) continue;
     Code* codes = table.mutable_columns(static_cast<int>(k))->mutable_codes()->mutable_data();
-    const bool is_workload = keys[k] == KeyNamed("workload");
-    const std::vector<bool> kept = is_workload ? TopWorkloads(table, codes, max_workloads) : std::vector<bool>();
-    for (const uint32_t row : folded) {
-      if (!is_workload || (codes[row] >= 0 && !kept[codes[row]])) codes[row] = kFoldedCode;
+    const bool is_workload = SurvivesFolding(keys[k]);
+    const std::vector<bool> top = is_workload ? TopWorkloads(table, codes, costs, max_workloads) : std::vector<bool>();
+    for (size_t row = 0; row < row_count; ++row) {
+      const bool stays = is_kept[row] != 0 || (is_workload && (codes[row] < 0 || top[codes[row]]));
+      codes[row] = stays ? codes[row] : kFoldedCode;
     }
   }
   Table merged(keys);
-  merged.Merge(table, rows);
+  merged.Merge(table);
   return merged.Export();
 }
 

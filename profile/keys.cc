@@ -141,12 +141,6 @@ std::optional<uint64_t> ParseNumber(string_view text, bool hex) {
 
 }  // namespace
 
-Code Key::CodeOf(uint64_t column_value) const {
-  const uint64_t value = field.Get(column_value);
-  if (kind != kChoice && value == LowBits(field.bits)) return kUnknownCode;
-  return static_cast<Code>(kind == kAddress ? value << field.shift : value);
-}
-
 void Key::Print(Code code, std::string& out) const {
   const auto value = static_cast<uint64_t>(code);
   if (code == kUnknownCode) {

@@ -57,7 +57,11 @@ struct Key {
   bool is_name() const { return kind >= Kind::kObjectName; }
 
   // The next three are for keys other than names. Parse() gives a single bit for kEvents.
-  Code CodeOf(uint64_t column_value) const;
+  Code CodeOf(uint64_t column_value) const {
+    const uint64_t value = field.Get(column_value);
+    if (kind != Kind::kChoice && value == LowBits(field.bits)) return kUnknownCode;
+    return static_cast<Code>(kind == Kind::kAddress ? value << field.shift : value);
+  }
   void Print(Code code, std::string& out) const;
   absl::StatusOr<Code> Parse(absl::string_view text) const;
 };

@@ -16,6 +16,9 @@ struct Measures {
   uint64_t translation_cycles = 0;
   uint64_t retire_cycles = 0;
 
+  // What decides which rows are kept. Samples count too, because some have no latency.
+  uint64_t cost() const { return weight + samples; }
+
   Measures& operator+=(const Measures& other) {
     samples += other.samples;
     weight += other.weight;

@@ -1,5 +1,6 @@
 #include "profile/printable.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 
@@ -33,8 +34,10 @@ size_t DisplayedPrefix(absl::string_view bytes) {
 }  // namespace
 
 std::string Printable(absl::string_view bytes) {
-  std::string text;
-  text.reserve(bytes.size());
+  const size_t plain =
+      std::ranges::find_if(bytes, [](uint8_t byte) { return byte < 0x20 || byte >= 0x7F; }) - bytes.begin();
+  std::string text(bytes.substr(0, plain));
+  bytes.remove_prefix(plain);
   while (!bytes.empty()) {
     const size_t length = DisplayedPrefix(bytes);
     if (length == 0) absl::StrAppend(&text, "\\x", absl::Hex(static_cast<uint8_t>(bytes[0]), absl::kZeroPad2));

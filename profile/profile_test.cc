@@ -34,7 +34,7 @@ v1::Table MakeTable(absl::string_view names, const std::vector<std::pair<std::st
       codes.push_back(key.is_name() ? table.Intern(value) : key.Parse(value).value());
     }
     const Measures measures{samples, 10 * samples, samples};
-    table.Add(codes, {&measures, 1});
+    table.Add(codes, measures);
   }
   return table.Export();
 }
@@ -116,7 +116,7 @@ TEST(QueryTest, AnOpFilterOrEventsReachBeyondMemory) {
 
 TEST(QueryTest, SymbolsThatPrintAlikeShareARow) {
   const v1::Table table = MakeTable("symbol,op", {{"_ZN1AC1Ev,load", 1}, {"_ZN1AC2Ev,load", 2}, {"main,load", 4}});
-  EXPECT_EQ(CountsOf(Answer(Ask("symbol"), {table})), (Counts{{"A::A", 3}, {"main", 4}}));
+  EXPECT_EQ(CountsOf(Answer(Ask("symbol"), {table})), (Counts{{"A::A()", 3}, {"main", 4}}));
   v1::QueryRequest mangled = Ask("symbol", "symbol=A::A");
   mangled.set_no_demangle(true);
   EXPECT_EQ(CountsOf(Answer(mangled, {table})), (Counts{{"_ZN1AC1Ev", 1}, {"_ZN1AC2Ev", 2}}));
@@ -196,7 +196,7 @@ TEST(PrintableTest, KeepsTextAndEscapesTheRest) {
 }
 
 TEST(DemangleTest, ReadsCppAndRustAndGivesUpOnABomb) {
-  EXPECT_EQ(Demangle("_ZN6Router4PickERK7Request"), "Router::Pick");
+  EXPECT_EQ(Demangle("_ZN6Router4PickERK7Request"), "Router::Pick(Request const&)");
   EXPECT_EQ(Demangle("_ZN4core3ptr13drop_in_place17h0123456789abcdefE"), "core::ptr::drop_in_place");
   EXPECT_EQ(Demangle("_Znot"), "_Znot");
   // Each template argument repeats the last twice.

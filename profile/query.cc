@@ -39,8 +39,8 @@ std::vector<uint32_t> Ranked(const Table& table, size_t limit) {
     if (a.weight != b.weight) return a.weight > b.weight;
     if (a.samples != b.samples) return a.samples > b.samples;
     for (size_t k = 0; k < table.keys().size(); ++k) {
-      const Code x = table.codes(a.row)[k];
-      const Code y = table.codes(b.row)[k];
+      const Code x = table.code(a.row, k);
+      const Code y = table.code(b.row, k);
       if (x == y) continue;
       return table.keys()[k]->is_name() ? table.name(x) < table.name(y)
                                         : static_cast<uint64_t>(x) < static_cast<uint64_t>(y);
@@ -62,7 +62,7 @@ size_t WriteRow(const Table& table, uint32_t row, v1::Row& out) {
   size_t bytes = 48;
   for (size_t k = 0; k < table.keys().size(); ++k) {
     std::string& value = *out.add_values();
-    const Code code = table.codes(row)[k];
+    const Code code = table.code(row, k);
     if (table.keys()[k]->is_name()) {
       value.assign(table.name(code).data(), table.name(code).size());
     } else {
@@ -100,9 +100,11 @@ void Query::Add(const v1::Table& table) {
     if (!key->is_class() && key->kind != Key::Kind::kAddress) foldable.push_back(ColumnOf(table, key));
   }
 
+  const MeasureColumns table_measures(table);
   std::vector<uint32_t> counted;
+  counted.reserve(verdicts.size());
   for (uint32_t row = 0; row < verdicts.size(); ++row) {
-    const Measures measures = MeasuresAt(table, row);
+    const Measures measures = table_measures[row];
     if (memory_only_ && !IsMemory(static_cast<Op>(ops[row]))) {
       not_memory_ += measures.samples;
     } else if (verdicts[row] != Verdict::kMatch) {
@@ -126,8 +128,8 @@ Table Query::Printed() const {
   std::vector<std::vector<Code>> printed_names(keys.size());  // By key, then by code counted from the lowest.
   std::vector<Code> codes(keys.size());
   for (size_t row = 0; row < rows_.size(); ++row) {
-    std::copy_n(rows_.codes(row), keys.size(), codes.begin());
     for (size_t k = 0; k < keys.size(); ++k) {
+      codes[k] = rows_.code(row, k);
       if (!keys[k]->is_name()) continue;
       const size_t index = codes[k] - kFoldedCode;
       if (index >= printed_names[k].size()) printed_names[k].resize(index + 1, kUnknownCode);
@@ -141,7 +143,7 @@ Table Query::Printed() const {
     Code events = event_column < keys.size() ? std::max<Code>(codes[event_column], 0) : 0;
     do {
       if (events != 0) codes[event_column] = events & -events;
-      printed.Add(codes, {&rows_.measures(row), 1});
+      printed.Add(codes, rows_.measures(row));
       events &= events - 1;
     } while (events != 0);
   }

@@ -38,7 +38,7 @@ bool Equal(const uint64_t* a, const uint64_t* b, Width width) {
 // Rows are hit at random, so a large table spends much of its time on TLB misses.
 void PreferHugePages(void* memory, size_t bytes) {
   constexpr size_t kHugePage = size_t{2} << 20;
-  if (bytes < 2 * kHugePage) return;
+  if (bytes < 4 * kHugePage) return;
   // The whole of malloc's mapping, or it would be split in two and realloc() could no longer move it.
   const size_t before = reinterpret_cast<uintptr_t>(memory) % getpagesize();
   madvise(static_cast<char*>(memory) - before, before + bytes, MADV_HUGEPAGE);
@@ -47,7 +47,7 @@ void PreferHugePages(void* memory, size_t bytes) {
 }  // namespace
 
 void RowTable::Add(std::span<const uint64_t> keys, std::span<const Measures> measures) {
-  if (size_ + measures.size() > capacity_) Reserve(size_ + measures.size());
+  Reserve(size_ + measures.size());
   for (size_t first = 0; first < measures.size(); first += kGroup) {
     const uint64_t* group_keys = keys.data() + first * width_;
     const std::span<const Measures> group = measures.subspan(first, std::min(kGroup, measures.size() - first));
@@ -60,6 +60,9 @@ void RowTable::Add(std::span<const uint64_t> keys, std::span<const Measures> mea
         break;
       case 3:
         AddRows(Constant<3>(), group_keys, group);
+        break;
+      case 4:
+        AddRows(Constant<4>(), group_keys, group);
         break;
       default:
         AddRows(width_, group_keys, group);
@@ -102,6 +105,7 @@ void RowTable::AddRows(Width width, const uint64_t* keys, std::span<const Measur
 }
 
 void RowTable::Reserve(size_t rows) {
+  if (rows <= capacity_) return;
   capacity_ = std::bit_ceil(rows);
   rows_.reset(std::realloc(rows_.release(), capacity_ * RowBytes(width_)));
   if (rows_ == nullptr) std::abort();

@@ -19,6 +19,7 @@ class RowTable {
 
   // `keys` holds one key after another, one for each of `measures`. Allocates at most once, before the first row.
   void Add(std::span<const uint64_t> keys, std::span<const Measures> measures);
+  void Reserve(size_t rows);
 
   size_t size() const { return size_; }
   size_t bytes() const { return size_ * RowBytes(width_) + slots_.size() * sizeof(uint32_t); }
@@ -32,7 +33,6 @@ class RowTable {
     return reinterpret_cast<Measures*>(static_cast<char*>(rows_.get()) + row * RowBytes(width));
   }
 
-  void Reserve(size_t rows);
   // `Width` is size_t, or a constant that lets the compiler unroll.
   template <typename Width>
   void AddRows(Width width, const uint64_t* keys, std::span<const Measures> measures);

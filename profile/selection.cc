@@ -20,10 +20,11 @@ bool AllowsCode(const Key& key, const std::vector<Code>& allowed, Code code) {
   });
 }
 
-// A symbol may be given mangled or not.
+// A symbol may be given mangled, demangled, or without its parameters.
 bool AllowsName(const Key& key, const std::vector<std::string>& allowed, const std::string& name) {
-  return std::ranges::count(allowed, name) > 0 ||
-         (key.kind == Key::Kind::kSymbol && std::ranges::count(allowed, Demangle(name)) > 0);
+  const auto has = [&](const std::string& text) { return std::ranges::count(allowed, text) > 0; };
+  return has(name) ||
+         (key.kind == Key::Kind::kSymbol && (has(Demangle(name)) || has(Demangle(name, /*with_parameters=*/false))));
 }
 
 }  // namespace

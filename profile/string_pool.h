@@ -14,8 +14,9 @@ namespace memd {
 class StringPool {
  public:
   StringPool() = default;
-  StringPool(StringPool&&) = default;
-  StringPool& operator=(StringPool&&) = default;
+  // A copy's index would point into the original.
+  StringPool(StringPool&&) noexcept = default;
+  StringPool& operator=(StringPool&&) noexcept = default;
 
   int64_t Intern(absl::string_view text) {
     if (const auto found = indexes_.find(text); found != indexes_.end()) return found->second;

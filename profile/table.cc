@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "absl/container/inlined_vector.h"
+#include "profile/word_packer.h"
+
 namespace memd {
 
 v1::Table NewTable(const KeyList& keys) {
@@ -28,11 +31,14 @@ size_t RowCount(const v1::Table& table) {
   return table.columns().empty() ? table.samples_size() : table.columns(0).codes_size();
 }
 
-Measures MeasuresAt(const v1::Table& table, size_t row) {
-  const auto at = [i = static_cast<int>(row)](const auto& column) { return column.empty() ? 0 : column[i]; };
-  return {
-      at(table.samples()),       at(table.weight()),       at(table.timed_samples()),      at(table.accesses()),
-      at(table.scaled_weight()), at(table.issue_cycles()), at(table.translation_cycles()), at(table.retire_cycles())};
+MeasureColumns::MeasureColumns(const v1::Table& table) {
+  static constexpr uint64_t kZero = 0;
+  const std::array fields = {
+      &table.samples(),       &table.weight(),       &table.timed_samples(),      &table.accesses(),
+      &table.scaled_weight(), &table.issue_cycles(), &table.translation_cycles(), &table.retire_cycles()};
+  for (size_t i = 0; i < fields.size(); ++i) {
+    columns_[i] = fields[i]->empty() ? Values{&kZero, 0} : Values{fields[i]->data(), ~size_t{0}};
+  }
 }
 
 void SetMeasures(const RowTable& rows, v1::Table& table) {
@@ -53,8 +59,29 @@ void SetMeasures(const RowTable& rows, v1::Table& table) {
   set(&Measures::retire_cycles, table.mutable_retire_cycles());
 }
 
-void Table::Add(std::span<const Code> codes, std::span<const Measures> measures) {
-  rows_.Add({reinterpret_cast<const uint64_t*>(codes.data()), codes.size()}, measures);
+std::vector<Table::Place> Table::PlacesOf(const KeyList& keys) {
+  constexpr int kNameBits = 28;  // More strings than fit in memory.
+  WordPacker packer;
+  std::vector<Place> places;
+  for (const Key* key : keys) {
+    const int bits =
+        key->is_name() ? kNameBits : (key->kind == Key::Kind::kAddress ? 64 : std::min(key->field.bits + 1, 64));
+    const auto [word, shift] = packer.Place(bits);
+    places.push_back({word, {shift, bits}});
+  }
+  return places;
+}
+
+Table::Table(KeyList keys)
+    : keys_(std::move(keys)),
+      places_(PlacesOf(keys_)),
+      words_(places_.empty() ? 0 : std::ranges::max(places_, {}, &Place::word).word + 1),
+      rows_(words_) {}
+
+void Table::Add(std::span<const Code> codes, const Measures& measures) {
+  absl::InlinedVector<uint64_t, 8> packed(words_);
+  for (size_t k = 0; k < codes.size(); ++k) packed[places_[k].word] |= places_[k].Put(codes[k]);
+  rows_.Add(packed, {&measures, 1});
 }
 
 void Table::Merge(const v1::Table& source) {
@@ -65,7 +92,6 @@ void Table::Merge(const v1::Table& source) {
 
 void Table::Merge(const v1::Table& source, std::span<const uint32_t> rows) {
   constexpr size_t kStep = 256;
-  const size_t width = keys_.size();
   std::vector<const Code*> columns;
   for (const Key* key : keys_) columns.push_back(ColumnOf(source, key));
   std::vector<Code> own_codes(source.strings_size(), kUnknownCode);  // Interned on first use.
@@ -75,20 +101,24 @@ void Table::Merge(const v1::Table& source, std::span<const uint32_t> rows) {
     return own_codes[code];
   };
 
-  std::vector<Code> codes;
+  const MeasureColumns source_measures(source);
+  std::vector<uint64_t> packed;
   std::vector<Measures> measures;
   for (size_t first = 0; first < rows.size(); first += kStep) {
     const std::span<const uint32_t> step = rows.subspan(first, std::min(kStep, rows.size() - first));
-    codes.resize(step.size() * width);
+    packed.assign(step.size() * words_, 0);
     measures.resize(step.size());
-    for (size_t k = 0; k < width; ++k) {
+    for (size_t k = 0; k < keys_.size(); ++k) {
+      const Place place = places_[k];
+      const Code* const column = columns[k];
       const bool is_name = keys_[k]->is_name();
-      for (size_t i = 0; i < step.size(); ++i) {
-        codes[i * width + k] = is_name ? translate(columns[k][step[i]]) : columns[k][step[i]];
+      uint64_t* word = packed.data() + place.word;
+      for (size_t i = 0, stride = words_; i < step.size(); ++i, word += stride) {
+        *word |= place.Put(is_name ? translate(column[step[i]]) : column[step[i]]);
       }
     }
-    for (size_t i = 0; i < step.size(); ++i) measures[i] = MeasuresAt(source, step[i]);
-    Add(codes, measures);
+    for (size_t i = 0; i < step.size(); ++i) measures[i] = source_measures[step[i]];
+    rows_.Add(packed, measures);
   }
 }
 
@@ -98,7 +128,7 @@ v1::Table Table::Export() const {
   for (size_t k = 0; k < keys_.size(); ++k) {
     auto& column = *table.mutable_columns(static_cast<int>(k))->mutable_codes();
     column.Reserve(static_cast<int>(size()));
-    for (size_t row = 0; row < size(); ++row) column.AddAlreadyReserved(codes(row)[k]);
+    for (size_t row = 0; row < size(); ++row) column.AddAlreadyReserved(code(row, k));
   }
   SetMeasures(rows_, table);
   return table;

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -21,8 +22,26 @@ KeyList KeysOf(const v1::Table& table);
 // The codes of a key that `table` has.
 const Code* ColumnOf(const v1::Table& table, const Key* key);
 size_t RowCount(const v1::Table& table);
-Measures MeasuresAt(const v1::Table& table, size_t row);
 void SetMeasures(const RowTable& rows, v1::Table& table);
+
+// The measures of a table's rows.
+class MeasureColumns {
+ public:
+  explicit MeasureColumns(const v1::Table& table);
+
+  Measures operator[](size_t row) const {
+    const auto at = [&](size_t i) { return columns_[i].first[row & columns_[i].row_mask]; };
+    return {at(0), at(1), at(2), at(3), at(4), at(5), at(6), at(7)};
+  }
+
+ private:
+  struct Values {
+    const uint64_t* first;
+    size_t row_mask;  // 0 for a measure that was left empty.
+  };
+
+  std::array<Values, 8> columns_{};
+};
 
 // The text that stands for a name's two reserved codes.
 inline absl::string_view ReservedText(Code code) { return code == kFoldedCode ? kFoldedText : kUnknownText; }
@@ -30,10 +49,10 @@ inline absl::string_view ReservedText(Code code) { return code == kFoldedCode ? 
 // One row for each distinct combination of codes.
 class Table {
  public:
-  explicit Table(KeyList keys) : keys_(std::move(keys)), rows_(keys_.size()) {}
+  explicit Table(KeyList keys);
 
-  // `codes` holds one row after another. The codes of names come from Intern().
-  void Add(std::span<const Code> codes, std::span<const Measures> measures);
+  // A code for each key. Those of names come from Intern().
+  void Add(std::span<const Code> codes, const Measures& measures);
   Code Intern(absl::string_view name) { return strings_.Intern(name); }
 
   // Adds the rows of `source`, which has this table's keys and perhaps more: all of them, or the listed ones.
@@ -45,12 +64,27 @@ class Table {
   const KeyList& keys() const { return keys_; }
   size_t size() const { return rows_.size(); }
   size_t bytes() const { return rows_.bytes() + strings_.bytes(); }
-  const Code* codes(size_t row) const { return reinterpret_cast<const Code*>(rows_.key(row)); }
+  Code code(size_t row, size_t key_index) const {
+    const auto& [word, field] = places_[key_index];
+    return static_cast<Code>(field.Get(rows_.key(row)[word]) + kFoldedCode);
+  }
   const Measures& measures(size_t row) const { return rows_.measures(row); }
   absl::string_view name(Code code) const { return code < 0 ? ReservedText(code) : strings_[code]; }
 
  private:
+  // Codes are packed into few words, counted from the lowest that there is.
+  struct Place {
+    size_t word;
+    BitField field;
+
+    uint64_t Put(Code code) const { return field.Put(static_cast<uint64_t>(code) - kFoldedCode); }
+  };
+
+  static std::vector<Place> PlacesOf(const KeyList& keys);
+
   KeyList keys_;
+  std::vector<Place> places_;
+  size_t words_;
   StringPool strings_;
   RowTable rows_;
 };

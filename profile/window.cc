@@ -40,14 +40,14 @@ std::vector<std::string> PossibleCombinations(const KeyList& keys) {
 const std::vector<TableType>& TableTypes() {
   static const auto& types = *new std::vector<TableType>{
       {WithClass("workload"), 0, 256},
-      {Keys("workload,op,event,events"), 2, 32},
-      {Keys("workload,op,mem,hops,latency"), 8, 32},
-      {WithClass("workload,comm,pid,dso_daddr,symbol_daddr,data_page_size,cpu_node,data_node"), 10, 32},
-      {WithClass("workload,comm,pid,tid,cpu,cpu_node"), 15, 32},
-      {WithClass("workload,comm,dso,symbol"), 30, 32},
-      {WithClass("workload,comm,pid,dso,symbol,dso_daddr,symbol_daddr"), 15, 32},
-      {Keys(absl::StrCat("workload,comm,dso,symbol,op,tlb,locked,blocked,event,events,", kHazards)), 10, 32},
-      {WithClass("workload,comm,dso,symbol,code,symbol_to"), 10, 32},
+      {Keys("workload,op,event,events"), 2},
+      {Keys("workload,op,mem,hops,latency"), 8},
+      {WithClass("workload,comm,pid,dso_daddr,symbol_daddr,data_page_size,cpu_node,data_node"), 8},
+      {WithClass("workload,comm,pid,tid,cpu,cpu_node"), 12},
+      {WithClass("workload,comm,dso,symbol,dso_daddr,symbol_daddr"), 40},
+      {Keys(absl::StrCat("workload,comm,dso,symbol,op,tlb,locked,blocked,event,events,", kHazards)), 10},
+      {WithClass("workload,comm,pid,dso,symbol,dso_daddr,symbol_daddr"), 10},
+      {WithClass("workload,comm,dso,symbol,code,symbol_to"), 10},
   };
   return types;
 }

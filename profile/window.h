@@ -18,10 +18,10 @@ struct TableType {
   // Its part of a window's bytes, in percent. What it leaves unused goes to the tables after it.
   size_t share;
   // The workloads whose totals survive folding.
-  size_t max_workloads;
+  size_t max_workloads = 32;
 };
 
-// Smallest first. Every one counts every sample.
+// In order of preference. Every one counts every sample.
 const std::vector<TableType>& TableTypes();
 
 // The first type that has all of `keys`. The error says which keys go together.

@@ -50,8 +50,9 @@ void Chase(const char* name, size_t bytes, size_t stride, int advice, absl::Dura
     std::iota(order.begin(), order.end(), 0);
     std::ranges::shuffle(order, std::minstd_rand(std::random_device()()));
     // Lines at the same offset of each page would all fall into a few cache sets.
-    const auto slot = [&](size_t i) { return reinterpret_cast<void**>(memory + i * stride + i * kLineBytes % stride); };
-    for (size_t i = 0; i < order.size(); ++i) *slot(order[i]) = slot(order[(i + 1) % order.size()]);
+    const auto slot = [&](size_t i) { return memory + i * stride + i * kLineBytes % stride; };
+    for (size_t i = 0; i < order.size(); ++i)
+      *reinterpret_cast<void**>(slot(order[i])) = slot(order[(i + 1) % order.size()]);
     void* position = slot(0);
     RunThreads(name, 1, length, [&](size_t /*index*/) {
       void* next = position;

@@ -10,10 +10,10 @@
 namespace memd {
 namespace {
 
-constexpr short kTitlePair = 1, kWarningPair = 2;
+constexpr int16_t kTitlePair = 1, kWarningPair = 2;
 
 attr_t AttributesOf(TopView::Style style, bool has_colors) {
-  const auto color = [&](short pair) { return has_colors ? static_cast<attr_t>(COLOR_PAIR(pair)) : A_NORMAL; };
+  const auto color = [&](int16_t pair) { return has_colors ? static_cast<attr_t>(COLOR_PAIR(pair)) : A_NORMAL; };
   switch (style) {
     case TopView::Style::kTitle:
       return A_BOLD | color(kTitlePair);

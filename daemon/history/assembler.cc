@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "daemon/pipeline/namer.h"
+#include "profile/fold.h"
 #include "profile/ledger.h"
 
 namespace memd {
@@ -11,6 +12,20 @@ namespace {
 
 // Longer silence from the pipeline is a suspend or a step of the clock, and stays a gap.
 constexpr int64_t kMaxFilledSeconds = 60;
+// The present one and the last, which are bounded by folding instead.
+constexpr size_t kSecondsInProgress = 2;
+// About what a row takes when serialized.
+constexpr size_t kStoredRowBytes = 24;
+// More than the class totals of a table usually have.
+constexpr size_t kLeastOpenRows = 4096;
+
+// A function's total is spread over many instructions, of which none may be costly by itself. Tables of classes alone
+// have nothing to fold.
+bool IsWorthNamingWhole(const KeyList& keys) {
+  const bool by_function =
+      Contains(keys, KeyNamed("symbol")) && !Contains(keys, KeyNamed("code")) && !Contains(keys, KeyNamed("pid"));
+  return by_function || std::ranges::all_of(keys, SurvivesFolding);
+}
 
 // `table`, with a column of folded detail for each of `keys` that it lacks.
 v1::Table WithFoldedKeys(v1::Table table, const KeyList& keys) {
@@ -49,7 +64,8 @@ size_t Assembler::Open::bytes() const {
 void Assembler::Add(const Delivery& delivery, Sink sink) {
   for (const Tally& tally : delivery.tallies) Merge(tally, delivery.catalog);
   const int64_t settled = absl::ToUnixSeconds(delivery.settled);
-  while (!open_.empty() && (open_.begin()->first < settled || open_bytes_ > options_.max_open_bytes)) CloseOldest(sink);
+  const auto is_crowded = [&] { return open_bytes_ > options_.max_open_bytes && open_.size() > kSecondsInProgress; };
+  while (!open_.empty() && (open_.begin()->first < settled || is_crowded())) CloseOldest(sink);
   if (delivery.settled > absl::UnixEpoch() && delivery.settled != absl::InfiniteFuture()) FillUntil(settled, sink);
 }
 
@@ -60,10 +76,22 @@ void Assembler::Merge(const Tally& tally, const Catalog::Snapshot& catalog) {
   for (size_t type = 0; type < plan_.tables.size(); ++type) {
     const KeyList& keys = plan_.tables[type].keys();
     if (open.tables.size() == type) open.tables.emplace_back(keys);
+    Table& table = open.tables[type];
+    const TableType& spec = TableTypes()[type];
+    const size_t share_bytes = options_.max_window_bytes * spec.share / 100;
+
     // In place of a table that was dropped, the first one's totals count as folded detail.
-    const size_t kept = type < tally.tables.size() ? type : 0;
-    open.tables[type].Merge(
-        WithFoldedKeys(NameRows(tally.tables[kept], plan_.tables[kept], catalog, symbolizer_), keys));
+    const size_t source = type < tally.tables.size() ? type : 0;
+    const size_t max_rows = IsWorthNamingWhole(keys) ? ~size_t{0} : 2 * share_bytes / kStoredRowBytes;
+    auto [named, folded] =
+        NameCostliestRows(tally.tables[source], max_rows, plan_.tables[source], catalog, symbolizer_);
+    table.Merge(WithFoldedKeys(std::move(named), keys));
+    table.Merge(WithFoldedKeys(std::move(folded), keys));
+    // A second can come in many parts, and far more of it than will be kept.
+    if (table.size() > kLeastOpenRows + 3 * share_bytes / kStoredRowBytes) {
+      const v1::Table less = Fold(std::exchange(table, Table(keys)).Export(), share_bytes, spec.max_workloads);
+      table.Merge(less);
+    }
   }
   open_bytes_ += open.bytes();
 }

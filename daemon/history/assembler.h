@@ -25,7 +25,7 @@ size_t EssentialTables();
 class Assembler {
  public:
   struct Options {
-    size_t max_window_bytes = ~size_t{0} / 100;
+    size_t max_window_bytes = size_t{1} << 50;
     // For the windows that are still open. Beyond it, the oldest closes early.
     size_t max_open_bytes = ~size_t{0};
   };

@@ -26,7 +26,8 @@ ColumnSet Counter::ColumnsOf(const Plan& plan) {
   return columns;
 }
 
-Counter::Counter(const Plan& plan) : plan_(plan), keys_(SampleBatch::kCapacity * kColumnCount) {
+Counter::Counter(const Plan& plan)
+    : plan_(plan), last_sizes_(plan.tables.size()), keys_(SampleBatch::kCapacity * kColumnCount) {
   measures_.fill({.samples = 1});
 }
 
@@ -106,7 +107,10 @@ Tally& Counter::TallyOf(int64_t second) {
   Tally& tally = entry->second;
   if (added) {
     tally.second = second;
-    for (const KeyPacker& packer : plan_.tables) tally.tables.emplace_back(packer.words());
+    for (size_t table = 0; table < plan_.tables.size(); ++table) {
+      // One tally is much like the last, so it need not grow step by step. Should many be open, they start small.
+      tally.tables.emplace_back(plan_.tables[table].words()).Reserve(std::exchange(last_sizes_[table], 0));
+    }
     bytes_ += tally.bytes();
   }
   return tally;
@@ -115,7 +119,8 @@ Tally& Counter::TallyOf(int64_t second) {
 void Counter::TakeBefore(int64_t second, std::vector<Tally>& tallies) {
   while (!tallies_.empty() && tallies_.begin()->first < second) {
     bytes_ -= tallies_.begin()->second.bytes();
-    tallies.push_back(std::move(tallies_.extract(tallies_.begin()).mapped()));
+    const Tally& tally = tallies.emplace_back(std::move(tallies_.extract(tallies_.begin()).mapped()));
+    for (size_t table = 0; table < last_sizes_.size(); ++table) last_sizes_[table] = tally.tables[table].size();
   }
 }
 

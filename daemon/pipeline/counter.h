@@ -41,6 +41,7 @@ class Counter {
   const Plan& plan_;
   std::map<int64_t, Tally> tallies_;
   size_t bytes_ = 0;
+  std::vector<size_t> last_sizes_;  // By table.
   std::array<Measures, SampleBatch::kCapacity> measures_;
   std::vector<uint64_t> keys_;
 };

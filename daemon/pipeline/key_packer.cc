@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "profile/word_packer.h"
+
 namespace memd {
 
 KeyPacker::KeyPacker(KeyList keys) : keys_(std::move(keys)) {
@@ -10,19 +12,22 @@ KeyPacker::KeyPacker(KeyList keys) : keys_(std::move(keys)) {
     const size_t index = std::ranges::find(parts_, key->column, &Part::column) - parts_.begin();
     if (index == parts_.size()) parts_.push_back({key->column});
     parts_[index].mask |= key->field.mask();
-    part_of_key_.push_back(index);
   }
-  std::vector<int> used_bits;  // By word.
+  WordPacker packer;
   for (Part& part : parts_) {
     const int lowest = std::countr_zero(part.mask);
-    const int bits = std::bit_width(part.mask) - lowest;
-    part.word = std::ranges::find_if(used_bits, [&](int used) { return used + bits <= 64; }) - used_bits.begin();
-    part.opens_word = part.word == used_bits.size();
-    if (part.opens_word) used_bits.push_back(0);
-    part.rotation = used_bits[part.word] - lowest;
-    used_bits[part.word] += bits;
+    const auto [word, shift] = packer.Place(static_cast<int>(std::bit_width(part.mask)) - lowest);
+    part.word = word;
+    part.rotation = shift - lowest;
+    part.opens_word = shift == 0;
   }
-  words_ = used_bits.size();
+  words_ = packer.words();
+}
+
+std::vector<uint64_t> KeyPacker::MaskOf(const KeyList& some) const {
+  std::vector<uint64_t> mask(words_);
+  for (const Key* key : some) mask[PartOf(key).word] |= std::rotl(key->field.mask(), PartOf(key).rotation);
+  return mask;
 }
 
 void KeyPacker::Pack(const SampleBatch& batch, size_t begin, size_t end, uint64_t* out) const {

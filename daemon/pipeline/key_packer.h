@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <vector>
@@ -13,22 +14,6 @@ namespace memd {
 
 class KeyPacker {
  public:
-  explicit KeyPacker(KeyList keys);
-
-  // Writes words() words for each sample from `begin` to `end`.
-  void Pack(const SampleBatch& batch, size_t begin, size_t end, uint64_t* out) const;
-
-  // The column that the key at `index` reads, with at least that key's bits in place.
-  uint64_t Unpack(const uint64_t* packed, size_t index) const {
-    const Part& part = parts_[part_of_key_[index]];
-    return std::rotr(packed[part.word], part.rotation) & part.mask;
-  }
-
-  const KeyList& keys() const { return keys_; }
-  size_t words() const { return words_; }
-  ColumnSet columns() const;
-
- private:
   // The bits that the keys take from one column, and where they go.
   struct Part {
     Column column;
@@ -36,11 +21,28 @@ class KeyPacker {
     size_t word = 0;
     int rotation = 0;
     bool opens_word = false;
+
+    // The column, with the bits of those keys in place.
+    uint64_t Unpack(const uint64_t* packed) const { return std::rotr(packed[word], rotation) & mask; }
   };
 
+  explicit KeyPacker(KeyList keys);
+
+  // Writes words() words for each sample from `begin` to `end`.
+  void Pack(const SampleBatch& batch, size_t begin, size_t end, uint64_t* out) const;
+
+  const Part& PartOf(const Key* key) const { return *std::ranges::find(parts_, key->column, &Part::column); }
+
+  // The bits of each word that hold `some` of the keys.
+  std::vector<uint64_t> MaskOf(const KeyList& some) const;
+
+  const KeyList& keys() const { return keys_; }
+  size_t words() const { return words_; }
+  ColumnSet columns() const;
+
+ private:
   KeyList keys_;
   std::vector<Part> parts_;
-  std::vector<size_t> part_of_key_;
   size_t words_ = 0;
 };
 

@@ -1,11 +1,14 @@
 #include "daemon/pipeline/namer.h"
 
+#include <algorithm>
+#include <functional>
 #include <memory>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "profile/fold.h"
 #include "profile/printable.h"
-#include "profile/string_pool.h"
 #include "profile/table.h"
 
 namespace memd {
@@ -17,30 +20,44 @@ class Namer {
 
   // `packed_at(row)` gives a row's packed keys.
   template <typename PackedAt>
-  v1::Table Name(size_t rows, const KeyPacker& packer, PackedAt packed_at) {
-    v1::Table table = NewTable(packer.keys());
-    for (size_t k = 0; k < packer.keys().size(); ++k) {
-      const Key& key = *packer.keys()[k];
-      auto& codes = *table.mutable_columns(static_cast<int>(k))->mutable_codes();
-      codes.Reserve(static_cast<int>(rows));
-      absl::flat_hash_map<uint64_t, Code> known;
-      for (size_t row = 0; row < rows; ++row) {
-        const uint64_t column = packer.Unpack(packed_at(row), k);
-        if (!key.is_name()) {
-          codes.AddAlreadyReserved(key.CodeOf(column));
-          continue;
+  v1::Table Name(size_t rows, const KeyPacker& packer, const KeyList& keys, PackedAt packed_at) {
+    v1::Table table = NewTable(keys);
+    std::vector<Code*> columns;
+    for (v1::Table::Column& column : *table.mutable_columns()) {
+      column.mutable_codes()->Reserve(static_cast<int>(rows));
+      columns.push_back(column.mutable_codes()->AddNAlreadyReserved(static_cast<int>(rows)));
+    }
+    // A few rows at a time, so that they stay in the cache from one key to the next.
+    constexpr size_t kStep = 256;
+    std::vector<absl::flat_hash_map<uint64_t, Code>> known(keys.size());
+    for (size_t first = 0; first < rows; first += kStep) {
+      for (size_t k = 0; k < keys.size(); ++k) {
+        const Key key = *keys[k];
+        const KeyPacker::Part part = packer.PartOf(keys[k]);
+        for (size_t row = first, end = std::min(first + kStep, rows); row < end; ++row) {
+          const uint64_t column = part.Unpack(packed_at(row));
+          columns[k][row] = key.is_name() ? CodeOfName(key.kind, key.field.Get(column), known[k]) : key.CodeOf(column);
         }
-        const auto [entry, added] = known.try_emplace(key.field.Get(column));
-        if (added) entry->second = CodeOfName(key.kind, entry->first);
-        codes.AddAlreadyReserved(entry->second);
       }
     }
-    for (const std::string& text : strings_.strings()) table.add_strings(text);
+    table.mutable_strings()->Swap(&strings_);
     return table;
   }
 
  private:
-  Code CodeOfName(Key::Kind kind, uint64_t value) {
+  // The same text may come twice; whoever adds up the rows sees to that.
+  Code Add(std::string text) {
+    strings_.Add(std::move(text));
+    return strings_.size() - 1;
+  }
+
+  Code CodeOfName(Key::Kind kind, uint64_t value, absl::flat_hash_map<uint64_t, Code>& known) {
+    const auto [entry, added] = known.try_emplace(value);
+    if (added) entry->second = LookUp(kind, value);
+    return entry->second;
+  }
+
+  Code LookUp(Key::Kind kind, uint64_t value) {
     const uint64_t id = kind == Key::Kind::kObjectName ? value : location::kObject.Get(value);
     if (id == kNoObject) return kUnknownCode;
     const Object& object = *objects_[id];
@@ -48,41 +65,71 @@ class Namer {
     const bool has_offset = offset != location::kOffset.mask();
     if (kind == Key::Kind::kSymbol) return has_offset ? CodeOfSymbol(object, offset) : kUnknownCode;
     if (kind == Key::Kind::kLocation && has_offset) {
-      return strings_.Intern(absl::StrCat(object.name, "+0x", absl::Hex(offset)));
+      return Add(absl::StrCat(object.name, "+0x", absl::Hex(offset)));
     }
-    return strings_.Intern(object.name);
+    return Add(object.name);
   }
 
   Code CodeOfSymbol(const Object& object, uint64_t offset) {
     std::shared_ptr<const SymbolTable>& symbols = symbols_[&object];
     if (symbols == nullptr) symbols = symbolizer_.SymbolsOf(object);
-    const absl::string_view name = symbols->Find(offset);
-    if (name.empty()) return kUnknownCode;
-    const auto [entry, added] = symbol_codes_.try_emplace(name.data());
-    if (added) entry->second = strings_.Intern(Printable(name));
+    const SymbolTable::Symbol* symbol = symbols->Find(offset);
+    if (symbol == nullptr) return kUnknownCode;
+    const auto [entry, added] = symbol_codes_.try_emplace(symbol);
+    if (added)
+      entry->second = symbols->NameOf(*symbol).empty() ? kUnknownCode : Add(Printable(symbols->NameOf(*symbol)));
     return entry->second;
   }
 
   const Catalog::Snapshot::element_type& objects_;
   Symbolizer& symbolizer_;
-  StringPool strings_;
+  google::protobuf::RepeatedPtrField<std::string> strings_;
   absl::flat_hash_map<const Object*, std::shared_ptr<const SymbolTable>> symbols_;
-  absl::flat_hash_map<const void*, Code> symbol_codes_;  // By where the name lies in one of `symbols_`.
+  absl::flat_hash_map<const SymbolTable::Symbol*, Code> symbol_codes_;
 };
+
+v1::Table NameBy(const KeyList& keys, const RowTable& rows, const KeyPacker& packer, const Catalog::Snapshot& catalog,
+                 Symbolizer& symbolizer) {
+  v1::Table table =
+      Namer(catalog, symbolizer).Name(rows.size(), packer, keys, [&](size_t row) { return rows.key(row); });
+  SetMeasures(rows, table);
+  return table;
+}
 
 }  // namespace
 
 v1::Table NameRows(const RowTable& rows, const KeyPacker& packer, const Catalog::Snapshot& catalog,
                    Symbolizer& symbolizer) {
-  v1::Table table = Namer(catalog, symbolizer).Name(rows.size(), packer, [&](size_t row) { return rows.key(row); });
-  SetMeasures(rows, table);
-  return table;
+  return NameBy(packer.keys(), rows, packer, catalog, symbolizer);
+}
+
+std::pair<v1::Table, v1::Table> NameCostliestRows(const RowTable& rows, size_t max_rows, const KeyPacker& packer,
+                                                  const Catalog::Snapshot& catalog, Symbolizer& symbolizer) {
+  KeyList surviving = packer.keys();
+  std::erase_if(surviving, std::not_fn(SurvivesFolding));
+  if (rows.size() <= max_rows) return {NameRows(rows, packer, catalog, symbolizer), NewTable(surviving)};
+
+  std::vector<uint64_t> costs(rows.size());
+  for (size_t row = 0; row < rows.size(); ++row) costs[row] = rows.measures(row).cost();
+  const std::vector<uint32_t> order = CostliestFirst(costs, max_rows);
+  std::vector<uint8_t> is_kept(rows.size());
+  for (const uint32_t row : std::span(order).first(max_rows)) is_kept[row] = 1;
+
+  const std::vector<uint64_t> mask = packer.MaskOf(surviving);
+  RowTable kept(mask.size());
+  RowTable folded(mask.size());
+  std::vector<uint64_t> key(mask.size());
+  for (size_t row = 0; row < rows.size(); ++row) {
+    for (size_t i = 0; i < key.size(); ++i) key[i] = rows.key(row)[i] & (is_kept[row] != 0 ? ~uint64_t{0} : mask[i]);
+    (is_kept[row] != 0 ? kept : folded).Add(key, {&rows.measures(row), 1});
+  }
+  return {NameRows(kept, packer, catalog, symbolizer), NameBy(surviving, folded, packer, catalog, symbolizer)};
 }
 
 v1::Table NameSamples(std::span<const uint64_t> packed, const KeyPacker& packer, const Catalog::Snapshot& catalog,
                       Symbolizer& symbolizer) {
   const size_t words = packer.words();
-  return Namer(catalog, symbolizer).Name(packed.size() / words, packer, [&](size_t row) {
+  return Namer(catalog, symbolizer).Name(packed.size() / words, packer, packer.keys(), [&](size_t row) {
     return &packed[row * words];
   });
 }

@@ -40,7 +40,7 @@ absl::string_view SymbolTable::NameOf(const Symbol& symbol) const {
   return name.substr(0, name.find('@'));
 }
 
-absl::string_view SymbolTable::Find(uint64_t file_offset) const {
+const SymbolTable::Symbol* SymbolTable::Find(uint64_t file_offset) const {
   // What is zero-filled follows a segment's bytes in memory, where in the file another segment may.
   for (const auto extent : {&Segment::file_bytes, &Segment::memory_bytes}) {
     for (const Segment& segment : segments_) {
@@ -48,18 +48,18 @@ absl::string_view SymbolTable::Find(uint64_t file_offset) const {
       if (within < segment.*extent) return FindAddress(segment.address + within);
     }
   }
-  return {};
+  return nullptr;
 }
 
-absl::string_view SymbolTable::FindAddress(uint64_t address) const {
+const SymbolTable::Symbol* SymbolTable::FindAddress(uint64_t address) const {
   // Hand-written code has entry points within functions, so the nearest symbol may end before one that encloses it.
   constexpr int kMaxNested = 4;
   auto symbol = std::ranges::upper_bound(symbols_, address, {}, &Symbol::address);
   for (int tries = 0; tries < kMaxNested && symbol != symbols_.begin(); ++tries) {
     --symbol;
-    if (address - symbol->address < symbol->size) return NameOf(*symbol);
+    if (address - symbol->address < symbol->size) return &*symbol;
   }
-  return {};
+  return nullptr;
 }
 
 }  // namespace memd

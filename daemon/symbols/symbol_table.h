@@ -26,12 +26,6 @@ class SymbolTable {
 
   class Builder;
 
-  // Mangled, without any "@version". Empty if no symbol covers the offset.
-  absl::string_view Find(uint64_t file_offset) const;
-
-  size_t bytes() const { return symbols_.capacity() * sizeof(Symbol) + names_.capacity(); }
-
- private:
   struct Symbol {
     uint64_t address;
     uint32_t size;
@@ -39,8 +33,15 @@ class SymbolTable {
     uint32_t binding : 2;
   };
 
+  // Null if no symbol covers the offset.
+  const Symbol* Find(uint64_t file_offset) const;
+  // Mangled, without any "@version".
   absl::string_view NameOf(const Symbol& symbol) const;
-  absl::string_view FindAddress(uint64_t address) const;
+
+  size_t bytes() const { return symbols_.capacity() * sizeof(Symbol) + names_.capacity(); }
+
+ private:
+  const Symbol* FindAddress(uint64_t address) const;
 
   std::vector<Segment> segments_;
   std::vector<Symbol> symbols_;  // By address, one for each.

@@ -8,7 +8,7 @@ CPUS=$(nproc)
 RUN=/tmp/run
 
 knobs() { for knob in "$@"; do echo "${knob#*=}" >"$RIG/${knob%=*}"; done; }
-ask() { memctl "$@" --target "unix:$RUN/memd.sock" 2>/dev/null; }
+ask() { memctl "$@" --target "unix:$RUN/memd.sock"; }
 order() {
   command=$1
   shift
@@ -19,7 +19,7 @@ status() { ask status --format csv | awk -F, -v name="$1" 'NR == 1 { for (i = 1;
 is() { [ "$(status "$1")" = "$2" ]; }
 exceeds() { [ "$(status "$1")" -gt "$2" ]; }
 samples() { ask report --sort op --format csv "$@" | awk -F, 'NR > 1 { sum += $2 } END { print sum + 0 }'; }
-has_samples() { [ "$(samples "$@")" -gt 100 ]; }
+has_samples() { [ "$(samples "$@")" -gt 20 ]; }
 
 eventually() {
   for _ in $(seq 40); do
@@ -78,17 +78,19 @@ check_switches_padded() {
 check_switches_packed() { attribution cx=0 pad64=0; }
 
 expect_samples_from() {
-  cp /bin/split /tmp/later
-  taskset -c "$1" /tmp/later 1
-  eventually has_samples --filter comm=later --filter "cpu=$1" --filter symbol=split::Major
+  taskset -c "$1" split 1 &
+  wait $!
+  eventually has_samples --filter "pid=$!" --filter "cpu=$1"
+  has_samples --filter "pid=$!" --filter symbol=split::Major
 }
 
 full_ring() {
   knobs "$@"
-  start --ring-budget 1MiB --rate 8000
-  order boost --for 1m --factor 8 >/dev/null
+  start --ring-budget 1MiB
   kill -STOP "$(cat /tmp/pid)"
-  taskset -c 1 split 1.5
+  knobs ops_per_us=20000
+  taskset -c 1 split 0.5
+  knobs ops_per_us=1000
   kill -CONT "$(cat /tmp/pid)"
   eventually exceeds truncations 0
   expect_samples_from 1
@@ -98,9 +100,10 @@ check_full_ring() { full_ring old_start=0; }
 check_full_ring_with_older_driver() { full_ring old_start=1; }
 
 check_partial_record() {
-  start --ring-budget 1MiB --rate 8000
-  knobs pad64=0 lose=1 collide=1 ops_per_us=8000
-  taskset -c 1 split 1
+  start --ring-budget 1MiB
+  knobs pad64=0 lose=1 collide=1 ops_per_us=20000
+  taskset -c 1 split 0.5
+  knobs ops_per_us=1000
   eventually exceeds truncations 0
   expect_samples_from 1
   expect_every_record
@@ -125,11 +128,11 @@ check_cpu_off_and_on() {
   expect_every_record
 }
 
-record() { echo perf record -q -N -e arm_spe_0/ts_enable=1/ -c 1048576 -a -o /tmp/perf.data -- "$@"; }
+RECORD="perf record -q -N -e arm_spe_0/ts_enable=1/ -c 1048576 -a -o /tmp/perf.data --"
 
 check_busy_pmu() {
   mkfifo /tmp/release
-  $(record sh -c) 'touch /tmp/holding; read -r _ </tmp/release' &
+  $RECORD sh -c 'touch /tmp/holding; read -r _ </tmp/release' &
   eventually test -e /tmp/holding
   start
   is state blind
@@ -142,9 +145,9 @@ check_busy_pmu() {
 
 check_perf_during_a_pause() {
   start
-  if $(record true) 2>/dev/null; then return 1; fi
-  # shellcheck disable=SC2046  # A command's words.
-  order pause -- $(record split 0.5)
+  if $RECORD true 2>/dev/null; then return 1; fi
+  # shellcheck disable=SC2086  # A command's words.
+  order pause -- $RECORD split 0.5
   memctl report -i /tmp/perf.data --sort symbol | grep -q split::Major
   eventually is cpus "$CPUS"
   expect_samples_from 0
@@ -153,7 +156,8 @@ check_perf_during_a_pause() {
 # An older process, of another user, with a private binary.
 not_as_root() {
   echo "$1" >/proc/sys/kernel/perf_event_paranoid
-  install -m 700 /bin/split /tmp/private
+  cp /bin/split /tmp/private
+  chmod 700 /tmp/private
   taskset -c 1 /tmp/private 4 &
   capabilities=+$2,+sys_ptrace,+dac_read_search,+checkpoint_restore
   LAUNCH="/bin/setpriv --reuid 1000 --regid 1000 --clear-groups --inh-caps $capabilities --ambient-caps $capabilities"

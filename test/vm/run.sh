@@ -17,11 +17,11 @@ fetch() {
   "$unpack" arm64 "$packages" --no-deps 'linux-image-arm64/linux-image-[0-9].*-arm64' \
     'linux-headers-arm64/linux-headers-[0-9].*'
   "$unpack" "$host" "$packages" --no-deps "linux-headers-$host/linux-kbuild-[0-9].*"
-  "$unpack" arm64 "$packages" busybox-static libspdlog-dev linux-perf util-linux
+  "$unpack" arm64 "$packages" busybox-static libatomic1 libspdlog-dev linux-perf util-linux
   # The headers expect to lie under /, and their vmlinux would call for tools that we do without.
   sed -i "s|^include /usr|include $packages/usr|" "$packages"/usr/src/linux-headers-*-arm64/Makefile
   rm -f "$packages"/usr/src/linux-headers-*-arm64/vmlinux
-  touch "$packages/complete"
+  declare -f fetch >"$packages/fetched_by"
 }
 
 # Copies a program into the guest, with the shared libraries that it needs.
@@ -59,7 +59,7 @@ boot() {
     -append "console=ttyAMA0 quiet panic=-1 kpti=0 ${VM_CHECKS:+checks=$VM_CHECKS}" </dev/null
 }
 
-[[ -e $packages/complete ]] || fetch
+declare -f fetch | cmp -s - "$packages/fetched_by" || fetch
 make_initrd
 for cpus in "$@"; do
   boot "$cpus" | stdbuf -oL tr -d '\r' | tee "$work/log"

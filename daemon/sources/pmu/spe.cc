@@ -47,6 +47,10 @@ absl::StatusOr<SamplingPlan> PlanSpe(const Machine& machine, const SamplingOptio
     event->attr.flags = perf::flag::kSampleIdAll;
     event->fallbacks.push_back({"physical addresses are not allowed, so data_node is unknown",
                                 [mask = pmu.ConfigMask("pa_enable")](perf::Attr& attr) { attr.config &= ~mask; }});
+    const uint64_t type_filters =
+        pmu.ConfigMask("load_filter") | pmu.ConfigMask("store_filter") | pmu.ConfigMask("branch_filter");
+    event->fallbacks.push_back({"this SPE cannot filter by type, so operations of every type use up the sample rate",
+                                [type_filters](perf::Attr& attr) { attr.config &= ~type_filters; }});
 
     const std::optional<int64_t> filterable = pmu.Capability("event_filter");
     if (filterable &&
