@@ -1,11 +1,9 @@
 #include "client/cli.h"
 
-#include <CLI/CLI.hpp>
 #include <functional>
 #include <map>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "client/commands/commands.h"
 #include "client/commands/control.h"
 #include "client/daemon_client.h"
@@ -13,7 +11,7 @@
 #include "client/options.h"
 #include "client/top/top.h"
 #include "daemon/engine.h"
-#include "decoders/spe/classify.h"
+#include "profile/command_line.h"
 #include "proto/defaults.h"
 
 namespace memd {
@@ -25,9 +23,8 @@ using Command = absl::Status (*)(const Options&, Backend&, Console&);
 class Cli {
  public:
   explicit Cli(Console& console) : console_(console) {
-    app_.set_version_flag("--version", absl::StrCat("memctl ", kVersion));
+    SetUpProgram(app_);
     app_.require_subcommand(0, 1);
-    app_.get_formatter()->column_width(30);
     app_.footer(
         "Examples:\n"
         "  memctl top                                   Watch the local daemon\n"
@@ -65,18 +62,13 @@ class Cli {
   }
 
   absl::Status Run(int argc, const char* const* argv) {
-    try {
-      app_.parse(argc, argv);
-    } catch (const CLI::Success& request) {  // For help or the version.
-      std::ostringstream text;
-      app_.exit(request, text, text);
-      console_.Write(text.str());
-      return absl::OkStatus();
-    } catch (const CLI::ParseError& error) {
-      if (app_.get_subcommands().empty() && argc > 1) {
-        return absl::InvalidArgumentError(absl::StrCat("'", argv[1], "' is not a command; `memctl --help` lists them"));
-      }
-      return absl::InvalidArgumentError(absl::StrCat(error.what(), "; see `memctl ", argv[1], " --help`"));
+    const absl::StatusOr<std::string> text = ParseCommandLine(app_, argc, argv);
+    if (!text.ok() && app_.get_subcommands().empty()) {
+      return absl::InvalidArgumentError(absl::StrCat("'", argv[1], "' is not a command; `memctl --help` lists them"));
+    }
+    if (!text.ok() || !text->empty()) {
+      console_.Write(text.value_or(""));
+      return text.status();
     }
     if (app_.get_subcommands().empty()) {
       return absl::InvalidArgumentError("name a command, such as top or report; `memctl --help` lists them");
@@ -146,14 +138,8 @@ class Cli {
     command->add_option("--symfs", options_.symfs, "Look for the recording's binaries under this directory first")
         ->type_name("DIR")
         ->needs(input)
-        ->check(CLI::ExistingDirectory.description(""));
-    const std::vector<std::string> tables(std::begin(spe::kSourceTableNames), std::end(spe::kSourceTableNames));
-    command
-        ->add_option("--spe-table", options_.spe_table,
-                     absl::StrCat("Data source codes of an unknown Arm core: ", absl::StrJoin(tables, ", ")))
-        ->type_name("NAME")
-        ->needs(input)
-        ->transform(CLI::IsMember(tables, CLI::ignore_case).description(""));
+        ->check(CLI::ExistingDirectory);
+    AddSpeTableOption(*command, options_.spe_table)->needs(input);
     return command;
   }
 
@@ -191,7 +177,7 @@ class Cli {
             "--format", [this](const std::string& name) { options_.format = formats.at(name); },
             "table (default), csv or json")
         ->type_name("FORMAT")
-        ->transform(CLI::IsMember({"table", "csv", "json"}, CLI::ignore_case).description(""));
+        ->transform(OneOf({"table", "csv", "json"}));
   }
 
   static std::string DefaultTarget(absl::string_view socket) {

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "decoders/spe/classify.h"
 #include "proto/memd.pb.h"
 
 namespace memd {
@@ -19,7 +20,7 @@ struct Options {
   std::vector<std::string> targets;
   std::string input;
   std::string symfs;
-  std::string spe_table;
+  std::optional<spe::SourceTable> spe_table;
 
   std::string since;
   std::string until;

@@ -2,27 +2,15 @@
 
 #include <grp.h>
 
-#include <CLI/CLI.hpp>
-#include <sstream>
-
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "profile/command_line.h"
 #include "profile/keys.h"
 #include "proto/defaults.h"
 
 namespace memd {
 namespace {
-
-CLI::Validator OneOf(const std::vector<std::string>& names) {
-  return CLI::IsMember(names, CLI::ignore_case).description("");
-}
-
-// Without the description, which CLI11 would add to the help.
-template <typename T>
-CLI::Validator Between(T least, T most) {
-  return CLI::Range(least, most).description("");
-}
 
 CLI::Option* AddSize(CLI::App& app, const std::string& name, uint64_t& bytes, uint64_t least_mib,
                      const std::string& help) {
@@ -32,10 +20,7 @@ CLI::Option* AddSize(CLI::App& app, const std::string& name, uint64_t& bytes, ui
                ? ""
                : absl::StrCat("give at least ", least_mib, "MiB");
   };
-  return app.add_option(name, bytes, help)
-      ->type_name("SIZE")
-      ->transform(CLI::AsSizeValue(false).description(""))
-      ->check(at_least);
+  return app.add_option(name, bytes, help)->type_name("SIZE")->transform(CLI::AsSizeValue(false))->check(at_least);
 }
 
 CLI::Option* AddEventMask(CLI::App& app, const std::string& name, uint64_t& mask, const std::string& help) {
@@ -71,17 +56,17 @@ std::vector<CLI::Option*> AddLiveOptions(CLI::App& app, LiveSource::Options& liv
                      absl::StrCat(absl::StrJoin(kinds, ", "), " (default: auto, the best that the host has)"))
           ->type_name("NAME")
           ->transform(OneOf(kinds)),
-      period->type_name("N")->check(Between<uint64_t>(1, uint64_t{1} << 32)),
+      period->type_name("N")->check(CLI::Range(uint64_t{1}, uint64_t{1} << 32)),
       app.add_option("--rate", live.rate.samples_per_second,
                      "Samples a second to steer toward, on a busy CPU (default: 1000)")
           ->type_name("N")
-          ->check(Between(1, 100'000))
+          ->check(CLI::Range(1, 100'000))
           ->excludes(period),
       app.add_option_function<double>(
              "--cpu-budget", [&live](double percent) { live.rate.cpu_budget = percent / 100; },
              "Percent of one core; beyond it the rate is lowered (default: 2)")
           ->type_name("PERCENT")
-          ->check(Between(0.01, 1000.0))
+          ->check(CLI::Range(0.01, 1000.0))
           ->excludes(period),
       app.add_option_function<std::vector<std::string>>("--ops", set_ops,
                                                         "load, store, branch or all (default: load,store)")
@@ -90,13 +75,15 @@ std::vector<CLI::Option*> AddLiveOptions(CLI::App& app, LiveSource::Options& liv
           ->transform(OneOf({"load", "store", "branch", "all"})),
       app.add_option("--min-latency", sampling.min_latency_cycles, "Sample only operations at least this slow")
           ->type_name("CYCLES"),
-      app.add_flag("!--no-physical", sampling.physical_addresses,
-                   "Do not ask for physical addresses, which give data_node"),
+      app.add_flag_callback(
+          "--no-physical", [&sampling] { sampling.physical_addresses = false; },
+          "Do not ask for physical addresses, which give data_node"),
       AddEventMask(app, "--spe-events", sampling.required_events,
                    "SPE: sample only operations with all of these events"),
       AddEventMask(app, "--spe-no-events", sampling.excluded_events,
                    "SPE: sample only operations with none of these events"),
-      app.add_flag("!--spe-no-jitter", sampling.jitter, "SPE: do not vary the period at random"),
+      app.add_flag_callback(
+          "--spe-no-jitter", [&sampling] { sampling.jitter = false; }, "SPE: do not vary the period at random"),
       AddSize(app, "--ring-budget", live.ring_budget_bytes, 1,
               "Locked memory for all rings (default: 516KiB a CPU, at least 16MiB)"),
   };
@@ -145,15 +132,7 @@ void AddCommonOptions(CLI::App& app, Config& config) {
                                        "Who else may read through memd.sock (default: memd's own group)")
       ->type_name("GROUP");
   AddSize(app, "--memory-budget", config.memory_budget_bytes, 16, "Memory for all but the rings (default: 128MiB)");
-  const auto set_table = [&config](const std::string& name) {
-    config.live.sampling.spe_table = config.replay.spe_table = spe::SourceTableNamed(name);
-  };
-  const std::vector<std::string> tables(std::begin(spe::kSourceTableNames), std::end(spe::kSourceTableNames));
-  app.add_option_function<std::string>(
-         "--spe-table", set_table,
-         absl::StrCat("Data source codes of an unknown Arm core: ", absl::StrJoin(tables, ", ")))
-      ->type_name("NAME")
-      ->transform(OneOf(tables));
+  AddSpeTableOption(app, config.live.sampling.spe_table);
 }
 
 }  // namespace
@@ -162,21 +141,15 @@ absl::StatusOr<Config> ParseConfig(int argc, const char* const* argv) {
   Config config;
   config.run_dir = std::string(kDefaultRunDir);
   CLI::App app("Samples this host's memory accesses, always, and answers memctl's questions about them.", "memd");
-  app.set_version_flag("--version", absl::StrCat("memd ", kVersion));
-  app.get_formatter()->column_width(32);
+  SetUpProgram(app);
   AddCommonOptions(app, config);
   const std::vector<CLI::Option*> live_options = AddLiveOptions(app, config.live);
   for (CLI::Option* option : live_options) option->group("Sampling");
   AddReplayOptions(app, live_options, config);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& request) {
-    std::ostringstream text;
-    app.exit(request, text, text);
-    config.text = text.str();
-  } catch (const CLI::ParseError& error) {
-    return absl::InvalidArgumentError(absl::StrCat(error.what(), "; see `memd --help`"));
-  }
+  const absl::StatusOr<std::string> text = ParseCommandLine(app, argc, argv);
+  if (!text.ok()) return text.status();
+  config.text = *text;
+  config.replay.spe_table = config.live.sampling.spe_table;
   return config;
 }
 

@@ -131,7 +131,8 @@ absl::Status Daemon::OpenReplay() {
   if (!RecordingSource::IsRepeatable(options.path)) {
     return absl::InvalidArgumentError("--replay reads its recording twice; save this one to a file");
   }
-  const absl::StatusOr<v1::Status> whole = NewEngine({.path = options.path})->GetStatus();
+  const absl::StatusOr<v1::Status> whole =
+      NewEngine({.path = options.path, .spe_table = options.spe_table})->GetStatus();
   if (!whole.ok()) return whole.status();
   options.first_ns = absl::ToUnixNanos(FromProto(whole->start()));
   options.last_ns = absl::ToUnixNanos(FromProto(whole->end()));

@@ -71,7 +71,7 @@ class Engine final : public Backend {
 
 absl::StatusOr<v1::Summary> Engine::Run(const Plan& plan, Pipeline::Sink sink) {
   const absl::StatusOr<std::unique_ptr<RecordingSource>> recording =
-      RecordingSource::Open(options_.path, spe::SourceTableNamed(options_.spe_table));
+      RecordingSource::Open(options_.path, options_.spe_table);
   if (!recording.ok()) return recording.status();
   WatchedSource source(**recording, options_);
   Pipeline pipeline(plan, source, {});

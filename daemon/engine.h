@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "decoders/spe/classify.h"
 #include "profile/backend.h"
 
 namespace memd {
@@ -15,8 +16,8 @@ namespace memd {
 struct EngineOptions {
   std::string path;
   std::string symfs = {};
-  // The name of a data source table, for Arm cores whose own is not known.
-  std::string spe_table = {};
+  // For Arm cores whose own is not known.
+  std::optional<spe::SourceTable> spe_table = {};
   // Called often while reading, with the total if it is known.
   std::function<void(uint64_t bytes_read, std::optional<uint64_t> total_bytes)> progress = {};
 };

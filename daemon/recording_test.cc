@@ -207,7 +207,7 @@ TEST_F(RecordingTest, EachCpuUsesItsOwnDataSourceTable) {
   }
   EXPECT_THAT(warnings(), Contains(HasSubstr("--spe-table")));
   answer_.Clear();
-  ASSERT_TRUE(NewEngine({.path = directory_ / "perf.data", .spe_table = "neoverse"})
+  ASSERT_TRUE(NewEngine({.path = directory_ / "perf.data", .spe_table = spe::SourceTable::kNeoverse})
                   ->Query(fixtures::Ask("mem", "cpu=2"), fixtures::Into(answer_))
                   .ok());
   EXPECT_EQ(fixtures::CountsOf(answer_), (Counts{{"L2", 1}}));

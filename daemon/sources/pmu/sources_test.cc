@@ -143,6 +143,14 @@ TEST(PowerTest, Power8AndAllTypesUseOneEvent) {
   }
 }
 
+TEST(PowerTest, InvalidSamplesAreNoLoss) {
+  LiveRig rig(Model::kPower9);
+  rig.kernel.events_per_second = 1e7;
+  rig.kernel.At(1.5, [&] { rig.kernel.DropInvalidSample(); });
+  ExpectRows(rig, "op", {"load", "store"});
+  EXPECT_EQ(std::pair(rig.ledger().invalid(), rig.ledger().lost()), std::pair(1UL, 0UL));
+}
+
 TEST(PowerTest, LockdownCostsOnlyTheHazards) {
   LiveRig rig(Model::kPower9);
   rig.kernel.events_per_second = 1e7;

@@ -1,0 +1,58 @@
+// What the command lines of memd and memctl have in common.
+
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <memory>
+#include <optional>
+#include <sstream>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "decoders/spe/classify.h"
+#include "proto/defaults.h"
+
+namespace memd {
+
+// Gives `app` --version, and help that leaves out which options need or exclude each other: errors say that.
+inline void SetUpProgram(CLI::App& app) {
+  struct Formatter : CLI::Formatter {
+    std::string make_option_opts(const CLI::Option* option) const override {
+      const std::string type = option->get_type_name();
+      return option->get_expected_max() == 0 ? "" : " " + type.substr(0, type.find(':'));
+    }
+  };
+  app.formatter(std::make_shared<Formatter>())->get_formatter()->column_width(31);
+  app.set_version_flag("--version", absl::StrCat(app.get_name(), " ", kVersion));
+}
+
+// Returns the text to print for --help or --version, or else nothing. Fails with INVALID_ARGUMENT.
+inline absl::StatusOr<std::string> ParseCommandLine(CLI::App& app, int argc, const char* const* argv) {
+  std::ostringstream text;
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request, text, text);
+  } catch (const CLI::ParseError& error) {
+    const std::string command = app.get_subcommands().empty() ? "" : " " + app.get_subcommands().front()->get_name();
+    return absl::InvalidArgumentError(absl::StrCat(error.what(), "; see `", app.get_name(), command, " --help`"));
+  }
+  return text.str();
+}
+
+inline CLI::Validator OneOf(const std::vector<std::string>& names) { return CLI::IsMember(names, CLI::ignore_case); }
+
+inline CLI::Option* AddSpeTableOption(CLI::App& app, std::optional<spe::SourceTable>& table) {
+  const std::vector<std::string> names(std::begin(spe::kSourceTableNames), std::end(spe::kSourceTableNames));
+  const auto set = [&table](const std::string& name) { table = spe::SourceTableNamed(name); };
+  return app
+      .add_option_function<std::string>("--spe-table", set,
+                                        "Data source codes of an unknown Arm core: " + absl::StrJoin(names, ", "))
+      ->type_name("NAME")
+      ->transform(OneOf(names));
+}
+
+}  // namespace memd
