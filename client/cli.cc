@@ -119,7 +119,7 @@ class Cli {
   CLI::Option* AddTarget(CLI::App& command, absl::string_view socket) {
     return command
         .add_option("--target", options_.targets, absl::StrCat("The daemon (default: ", DefaultTarget(socket), ")"))
-        ->type_name("unix:PATH")
+        ->type_name("TARGET")
         ->allow_extra_args(false);
   }
 

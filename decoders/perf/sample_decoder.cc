@@ -57,6 +57,15 @@ void AddPowerDetails(const EventSet& events, const Event& event, const SampleFie
   batch[kHazard][i] = power::DecodeHazard(registers).Pack();
 }
 
+void AddRegisterDetails(const EventSet& events, const Event& event, const SampleFields& fields, uint64_t data_src,
+                        size_t i, SampleBatch& batch) {
+  if (!fields.raw.empty() && events.IsIbs(event)) AddIbsDetails(events, fields.raw, i, batch);
+  // A software event's registers hold something else in SIER's place.
+  if (!fields.registers.empty() && events.processor().vendor == Vendor::kPower && event.attr.type != kSoftwarePmu) {
+    AddPowerDetails(events, event, fields, data_src, i, batch);
+  }
+}
+
 }  // namespace
 
 uint64_t SampleDecoder::Decode(const EventSet& events, Bytes& records, SampleBatch& batch) {
@@ -104,11 +113,7 @@ uint64_t SampleDecoder::Decode(const EventSet& events, Bytes& records, SampleBat
     batch[kRawSource][i] = fields.data_src;
 
     if (wants_stages && has_three_weights) AddStageCycles(processor, fields.weight, i, batch);
-    if (!fields.raw.empty() && events.IsIbs(*event)) AddIbsDetails(events, fields.raw, i, batch);
-    // A software event's registers hold something else in SIER's place.
-    if (!fields.registers.empty() && processor.vendor == Vendor::kPower && attr.type != kSoftwarePmu) {
-      AddPowerDetails(events, *event, fields, data_src, i, batch);
-    }
+    AddRegisterDetails(events, *event, fields, data_src, i, batch);
     if (event->op) batch[kAccess][i] = Replace(batch[kAccess][i], Access::kOp, *event->op);
     batch[kAccess][i] |= Access::kMode.Put(kModes[misc::kCpuMode.Get(record->misc)]);
   }

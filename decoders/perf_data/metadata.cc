@@ -161,7 +161,7 @@ void ReadAuxtraceInfo(ByteReader& in, Metadata& metadata) {
     return;
   }
   in.U32();
-  Metadata::Spe& spe = metadata.spe.emplace();
+  Metadata::Spe& spe = metadata.spe.emplace(Metadata::Spe{});
   if (in.rest().size() == 16) {  // The first version has no version word.
     spe.pmu_type = static_cast<uint32_t>(in.U64());
     return;

@@ -5,15 +5,18 @@
 
 #include <cstdlib>
 
+// Tests look for these names, and GCC renames functions that are local.
+// NOLINTBEGIN(misc-use-internal-linkage)
 namespace toucher {
 
 char g_table[64 << 16] = {1};
 
-[[gnu::noipa]] void TouchPages(volatile char* memory, size_t pages, size_t stride) {
+[[gnu::noinline]] void TouchPages(volatile char* memory, size_t pages, size_t stride) {
   for (size_t page = 0; page < pages; ++page) memory[page * stride] = 1;
 }
 
 }  // namespace toucher
+// NOLINTEND(misc-use-internal-linkage)
 
 int main(int argc, char** argv) {
   const size_t pages = std::strtoul(argv[1], nullptr, 10);

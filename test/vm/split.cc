@@ -3,6 +3,8 @@
 #include <chrono>
 #include <cstdlib>
 
+// Tests look for these names, and GCC renames functions that are local.
+// NOLINTBEGIN(misc-use-internal-linkage)
 namespace split {
 
 [[gnu::always_inline]] inline void Spin(int turns) {
@@ -10,10 +12,11 @@ namespace split {
 }
 
 // Neither is a multiple of the sampling timer's period.
-[[gnu::noipa]] void Major() { Spin(3 * 10'007); }
-[[gnu::noipa]] void Minor() { Spin(10'007); }
+[[gnu::noinline]] void Major() { Spin(3 * 10'007); }
+[[gnu::noinline]] void Minor() { Spin(10'007); }
 
 }  // namespace split
+// NOLINTEND(misc-use-internal-linkage)
 
 int main(int /*argc*/, char** argv) {
   const auto end = std::chrono::steady_clock::now() + std::chrono::duration<double>(std::strtod(argv[1], nullptr));

@@ -56,8 +56,9 @@ absl::Status CpuSet::OpenListener(uint32_t id, Cpu& cpu) {
     if (absl::Status status = Negotiate(kernel_.opener, id, side_band_, losses_); !status.ok()) return status;
   }
   absl::StatusOr<std::unique_ptr<Listener>> listener = Listener::Open(kernel_, side_band_, id, sizes_.side_band_bytes);
-  if (listener.ok()) cpu.listener = *std::move(listener);
-  return listener.status();
+  if (!listener.ok()) return listener.status();
+  cpu.listener = *std::move(listener);
+  return absl::OkStatus();
 }
 
 absl::Status CpuSet::OpenSamplers(uint32_t id, Cpu& cpu) {
