@@ -18,7 +18,6 @@ system_libs(
     name = "sys",
     files = {
         "grpc_cpp_plugin": "/usr/bin/grpc_cpp_plugin",
-        "health.proto": "/usr/share/grpc-proto/grpc/health/v1/health.proto",
         "protoc": "/usr/bin/protoc",
     },
     shared = {
