@@ -47,9 +47,9 @@ expect_every_record() {
 }
 
 expect_three_to_one() {
-  ask report --sort comm,dso,symbol --filter comm=split --format csv | awk -F, '
-    $2 == "split" && $3 == "split::Major" { major = $4 }
-    $2 == "split" && $3 == "split::Minor" { minor = $4 }
+  ask report --sort comm,dso,symbol --filter comm=split --format csv | tee /tmp/report | awk -F, '
+    $2 == "split" && $3 == "split::Major()" { major = $4 }
+    $2 == "split" && $3 == "split::Minor()" { minor = $4 }
     END { share = major / (major + minor + 1e-9); print major ":" minor; exit !(major > 600 && share > 0.7 && share < 0.8) }'
 }
 
@@ -217,7 +217,7 @@ for check in $(echo "${checks:-$all}" | tr , ' '); do
   else
     echo "FAIL $check"
     verdict="SOME FAILED"
-    tail -n 15 /tmp/output /tmp/trace /tmp/log /tmp/doctor 2>/dev/null
+    tail -n 15 /tmp/output /tmp/trace /tmp/log /tmp/report /tmp/doctor 2>/dev/null
     ask status
   fi
   if [ -e /tmp/pid ]; then
