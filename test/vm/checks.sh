@@ -48,8 +48,8 @@ expect_every_record() {
 
 expect_three_to_one() {
   ask report --sort comm,dso,symbol --filter comm=split --format csv | tee /tmp/report | awk -F, '
-    $2 == "split" && $3 == "split::Major()" { major = $4 }
-    $2 == "split" && $3 == "split::Minor()" { minor = $4 }
+    $2 == "split" && $3 == "split::Major(int)" { major = $4 }
+    $2 == "split" && $3 == "split::Minor(int)" { minor = $4 }
     END { share = major / (major + minor + 1e-9); print major ":" minor; exit !(major > 600 && share > 0.7 && share < 0.8) }'
 }
 
