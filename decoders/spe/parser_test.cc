@@ -4,7 +4,6 @@
 
 #include <vector>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_replace.h"
 #include "test/fixtures/byte_writer.h"
 
@@ -17,7 +16,12 @@ using ::testing::IsEmpty;
 constexpr const char* kPc = "b0 00 b6 a9 e4 aa aa 00 80 ";
 constexpr const char* kOtherPc = "b0 04 00 00 00 00 00 00 80 ";
 
-std::string FromHex(const std::string& hex) { return absl::HexStringToBytes(absl::StrReplaceAll(hex, {{" ", ""}})); }
+std::string FromHex(const std::string& hex) {
+  const std::string digits = absl::StrReplaceAll(hex, {{" ", ""}});
+  std::string bytes;
+  for (size_t i = 0; i < digits.size(); i += 2) bytes += static_cast<char>(std::stoi(digits.substr(i, 2), nullptr, 16));
+  return bytes;
+}
 
 class ParserTest : public ::testing::Test {
  protected:

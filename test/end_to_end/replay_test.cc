@@ -107,6 +107,7 @@ TEST_F(ReplayTest, AStreamResumesAtItsCursorAndTellsOfARestart) {
 
 TEST_F(ReplayTest, AReaderThatFallsBehindGetsAGap) {
   Replay({.records_per_cpu_second = 100, .cpus = 2, .seconds = 2000}, "--speed max --memory-budget 16MiB");
+  ASSERT_TRUE(Eventually([&] { return Status().state() == v1::Status::STATE_FINISHED; }));
   const std::string run = Watch("", 1).at(0).cursor();
   const std::vector<v1::WatchResponse> responses = Watch(run.substr(0, run.find('-')) + "-0", 2);
   EXPECT_EQ(responses.at(0).gap().windows(), 2000 - Status().daemon().windows());
