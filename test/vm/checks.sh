@@ -158,7 +158,9 @@ not_as_root() {
   echo "$1" >/proc/sys/kernel/perf_event_paranoid
   cp /bin/split /tmp/private
   chmod 700 /tmp/private
-  taskset -c 1 /tmp/private 4 &
+  taskset -c 1 /tmp/private 600 &
+  older=$!
+  trap 'kill "$older"' EXIT
   capabilities=+$2,+sys_ptrace,+dac_read_search,+checkpoint_restore
   LAUNCH="/bin/setpriv --reuid 1000 --regid 1000 --clear-groups --inh-caps $capabilities --ambient-caps $capabilities"
   start
