@@ -15,6 +15,7 @@
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "profile/times.h"
+#include "proto/defaults.h"
 #include "proto/memd.grpc.pb.h"
 
 namespace memd {
@@ -37,7 +38,7 @@ absl::Status CheckSocket(const std::string& path) {
         absl::StrCat("no daemon is listening on ", path,
                      "; start one with `sudo memd`, name another with --target, or read a file with -i"));
   }
-  const bool is_admin = absl::EndsWith(path, "admin.sock");
+  const bool is_admin = absl::EndsWith(path, kAdminSocket);
   return absl::PermissionDeniedError(
       absl::StrCat("permission denied on ", path,
                    is_admin ? "; only its owner may do this, so use sudo" : "; use sudo, or join the socket's group"));
@@ -84,7 +85,7 @@ absl::Status DaemonClient::Call(absl::FunctionRef<absl::Status(grpc::ClientConte
   if (timeout_ != absl::InfiniteDuration()) context.set_deadline(absl::ToChronoTime(absl::Now() + timeout_));
   absl::Status status = call(context);
   if (absl::IsUnimplemented(status)) {
-    const std::filesystem::path admin = std::filesystem::path(target_).replace_filename("admin.sock");
+    const std::filesystem::path admin = std::filesystem::path(target_).replace_filename(std::string(kAdminSocket));
     return absl::PermissionDeniedError(
         absl::StrCat("this needs the daemon's admin socket; use --target ", admin.string()));
   }

@@ -101,11 +101,14 @@ bool TopView::SortBy(absl::string_view heading) {
   return false;
 }
 
+ptrdiff_t TopView::SelectedIndex(const std::vector<Entry>& workloads) const {
+  if (!selected_) return 0;
+  return std::ranges::find(workloads.begin() + 1, workloads.end(), *selected_, &Entry::name) - workloads.begin();
+}
+
 void TopView::MoveSelection(int steps) {
   const std::vector<Entry> entries = Workloads();
-  const ptrdiff_t at =
-      selected_ ? std::ranges::find(entries.begin() + 1, entries.end(), *selected_, &Entry::name) - entries.begin() : 0;
-  const ptrdiff_t to = std::clamp<ptrdiff_t>(at + steps, 0, std::ssize(entries) - 1);
+  const ptrdiff_t to = std::clamp<ptrdiff_t>(SelectedIndex(entries) + steps, 0, std::ssize(entries) - 1);
   selected_ = to == 0 ? std::nullopt : std::optional(entries[to].name);
 }
 
@@ -183,10 +186,7 @@ std::vector<TopView::Line> TopView::Render(size_t width, size_t height, bool int
   const size_t other_lines = lines.size() + 3 + (interactive ? 1 : 0);
   const size_t rows = std::max(height, other_lines + 2) - other_lines;
   const size_t workload_rows = std::min(workloads.size(), std::max<size_t>(rows * 2 / 5, 1));
-  const size_t selected =
-      selected_
-          ? std::ranges::find(workloads.begin() + 1, workloads.end(), *selected_, &Entry::name) - workloads.begin()
-          : 0;
+  const size_t selected = SelectedIndex(workloads);
   RenderPane("WORKLOAD", workloads, interactive ? std::optional(selected) : std::nullopt, width, workload_rows, lines);
   lines.emplace_back();
   RenderPane(selected_ ? absl::StrCat("FUNCTION in ", *selected_) : "FUNCTION", Functions(), std::nullopt, width,

@@ -57,6 +57,7 @@ class TopView {
   size_t SortColumn() const;
   std::vector<Entry> Sorted(std::vector<Entry> entries) const;
   std::vector<Entry> Workloads() const;
+  ptrdiff_t SelectedIndex(const std::vector<Entry>& workloads) const;
   std::vector<Entry> Functions() const;
   void RenderPane(const std::string& title, const std::vector<Entry>& entries, std::optional<size_t> selected,
                   size_t width, size_t rows, std::vector<Line>& lines) const;

@@ -72,8 +72,7 @@ void AddMemoryFields(const SamplingOptions& options, EventPlan& event) {
                              [](Attr& attr) { attr.sample_type ^= sample::kWeightStruct | sample::kWeight; }});
   if (!options.physical_addresses) return;
   event.attr.sample_type |= sample::kPhysAddr;
-  event.fallbacks.push_back({"physical addresses are not allowed, so data_node is unknown",
-                             [](Attr& attr) { attr.sample_type &= ~sample::kPhysAddr; }});
+  event.fallbacks.push_back({kNoPhysicalAddresses, [](Attr& attr) { attr.sample_type &= ~sample::kPhysAddr; }});
 }
 
 void AddCounts(EventPlan& event) {

@@ -113,4 +113,6 @@ void AddCounts(EventPlan& event);
 absl::Status Refuse(bool given, absl::string_view option, absl::string_view kind);
 absl::Status RefuseSpeOptions(const SamplingOptions& options, absl::string_view kind);
 
+inline constexpr const char* kNoPhysicalAddresses = "physical addresses are not allowed, so data_node is unknown";
+
 }  // namespace memd

@@ -45,8 +45,8 @@ absl::StatusOr<SamplingPlan> PlanSpe(const Machine& machine, const SamplingOptio
     // The ring of records holds no samples, only notices about the trace.
     event->attr.sample_type = SwitchEvent().sample_type;
     event->attr.flags = perf::flag::kSampleIdAll;
-    event->fallbacks.push_back({"physical addresses are not allowed, so data_node is unknown",
-                                [mask = pmu.ConfigMask("pa_enable")](perf::Attr& attr) { attr.config &= ~mask; }});
+    event->fallbacks.push_back(
+        {kNoPhysicalAddresses, [mask = pmu.ConfigMask("pa_enable")](perf::Attr& attr) { attr.config &= ~mask; }});
     const uint64_t type_filters =
         pmu.ConfigMask("load_filter") | pmu.ConfigMask("store_filter") | pmu.ConfigMask("branch_filter");
     event->fallbacks.push_back({"this SPE cannot filter by type, so operations of every type use up the sample rate",
