@@ -36,6 +36,7 @@ system_libs(
         "iberty": "-liberty",
         "ncurses": "ncursesw",
         "protobuf": "protobuf",
+        "zlib": "zlib",
         "zstd": "libzstd",
     },
 )

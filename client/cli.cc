@@ -49,12 +49,18 @@ class Cli {
     AddSelection(*watch, "last 5m, then new ones");
     AddRows(*watch, "-s,--sort", "Give rows by these keys, instead of one line of shares",
             "5 a second in a table, else all");
-    watch->add_option("--count", options_.count, "Stop after this many seconds' worth")->type_name("N");
+    watch->add_option("--count", options_.count, "Stop after this many windows")->type_name("N");
     watch->add_option("--cursor", options_.cursor, "Resume after the window that had this cursor")->type_name("CURSOR");
 
     CLI::App* hazards = AddReader("hazards", "Why instructions waited, by function", Hazards);
     AddSelection(*hazards, "last 5m");
     AddRows(*hazards, "-s,--sort", "Group by these keys (default: symbol,dso)", "15 in a table, else all");
+
+    CLI::App* snapshot = AddReader("snapshot", "Save a time range to a file that opens anywhere with -i", Snapshot);
+    AddTimes(*snapshot, "last 5m");
+    snapshot->add_option("-o,--output", options_.output, "The file, or - for standard output")
+        ->type_name("FILE")
+        ->required();
 
     AddFormat(*AddReader("status", "What a daemon samples or a file holds, and what was lost", ShowStatus));
     AddDaemonControls();
@@ -127,13 +133,17 @@ class Cli {
   CLI::App* AddReader(const std::string& name, const std::string& help, Command run,
                       absl::string_view socket = kReadSocket) {
     CLI::App* command = Add(name, help, [=, this] {
-      if (!options_.input.empty()) return run(options_, *FileBackend(), console_);
+      if (!options_.input.empty()) {
+        const absl::StatusOr<std::unique_ptr<Backend>> file = OpenFile(
+            {options_.input, options_.symfs, options_.spe_table, std::bind_front(&Console::ShowProgress, &console_)});
+        return file.ok() ? run(options_, **file, console_) : file.status();
+      }
       // The live view has to keep taking keys.
       const absl::Duration timeout = run == Top ? absl::Seconds(5) : absl::InfiniteDuration();
       return WithDaemon(socket, timeout, [&](DaemonClient& daemon) { return run(options_, daemon, console_); });
     });
-    CLI::Option* input =
-        command->add_option("-i,--input", options_.input, "A perf.data file or directory, or - for standard input");
+    CLI::Option* input = command->add_option("-i,--input", options_.input,
+                                             "A perf.data file or directory, a snapshot, or - for standard input");
     input->type_name("FILE")->excludes(AddTarget(*command, socket));
     command->add_option("--symfs", options_.symfs, "Look for the recording's binaries under this directory first")
         ->type_name("DIR")
@@ -143,13 +153,18 @@ class Cli {
     return command;
   }
 
-  void AddSelection(CLI::App& command, const std::string& default_range) {
+  void AddTimes(CLI::App& command, const std::string& default_range) {
     CLI::Option* since = command.add_option(
         "--since", options_.since,
         absl::StrCat("90s, 1h30m, 03:10 or an ISO date (default: all of a file; a daemon's ", default_range, ")"));
     CLI::Option* until = command.add_option("--until", options_.until, "The end of the time range");
-    CLI::Option* at = command.add_option("--at", options_.at, "One second")->excludes(since, until);
+    CLI::Option* at =
+        command.add_option("--at", options_.at, "The window that holds this time")->excludes(since, until);
     for (CLI::Option* option : {since, until, at}) option->type_name("TIME");
+  }
+
+  void AddSelection(CLI::App& command, const std::string& default_range) {
+    AddTimes(command, default_range);
     command.add_option("-f,--filter", options_.filters, "Keep only such samples; repeat a key for alternatives")
         ->type_name("KEY=VALUE")
         ->allow_extra_args(false);
@@ -182,11 +197,6 @@ class Cli {
 
   static std::string DefaultTarget(absl::string_view socket) {
     return absl::StrCat("unix:", kDefaultRunDir, "/", socket);
-  }
-
-  std::unique_ptr<Backend> FileBackend() {
-    return NewEngine(
-        {options_.input, options_.symfs, options_.spe_table, std::bind_front(&Console::ShowProgress, &console_)});
   }
 
   absl::Status WithDaemon(absl::string_view socket, absl::Duration timeout,

@@ -122,6 +122,15 @@ absl::Status DaemonClient::ListSamples(const v1::SamplesRequest& request, Sample
   });
 }
 
+absl::Status DaemonClient::Snapshot(const v1::SnapshotRequest& request, BytesSink sink) {
+  return Call([&](grpc::ClientContext& context) {
+    const absl::Status status = Drain(context, v1::Profiler::NewStub(channel_)->Snapshot(&context, request),
+                                      [&](const v1::SnapshotPiece& piece) { return sink(piece.data()); });
+    return absl::IsUnimplemented(status) ? absl::FailedPreconditionError("this daemon has no snapshots; upgrade it")
+                                         : status;
+  });
+}
+
 absl::Status DaemonClient::PauseFor(absl::Duration length) {
   v1::PauseRequest request;
   *request.mutable_length() = ToProto(length);

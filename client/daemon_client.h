@@ -25,6 +25,7 @@ class DaemonClient final : public Backend {
   absl::Status Query(const v1::QueryRequest& request, AnswerSink sink) override;
   absl::Status Watch(const v1::WatchRequest& request, WatchSink sink) override;
   absl::Status ListSamples(const v1::SamplesRequest& request, SamplesSink sink) override;
+  absl::Status Snapshot(const v1::SnapshotRequest& request, BytesSink sink) override;
   absl::StatusOr<v1::Status> GetStatus() override;
 
   // These need the admin socket.

@@ -28,8 +28,7 @@ absl::Status SetTimes(const Options& options, v1::QueryRequest& request) {
   if (!options.until.empty()) status.Update(SetMoment("--until", options.until, *request.mutable_until()));
   if (!options.at.empty()) {
     status.Update(SetMoment("--at", options.at, *request.mutable_since()));
-    // A daemon answers with the whole window that an instant lies in; a file has no windows.
-    const absl::Duration length = options.input.empty() ? absl::Nanoseconds(1) : absl::Seconds(1);
+    const absl::Duration length = absl::Nanoseconds(1);
     const v1::Moment& at = request.since();
     if (at.has_time()) {
       *request.mutable_until()->mutable_time() = ToProto(FromProto(at.time()) + length);

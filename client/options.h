@@ -33,6 +33,7 @@ struct Options {
 
   uint64_t count = 0;
   std::string cursor;
+  std::string output;
 
   std::string length;
   std::vector<std::string> command;

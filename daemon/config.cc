@@ -132,6 +132,11 @@ void AddCommonOptions(CLI::App& app, Config& config) {
                                        "Who else may read through memd.sock (default: memd's own group)")
       ->type_name("GROUP");
   AddSize(app, "--memory-budget", config.memory_budget_bytes, 16, "Memory for all but the rings (default: 128MiB)");
+  app.add_option(
+         "--state-dir", config.state_dir,
+         absl::StrCat("Holds history (default: ", kDefaultStateDir, ", or another --run-dir; none for a replay)"))
+      ->type_name("DIR");
+  AddSize(app, "--disk-budget", config.disk_budget_bytes, 1, "Disk space for history (default: 1GiB)");
   AddSpeTableOption(app, config.live.sampling.spe_table);
 }
 
@@ -149,6 +154,11 @@ absl::StatusOr<Config> ParseConfig(int argc, const char* const* argv) {
   const absl::StatusOr<std::string> text = ParseCommandLine(app, argc, argv);
   if (!text.ok()) return text.status();
   config.text = *text;
+  // Daemons that share a host have their own run directories, and so must not meet in the default state directory.
+  config.state_dir_is_default = config.state_dir.empty() && config.replay.path.empty();
+  if (config.state_dir_is_default) {
+    config.state_dir = config.run_dir == kDefaultRunDir ? std::string(kDefaultStateDir) : config.run_dir;
+  }
   config.replay.spe_table = config.live.sampling.spe_table;
   return config;
 }

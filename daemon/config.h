@@ -21,6 +21,10 @@ struct Config {
   std::string run_dir;
   std::optional<gid_t> socket_group;
   uint64_t memory_budget_bytes = uint64_t{128} << 20;
+  // Empty if history is to stay in memory.
+  std::string state_dir;
+  bool state_dir_is_default = false;
+  uint64_t disk_budget_bytes = uint64_t{1} << 30;
 
   LiveSource::Options live;
   // With an empty path, the source is live.

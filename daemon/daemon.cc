@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 #include <sys/wait.h>
 
+#include <bit>
 #include <csignal>
 #include <mutex>
 #include <utility>
@@ -17,6 +18,7 @@
 #include "daemon/serve/profiler_service.h"
 #include "daemon/serve/run_dir.h"
 #include "daemon/serve/server.h"
+#include "profile/printable.h"
 #include "profile/times.h"
 #include "proto/defaults.h"
 #include "proto/state_name.h"
@@ -46,13 +48,33 @@ void LogState(v1::Status::State state, const std::string& reason) {
               reason.empty() ? "" : ": ", reason);
 }
 
+// The same for a copy of a recording, and never 0.
+uint64_t Fingerprint(const v1::Status& recording) {
+  uint64_t hash = 0;
+  for (const uint64_t word :
+       {recording.ledger().decoded(), static_cast<uint64_t>(absl::ToUnixNanos(FromProto(recording.start()))),
+        static_cast<uint64_t>(absl::ToUnixNanos(FromProto(recording.end())))}) {
+    hash = (std::rotl(hash, 32) ^ word) * kHashMultiplier;
+  }
+  return hash | 1;
+}
+
+absl::Duration PlayedOf(uint64_t recording, const History& history) {
+  int64_t played_ns = 0;
+  for (const WindowPtr& window : history.All()) {
+    if (window->replay.recording() == recording) played_ns = std::max(played_ns, window->replay.played_ns());
+  }
+  return absl::Nanoseconds(played_ns);
+}
+
 class Daemon {
  public:
   Daemon(const Config& config, OpenerProcess& opener)
       : config_(config),
         opener_(opener),
         served_{clock_, clock_.Now(), config.memory_budget_bytes,
-                History(MemoryShares(config.memory_budget_bytes).history), SampleTap(kMaxWaitingSamples)} {
+                History(absl::ToUnixMicros(clock_.Now()), MemoryShares(config.memory_budget_bytes).history / 2),
+                SampleTap(kMaxWaitingSamples)} {
     served_.health = [this] {
       if (served_.control != nullptr) return served_.control->health();
       const std::lock_guard lock(mutex_);
@@ -64,6 +86,7 @@ class Daemon {
 
  private:
   bool is_live() const { return config_.replay.path.empty(); }
+  absl::Status OpenHistory();
   absl::Status OpenLive();
   absl::Status OpenReplay();
   void OnFiled(const Delivery& delivery);
@@ -78,7 +101,9 @@ class Daemon {
   CpuMeter meter_;
   const Machine machine_;
   Served served_;
+  std::optional<Keeper> keeper_;
   std::unique_ptr<Source> source_;
+  std::function<bool(Window&)> mark_;
 
   std::mutex mutex_;
   Health replay_health_{v1::Status::STATE_REPLAYING, "", {}};
@@ -89,8 +114,9 @@ absl::Status Daemon::Run() {
   const absl::StatusOr<std::unique_ptr<RunDir>> run_dir = RunDir::Claim(config_.run_dir);
   if (!run_dir.ok()) return run_dir.status();
   const bool could_read = access(config_.replay.path.c_str(), R_OK) == 0;
-  // Sampling starts first, so that whatever happens once the sockets are there is seen.
-  absl::Status status = is_live() ? OpenLive() : absl::OkStatus();
+  absl::Status status = OpenHistory();
+  // Sampling starts before the sockets are there, so that whatever happens after that is seen.
+  if (status.ok() && is_live()) status = OpenLive();
   if (status.ok()) status = (*run_dir)->Listen(config_.socket_group);
   if (status.ok()) status = KeepCapabilities(0);
   if (!status.ok()) return status;
@@ -99,6 +125,22 @@ absl::Status Daemon::Run() {
         "memd gives up root's powers before it reads a recording; replay it as its owner, without sudo");
   }
   return Serve(**run_dir);
+}
+
+absl::Status Daemon::OpenHistory() {
+  absl::StatusOr<std::unique_ptr<Archive>> archive = nullptr;
+  if (!config_.state_dir.empty()) archive = Archive::Open(config_.state_dir, config_.disk_budget_bytes);
+  if (!archive.ok()) {
+    if (!config_.state_dir_is_default || absl::IsAlreadyExists(archive.status())) return archive.status();
+    served_.state_dir_error = Printable(archive.status().message());
+  } else if (*archive != nullptr) {
+    served_.state_dir = Printable(config_.state_dir);
+    served_.disk_budget_bytes = config_.disk_budget_bytes;
+  }
+  keeper_.emplace(served_.history, std::move(archive).value_or(nullptr),
+                  MemoryShares(config_.memory_budget_bytes).history, clock_);
+  for (const std::string& warning : keeper_->warnings()) spdlog::warn("{}", warning);
+  return absl::OkStatus();
 }
 
 absl::Status Daemon::OpenLive() {
@@ -139,7 +181,19 @@ absl::Status Daemon::OpenReplay() {
   options.start = options.ends_now ? served_.started : clock_.Now();
   spdlog::info("source: a replay of {} ({} records{})", whole->source().recording(), whole->ledger().decoded(),
                whole->source().simulated() ? ", SIMULATED" : "");
-  source_ = std::make_unique<ReplaySource>(options, clock_);
+  const uint64_t recording = Fingerprint(*whole);
+  options.played = PlayedOf(recording, served_.history);
+  if (options.played > absl::ZeroDuration()) {
+    spdlog::info("history has its first {} already", absl::FormatDuration(options.played));
+  }
+  auto replay = std::make_unique<ReplaySource>(options, clock_);
+  mark_ = [recording, stored = options.played, &replay = *replay](Window& window) {
+    const absl::Duration played = replay.PlayedBy(window.coverage.end());
+    window.replay.set_recording(recording);
+    window.replay.set_played_ns(absl::ToInt64Nanoseconds(played));
+    return played > stored || stored == absl::ZeroDuration();
+  };
+  source_ = std::move(replay);
   const std::lock_guard lock(mutex_);
   replay_health_.source = whole->source();
   if (!options.ends_now) served_.caught_up.Notify();
@@ -173,9 +227,10 @@ absl::Status Daemon::Serve(const RunDir& run_dir) {
   std::optional<Recorder> recorder;
   if (status.ok()) {
     const size_t threads = is_live() ? 1 + machine_.OnlineCpus().size() / (kCpusPerThread + 1) : 1;
-    recorder.emplace(*source_, opener_, meter_, served_,
-                     Recorder::Options{is_live(), threads, config_.symfs, std::bind_front(&Daemon::OnFiled, this),
-                                       std::bind_front(&Daemon::OnFailure, this)});
+    recorder.emplace(
+        *source_, opener_, meter_, *keeper_, served_,
+        Recorder::Options{is_live(), threads, config_.symfs, mark_, std::bind_front(&Daemon::OnFiled, this),
+                          std::bind_front(&Daemon::OnFailure, this)});
     spdlog::info("listening on {}/{}", config_.run_dir, std::string(kReadSocket));
     status = Supervise(readers, admins);
   }
@@ -188,6 +243,7 @@ absl::Status Daemon::Supervise(Server& readers, Server& admins) {
   const sigset_t signals = AwaitedSignals();
   v1::Status::State logged = v1::Status::STATE_SAMPLING;
   absl::flat_hash_set<std::string> warned;
+  bool disk_fails = false;
   while (true) {
     const Health health = served_.health();
     // A quiet host goes in and out of idleness all day.
@@ -198,6 +254,11 @@ absl::Status Daemon::Supervise(Server& readers, Server& admins) {
     }
     for (const std::string& warning : health.source.warnings()) {
       if (warned.insert(warning).second) spdlog::warn("{}", warning);
+    }
+
+    if (const std::string warning = served_.DiskWarning();
+        warning.empty() == std::exchange(disk_fails, !warning.empty())) {
+      disk_fails ? spdlog::error("{}", warning) : spdlog::info("history is being stored again");
     }
 
     const timespec second{.tv_sec = 1, .tv_nsec = 0};
@@ -216,6 +277,7 @@ absl::Status RunDaemon(const Config& config) {
   const sigset_t signals = AwaitedSignals();
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   const absl::StatusOr<std::unique_ptr<OpenerProcess>> opener = OpenerProcess::Start();
   if (!opener.ok()) return opener.status();
   return Daemon(config, **opener).Run();

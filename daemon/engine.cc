@@ -1,6 +1,7 @@
 #include "daemon/engine.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -10,6 +11,8 @@
 #include "daemon/pipeline/pipeline.h"
 #include "daemon/sources/recording.h"
 #include "profile/ledger.h"
+#include "profile/snapshot.h"
+#include "profile/stored.h"
 #include "profile/times.h"
 #include "profile/window_query.h"
 
@@ -51,27 +54,31 @@ absl::Status NoMemorySamples(const v1::Summary& summary) {
 
 class Engine final : public Backend {
  public:
-  explicit Engine(EngineOptions options)
-      : options_(std::move(options)), symbolizer_(opener_, {.symfs = options_.symfs}) {}
+  Engine(EngineOptions options, std::unique_ptr<perf_data::Input> opened)
+      : options_(std::move(options)), opened_(std::move(opened)), symbolizer_(opener_, {.symfs = options_.symfs}) {}
 
   absl::Status Query(const v1::QueryRequest& request, AnswerSink sink) override;
   absl::Status Watch(const v1::WatchRequest& request, WatchSink sink) override;
   absl::Status ListSamples(const v1::SamplesRequest& request, SamplesSink sink) override;
+  absl::Status Snapshot(const v1::SnapshotRequest& request, BytesSink sink) override;
   absl::StatusOr<v1::Status> GetStatus() override;
 
  private:
   // Runs the whole recording through `plan`. Returns its source, its ledger and the times of the samples counted.
   absl::StatusOr<v1::Summary> Run(const Plan& plan, Pipeline::Sink sink);
   absl::StatusOr<Interval> TimesOf(const v1::Moment& since, const v1::Moment& until);
+  // Gives `sink` a window for each second of the range.
+  absl::Status Assemble(const v1::Moment& since, const v1::Moment& until, absl::FunctionRef<absl::Status(Window)> sink);
 
   const EngineOptions options_;
+  std::unique_ptr<perf_data::Input> opened_;  // For the first question. A pipe can be opened only once.
   DirectOpener opener_;
   Symbolizer symbolizer_;
 };
 
 absl::StatusOr<v1::Summary> Engine::Run(const Plan& plan, Pipeline::Sink sink) {
   const absl::StatusOr<std::unique_ptr<RecordingSource>> recording =
-      RecordingSource::Open(options_.path, options_.spe_table);
+      RecordingSource::Open(options_.path, options_.spe_table, std::move(opened_));
   if (!recording.ok()) return recording.status();
   WatchedSource source(**recording, options_);
   Pipeline pipeline(plan, source, {});
@@ -116,7 +123,10 @@ absl::StatusOr<Interval> Engine::TimesOf(const v1::Moment& since, const v1::Mome
   const auto nanos = [&](const v1::Moment& moment, absl::Time unset) {
     return static_cast<uint64_t>(std::max<int64_t>(absl::ToUnixNanos(Resolve(moment, end, unset) - offset), 0));
   };
-  return Interval{nanos(since, absl::InfinitePast()), nanos(until, absl::InfiniteFuture())};
+  Interval times{nanos(since, absl::InfinitePast()), nanos(until, absl::InfiniteFuture())};
+  // A daemon answers for an instant with its whole window. A recording has no windows.
+  if (times.end - times.begin == 1) times.end = times.begin + absl::ToInt64Nanoseconds(absl::Seconds(1));
+  return times;
 }
 
 absl::Status Engine::Query(const v1::QueryRequest& request, AnswerSink sink) {
@@ -141,30 +151,45 @@ absl::Status Engine::Query(const v1::QueryRequest& request, AnswerSink sink) {
   return query->Finish(*std::move(summary), sink);
 }
 
-absl::Status Engine::Watch(const v1::WatchRequest& request, WatchSink sink) {
-  const absl::StatusOr<WindowQuery> query = WindowQuery::Parse(request.query());
-  if (!query.ok()) return query.status();
-  if (!request.cursor().empty()) return absl::InvalidArgumentError("only a daemon has cursors; use --since on a file");
-  const absl::StatusOr<Interval> times = TimesOf(request.query().since(), request.query().until());
+absl::Status Engine::Assemble(const v1::Moment& since, const v1::Moment& until,
+                              absl::FunctionRef<absl::Status(Window)> sink) {
+  const absl::StatusOr<Interval> times = TimesOf(since, until);
   if (!times.ok()) return times.status();
+  const auto time_of = [](uint64_t time_ns) {
+    return absl::FromUnixNanos(static_cast<int64_t>(std::min(time_ns, LowBits(63))));
+  };
   const Plan plan = WindowPlan();
   Assembler assembler(plan, symbolizer_, {.max_open_bytes = size_t{256} << 20});
-  const auto answer = [&](Window closed, const v1::Source& source) {
-    if (closed.end() <= absl::FromUnixNanos(static_cast<int64_t>(times->begin)) ||
-        static_cast<uint64_t>(absl::ToUnixNanos(closed.start)) >= times->end) {
-      return absl::OkStatus();
-    }
-    const std::string cursor = absl::StrCat(absl::ToUnixSeconds(closed.start));
-    return query->AnswerAsStream(std::make_shared<const Window>(std::move(closed)), source, cursor, sink);
-  };
+  uint64_t sequence = 0;
   const auto assemble = [&](const Delivery& delivery) {
     absl::Status status;
     assembler.Add(delivery, [&](Window window) {
-      if (status.ok()) status = answer(std::move(window), delivery.source);
+      window.first_sequence = window.last_sequence = ++sequence;
+      if (status.ok() && window.coverage.Overlaps(time_of(times->begin), time_of(times->end))) {
+        status = sink(std::move(window));
+      }
     });
     return status;
   };
   return Run(plan, assemble).status();
+}
+
+absl::Status Engine::Watch(const v1::WatchRequest& request, WatchSink sink) {
+  const absl::StatusOr<WindowQuery> query = WindowQuery::Parse(request.query());
+  if (!query.ok()) return query.status();
+  if (!request.cursor().empty()) return NoCursors();
+  return Assemble(request.query().since(), request.query().until(), [&](Window window) {
+    const std::string cursor = absl::StrCat(window.BoundOf(1));
+    return query->AnswerAsStream(std::make_shared<const Window>(std::move(window)), {}, cursor, sink);
+  });
+}
+
+absl::Status Engine::Snapshot(const v1::SnapshotRequest& request, BytesSink sink) {
+  SnapshotWriter writer(sink);
+  absl::Status status = writer.Start({});
+  if (status.ok())
+    status = Assemble(request.since(), request.until(), [&](const Window& window) { return writer.Add(window); });
+  return status.ok() ? writer.End() : status;
 }
 
 absl::Status Engine::ListSamples(const v1::SamplesRequest& request, SamplesSink sink) {
@@ -208,6 +233,18 @@ absl::StatusOr<v1::Status> Engine::GetStatus() {
 
 }  // namespace
 
-std::unique_ptr<Backend> NewEngine(EngineOptions options) { return std::make_unique<Engine>(std::move(options)); }
+absl::StatusOr<std::unique_ptr<Backend>> OpenFile(EngineOptions options) {
+  absl::StatusOr<std::unique_ptr<perf_data::Input>> input = RecordingSource::OpenFirstFile(options.path);
+  if (!input.ok()) return input.status();
+  std::array<uint8_t, perf_data::kPreambleSize> start{};
+  if (ReadFully(**input, 0, start).ok() && IsStored(start)) {
+    return OpenSnapshot(*std::move(input), RecordingSource::DisplayName(options.path));
+  }
+  return std::make_unique<Engine>(std::move(options), *std::move(input));
+}
+
+std::unique_ptr<Backend> NewEngine(EngineOptions options) {
+  return std::make_unique<Engine>(std::move(options), nullptr);
+}
 
 }  // namespace memd

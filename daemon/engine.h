@@ -26,4 +26,7 @@ struct EngineOptions {
 // taken as times since 1970, and a time `ago` counts back from its last sample.
 std::unique_ptr<Backend> NewEngine(EngineOptions options);
 
+// The same for a recording, or else a snapshot.
+absl::StatusOr<std::unique_ptr<Backend>> OpenFile(EngineOptions options);
+
 }  // namespace memd

@@ -22,16 +22,18 @@ Plan PlanWithListing(size_t worker_bytes, const SampleTap& tap) {
 
 }  // namespace
 
-Recorder::Recorder(Source& source, Opener& opener, CpuMeter& meter, Served& served, Options options)
+Recorder::Recorder(Source& source, Opener& opener, CpuMeter& meter, Keeper& keeper, Served& served, Options options)
     : options_(std::move(options)),
       served_(served),
       meter_(meter),
+      keeper_(keeper),
       memory_(served.memory_budget_bytes),
       plan_(PlanWithListing(memory_.tallies / options_.threads, served.tap)),
       pipeline_(plan_, source, {options_.threads, memory_.tallies, &meter}),
       handoff_({.may_wait = !options_.live, .max_bytes = 2 * memory_.queue, .essential_tables = EssentialTables()}),
       symbolizer_(opener, {options_.live, options_.symfs, memory_.symbols}),
-      assembler_(plan_, symbolizer_, {served.history.max_window_bytes(), memory_.open_windows}),
+      assembler_(plan_, symbolizer_, {keeper.max_window_bytes(), memory_.open_windows}),
+      keeper_thread_(options_.live ? std::jthread(&Recorder::RunKeeper, this) : std::jthread()),
       naming_thread_(&Recorder::RunNaming, this),
       pipeline_thread_(&Recorder::RunPipeline, this) {}
 
@@ -50,12 +52,26 @@ void Recorder::RunPipeline() {
 void Recorder::RunNaming() {
   pthread_setname_np(pthread_self(), "memd-name");
   while (const std::unique_ptr<Delivery> delivery = handoff_.Receive()) {
-    assembler_.Add(*delivery, [this](Window window) { served_.history.Append(std::move(window)); });
+    // A replay that is stopped has read a part of the coming seconds. The next run will store them whole.
+    if (!options_.live && served_.stopping) continue;
+    assembler_.Add(*delivery, [this](Window window) { File(std::move(window)); });
     PublishSamples(*delivery);
     options_.on_filed(*delivery);
     meter_.ChargeThisThread();
   }
   served_.history.End();
+}
+
+void Recorder::File(Window window) {
+  if (options_.live) return served_.history.Append(std::move(window));
+  if (!options_.mark(window)) return served_.history.Skip(window);
+  served_.history.Append(std::move(window));
+  keeper_.Work();  // A replay can wait for the disk, and must not outrun it.
+}
+
+void Recorder::RunKeeper() {
+  pthread_setname_np(pthread_self(), "memd-store");
+  while (keeper_.Work(absl::Hours(1))) meter_.ChargeThisThread();
 }
 
 void Recorder::PublishSamples(const Delivery& delivery) {

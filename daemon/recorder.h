@@ -1,4 +1,5 @@
-// The daemon's two working threads: one runs the pipeline, and the other names its tallies and files the windows.
+// The daemon's working threads: one runs the pipeline, one names its tallies and files the windows, and one stores
+// them.
 
 #pragma once
 
@@ -7,6 +8,7 @@
 #include <thread>
 
 #include "daemon/history/assembler.h"
+#include "daemon/history/keeper.h"
 #include "daemon/kernel/cpu_meter.h"
 #include "daemon/pipeline/handoff.h"
 #include "daemon/pipeline/pipeline.h"
@@ -18,8 +20,8 @@ namespace memd {
 // How --memory-budget is spent. The rest is for the program itself, the tasks and mappings, and queries.
 struct MemoryShares {
   explicit MemoryShares(uint64_t budget)
-      : history(budget * 30 / 100),
-        symbols(budget * 15 / 100),
+      : history(budget * 20 / 100),
+        symbols(budget * 25 / 100),
         tallies(budget * 8 / 100),
         open_windows(budget * 10 / 100),
         queue(budget * 8 / 100) {}
@@ -33,6 +35,8 @@ class Recorder {
     bool live = true;
     size_t threads = 1;
     std::string symfs;
+    // For a replay: marks a window with how far that has got. Returns false if an earlier run has stored it.
+    std::function<bool(Window&)> mark;
     // On the naming thread, after each delivery has been filed.
     std::function<void(const Delivery&)> on_filed;
     // On the pipeline's thread, if the source fails.
@@ -40,23 +44,27 @@ class Recorder {
   };
 
   // Starts the threads. The references must outlive it.
-  Recorder(Source& source, Opener& opener, CpuMeter& meter, Served& served, Options options);
+  Recorder(Source& source, Opener& opener, CpuMeter& meter, Keeper& keeper, Served& served, Options options);
   ~Recorder();
 
  private:
   void RunPipeline();
   void RunNaming();
+  void RunKeeper();
+  void File(Window window);
   void PublishSamples(const Delivery& delivery);
 
   const Options options_;
   Served& served_;
   CpuMeter& meter_;
+  Keeper& keeper_;
   const MemoryShares memory_;
   const Plan plan_;
   Pipeline pipeline_;
   Handoff handoff_;
   Symbolizer symbolizer_;
   Assembler assembler_;
+  std::jthread keeper_thread_;
   std::jthread naming_thread_;
   std::jthread pipeline_thread_;
 };

@@ -22,7 +22,7 @@ namespace {
 using enum Key::Kind;
 using absl::string_view;
 
-// In the order of the enums in access.h and hazard.h.
+// In the order of the enums in access.h and hazard.h. Stored tables hold these positions, so a list only grows.
 constexpr string_view kOps[] = {"other", "branch", "load", "store", "prefetch", "fault"};
 constexpr string_view kLevels[] = {"unknown", "L0",  "L1",   "LFB", "L2", "L2-MHB",   "L3",      "L4",      "MSC",
                                    "cache",   "RAM", "PMEM", "CXL", "IO", "uncached", "L1-miss", "L2-miss", "L3-miss"};
@@ -103,6 +103,7 @@ constexpr Key kKeys[] = {
     {"data_src", kAddress, Column::kRawSource, kWord, "The raw data source: perf_mem_data_src, or SPE's code"},
 };
 // clang-format on
+static_assert(std::size(kKeys) <= 64, "a KeySet is one word");
 
 constexpr uint64_t kNanosPerSecond = 1'000'000'000;
 
@@ -140,6 +141,12 @@ std::optional<uint64_t> ParseNumber(string_view text, bool hex) {
 }
 
 }  // namespace
+
+Code Key::MaxCode() const {
+  if (kind == kChoice) return std::ssize(values) - 1;
+  if (kind == kEvents) return static_cast<Code>(LowBits(static_cast<int>(values.size())));
+  return static_cast<Code>(kind == kLatencyRange ? LatencyBucket(kUnknown) : LowBits(std::min(field.bits, 63)));
+}
 
 void Key::Print(Code code, std::string& out) const {
   const auto value = static_cast<uint64_t>(code);
@@ -192,7 +199,7 @@ std::span<const Key> AllKeys() { return kKeys; }
 
 absl::StatusOr<const Key*> FindKey(string_view name) {
   const std::string wanted = absl::AsciiStrToLower(absl::StripAsciiWhitespace(name).substr(0, 64));
-  if (const Key* key = std::ranges::find(kKeys, string_view(wanted), &Key::name); key != std::end(kKeys)) return key;
+  if (const Key* key = KeyOrNull(wanted)) return key;
   const auto distance = [&](const Key& key) { return EditDistance(wanted, key.name); };
   const Key* nearest = std::ranges::min_element(kKeys, {}, distance);
   const bool close = distance(*nearest) <= nearest->name.size() / 2;
@@ -201,7 +208,16 @@ absl::StatusOr<const Key*> FindKey(string_view name) {
                                                  "`memctl keys` lists them"));
 }
 
-const Key* KeyNamed(string_view name) { return FindKey(name).value(); }
+const Key* KeyOrNull(string_view name) {
+  const Key* key = std::ranges::find(kKeys, name, &Key::name);
+  return key == std::end(kKeys) ? nullptr : key;
+}
+
+const Key* KeyNamed(string_view name) {
+  const Key* key = KeyOrNull(name);
+  if (key == nullptr) std::abort();
+  return key;
+}
 
 KeyList Keys(string_view names) {
   KeyList keys;
@@ -213,6 +229,12 @@ bool Contains(const KeyList& keys, const Key* key) { return std::ranges::count(k
 
 std::string JoinNames(const KeyList& keys, string_view separator) {
   return absl::StrJoin(keys, separator, [](std::string* out, const Key* key) { absl::StrAppend(out, key->name); });
+}
+
+KeyList KeySet::List() const {
+  KeyList keys;
+  for (uint64_t rest = bits_; rest != 0; rest &= rest - 1) keys.push_back(&kKeys[std::countr_zero(rest)]);
+  return keys;
 }
 
 }  // namespace memd

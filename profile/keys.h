@@ -56,12 +56,13 @@ struct Key {
   bool is_class() const { return kind <= Kind::kLatencyRange; }
   bool is_name() const { return kind >= Kind::kObjectName; }
 
-  // The next three are for keys other than names. Parse() gives a single bit for kEvents.
+  // The next four are for keys other than names. Parse() gives a single bit for kEvents.
   Code CodeOf(uint64_t column_value) const {
     const uint64_t value = field.Get(column_value);
     if (kind != Kind::kChoice && value == LowBits(field.bits)) return kUnknownCode;
     return static_cast<Code>(kind == Kind::kAddress ? value << field.shift : value);
   }
+  Code MaxCode() const;
   void Print(Code code, std::string& out) const;
   absl::StatusOr<Code> Parse(absl::string_view text) const;
 };
@@ -73,11 +74,32 @@ std::span<const Key> AllKeys();
 // Ignores case and surrounding spaces. The error suggests what was meant.
 absl::StatusOr<const Key*> FindKey(absl::string_view name);
 
+// By its exact name.
+const Key* KeyOrNull(absl::string_view name);
+
 // For names that the program itself spells, such as "comm,pid". Aborts on a wrong one.
 KeyList Keys(absl::string_view names);
 const Key* KeyNamed(absl::string_view name);
 
 bool Contains(const KeyList& keys, const Key* key);
 std::string JoinNames(const KeyList& keys, absl::string_view separator);
+
+// Keys without their order, in one word.
+class KeySet {
+ public:
+  KeySet() = default;
+  explicit KeySet(const KeyList& keys) {
+    for (const Key* key : keys) Add(key);
+  }
+
+  void Add(const Key* key) { bits_ |= BitOf(key); }
+  bool Has(const Key* key) const { return (bits_ & BitOf(key)) != 0; }
+  KeyList List() const;
+
+ private:
+  static uint64_t BitOf(const Key* key) { return Bit(static_cast<int>(key - AllKeys().data())); }
+
+  uint64_t bits_ = 0;
+};
 
 }  // namespace memd

@@ -31,11 +31,18 @@ size_t DisplayedPrefix(absl::string_view bytes) {
   return c >= kLeastByLength[length] && IsDisplayed(c) ? length : 0;
 }
 
+size_t PlainPrefix(absl::string_view bytes) {
+  return std::ranges::find_if(bytes, [](uint8_t byte) { return byte < 0x20 || byte >= 0x7F; }) - bytes.begin();
+}
+
 }  // namespace
 
+void MakePrintable(std::string& bytes) {
+  if (PlainPrefix(bytes) < bytes.size()) bytes = Printable(bytes);
+}
+
 std::string Printable(absl::string_view bytes) {
-  const size_t plain =
-      std::ranges::find_if(bytes, [](uint8_t byte) { return byte < 0x20 || byte >= 0x7F; }) - bytes.begin();
+  const size_t plain = PlainPrefix(bytes);
   std::string text(bytes.substr(0, plain));
   bytes.remove_prefix(plain);
   while (!bytes.empty()) {

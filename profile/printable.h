@@ -10,5 +10,6 @@ namespace memd {
 
 // Keeps valid UTF-8 that a terminal only displays, and writes every other byte as \xNN. Doing it twice changes nothing.
 std::string Printable(absl::string_view bytes);
+void MakePrintable(std::string& bytes);
 
 }  // namespace memd

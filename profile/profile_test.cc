@@ -12,7 +12,7 @@
 #include "profile/printable.h"
 #include "profile/query.h"
 #include "profile/table.h"
-#include "profile/window.h"
+#include "profile/table_types.h"
 #include "test/fixtures/answers.h"
 
 namespace memd {

@@ -31,11 +31,25 @@ size_t RowCount(const v1::Table& table) {
   return table.columns().empty() ? table.samples_size() : table.columns(0).codes_size();
 }
 
+std::array<const google::protobuf::RepeatedField<uint64_t>*, 8> MeasureFields(const v1::Table& table) {
+  return {&table.samples(),       &table.weight(),       &table.timed_samples(),      &table.accesses(),
+          &table.scaled_weight(), &table.issue_cycles(), &table.translation_cycles(), &table.retire_cycles()};
+}
+
+void AddFoldedKeys(const KeyList& keys, v1::Table& table) {
+  const KeySet present(KeysOf(table));
+  const auto rows = static_cast<int>(RowCount(table));
+  for (const Key* key : keys) {
+    if (present.Has(key)) continue;
+    v1::Table::Column& column = *table.add_columns();
+    column.set_key(std::string(key->name));
+    column.mutable_codes()->Resize(rows, kFoldedCode);
+  }
+}
+
 MeasureColumns::MeasureColumns(const v1::Table& table) {
   static constexpr uint64_t kZero = 0;
-  const std::array fields = {
-      &table.samples(),       &table.weight(),       &table.timed_samples(),      &table.accesses(),
-      &table.scaled_weight(), &table.issue_cycles(), &table.translation_cycles(), &table.retire_cycles()};
+  const std::array fields = MeasureFields(table);
   for (size_t i = 0; i < fields.size(); ++i) {
     columns_[i] = fields[i]->empty() ? Values{&kZero, 0} : Values{fields[i]->data(), ~size_t{0}};
   }

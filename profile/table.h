@@ -23,6 +23,10 @@ KeyList KeysOf(const v1::Table& table);
 const Code* ColumnOf(const v1::Table& table, const Key* key);
 size_t RowCount(const v1::Table& table);
 void SetMeasures(const RowTable& rows, v1::Table& table);
+// In the order of the members of Measures.
+std::array<const google::protobuf::RepeatedField<uint64_t>*, 8> MeasureFields(const v1::Table& table);
+// Gives `table` a column of folded detail for each of `keys` that it lacks.
+void AddFoldedKeys(const KeyList& keys, v1::Table& table);
 
 // The measures of a table's rows.
 class MeasureColumns {

@@ -1,102 +1,109 @@
 #include "profile/window.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "profile/fold.h"
+#include "profile/ledger.h"
+#include "profile/packed_table.h"
 #include "profile/table.h"
+#include "profile/table_types.h"
 
 namespace memd {
 namespace {
 
-constexpr absl::string_view kClass = "op,mem,hops,snoop,tlb,locked,blocked";
-constexpr absl::string_view kHazards = "inst_type,icache,hazard_stage,hazard_reason,stall_stage,stall_reason";
+// While windows are added up, a table is folded whenever it outgrows this, which bounds the memory that it takes.
+constexpr size_t kMaxMergedBytes = size_t{8} << 20;
 
-KeyList WithClass(absl::string_view names) { return Keys(absl::StrCat(names, ",", kClass)); }
-
-bool HasAll(const KeyList& all, const KeyList& some) {
-  return std::ranges::all_of(some, [&](const Key* key) { return Contains(all, key); });
-}
-
-// The largest subsets of `keys` that some table has.
-std::vector<std::string> PossibleCombinations(const KeyList& keys) {
-  std::vector<KeyList> subsets;
-  for (const TableType& type : TableTypes()) {
-    KeyList& subset = subsets.emplace_back(keys);
-    std::erase_if(subset, [&](const Key* key) { return !Contains(type.keys, key) || key == KeyNamed("op"); });
+// Even folded rows take room, one for each class of each workload. Only the first table has to keep them all.
+v1::Table FoldToFit(v1::Table table, size_t max_bytes, const TableType& type) {
+  table = Fold(std::move(table), max_bytes, type.max_workloads);
+  constexpr size_t kLeastBytes = 4096;
+  for (size_t workloads = type.max_workloads / 2;
+       type.share != 0 && workloads > 0 && table.ByteSizeLong() > 2 * max_bytes + kLeastBytes; workloads /= 2) {
+    table = Fold(std::move(table), max_bytes, workloads);
   }
-  std::ranges::stable_sort(subsets, std::greater(), &KeyList::size);
-  std::vector<std::string> combinations;
-  for (auto subset = subsets.begin(); subset != subsets.end(); ++subset) {
-    const auto covers = [&](const KeyList& larger) { return HasAll(larger, *subset); };
-    if (std::none_of(subsets.begin(), subset, covers)) combinations.push_back(JoinNames(*subset, ","));
-  }
-  return combinations;
+  return table;
 }
 
 }  // namespace
 
-const std::vector<TableType>& TableTypes() {
-  static const auto& types = *new std::vector<TableType>{
-      {WithClass("workload"), 0, 256},
-      {Keys("workload,op,event,events"), 2},
-      {Keys("workload,op,mem,hops,latency"), 8},
-      {WithClass("workload,comm,pid,dso_daddr,symbol_daddr,data_page_size,cpu_node,data_node"), 8},
-      {WithClass("workload,comm,pid,tid,cpu,cpu_node"), 12},
-      {WithClass("workload,comm,dso,symbol,dso_daddr,symbol_daddr"), 40},
-      {Keys(absl::StrCat("workload,comm,dso,symbol,op,tlb,locked,blocked,event,events,", kHazards)), 10},
-      {WithClass("workload,comm,pid,dso,symbol,dso_daddr,symbol_daddr"), 10},
-      {WithClass("workload,comm,dso,symbol,code,symbol_to"), 10},
-  };
-  return types;
+bool Window::Contains(const Window& other) const {
+  return other.length_seconds <= length_seconds && other.BoundOf(length_seconds) == BoundOf(length_seconds) &&
+         other.first_sequence >= first_sequence && other.last_sequence <= last_sequence;
 }
 
-absl::StatusOr<size_t> ChooseTable(const KeyList& keys) {
-  const std::vector<TableType>& types = TableTypes();
-  const auto found = std::ranges::find_if(types, [&](const TableType& type) { return HasAll(type.keys, keys); });
-  if (found != types.end()) return found - types.begin();
-  for (const Key* key : keys) {
-    if (std::ranges::none_of(types, [&](const TableType& type) { return Contains(type.keys, key); })) {
-      return absl::FailedPreconditionError(absl::StrCat(
-          "a daemon does not keep ", key->name, "; ask a perf.data file with -i, or list it with `memctl samples`"));
-    }
-  }
-  return absl::FailedPreconditionError(absl::StrCat("a daemon does not keep these keys together; sort and filter by ",
-                                                    absl::StrJoin(PossibleCombinations(keys), " or by ")));
-}
-
-size_t Window::bytes() const {
-  size_t bytes = sizeof(Window);
-  for (const std::string& table : tables) bytes += sizeof(std::string) + table.capacity();
+size_t Window::packed_bytes() const {
+  size_t bytes = 0;
+  for (const Table& table : tables) bytes += table.bytes;
   return bytes;
 }
 
-v1::Table Window::Unpack(size_t type) const {
-  if (tables[type].empty()) return NewTable(TableTypes()[type].keys);
-  v1::Table table;
-  if (!table.ParseFromString(tables[type])) std::abort();  // Pack() wrote it.
+absl::StatusOr<std::string> Window::ReadPacked(const Table& table) const {
+  return ReadExactly(*body, table.offset, table.bytes);
+}
+
+absl::StatusOr<v1::Table> Window::Unpack(const KeyList& keys) const {
+  if (tables.empty()) return NewTable(keys);
+  const auto found = [&](const Table& table) {
+    return std::ranges::count_if(keys, [&](const Key* key) { return table.keys.Has(key); });
+  };
+  const absl::StatusOr<std::string> packed = ReadPacked(*std::ranges::max_element(tables, {}, found));
+  if (!packed.ok()) return packed.status();
+  absl::StatusOr<v1::Table> table = UnpackTable(*packed);
+  if (table.ok()) AddFoldedKeys(keys, *table);
   return table;
 }
 
-void Window::Pack(std::vector<v1::Table> unpacked, size_t max_bytes) {
+void Window::Pack(absl::FunctionRef<v1::Table(size_t type)> table_of, size_t max_bytes) {
   tables.clear();
+  std::string packed;
   size_t available = 0;
-  for (size_t i = 0; i < unpacked.size(); ++i) {
+  for (size_t i = 0; i < TableTypes().size(); ++i) {
     const TableType& type = TableTypes()[i];
-    available += max_bytes * type.share / 100;
-    const v1::Table folded = Fold(std::move(unpacked[i]), available, type.max_workloads);
-    tables.push_back(RowCount(folded) == 0 ? "" : folded.SerializeAsString());
-    available -= std::min(available, tables.back().size());
+    available += std::min(max_bytes, kMaxTableBytes / 4) * type.share / 100;
+    const v1::Table folded = FoldToFit(table_of(i), available, type);
+    if (RowCount(folded) == 0) continue;
+    const std::string table = PackTable(folded);
+    tables.push_back({KeySet(type.keys), packed.size(), table.size()});
+    packed += table;
+    available -= std::min<size_t>(available, folded.GetCachedSize());
   }
+  body = std::make_shared<perf_data::MemoryInput>(std::move(packed));
 }
 
-Window Window::Thinned(size_t max_bytes) const {
-  std::vector<v1::Table> unpacked;
-  for (size_t type = 0; type < tables.size(); ++type) unpacked.push_back(Unpack(type));
-  Window thinned{start, late, ledger, {}};
-  thinned.Pack(std::move(unpacked), max_bytes);
-  return thinned;
+Window MergeWindows(std::span<const WindowPtr> windows, int64_t length_seconds, size_t max_bytes,
+                    std::vector<WindowPtr>& unreadable) {
+  Window merged = **std::ranges::max_element(windows, {}, &Window::last_sequence);
+  merged.length_seconds = length_seconds;
+  merged.late = std::ranges::all_of(windows, &Window::late);
+  merged.coverage = {};
+  merged.parts = 0;
+  merged.ledger.Clear();
+  for (const WindowPtr& window : windows) {
+    if (window->late == merged.late) merged.coverage.Add(window->coverage);
+    merged.first_sequence = std::min(merged.first_sequence, window->first_sequence);
+    merged.parts += window->parts;
+    merged.ledger += window->ledger;
+    merged.replay.set_played_ns(std::max(merged.replay.played_ns(), window->replay.played_ns()));
+  }
+  const auto sum_of = [&](size_t index) {
+    const TableType& type = TableTypes()[index];
+    Table sum(type.keys);
+    for (const WindowPtr& window : windows) {
+      if (const absl::StatusOr<v1::Table> table = window->Unpack(type.keys); table.ok()) {
+        sum.Merge(*table);
+      } else if (std::ranges::count(unreadable, window) == 0) {
+        unreadable.push_back(window);
+      }
+      if (type.share == 0 || sum.bytes() <= std::max(kMaxMergedBytes, 8 * max_bytes)) continue;
+      const v1::Table less = Fold(std::exchange(sum, Table(type.keys)).Export(), max_bytes / 2, type.max_workloads);
+      sum.Merge(less);
+    }
+    return sum.Export();
+  };
+  merged.Pack(sum_of, max_bytes);
+  return merged;
 }
 
 }  // namespace memd

@@ -1,50 +1,66 @@
-// One second of a host. A cube of all keys would not fit, so a window is several tables, each with its own keys.
+// A stretch of a host's time: one second, or many added up.
 
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "absl/time/time.h"
+#include "decoders/perf_data/input.h"
+#include "profile/coverage.h"
 #include "profile/keys.h"
-#include "proto/window.pb.h"
+#include "proto/stored.pb.h"
 
 namespace memd {
 
-struct TableType {
-  KeyList keys;
-  // Its part of a window's bytes, in percent. What it leaves unused goes to the tables after it.
-  size_t share;
-  // The workloads whose totals survive folding.
-  size_t max_workloads = 32;
-};
-
-// In order of preference. Every one counts every sample.
-const std::vector<TableType>& TableTypes();
-
-// The first type that has all of `keys`. The error says which keys go together.
-absl::StatusOr<size_t> ChooseTable(const KeyList& keys);
-
+// v1::WindowHead explains the fields. The tables stay packed, in memory or in a file, until one is asked for.
 struct Window {
-  static constexpr absl::Duration kLength = absl::Seconds(1);
+  struct Table {
+    KeySet keys;
+    uint64_t offset;  // Within `body`.
+    uint64_t bytes;
+  };
 
-  absl::Time start;
-  // It adds to a window of the same second that had already closed.
+  static Window OfSecond(int64_t second) { return {.coverage = Coverage({second, second + 1})}; }
+
+  int64_t length_seconds = 1;
+  Coverage coverage;  // Never empty.
   bool late = false;
-  v1::Ledger ledger;
-  // A serialized v1::Table for each type, which takes a tenth of the memory. Empty where there are no rows.
-  std::vector<std::string> tables;
+  uint64_t first_sequence = 0;
+  uint64_t last_sequence = 0;
+  uint64_t parts = 1;
+  uint64_t timeline = 0;
+  v1::Ledger ledger = {};
+  std::shared_ptr<const v1::Source> source = {};
+  v1::ReplayMark replay = {};
+  std::vector<Table> tables = {};
+  std::shared_ptr<perf_data::Input> body = {};
 
-  absl::Time end() const { return start + kLength; }
-  size_t bytes() const;
-  v1::Table Unpack(size_t type) const;
+  // The last multiple of `seconds` that is not after its start.
+  int64_t BoundOf(int64_t seconds) const { return coverage.stretches()[0].begin / seconds * seconds; }
+  // Whether it has counted the samples of `other`.
+  bool Contains(const Window& other) const;
+  size_t packed_bytes() const;
+  // If its tables are in memory.
+  size_t memory_bytes() const { return packed_bytes() + 2 * sizeof(Window); }
 
-  // Takes a table of each type, and folds them to about `max_bytes` in all.
-  void Pack(std::vector<v1::Table> unpacked, size_t max_bytes);
-  // A copy with less detail.
-  Window Thinned(size_t max_bytes) const;
+  absl::StatusOr<std::string> ReadPacked(const Table& table) const;
+  // The first table that has `keys`. If none does, as when an older version stored it, they count as folded.
+  absl::StatusOr<v1::Table> Unpack(const KeyList& keys) const;
+
+  // Takes a table for each of TableTypes(), one at a time, and folds them to about `max_bytes` before compression.
+  void Pack(absl::FunctionRef<v1::Table(size_t type)> table_of, size_t max_bytes);
 };
+
+using WindowPtr = std::shared_ptr<const Window>;
+
+// Adds up windows of one timeline that lie within the same bounds of `length_seconds`. Given one, it thins it out.
+// `unreadable` gets any that failed, and the result is then of no use.
+Window MergeWindows(std::span<const WindowPtr> windows, int64_t length_seconds, size_t max_bytes,
+                    std::vector<WindowPtr>& unreadable);
 
 }  // namespace memd

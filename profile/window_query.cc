@@ -2,45 +2,101 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "profile/ledger.h"
+#include "profile/table_types.h"
 #include "profile/times.h"
 
 namespace memd {
+namespace {
+
+constexpr size_t kMaxListedGaps = 100;
+
+// Latencies of different kinds do not add up, and nor do made-up samples and real ones.
+bool AddsUpWith(const v1::Source& a, const v1::Source& b) {
+  return a.simulated() == b.simulated() &&
+         (a.latency_kind().empty() || b.latency_kind().empty() || a.latency_kind() == b.latency_kind());
+}
+
+void Write(absl::Time start, absl::Time end, v1::TimeRange& out) {
+  *out.mutable_start() = ToProto(start);
+  *out.mutable_end() = ToProto(end);
+}
+
+void WriteTimes(const Coverage& touched, const Coverage& covered, v1::Summary& summary) {
+  *summary.mutable_covered() = ToProto(covered.total());
+  if (touched.empty()) return;
+  *summary.mutable_start() = ToProto(touched.start());
+  *summary.mutable_end() = ToProto(touched.end());
+  const std::span<const Coverage::Stretch> stretches = covered.stretches();
+  for (size_t i = 1; i < std::min(stretches.size(), kMaxListedGaps + 1); ++i) {
+    Write(absl::FromUnixSeconds(stretches[i - 1].end), absl::FromUnixSeconds(stretches[i].begin), *summary.add_gaps());
+  }
+}
+
+}  // namespace
+
+v1::Source SourceOf(std::span<const WindowPtr> windows, const Origin& origin) {
+  v1::Source source = windows.empty() || windows.back()->source == nullptr ? origin.source : *windows.back()->source;
+  auto& warnings = *source.mutable_warnings();
+  const int own = warnings.size();
+  for (const std::string& warning : origin.warnings) source.add_warnings(warning);
+  std::rotate(warnings.begin(), warnings.begin() + own, warnings.end());
+  return source;
+}
 
 absl::StatusOr<WindowQuery> WindowQuery::Parse(const v1::QueryRequest& request) {
   const absl::StatusOr<Query> query = Query::Parse(request);
   if (!query.ok()) return query.status();
-  const absl::StatusOr<size_t> type = ChooseTable(query->NeededKeys());
-  if (!type.ok()) return type.status();
-  return WindowQuery(request, *type);
+  if (const absl::StatusOr<size_t> type = ChooseTable(query->NeededKeys()); !type.ok()) return type.status();
+  return WindowQuery(request);
 }
 
-absl::Status WindowQuery::Answer(std::span<const std::shared_ptr<const Window>> windows, const v1::Source& source,
-                                 AnswerSink sink) const {
+absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origin& origin, AnswerSink sink) const {
   Query query = Query::Parse(request_).value();
+  const KeyList keys = query.NeededKeys();
   v1::Summary summary;
-  *summary.mutable_source() = source;
-  absl::Time start = absl::InfiniteFuture();
-  absl::Time end = absl::InfinitePast();
-  absl::Duration covered;
-  for (const auto& window : windows) {
-    if (!window->tables[type_].empty()) query.Add(window->Unpack(type_));
-    *summary.mutable_ledger() += window->ledger;
-    start = std::min(start, window->start);
-    end = std::max(end, window->end());
-    if (!window->late) covered += Window::kLength;
+  v1::Source& source = *summary.mutable_source() = SourceOf(windows, origin);
+  Coverage touched;
+  Coverage covered;
+  int64_t longest = 0;
+  size_t damaged = 0;
+  size_t foreign = 0;
+  for (auto each = windows.rbegin(); each != windows.rend(); ++each) {
+    const Window& window = **each;
+    if (window.source != nullptr && !AddsUpWith(*window.source, source)) {
+      ++foreign;
+      continue;
+    }
+    if (window.source != nullptr && source.latency_kind().empty())
+      source.set_latency_kind(window.source->latency_kind());
+    const absl::StatusOr<v1::Table> table = window.Unpack(keys);
+    if (!table.ok()) {
+      ++damaged;
+      continue;
+    }
+    query.Add(*table);
+    *summary.mutable_ledger() += window.ledger;
+    touched.Add(window.coverage);
+    if (!window.late) covered.Add(window.coverage);
+    longest = std::max(longest, window.length_seconds);
   }
-  if (!windows.empty()) {
-    *summary.mutable_start() = ToProto(start);
-    *summary.mutable_end() = ToProto(end);
+  WriteTimes(touched, covered, summary);
+  if (longest > 0) *summary.mutable_longest_window() = ToProto(absl::Seconds(longest));
+  if (!origin.kept.empty()) Write(origin.kept.start(), origin.kept.end(), *summary.mutable_kept());
+  if (damaged > 0) {
+    source.add_warnings(absl::StrCat("stored windows that are damaged or unreadable were left out (", damaged, ")"));
   }
-  *summary.mutable_covered() = ToProto(covered);
+  if (foreign > 0) {
+    source.add_warnings(absl::StrCat("older windows from a source that does not compare with this one were left out (",
+                                     foreign, "); ask for them with --until"));
+  }
   return query.Finish(std::move(summary), sink);
 }
 
-absl::Status WindowQuery::AnswerAsStream(const std::shared_ptr<const Window>& window, const v1::Source& source,
-                                         const std::string& cursor, WatchSink sink) const {
-  return Answer({&window, 1}, source, [&](const v1::Answer& part, bool last) {
+absl::Status WindowQuery::AnswerAsStream(const WindowPtr& window, const Origin& origin, const std::string& cursor,
+                                         WatchSink sink) const {
+  return Answer({&window, 1}, origin, [&](const v1::Answer& part, bool last) {
     v1::WatchResponse response;
     *response.mutable_answer() = part;
     response.set_late(window->late);

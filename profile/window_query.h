@@ -2,9 +2,8 @@
 
 #pragma once
 
-#include <cstddef>
-#include <memory>
 #include <span>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "profile/backend.h"
@@ -13,23 +12,34 @@
 
 namespace memd {
 
+// What windows are chosen from.
+struct Origin {
+  // Stands in where no window tells its own.
+  v1::Source source;
+  // For every answer.
+  std::vector<std::string> warnings = {};
+  Coverage kept = {};
+};
+
 class WindowQuery {
  public:
   // Fails unless some type of table has all the keys. Leaves the time range to the caller, who chooses the windows.
   static absl::StatusOr<WindowQuery> Parse(const v1::QueryRequest& request);
 
-  absl::Status Answer(std::span<const std::shared_ptr<const Window>> windows, const v1::Source& source,
-                      AnswerSink sink) const;
+  // `windows` are a Cover(). Those that are damaged become gaps, with a warning.
+  absl::Status Answer(std::span<const WindowPtr> windows, const Origin& origin, AnswerSink sink) const;
 
   // For one window, as messages of a Watch stream.
-  absl::Status AnswerAsStream(const std::shared_ptr<const Window>& window, const v1::Source& source,
-                              const std::string& cursor, WatchSink sink) const;
+  absl::Status AnswerAsStream(const WindowPtr& window, const Origin& origin, const std::string& cursor,
+                              WatchSink sink) const;
 
  private:
-  WindowQuery(v1::QueryRequest request, size_t type) : request_(std::move(request)), type_(type) {}
+  explicit WindowQuery(v1::QueryRequest request) : request_(std::move(request)) {}
 
   v1::QueryRequest request_;
-  size_t type_;
 };
+
+// That of the last of `windows`, with the origin's warnings first.
+v1::Source SourceOf(std::span<const WindowPtr> windows, const Origin& origin);
 
 }  // namespace memd

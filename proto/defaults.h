@@ -9,6 +9,7 @@ namespace memd {
 inline constexpr absl::string_view kVersion = "0.1.0";
 
 inline constexpr absl::string_view kDefaultRunDir = "/run/memd";
+inline constexpr absl::string_view kDefaultStateDir = "/var/lib/memd";
 inline constexpr absl::string_view kReadSocket = "memd.sock";
 inline constexpr absl::string_view kAdminSocket = "admin.sock";
 

@@ -13,6 +13,7 @@ absl::Status Report(const Options& options, Backend& backend, Console& console);
 absl::Status Samples(const Options& options, Backend& backend, Console& console);
 absl::Status Watch(const Options& options, Backend& backend, Console& console);
 absl::Status Hazards(const Options& options, Backend& backend, Console& console);
+absl::Status Snapshot(const Options& options, Backend& backend, Console& console);
 absl::Status ShowStatus(const Options& options, Backend& backend, Console& console);
 absl::Status ListKeys(Console& console);
 

@@ -3,7 +3,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/commands/commands.h"
-#include "profile/window.h"
+#include "profile/table_types.h"
 
 namespace memd {
 

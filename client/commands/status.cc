@@ -30,8 +30,12 @@ void WriteTable(const v1::Status& status, Console& console) {
 
   const v1::Status::Daemon& daemon = status.daemon();
   const absl::Duration uptime = std::max(absl::Now() - FromProto(daemon.started()), absl::Milliseconds(1));
-  line("Windows", absl::StrCat(WithCommas(daemon.windows()), " in ", ByteCount(daemon.window_bytes()),
-                               ", of a memory budget of ", ByteCount(daemon.memory_budget_bytes())));
+  line("Windows", absl::StrCat(WithCommas(daemon.windows()), ", taking ", ByteCount(daemon.window_bytes()),
+                               " of a memory budget of ", ByteCount(daemon.memory_budget_bytes())));
+  line("History", daemon.state_dir().empty()
+                      ? "in memory only"
+                      : absl::StrCat(ByteCount(daemon.disk_bytes()), " in ", daemon.state_dir(),
+                                     ", of a disk budget of ", ByteCount(daemon.disk_budget_bytes())));
   line("Daemon", absl::StrFormat("memd %s, pid %d, up %s, %.2f%% of a core", daemon.version(), daemon.pid(),
                                  Rounded(uptime), 100 * absl::FDivDuration(FromProto(daemon.cpu_time()), uptime)));
 }

@@ -24,6 +24,15 @@ std::string KindText(const std::string& kind) {
 // A recording counts from its machine's boot, and no machine has been up since 2000.
 bool IsWallTime(const google::protobuf::Timestamp& time) { return time.seconds() > 946'684'800; }
 
+std::string GapsText(const v1::Summary& summary) {
+  constexpr int kMaxShown = 2;
+  std::string text = "No data from ";
+  for (int i = 0; i < std::min(summary.gaps_size(), kMaxShown); ++i) {
+    absl::StrAppend(&text, i == 0 ? "" : ", ", RangeText(summary.gaps(i).start(), summary.gaps(i).end()));
+  }
+  return summary.gaps_size() > kMaxShown ? text + ", and in later gaps" : text;
+}
+
 }  // namespace
 
 std::string SourceText(const v1::Source& source) {
@@ -47,8 +56,11 @@ std::string TimeText(const google::protobuf::Timestamp& time) {
 }
 
 std::string RangeText(const google::protobuf::Timestamp& start, const google::protobuf::Timestamp& end) {
-  const std::string day = IsWallTime(start) ? absl::FormatTime("%F ", FromProto(start), absl::LocalTimeZone()) : "";
-  return absl::StrCat(day, TimeText(start), " to ", TimeText(end));
+  const auto day_of = [](const google::protobuf::Timestamp& time) {
+    return IsWallTime(time) ? absl::FormatTime("%F ", FromProto(time), absl::LocalTimeZone()) : "";
+  };
+  return absl::StrCat(day_of(start), TimeText(start), " to ", day_of(end) == day_of(start) ? "" : day_of(end),
+                      TimeText(end));
 }
 
 std::string LedgerText(const v1::Ledger& ledger) {
@@ -76,6 +88,8 @@ std::vector<std::string> Warnings(const v1::Source& source, const v1::Ledger& le
        "the kernel dropped records of forks and mappings, so some samples may be misattributed");
   warn(ledger.malformed(), "damaged or incomplete records were left out");
   warn(ledger.overrun(), "the daemon discarded samples while it waited to read binaries; look for a slow disk");
+  if (source.recording().empty())
+    warn(ledger.repeated(), "the clock was set back, and samples of the seconds that came twice were left out");
   warn(ledger.throttles(), "the kernel throttled sampling, so estimates are low; use a longer period");
   warn(ledger.truncations(), "SPE's buffer filled up and it stopped for a while; use a longer period or larger rings");
   warn(ledger.collisions(),
@@ -96,11 +110,16 @@ std::vector<std::string> SummaryLines(const v1::Summary& summary, uint64_t shown
   if (summary.has_start() && summary.has_covered()) {
     scope = absl::StrCat(RangeText(summary.start(), summary.end()), ", ", Rounded(FromProto(summary.covered())),
                          " covered");
+    const absl::Duration longest = FromProto(summary.longest_window());
+    if (longest > absl::Seconds(1)) absl::StrAppend(&scope, ", in windows of up to ", Rounded(longest));
+  } else if (summary.has_kept()) {
+    absl::StrAppend(&scope, "; history runs from ", RangeText(summary.kept().start(), summary.kept().end()));
   }
   for (int i = 0; i < summary.filters_size(); ++i) {
     absl::StrAppend(&scope, i == 0 ? "; only " : " ", summary.filters(i).key(), "=", summary.filters(i).value());
   }
   lines.insert(lines.begin() + 1, scope);
+  if (!summary.gaps().empty()) lines.insert(lines.begin() + 2, GapsText(summary));
   if (shown_rows < summary.row_count()) {
     lines.push_back(
         absl::StrCat(WithCommas(shown_rows), " of ", WithCommas(summary.row_count()), " rows; --limit 0 shows all"));

@@ -10,7 +10,7 @@
 namespace memd {
 namespace {
 
-// Longer silence from the pipeline is a suspend or a step of the clock, and stays a gap.
+// Longer silence from the pipeline stays a gap.
 constexpr int64_t kMaxFilledSeconds = 60;
 // The present one and the last, which are bounded by folding instead.
 constexpr size_t kSecondsInProgress = 2;
@@ -25,19 +25,6 @@ bool IsWorthNamingWhole(const KeyList& keys) {
   const bool by_function =
       Contains(keys, KeyNamed("symbol")) && !Contains(keys, KeyNamed("code")) && !Contains(keys, KeyNamed("pid"));
   return by_function || std::ranges::all_of(keys, SurvivesFolding);
-}
-
-// `table`, with a column of folded detail for each of `keys` that it lacks.
-v1::Table WithFoldedKeys(v1::Table table, const KeyList& keys) {
-  const KeyList present = KeysOf(table);
-  const auto rows = static_cast<int>(RowCount(table));
-  for (const Key* key : keys) {
-    if (Contains(present, key)) continue;
-    v1::Table::Column& column = *table.add_columns();
-    column.set_key(std::string(key->name));
-    column.mutable_codes()->Resize(rows, kFoldedCode);
-  }
-  return table;
 }
 
 }  // namespace
@@ -62,7 +49,14 @@ size_t Assembler::Open::bytes() const {
 }
 
 void Assembler::Add(const Delivery& delivery, Sink sink) {
+  if (source_ == nullptr || source_->SerializeAsString() != delivery.source.SerializeAsString()) {
+    source_ = std::make_shared<const v1::Source>(delivery.source);
+  }
   for (const Tally& tally : delivery.tallies) Merge(tally, delivery.catalog);
+  if (delivery.ends_stretch) {
+    while (!open_.empty()) CloseOldest(sink);
+    return next_second_.reset();
+  }
   const int64_t settled = absl::ToUnixSeconds(delivery.settled);
   const auto is_crowded = [&] { return open_bytes_ > options_.max_open_bytes && open_.size() > kSecondsInProgress; };
   while (!open_.empty() && (open_.begin()->first < settled || is_crowded())) CloseOldest(sink);
@@ -85,8 +79,10 @@ void Assembler::Merge(const Tally& tally, const Catalog::Snapshot& catalog) {
     const size_t max_rows = IsWorthNamingWhole(keys) ? ~size_t{0} : 2 * share_bytes / kStoredRowBytes;
     auto [named, folded] =
         NameCostliestRows(tally.tables[source], max_rows, plan_.tables[source], catalog, symbolizer_);
-    table.Merge(WithFoldedKeys(std::move(named), keys));
-    table.Merge(WithFoldedKeys(std::move(folded), keys));
+    for (v1::Table* rows : {&named, &folded}) {
+      AddFoldedKeys(keys, *rows);
+      table.Merge(*rows);
+    }
     // A second can come in many parts, and far more of it than will be kept.
     if (table.size() > kLeastOpenRows + 3 * share_bytes / kStoredRowBytes) {
       const v1::Table less = Fold(std::exchange(table, Table(keys)).Export(), share_bytes, spec.max_workloads);
@@ -103,20 +99,24 @@ void Assembler::CloseOldest(Sink sink) {
   open_bytes_ -= open.bytes();
   FillUntil(second, sink);
 
-  Window window{absl::FromUnixSeconds(second), /*late=*/second < next_second_, std::move(open.ledger), {}};
-  std::vector<v1::Table> tables;
-  for (Table& table : open.tables) tables.push_back(Table(std::move(table)).Export());
-  window.Pack(std::move(tables), options_.max_window_bytes);
+  Window window = NewWindow(second);
+  window.late = second < next_second_;
+  window.ledger = std::move(open.ledger);
+  window.Pack([&](size_t type) { return Table(std::move(open.tables[type])).Export(); }, options_.max_window_bytes);
   if (!window.late) next_second_ = second + 1;
   sink(std::move(window));
+}
+
+Window Assembler::NewWindow(int64_t second) const {
+  Window window = Window::OfSecond(second);
+  window.source = source_;
+  return window;
 }
 
 void Assembler::FillUntil(int64_t second, Sink sink) {
   int64_t next = next_second_.value_or(second);
   if (second - next > kMaxFilledSeconds) next = second;
-  for (; next < second; ++next) {
-    sink({absl::FromUnixSeconds(next), /*late=*/false, {}, std::vector<std::string>(plan_.tables.size())});
-  }
+  for (; next < second; ++next) sink(NewWindow(next));
   next_second_ = next;
 }
 

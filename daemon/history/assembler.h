@@ -11,6 +11,7 @@
 #include "daemon/pipeline/tally.h"
 #include "daemon/symbols/symbolizer.h"
 #include "profile/table.h"
+#include "profile/table_types.h"
 #include "profile/window.h"
 
 namespace memd {
@@ -48,11 +49,13 @@ class Assembler {
 
   void Merge(const Tally& tally, const Catalog::Snapshot& catalog);
   void CloseOldest(Sink sink);
+  Window NewWindow(int64_t second) const;
   void FillUntil(int64_t second, Sink sink);
 
   const Plan& plan_;
   Symbolizer& symbolizer_;
   const Options options_;
+  std::shared_ptr<const v1::Source> source_;
   std::map<int64_t, Open> open_;
   size_t open_bytes_ = 0;
   std::optional<int64_t> next_second_;  // The first that has no window yet.

@@ -1,39 +1,79 @@
 #include "daemon/history/history.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
+#include "profile/cover.h"
 #include "profile/ledger.h"
 
 namespace memd {
+namespace {
 
-void History::Append(Window window) {
+bool SameSource(const Window& a, const Window& b) {
+  if (a.source == nullptr || b.source == nullptr) return a.source == b.source;
+  return a.source->kind() == b.source->kind() && a.source->latency_kind() == b.source->latency_kind();
+}
+
+auto FirstFrom(auto& seconds, uint64_t sequence) {
+  return std::ranges::lower_bound(seconds, sequence, {}, &Window::first_sequence);
+}
+
+}  // namespace
+
+void History::Resume(std::span<const WindowPtr> stored) {
+  const auto age = [](const WindowPtr& window) { return std::pair(window->timeline, window->coverage.end()); };
+  for (const WindowPtr& window : stored) {
+    first_sequence_ = std::max(first_sequence_, window->last_sequence + 2);  // The hole tells streams of the restart.
+    if (newest_ == nullptr || age(window) > age(newest_)) newest_ = window;
+  }
+  const std::lock_guard lock(mutex_);
+  next_sequence_ = first_sequence_;
+}
+
+bool History::PlaceInTime(Window& second) {
+  if (newest_ == nullptr) return true;
+  second.timeline = newest_->timeline;
+  const bool same_clock = second.replay.recording() == newest_->replay.recording();
+  const absl::Duration behind = newest_->coverage.end() - second.coverage.start();
+  if (!second.late) {
+    // A second in which the daemon restarted has two parts.
+    second.late = same_clock && behind == absl::Seconds(1);
+    const bool overlaps = !second.late && behind > absl::ZeroDuration();
+    repeating_ = overlaps && same_clock && behind <= kLongestRepeat;
+    if (!second.late && (overlaps || !same_clock || !SameSource(second, *newest_))) ++second.timeline;
+  }
+  return !repeating_;
+}
+
+void History::Skip(const Window& second) {
+  v1::Ledger ledger;
+  ledger.set_repeated(second.ledger.decoded());
+  if (second.replay.recording() == 0) skipped_ += ledger;  // What a replay skips is in history already.
+  ledger.set_decoded(second.ledger.decoded());
+  const std::lock_guard lock(mutex_);
+  ledger_ += ledger;
+}
+
+void History::Append(Window second) {
+  if (!PlaceInTime(second)) return Skip(second);
   {
     const std::lock_guard lock(mutex_);
-    ledger_ += window.ledger;
-    bytes_ += window.bytes();
-    windows_.push_back(std::make_shared<const Window>(std::move(window)));
+    ledger_ += second.ledger;
+    second.ledger += std::exchange(skipped_, {});
+    second.first_sequence = second.last_sequence = next_sequence_++;
+    const WindowPtr& added = seconds_.emplace_back(std::make_shared<const Window>(std::move(second)));
+    if (!added->late) newest_ = added;
+    DropWaitingOverLimit();
   }
   changed_.notify_all();
+}
 
-  // A quarter of the budget is for the newest windows, in full detail.
-  const size_t thin_bytes = max_bytes_ * 3 / 4 / kPromisedWindows;
-  while (bytes_ > max_bytes_ && windows_.size() > 1) {
-    const size_t index = std::max(unthinned_sequence_, first_sequence_) - first_sequence_;
-    if (windows_.size() > kPromisedWindows || index == windows_.size()) {
-      const std::lock_guard lock(mutex_);
-      bytes_ -= windows_.front()->bytes();
-      windows_.pop_front();
-      ++first_sequence_;
-      continue;
-    }
-    unthinned_sequence_ = first_sequence_ + index + 1;
-    if (windows_[index]->bytes() <= thin_bytes) continue;
-    auto thinned = std::make_shared<const Window>(windows_[index]->Thinned(thin_bytes));
-    const std::lock_guard lock(mutex_);
-    bytes_ += thinned->bytes() - windows_[index]->bytes();
-    windows_[index] = std::move(thinned);
-  }
+void History::DropWaitingOverLimit() {
+  const auto first = FirstFrom(seconds_, published_sequence_);
+  auto kept = seconds_.end() - 1;
+  for (size_t bytes = 0; kept != first && bytes < max_waiting_bytes_; --kept) bytes += (*kept)->memory_bytes();
+  seconds_.erase(first, kept);
 }
 
 void History::End() {
@@ -44,37 +84,52 @@ void History::End() {
   changed_.notify_all();
 }
 
-std::vector<std::shared_ptr<const Window>> History::Between(absl::Time since, absl::Time until) const {
-  std::vector<std::shared_ptr<const Window>> found;
+void History::Publish(uint64_t sequence, const std::vector<WindowPtr>& seconds, std::vector<WindowPtr> longer,
+                      Usage usage) {
+  std::deque<WindowPtr> all(seconds.begin(), seconds.end());
   const std::lock_guard lock(mutex_);
-  std::ranges::copy_if(windows_, std::back_inserter(found),
-                       [&](const auto& window) { return window->end() > since && window->start < until; });
-  return found;
+  all.insert(all.end(), FirstFrom(seconds_, sequence), seconds_.end());
+  // What is replaced may hold a deleted file, which is then closed outside the lock.
+  seconds_.swap(all);
+  longer_.swap(longer);
+  published_sequence_ = sequence;
+  usage_ = std::move(usage);
 }
+
+History::Batch History::WaitForSeconds(uint64_t sequence, absl::Duration timeout) const {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, absl::ToChronoNanoseconds(timeout),
+                    [&] { return ended_ || (!seconds_.empty() && seconds_.back()->first_sequence >= sequence); });
+  return {{FirstFrom(seconds_, sequence), seconds_.end()}, ended_};
+}
+
+History::Batch History::WaitFrom(uint64_t sequence, absl::Duration timeout) const {
+  Batch batch = WaitForSeconds(sequence, timeout);
+  const bool is_whole =
+      batch.windows.empty() ? sequence >= next_sequence() : batch.windows[0]->first_sequence == sequence;
+  if (is_whole) return batch;
+  batch.windows = Cover(All());
+  std::erase_if(batch.windows, [&](const WindowPtr& window) { return window->first_sequence < sequence; });
+  return batch;
+}
+
+std::vector<WindowPtr> History::All() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<WindowPtr> all = longer_;
+  all.insert(all.end(), seconds_.begin(), seconds_.end());
+  return all;
+}
+
+std::vector<WindowPtr> History::Between(absl::Time since, absl::Time until) const { return Cover(All(), since, until); }
 
 History::Totals History::totals() const {
   const std::lock_guard lock(mutex_);
-  Totals totals{ledger_, windows_.size(), bytes_};
-  for (const auto& window : windows_) {
-    totals.start = std::min(totals.start, window->start);
-    totals.end = std::max(totals.end, window->end());
-  }
-  return totals;
+  return {ledger_, seconds_.size() + longer_.size(), usage_};
 }
 
-uint64_t History::SequenceAt(absl::Time time) const {
+uint64_t History::next_sequence() const {
   const std::lock_guard lock(mutex_);
-  const auto first = std::ranges::find_if(windows_, [&](const auto& window) { return window->end() > time; });
-  return first_sequence_ + (first - windows_.begin());
-}
-
-History::Next History::WaitFor(uint64_t sequence, absl::Duration timeout) const {
-  std::unique_lock lock(mutex_);
-  const auto has_come = [&] { return sequence < first_sequence_ + windows_.size(); };
-  changed_.wait_for(lock, absl::ToChronoNanoseconds(timeout), [&] { return ended_ || has_come(); });
-  if (!has_come()) return {nullptr, sequence, ended_};
-  sequence = std::max(sequence, first_sequence_);
-  return {windows_[sequence - first_sequence_], sequence};
+  return next_sequence_;
 }
 
 }  // namespace memd

@@ -1,12 +1,12 @@
-// The recent windows, within a memory budget.
+// The windows that can be asked about.
 
 #pragma once
 
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
-#include <memory>
 #include <mutex>
+#include <string>
 #include <vector>
 
 #include "absl/time/time.h"
@@ -14,53 +14,76 @@
 
 namespace memd {
 
-// One thread appends; any may read. Readers take shared pointers under a brief lock and work on their own time, so a
-// slow one delays nobody.
+// One thread appends seconds, a Keeper decides what becomes of them, and any thread may read. Readers take shared
+// pointers under a brief lock and work on their own time, so a slow one delays nobody.
 class History {
  public:
-  // What the budget is meant to hold, however busy the host. On a quiet one it holds far more.
-  static constexpr size_t kPromisedWindows = 330;
+  // Setting the clock back by up to this much costs the seconds that come again. Beyond it, it costs the earlier ones.
+  static constexpr absl::Duration kLongestRepeat = absl::Minutes(1);
 
+  struct Usage {
+    size_t memory_bytes = 0;
+    uint64_t disk_bytes = 0;
+    std::string disk_error = {};
+  };
   struct Totals {
-    v1::Ledger ledger;  // Of every window ever appended.
+    v1::Ledger ledger;  // Since this was made.
     size_t windows = 0;
-    size_t bytes = 0;
-    absl::Time start = absl::InfiniteFuture();
-    absl::Time end = absl::InfinitePast();
+    Usage usage;
   };
-  struct Next {
-    std::shared_ptr<const Window> window;  // Null if none came in time.
-    uint64_t sequence = 0;                 // Above the one asked for if windows have been dropped.
-    bool ended = false;                    // No more will come.
+  struct Batch {
+    std::vector<WindowPtr> windows;
+    bool ended = false;  // No more will come.
   };
 
-  explicit History(size_t max_bytes) : max_bytes_(max_bytes) {}
+  // New windows are numbered from `first_sequence`, or after the stored ones. If more than `max_waiting_bytes` of them
+  // wait for the keeper, the oldest are dropped.
+  explicit History(uint64_t first_sequence = 1, size_t max_waiting_bytes = ~size_t{0})
+      : max_waiting_bytes_(max_waiting_bytes), first_sequence_(first_sequence), next_sequence_(first_sequence) {}
 
-  // A new window may be this large. Older ones are thinned out as room runs short, and then dropped.
-  size_t max_window_bytes() const { return max_bytes_ / 32; }
-
-  void Append(Window window);
+  // For the thread that appends. Skip() counts a window's samples as repeated.
+  void Append(Window second);
+  void Skip(const Window& second);
   void End();
 
-  // Those that overlap the range.
-  std::vector<std::shared_ptr<const Window>> Between(absl::Time since, absl::Time until) const;
+  // For the keeper. Resume() comes before anything else.
+  void Resume(std::span<const WindowPtr> stored);
+  // The seconds from `sequence` on, after waiting up to `timeout` for one.
+  Batch WaitForSeconds(uint64_t sequence, absl::Duration timeout) const;
+  // Replaces all windows from before `sequence`. `seconds` are in order.
+  void Publish(uint64_t sequence, const std::vector<WindowPtr>& seconds, std::vector<WindowPtr> longer, Usage usage);
+
+  // For readers. Both give a Cover().
+  std::vector<WindowPtr> Between(absl::Time since, absl::Time until) const;
+  Batch WaitFrom(uint64_t sequence, absl::Duration timeout) const;
+  // Of every length, and so with repeats.
+  std::vector<WindowPtr> All() const;
   Totals totals() const;
 
-  // Windows are numbered from 0 as they are appended. This is the first that ends after `time`, even if it is to come.
-  uint64_t SequenceAt(absl::Time time) const;
-  Next WaitFor(uint64_t sequence, absl::Duration timeout) const;
+  uint64_t first_sequence() const { return first_sequence_; }
+  uint64_t next_sequence() const;
 
  private:
-  const size_t max_bytes_;
-  uint64_t unthinned_sequence_ = 0;  // Belongs to the thread that appends.
+  // Returns false for a second that is not to be kept.
+  bool PlaceInTime(Window& second);
+  void DropWaitingOverLimit();
 
-  // Only that thread changes what follows, so it reads it without the lock.
+  const size_t max_waiting_bytes_;
+  uint64_t first_sequence_;
+
+  // These belong to the thread that appends.
+  WindowPtr newest_;  // The last that was not late.
+  bool repeating_ = false;
+  v1::Ledger skipped_;  // Waits for the next window that is kept.
+
   mutable std::mutex mutex_;
   mutable std::condition_variable changed_;
-  std::deque<std::shared_ptr<const Window>> windows_;
-  uint64_t first_sequence_ = 0;
-  size_t bytes_ = 0;
+  std::deque<WindowPtr> seconds_;  // By sequence.
+  std::vector<WindowPtr> longer_;
+  uint64_t next_sequence_;
+  uint64_t published_sequence_ = 0;
   v1::Ledger ledger_;
+  Usage usage_;
   bool ended_ = false;
 };
 

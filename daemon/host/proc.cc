@@ -1,6 +1,5 @@
 #include "daemon/host/proc.h"
 
-#include <filesystem>
 #include <optional>
 
 #include "absl/strings/ascii.h"
@@ -43,9 +42,8 @@ std::vector<perf::Mmap> ParseMaps(absl::string_view text, uint32_t pid) {
 
 std::vector<uint32_t> ListIds(const std::string& directory) {
   std::vector<uint32_t> ids;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(directory, error), end; entry != end; entry.increment(error)) {
-    if (uint32_t id = 0; absl::SimpleAtoi(entry->path().filename().string(), &id)) ids.push_back(id);
+  for (const std::string& name : ListDirectory(directory)) {
+    if (uint32_t id = 0; absl::SimpleAtoi(name, &id)) ids.push_back(id);
   }
   return ids;
 }

@@ -1,6 +1,6 @@
 #include "daemon/kernel/event_policy.h"
 
-#include <filesystem>
+#include <algorithm>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -21,14 +21,11 @@ constexpr uint64_t kFlags = flag::kDisabled | flag::kMmap | flag::kComm | flag::
 constexpr uint64_t kRegisters = Bit(power::kSierRegister) | Bit(power::kMmcraRegister);
 
 bool IsMemoryPmu(uint32_t type, const std::string& devices) {
-  std::error_code error;
-  for (std::filesystem::directory_iterator pmu(devices, error), end; pmu != end; pmu.increment(error)) {
-    const std::string name = pmu->path().filename();
+  return std::ranges::any_of(ListDirectory(devices), [&](const std::string& name) {
     const bool samples_memory =
         name == "cpu" || name == "ibs_op" || absl::StartsWith(name, "cpu_") || absl::StartsWith(name, "arm_spe");
-    if (samples_memory && ReadText(pmu->path() / "type").value_or("") == absl::StrCat(type)) return true;
-  }
-  return false;
+    return samples_memory && ReadText(absl::StrCat(devices, "/", name, "/type")).value_or("") == absl::StrCat(type);
+  });
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cerrno>
+#include <filesystem>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/cord.h"
@@ -33,8 +34,39 @@ absl::StatusOr<Fd> CheckedFd(int result, absl::string_view what) {
   return Fd(result);
 }
 
+absl::StatusOr<size_t> CheckedSize(ssize_t read_result) {
+  if (read_result < 0) return ErrnoStatus(errno, "reading failed");
+  return static_cast<size_t>(read_result);
+}
+
 absl::StatusOr<Fd> Open(const std::string& path, int flags, int mode) {
   return CheckedFd(open(path.c_str(), flags | O_CLOEXEC, mode), path);
+}
+
+struct stat StatusOf(const Fd& fd) {
+  struct stat status = {};
+  fstat(fd.get(), &status);
+  return status;
+}
+
+std::string PathOf(const Fd& fd) { return absl::StrCat("/proc/self/fd/", fd.get()); }
+
+absl::Status WriteAll(const Fd& fd, absl::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = TEMP_FAILURE_RETRY(write(fd.get(), bytes.data(), bytes.size()));
+    if (written < 0) return ErrnoStatus(errno, "writing failed");
+    bytes.remove_prefix(written);
+  }
+  return absl::OkStatus();
+}
+
+std::vector<std::string> ListDirectory(const std::string& path) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(path, error), end; entry != end; entry.increment(error)) {
+    names.push_back(entry->path().filename());
+  }
+  return names;
 }
 
 absl::StatusOr<std::string> ReadAll(const Fd& fd) {

@@ -2,10 +2,12 @@
 
 #pragma once
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -38,8 +40,17 @@ int ErrnoOf(const absl::Status& status);
 
 // Owns what a system call returned, or reports its errno.
 absl::StatusOr<Fd> CheckedFd(int result, absl::string_view what);
+absl::StatusOr<size_t> CheckedSize(ssize_t read_result);
 
 absl::StatusOr<Fd> Open(const std::string& path, int flags, int mode = 0);
+// All zeros if it is not open.
+struct stat StatusOf(const Fd& fd);
+// A path that leads to the same file, wherever that is.
+std::string PathOf(const Fd& fd);
+
+absl::Status WriteAll(const Fd& fd, absl::string_view bytes);
+// Names, in no order. Empty if it cannot be read.
+std::vector<std::string> ListDirectory(const std::string& path);
 
 // For the small files of /proc and /sys.
 absl::StatusOr<std::string> ReadAll(const Fd& fd);

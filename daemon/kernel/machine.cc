@@ -68,11 +68,7 @@ std::optional<int64_t> Machine::ReadNumber(absl::string_view path) const {
 }
 
 std::vector<std::string> Machine::List(absl::string_view directory) const {
-  std::vector<std::string> names;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(PathOf(directory), error), end; entry != end; entry.increment(error)) {
-    names.push_back(entry->path().filename());
-  }
+  std::vector<std::string> names = ListDirectory(PathOf(directory));
   std::ranges::sort(names);
   return names;
 }

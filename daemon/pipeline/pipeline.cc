@@ -55,6 +55,9 @@ void Pipeline::ApplySideBand(const Round& round) {
 }
 
 absl::Status Pipeline::Process(const Round& round, Sink sink) {
+  if (round.clock_jumped) {
+    if (absl::Status status = Deliver(kAllSeconds, sink, /*ends_stretch=*/true); !status.ok()) return status;
+  }
   ApplySideBand(round);
 
   const bool list = plan_.listing && plan_.wants_listing();
@@ -90,8 +93,8 @@ absl::Status Pipeline::Process(const Round& round, Sink sink) {
   return plan_.by_second && new_second ? Deliver(absl::ToUnixSeconds(settled_), sink) : absl::OkStatus();
 }
 
-absl::Status Pipeline::Deliver(int64_t second, Sink sink) {
-  Delivery delivery{{}, model_.SnapshotCatalog(), settled_, source_.Describe()};
+absl::Status Pipeline::Deliver(int64_t second, Sink sink, bool ends_stretch) {
+  Delivery delivery{{}, model_.SnapshotCatalog(), settled_, source_.Describe(), ends_stretch};
   for (const auto& worker : workers_) worker->counter().TakeBefore(second, delivery.tallies);
   // What remains of the second that is settled in part has not been delivered.
   if (second != kAllSeconds) delivery.settled = absl::FromUnixSeconds(second);

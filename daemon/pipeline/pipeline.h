@@ -43,7 +43,7 @@ class Pipeline {
   void ApplySideBand(const Round& round);
   absl::Status Process(const Round& round, Sink sink);
   // Delivers the tallies of the seconds before `second`.
-  absl::Status Deliver(int64_t second, Sink sink);
+  absl::Status Deliver(int64_t second, Sink sink, bool ends_stretch = false);
 
   const Plan& plan_;
   Source& source_;

@@ -58,6 +58,8 @@ struct Delivery {
   // Everything from before this has been delivered, unless it comes late. In the last delivery it is infinite.
   absl::Time settled = absl::InfinitePast();
   v1::Source source;
+  // The clock jumps after this, which has all that was counted before.
+  bool ends_stretch = false;
 
   size_t bytes() const {
     size_t bytes = sizeof(Delivery);

@@ -2,11 +2,15 @@
 
 #include <unistd.h>
 
+#include <optional>
+
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "daemon/kernel/cpu_meter.h"
 #include "daemon/serve/rpc.h"
+#include "profile/cover.h"
+#include "profile/snapshot.h"
 #include "profile/times.h"
 #include "profile/window_query.h"
 #include "proto/defaults.h"
@@ -22,56 +26,91 @@ struct TimeRange {
   absl::Time until;
 };
 
-TimeRange RangeOf(const v1::QueryRequest& request, absl::Time now) {
+TimeRange RangeOf(const auto& request, absl::Time now) {
   const absl::Time until = Resolve(request.until(), now, absl::InfiniteFuture());
   return {Resolve(request.since(), now, std::min(until, now) - kDefaultRange), until};
 }
 
-// An answer from a daemon that is not sampling as it should says so.
-v1::Source SourceFor(const Served& served) {
+// An answer from a daemon that is not working as it should says so.
+Origin OriginOf(const Served& served) {
   Health health = served.health();
+  Origin origin{std::move(health.source)};
   if (health.state > v1::Status::STATE_IDLE) {
-    auto& warnings = *health.source.mutable_warnings();
-    warnings.Add(absl::StrCat("the daemon is ", StateName(health.state),
-                              health.state == v1::Status::STATE_PAUSED ? " " : ": ", health.reason));
-    std::rotate(warnings.begin(), warnings.end() - 1, warnings.end());
+    origin.warnings.push_back(absl::StrCat("the daemon is ", StateName(health.state),
+                                           health.state == v1::Status::STATE_PAUSED ? " " : ": ", health.reason));
   }
-  return health.source;
+  if (std::string warning = served.DiskWarning(); !warning.empty()) origin.warnings.push_back(std::move(warning));
+  return origin;
 }
 
-// A cursor names a run of the daemon, by its start, and the next window of that run.
-std::string RunOf(const Served& served) { return absl::StrCat(absl::Hex(absl::ToUnixMicros(served.started))); }
-
-absl::Status SendGap(grpc::ServerWriter<v1::WatchResponse>& writer, uint64_t windows, const std::string& reason) {
-  v1::WatchResponse response;
-  response.mutable_gap()->set_windows(windows);
-  response.mutable_gap()->set_reason(reason);
-  return Send(writer, response);
+// A cursor is the sequence number of the next second, as that of this run's first and the distance from there.
+std::string CursorAt(uint64_t sequence, const History& history) {
+  const uint64_t base = std::min(sequence, history.first_sequence());
+  return absl::StrCat(absl::Hex(base), "-", sequence - base);
 }
 
-absl::StatusOr<uint64_t> Resume(const std::string& cursor, const Served& served,
-                                grpc::ServerWriter<v1::WatchResponse>& writer) {
+absl::StatusOr<uint64_t> ParseCursor(const std::string& cursor, const History& history) {
   const std::pair<std::string, std::string> parts = absl::StrSplit(cursor, '-');
-  uint64_t sequence = 0;
-  const bool same_run = parts.first == RunOf(served);
-  if (!absl::SimpleAtoi(parts.second, &sequence) ||
-      (same_run && sequence > served.history.SequenceAt(absl::InfiniteFuture()))) {
+  uint64_t base = 0;
+  uint64_t distance = 0;
+  if (!absl::SimpleHexAtoi(parts.first, &base) || !absl::SimpleAtoi(parts.second, &distance) ||
+      (base == history.first_sequence() && distance > history.next_sequence() - base)) {
     return absl::InvalidArgumentError("that is not a cursor from this daemon; pass one unchanged, or none");
   }
-  if (same_run) return sequence;
-  if (absl::Status status = SendGap(writer, 0, "the daemon has restarted"); !status.ok()) return status;
-  return served.history.SequenceAt(absl::InfinitePast());
+  // Another run's cursor lies before this run, even if the clock has been set back since.
+  return base == history.first_sequence() ? base + distance : std::min(base + distance, history.first_sequence() - 1);
+}
+
+// Gives a stream one window after another, and tells it of those in between that it will never get.
+class Follower {
+ public:
+  Follower(const WindowQuery& query, const Served& served, grpc::ServerWriter<v1::WatchResponse>& writer,
+           std::optional<uint64_t> sequence)
+      : query_(query), served_(served), writer_(writer), sequence_(sequence) {}
+
+  absl::Status Take(const WindowPtr& window, bool is_wanted) {
+    absl::Status status;
+    if (is_wanted && sequence_ && window->first_sequence > *sequence_) status = SendGap(window->first_sequence);
+    sequence_ = std::max(sequence_.value_or(0), window->last_sequence + 1);
+    if (!is_wanted || !status.ok()) return status;
+    return query_.AnswerAsStream(window, OriginOf(served_), CursorAt(*sequence_, served_.history),
+                                 [&](const v1::WatchResponse& response) { return Send(writer_, response); });
+  }
+  uint64_t sequence() const { return sequence_.value_or(0); }
+
+ private:
+  absl::Status SendGap(uint64_t until) {
+    const bool same_run = sequence() >= served_.history.first_sequence();
+    v1::WatchResponse response;
+    response.mutable_gap()->set_windows(same_run ? until - sequence() : 0);
+    response.mutable_gap()->set_reason(same_run ? "they were dropped, or added up with others, before they were read"
+                                                : "the daemon has restarted");
+    return Send(writer_, response);
+  }
+
+  const WindowQuery& query_;
+  const Served& served_;
+  grpc::ServerWriter<v1::WatchResponse>& writer_;
+  std::optional<uint64_t> sequence_;
+};
+
+absl::Status WaitUntilCaughtUp(const grpc::ServerContext& context, Served& served) {
+  while (!served.caught_up.WaitForNotificationWithTimeout(kHandlerPoll)) {
+    if (absl::Status status = StillWanted(context, served); !status.ok()) return status;
+  }
+  return absl::OkStatus();
 }
 
 absl::Status RunQuery(const grpc::ServerContext& context, const v1::QueryRequest& request, Served& served,
                       grpc::ServerWriter<v1::Answer>& writer) {
   const absl::StatusOr<WindowQuery> query = WindowQuery::Parse(request);
   if (!query.ok()) return query.status();
-  while (!served.caught_up.WaitForNotificationWithTimeout(kHandlerPoll)) {
-    if (absl::Status status = StillWanted(context, served); !status.ok()) return status;
-  }
+  if (absl::Status status = WaitUntilCaughtUp(context, served); !status.ok()) return status;
   const auto [since, until] = RangeOf(request, served.clock.Now());
-  return query->Answer(served.history.Between(since, until), SourceFor(served),
+  const std::vector<WindowPtr> all = served.history.All();
+  Origin origin = OriginOf(served);
+  origin.kept = CoverageOf(all);
+  return query->Answer(Cover(all, since, until), origin,
                        [&](const v1::Answer& part, bool /*last*/) { return Send(writer, part); });
 }
 
@@ -80,24 +119,37 @@ absl::Status RunWatch(const grpc::ServerContext& context, const v1::WatchRequest
   const absl::StatusOr<WindowQuery> query = WindowQuery::Parse(request.query());
   if (!query.ok()) return query.status();
   TimeRange range = RangeOf(request.query(), served.clock.Now());
-  if (!request.cursor().empty()) range.since = absl::InfinitePast();
-  absl::StatusOr<uint64_t> sequence =
-      request.cursor().empty() ? served.history.SequenceAt(range.since) : Resume(request.cursor(), served, writer);
-  absl::Status status = sequence.status();
-  for (; status.ok(); status.Update(StillWanted(context, served))) {
-    const History::Next next = served.history.WaitFor(*sequence, kHandlerPoll);
-    if (next.ended) return StillWanted(context, served);
-    if (next.window == nullptr) continue;
-    if (next.sequence > *sequence) {
-      status = SendGap(writer, next.sequence - *sequence, "they were dropped from memory before they were read");
+  std::optional<uint64_t> resumed;
+  if (!request.cursor().empty()) {
+    const absl::StatusOr<uint64_t> sequence = ParseCursor(request.cursor(), served.history);
+    if (!sequence.ok()) return sequence.status();
+    resumed = *sequence;
+    range.since = absl::InfinitePast();
+  }
+  Follower follower(*query, served, writer, resumed);
+  absl::Status status;
+  for (bool ended = false; status.ok() && !ended; status.Update(StillWanted(context, served))) {
+    History::Batch batch = served.history.WaitFrom(follower.sequence(), kHandlerPoll);
+    ended = batch.ended || (!batch.windows.empty() && batch.windows.back()->coverage.start() >= range.until);
+    // Each is let go as soon as it has been sent, since it may hold a deleted segment.
+    for (WindowPtr& window : batch.windows) {
+      const WindowPtr taken = std::move(window);
+      if (status.ok()) status = follower.Take(taken, taken->coverage.Overlaps(range.since, range.until));
     }
-    sequence = next.sequence + 1;
-    if (next.window->start >= range.until) break;
-    if (next.window->end() <= range.since) continue;
-    status.Update(query->AnswerAsStream(next.window, SourceFor(served), absl::StrCat(RunOf(served), "-", *sequence),
-                                        [&](const v1::WatchResponse& response) { return Send(writer, response); }));
   }
   return status;
+}
+
+absl::Status RunSnapshot(const grpc::ServerContext& context, const v1::SnapshotRequest& request, Served& served,
+                         grpc::ServerWriter<v1::SnapshotPiece>& writer) {
+  if (absl::Status status = WaitUntilCaughtUp(context, served); !status.ok()) return status;
+  const auto [since, until] = RangeOf(request, served.clock.Now());
+  const auto send = [&](absl::string_view bytes) {
+    v1::SnapshotPiece piece;
+    piece.set_data(bytes.data(), bytes.size());
+    return Send(writer, piece);
+  };
+  return SnapshotWriter(send).Write(served.health().source, served.history.Between(since, until));
 }
 
 }  // namespace
@@ -112,6 +164,11 @@ grpc::Status ProfilerService::Watch(grpc::ServerContext* context, const v1::Watc
   return ToGrpc(RunWatch(*context, *request, served_, *writer));
 }
 
+grpc::Status ProfilerService::Snapshot(grpc::ServerContext* context, const v1::SnapshotRequest* request,
+                                       grpc::ServerWriter<v1::SnapshotPiece>* writer) {
+  return ToGrpc(RunSnapshot(*context, *request, served_, *writer));
+}
+
 grpc::Status ProfilerService::GetStatus(grpc::ServerContext* /*context*/, const v1::StatusRequest* /*request*/,
                                         v1::Status* status) {
   // Most replays catch up within moments. The state tells of one that has not.
@@ -122,16 +179,22 @@ grpc::Status ProfilerService::GetStatus(grpc::ServerContext* /*context*/, const 
   status->set_reason(health.reason);
   *status->mutable_source() = health.source;
   *status->mutable_ledger() = totals.ledger;
-  if (totals.windows > 0) {
-    *status->mutable_start() = ToProto(totals.start);
-    *status->mutable_end() = ToProto(totals.end);
+  if (const std::string warning = served_.DiskWarning(); !warning.empty())
+    status->mutable_source()->add_warnings(warning);
+  if (const Coverage kept = CoverageOf(served_.history.All()); !kept.empty()) {
+    *status->mutable_start() = ToProto(kept.start());
+    *status->mutable_end() = ToProto(kept.end());
   }
   v1::Status::Daemon& daemon = *status->mutable_daemon();
   daemon.set_version(std::string(kVersion));
   daemon.set_pid(getpid());
   *daemon.mutable_started() = ToProto(served_.started);
   daemon.set_windows(totals.windows);
-  daemon.set_window_bytes(totals.bytes);
+  daemon.set_window_bytes(totals.usage.memory_bytes);
+  daemon.set_state_dir(served_.state_dir);
+  daemon.set_disk_bytes(totals.usage.disk_bytes);
+  daemon.set_disk_budget_bytes(served_.disk_budget_bytes);
+  daemon.set_disk_error(served_.DiskError());
   daemon.set_memory_budget_bytes(served_.memory_budget_bytes);
   *daemon.mutable_cpu_time() = ToProto(CpuTime(CLOCK_PROCESS_CPUTIME_ID));
   return grpc::Status::OK;

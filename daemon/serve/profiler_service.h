@@ -15,6 +15,8 @@ class ProfilerService final : public v1::Profiler::Service {
                      grpc::ServerWriter<v1::Answer>* writer) override;
   grpc::Status Watch(grpc::ServerContext* context, const v1::WatchRequest* request,
                      grpc::ServerWriter<v1::WatchResponse>* writer) override;
+  grpc::Status Snapshot(grpc::ServerContext* context, const v1::SnapshotRequest* request,
+                        grpc::ServerWriter<v1::SnapshotPiece>* writer) override;
   grpc::Status GetStatus(grpc::ServerContext* context, const v1::StatusRequest* request, v1::Status* status) override;
 
  private:

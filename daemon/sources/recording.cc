@@ -6,12 +6,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "daemon/sources/describe.h"
-#include "daemon/sources/file_input.h"
+#include "daemon/sources/open_input.h"
 #include "profile/printable.h"
 
 namespace memd {
 namespace {
 
+namespace fs = std::filesystem;
 using perf_data::RecordStream;
 
 // The side band that explains a sample of pass N is read by pass N+1, and is known to be in order after pass N+2.
@@ -23,21 +24,34 @@ constexpr uint64_t kMaxLatenessNs = 2'000'000'000;
 // Sample records need no decoder state, so their chunks take turns on as many streams as there can be threads.
 constexpr uint32_t kSampleStreams = 64;
 
-std::string DisplayName(const std::string& path) { return path == "-" ? "standard input" : Printable(path); }
-
 absl::Status About(const std::string& path, const absl::Status& status) {
-  return absl::FailedPreconditionError(absl::StrCat(DisplayName(path), ": ", status.message()));
+  return absl::FailedPreconditionError(absl::StrCat(RecordingSource::DisplayName(path), ": ", status.message()));
+}
+
+std::string FirstFile(const std::string& path) {
+  std::error_code error;
+  return path != "-" && fs::is_directory(path, error) ? (fs::path(path) / "data").string() : path;
 }
 
 }  // namespace
 
+std::string RecordingSource::DisplayName(const std::string& path) {
+  return path == "-" ? "standard input" : Printable(path);
+}
+
+absl::StatusOr<std::unique_ptr<perf_data::Input>> RecordingSource::OpenFirstFile(const std::string& path) {
+  absl::StatusOr<std::unique_ptr<perf_data::Input>> input = OpenInput(FirstFile(path));
+  if (!input.ok()) return About(FirstFile(path), input.status());
+  return input;
+}
+
 absl::StatusOr<std::unique_ptr<RecordingSource>> RecordingSource::Open(const std::string& path,
-                                                                       std::optional<spe::SourceTable> spe_table) {
-  namespace fs = std::filesystem;
+                                                                       std::optional<spe::SourceTable> spe_table,
+                                                                       std::unique_ptr<perf_data::Input> opened) {
   std::error_code error;
-  const std::string first = path != "-" && fs::is_directory(path, error) ? (fs::path(path) / "data").string() : path;
-  absl::StatusOr<std::unique_ptr<perf_data::Input>> input = OpenInput(first);
-  if (!input.ok()) return About(first, input.status());
+  const std::string first = FirstFile(path);
+  absl::StatusOr<std::unique_ptr<perf_data::Input>> input = opened ? std::move(opened) : OpenFirstFile(path);
+  if (!input.ok()) return input.status();
   absl::StatusOr<perf_data::Header> header = perf_data::ReadHeader(**input);
   if (!header.ok()) return About(first, header.status());
 

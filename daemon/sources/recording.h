@@ -22,9 +22,14 @@ namespace memd {
 
 class RecordingSource final : public Source {
  public:
-  // `spe_table` is for cores whose own is not known. Errors start with the path.
-  static absl::StatusOr<std::unique_ptr<RecordingSource>> Open(
-      const std::string& path, std::optional<spe::SourceTable> spe_table = std::nullopt);
+  // `spe_table` is for cores whose own is not known. `opened` is from OpenFirstFile(), if that has been called. Errors
+  // start with the path.
+  static absl::StatusOr<std::unique_ptr<RecordingSource>> Open(const std::string& path,
+                                                               std::optional<spe::SourceTable> spe_table = std::nullopt,
+                                                               std::unique_ptr<perf_data::Input> opened = nullptr);
+  // The file itself, or a directory's header.
+  static absl::StatusOr<std::unique_ptr<perf_data::Input>> OpenFirstFile(const std::string& path);
+  static std::string DisplayName(const std::string& path);
   // Whether opening the path again would give the same recording. True of one that cannot be opened at all.
   static bool IsRepeatable(const std::string& path);
 

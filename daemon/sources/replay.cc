@@ -11,13 +11,24 @@ constexpr absl::Duration kLongestSleep = absl::Milliseconds(200);
 // Keeps a loop over a tiny recording from spinning.
 constexpr absl::Duration kShortestPass = absl::Milliseconds(10);
 
+// Seconds begin at the same records as in the earlier run, so that each is either stored already or not at all.
+absl::Time ResumeTime(const ReplaySource::Options& options, absl::Duration length) {
+  const absl::Time second = FloorToSecond(options.start);
+  const absl::Duration left =
+      options.ends_now ? std::max(length - options.played, absl::ZeroDuration()) : absl::Duration();
+  if (options.played > absl::ZeroDuration()) return second - absl::Ceil(left, absl::Seconds(1));
+  return options.ends_now ? second - left : options.start;
+}
+
 }  // namespace
 
 ReplaySource::ReplaySource(Options options, Clock& clock)
     : options_(std::move(options)),
       clock_(clock),
       length_(std::max(absl::Nanoseconds(options_.last_ns - options_.first_ns + 1) / options_.speed, kShortestPass)),
-      pass_start_(options_.ends_now ? FloorToSecond(options_.start) - length_ : options_.start) {}
+      resumed_(ResumeTime(options_, length_)),
+      pass_start_(resumed_ -
+                  (options_.loop ? options_.played / options_.speed % length_ : options_.played / options_.speed)) {}
 
 absl::StatusOr<Round> ReplaySource::NextRound() {
   const absl::Time now = clock_.Now();

@@ -27,6 +27,8 @@ class ReplaySource final : public Source {
     // Plays the first pass at once, into the seconds before `start`.
     bool ends_now = false;
     bool loop = false;
+    // How much of the recording an earlier run has stored.
+    absl::Duration played = {};
   };
 
   ReplaySource(Options options, Clock& clock);
@@ -34,12 +36,16 @@ class ReplaySource final : public Source {
   absl::StatusOr<Round> NextRound() override;
   v1::Source Describe() const override;
 
+  // How much of the recording has been played by `time`. Any thread may ask.
+  absl::Duration PlayedBy(absl::Time time) const { return options_.played + (time - resumed_) * options_.speed; }
+
  private:
   absl::StatusOr<Round> Read();
 
   const Options options_;
   Clock& clock_;
-  absl::Duration length_;  // Of one pass.
+  const absl::Duration length_;  // Of one pass.
+  const absl::Time resumed_;     // Where `played` ends.
   absl::Time pass_start_;
   std::unique_ptr<RecordingSource> recording_;
   bool pass_is_read_ = false;

@@ -87,6 +87,8 @@ struct Round {
   uint64_t ledger_ns = 0;
 
   WallClock clock;
+  // It has been set, or the host has slept, since the last round.
+  bool clock_jumped = false;
   const Topology* topology = nullptr;
   // Later rounds should have no sample from before this. One that comes anyway is counted, late.
   absl::Time settled = absl::InfinitePast();

@@ -35,7 +35,8 @@ absl::Status NotPerfData(Bytes preamble) {
     return absl::InvalidArgumentError("it is in the format of perf before Linux 3.4; record it with a newer perf");
   }
   return absl::InvalidArgumentError(
-      "it is not a perf.data recording; unpack it if it is compressed, or record one with `perf mem record`");
+      "it is not a perf.data recording or a snapshot; unpack it if it is compressed, or record one with `perf mem "
+      "record`");
 }
 
 absl::Status Damaged(absl::string_view part) {

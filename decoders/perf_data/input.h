@@ -2,9 +2,12 @@
 
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
+#include <utility>
 
 #include "absl/status/statusor.h"
 
@@ -33,5 +36,28 @@ inline absl::StatusOr<size_t> ReadFully(Input& input, uint64_t offset, std::span
   }
   return filled;
 }
+
+// Fails with DATA_LOSS if the input ends first.
+inline absl::StatusOr<std::string> ReadExactly(Input& input, uint64_t offset, size_t size) {
+  std::string bytes(size, '\0');
+  const absl::StatusOr<size_t> read = ReadFully(input, offset, {reinterpret_cast<uint8_t*>(bytes.data()), size});
+  if (!read.ok()) return read.status();
+  if (*read < size) return absl::DataLossError("it is cut short");
+  return bytes;
+}
+
+class MemoryInput final : public Input {
+ public:
+  explicit MemoryInput(std::string bytes) : bytes_(std::move(bytes)) { bytes_.shrink_to_fit(); }
+
+  absl::StatusOr<size_t> ReadAt(uint64_t offset, std::span<uint8_t> buffer) override {
+    return bytes_.copy(reinterpret_cast<char*>(buffer.data()), buffer.size(),
+                       std::min<uint64_t>(offset, bytes_.size()));
+  }
+  std::optional<uint64_t> size() const override { return bytes_.size(); }
+
+ private:
+  std::string bytes_;
+};
 
 }  // namespace memd::perf_data

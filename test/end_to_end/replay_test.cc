@@ -105,14 +105,63 @@ TEST_F(ReplayTest, AStreamResumesAtItsCursorAndTellsOfARestart) {
   EXPECT_THAT(after[0].gap().reason(), HasSubstr("restarted"));
 }
 
-TEST_F(ReplayTest, AReaderThatFallsBehindGetsAGap) {
-  Replay({.records_per_cpu_second = 100, .cpus = 2, .seconds = 2000}, "--speed max --memory-budget 16MiB");
+TEST_F(ReplayTest, AReaderThatFallsBehindGetsAGapAndLongerWindows) {
+  Replay({.records_per_cpu_second = 100, .cpus = 2, .seconds = 1000});
   ASSERT_TRUE(Eventually([&] { return Status().state() == v1::Status::STATE_FINISHED; }));
   const std::string run = Watch("", 1).at(0).cursor();
-  const std::vector<v1::WatchResponse> responses = Watch(run.substr(0, run.find('-')) + "-0", 2);
-  EXPECT_EQ(responses.at(0).gap().windows(), 2000 - Status().daemon().windows());
-  EXPECT_GT(responses.at(0).gap().windows(), 0);
-  EXPECT_TRUE(responses.at(1).has_answer());
+  // Of two neighbours, at least one lies within a longer window.
+  uint64_t gaps = 0;
+  for (const char* position : {"-11", "-12"}) {
+    const std::vector<v1::WatchResponse> responses = Watch(run.substr(0, run.find('-')) + position);
+    uint64_t seconds = 0;
+    for (const v1::WatchResponse& each : responses)
+      seconds += each.gap().windows() + each.answer().summary().covered().seconds();
+    EXPECT_EQ(seconds, 1000 + std::stoi(position));
+    EXPECT_EQ(responses.at(1).answer().summary().covered().seconds(), 10);
+    gaps += responses.at(0).has_gap() ? 1 : 0;
+  }
+  EXPECT_GT(gaps, 0);
+}
+
+TEST_F(ReplayTest, AKilledReplayGoesOnWhereItWasAndCountsNothingTwice) {
+  const std::string state = absl::StrCat("--state-dir ", directory_ / "state");
+  Replay({.seconds = 8}, state + " --speed 2");
+  const std::string cursor = Watch("", 2).at(1).cursor();
+  v1::QueryRequest request = Ask("comm,symbol,op,mem,hops,snoop,tlb");
+  request.set_no_demangle(true);
+  for (int restarts = 0; restarts < 2; ++restarts) {
+    daemon_.reset();
+    Replay({.seconds = 8}, state + " --speed 2");
+    ASSERT_TRUE(Eventually([&] { return Status().state() == v1::Status::STATE_FINISHED; }));
+    EXPECT_EQ(Count(request), truth_);
+    EXPECT_GT(Status().ledger().repeated(), 0);
+  }
+  EXPECT_EQ(std::ranges::count_if(Watch(cursor), &v1::WatchResponse::has_gap), 1);
+
+  const Outcome second = Shell(absl::StrCat(kMemd, " --run-dir ", directory_ / "other", " ", state));
+  EXPECT_EQ(second.status, 1);
+  EXPECT_THAT(second.err, HasSubstr("another memd keeps its history"));
+}
+
+TEST_F(ReplayTest, ASnapshotGivesTheDaemonsAnswers) {
+  Replay({.records_per_cpu_second = 100, .cpus = 2, .seconds = 700});
+  const std::string path = directory_ / "snapshot";
+  ASSERT_EQ(Shell(Command("snapshot --since 1h --output " + path)).status, 0);
+  const std::string at =
+      absl::FormatTime("%FT%T%Ez", FromProto(Status().start()) + absl::Seconds(50), absl::UTCTimeZone());
+  for (const std::string& command : {std::string("report --since 1h"), "report --sort workload,latency --at " + at,
+                                     std::string("hazards --since 1h"), "watch --sort comm --since " + at}) {
+    const Outcome expected = Shell(Command(command + " --format csv"));
+    EXPECT_GT(std::ranges::count(expected.out, '\n'), 2) << expected.err;
+    const Outcome piped = Shell(absl::StrCat("cat ", path, " | ", kMemctl, " ", command, " --format csv -i -"));
+    EXPECT_EQ(piped.out, expected.out) << command;
+    EXPECT_EQ(piped.err, expected.err) << command;
+  }
+
+  const auto size = std::filesystem::file_size(path);
+  EXPECT_THAT(Shell(Command("snapshot --until 2d --output " + path)).err, HasSubstr("nothing was sampled"));
+  EXPECT_EQ(std::filesystem::file_size(path), size);
+  EXPECT_THAT(Shell(Command("report --until 2d")).out, HasSubstr("history runs from"));
 }
 
 TEST_F(ReplayTest, AReaderThatNeverReadsHoldsUpNeitherOthersNorShutdown) {

@@ -80,6 +80,7 @@ absl::StatusOr<Round> LiveSource::NextRound() {
   if (is_tick && (!hold || !cpus_.has_samplers())) settled_ = now - kTickDelay / 2;
   round.settled = settled_;
   round.clock = perf_clock_.wall_clock();
+  round.clock_jumped = perf_clock_.TakeJump();
   round.topology = &topology_;
   round.ledger_ns = perf_clock_.PerfNanos(now);
   if (can_place && !hold)

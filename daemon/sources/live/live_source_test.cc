@@ -234,6 +234,29 @@ TEST(ClockTest, WindowsFollowAStepOfTheWallClock) {
   EXPECT_EQ(rig.ledger().decoded(), rig.kernel.samples_taken());
 }
 
+TEST(ClockTest, AShortStepAheadIsAGap) {
+  LiveRig rig(Model::kNeoverse, 2);
+  rig.kernel.At(2.5, [&] { rig.kernel.clock_step = absl::Seconds(10); });
+  rig.Run(6);
+  const v1::Summary summary = rig.Query("").summary();
+  EXPECT_EQ(summary.gaps_size(), 1);
+  EXPECT_LE(summary.covered().seconds(), 8);
+  EXPECT_EQ(summary.ledger().decoded(), rig.kernel.samples_taken());
+}
+
+TEST(ClockTest, NoSecondCountsTwiceAfterAStepBack) {
+  for (const int seconds : {1, 4, 70}) {
+    LiveRig rig(Model::kNeoverse, 2);
+    rig.options.rate.fixed_period = 1 << 20;
+    rig.kernel.events_per_second = 50 << 20;
+    rig.kernel.At(80.5, [&] { rig.kernel.clock_step = -absl::Seconds(seconds); });
+    rig.Run(90);
+    for (int second = 1; second < 89 - seconds; ++second) EXPECT_LE(SamplesIn(rig, second, second + 1), 110) << second;
+    EXPECT_GT(SamplesIn(rig, 88 - seconds, 89 - seconds), 90);
+    EXPECT_EQ(rig.ledger().decoded(), rig.kernel.samples_taken());
+  }
+}
+
 TEST(HealthTest, SilenceIsIdleOnAnIdleHostAndBrokenOnABusyOne) {
   for (const bool busy : {false, true}) {
     LiveRig rig(Model::kSkylake, 2);

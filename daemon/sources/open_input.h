@@ -10,7 +10,7 @@
 
 namespace memd {
 
-// `path` is a file, a FIFO, or "-" for standard input. A recording that needs seeking but comes through a pipe is first
+// `path` is a file, a FIFO, or "-" for standard input. A file that needs seeking but comes through a pipe is first
 // copied to a nameless temporary file.
 absl::StatusOr<std::unique_ptr<perf_data::Input>> OpenInput(const std::string& path);
 

@@ -1,4 +1,4 @@
-#include "daemon/sources/file_input.h"
+#include "daemon/sources/open_input.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -10,30 +10,12 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "daemon/kernel/fd.h"
+#include "daemon/kernel/file_input.h"
 #include "decoders/perf_data/header.h"
+#include "profile/stored.h"
 
 namespace memd {
 namespace {
-
-absl::StatusOr<size_t> CheckedSize(ssize_t result) {
-  if (result < 0) return ErrnoStatus(errno, "reading failed");
-  return static_cast<size_t>(result);
-}
-
-class FileInput final : public perf_data::Input {
- public:
-  FileInput(Fd fd, uint64_t size) : fd_(std::move(fd)), size_(size) {}
-
-  absl::StatusOr<size_t> ReadAt(uint64_t offset, std::span<uint8_t> buffer) override {
-    return CheckedSize(TEMP_FAILURE_RETRY(pread(fd_.get(), buffer.data(), buffer.size(), static_cast<off_t>(offset))));
-  }
-  std::optional<uint64_t> size() const override { return size_; }
-
- private:
-  const Fd fd_;
-  const uint64_t size_;
-};
 
 // Remembers its first bytes, which can so be read again.
 class StreamInput final : public perf_data::Input {
@@ -84,9 +66,9 @@ absl::StatusOr<std::unique_ptr<perf_data::Input>> Spool(perf_data::Input& stream
   for (uint64_t offset = 0;;) {
     const absl::StatusOr<size_t> size = stream.ReadAt(offset, buffer);
     if (!size.ok()) return size.status();
-    if (*size == 0) return std::make_unique<FileInput>(*std::move(file), offset);
-    const ssize_t written = write(file->get(), buffer.data(), *size);
-    if (written != static_cast<ssize_t>(*size)) return failed(written < 0 ? errno : ENOSPC);
+    if (*size == 0) return std::make_unique<FileInput>(*std::move(file));
+    const absl::Status written = WriteAll(*file, {reinterpret_cast<const char*>(buffer.data()), *size});
+    if (!written.ok()) return failed(ErrnoOf(written));
     offset += *size;
   }
 }
@@ -103,16 +85,13 @@ absl::StatusOr<std::unique_ptr<perf_data::Input>> OpenInput(const std::string& p
     return absl::PermissionDeniedError("permission denied; perf makes its files private, so use sudo or chown it");
   }
   if (!fd.ok()) return fd.status();
-  struct stat status = {};
-  if (fstat(fd->get(), &status) == 0 && S_ISREG(status.st_mode)) {
-    return std::make_unique<FileInput>(*std::move(fd), status.st_size);
-  }
+  if (S_ISREG(StatusOf(*fd).st_mode)) return std::make_unique<FileInput>(*std::move(fd));
 
   auto stream = std::make_unique<StreamInput>(*std::move(fd));
   std::array<uint8_t, perf_data::kPreambleSize> preamble{};
   const absl::StatusOr<size_t> size = ReadFully(*stream, 0, preamble);
   if (!size.ok()) return size.status();
-  if (perf_data::NeedsSeeking(Bytes(preamble).first(*size))) return Spool(*stream);
+  if (perf_data::NeedsSeeking(Bytes(preamble).first(*size)) || IsStored(preamble)) return Spool(*stream);
   return stream;
 }
 

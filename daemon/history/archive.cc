@@ -1,0 +1,176 @@
+#include "daemon/history/archive.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <map>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "profile/stored.h"
+
+namespace memd {
+namespace {
+
+constexpr const char* kSubdirectory = "history";
+// Space is given back a segment at a time.
+constexpr size_t kMaxSegmentWindows = 60;
+constexpr uint64_t kSegmentsInBudget = 64;
+constexpr uint64_t kBlockBytes = 4096;
+
+uint64_t InBlocks(uint64_t bytes) { return (bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes; }
+
+std::string SegmentName(uint64_t number, int64_t length_seconds) {
+  return absl::StrFormat("%010d-%ds.memd", number, length_seconds);
+}
+
+// The state directory may be one that others use too, so the private one lies within it.
+absl::StatusOr<Fd> OpenPrivateDirectory(const std::string& state_dir) {
+  std::error_code error;
+  if (std::filesystem::create_directories(state_dir, error)) chmod(state_dir.c_str(), 0700);
+  if (error) return ErrnoStatus(error.value(), "mkdir");
+  const std::string path = absl::StrCat(state_dir, "/", kSubdirectory);
+  if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) return ErrnoStatus(errno, "mkdir");
+  absl::StatusOr<Fd> directory = Open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  if (!directory.ok()) return directory;
+  struct stat status = {};
+  if (fstat(directory->get(), &status) != 0 || status.st_uid != geteuid()) {
+    return absl::PermissionDeniedError(absl::StrCat(path, " belongs to another user"));
+  }
+  if ((status.st_mode & 0777) != 0700 && fchmod(directory->get(), 0700) != 0) return ErrnoStatus(errno, path);
+  return directory;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Archive>> Archive::Open(const std::string& state_dir, uint64_t max_bytes) {
+  absl::StatusOr<Fd> directory = OpenPrivateDirectory(state_dir);
+  if (!directory.ok()) {
+    return absl::FailedPreconditionError(absl::StrCat("cannot keep history in ", state_dir, " (",
+                                                      directory.status().message(),
+                                                      "); name a directory of your own with --state-dir"));
+  }
+  if (flock(directory->get(), LOCK_EX | LOCK_NB) != 0) {
+    return absl::AlreadyExistsError(
+        absl::StrCat("another memd keeps its history in ", state_dir, "; stop it, or choose another --state-dir"));
+  }
+  return std::unique_ptr<Archive>(new Archive(*std::move(directory), max_bytes));
+}
+
+absl::StatusOr<Archive::Segment> Archive::OpenSegment(const std::string& name, int64_t length_seconds,
+                                                      int flags) const {
+  absl::StatusOr<Fd> fd =
+      CheckedFd(openat(directory_.get(), name.c_str(), flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600), name);
+  if (!fd.ok()) return fd.status();
+  auto file = std::make_shared<FileInput>(*std::move(fd));
+  return Segment{name, length_seconds, file, file->size().value_or(0)};
+}
+
+Archive::Found Archive::Load() {
+  std::map<std::string, int64_t> lengths;
+  for (const std::string& name : ListDirectory(PathOf(directory_))) {
+    const std::pair<std::string, std::string> parts = absl::StrSplit(absl::StripSuffix(name, "s.memd"), '-');
+    uint64_t number = 0;
+    int64_t length = 0;
+    if (!absl::SimpleAtoi(parts.first, &number) || !absl::SimpleAtoi(parts.second, &length) ||
+        name != SegmentName(number, length)) {
+      continue;
+    }
+    next_number_ = std::max(next_number_, number + 1);
+    lengths[name] = length;
+  }
+
+  Found found;
+  for (const auto& [name, length] : lengths) {
+    absl::StatusOr<Segment> segment = OpenSegment(name, length, O_RDWR);
+    if (!segment.ok()) segment = OpenSegment(name, length, O_RDONLY);
+    const absl::StatusOr<StoredFile> stored = segment.ok() ? ReadStored(segment->file) : segment.status();
+    if (!stored.ok() || stored->has_later_version) {
+      found.warnings.push_back(absl::StrCat("history in ", name, " is left as it is, and unused: ",
+                                            stored.ok() ? "a later version wrote it" : stored.status().message()));
+      continue;
+    }
+    if (stored->damaged_bytes > 0) {
+      found.warnings.push_back(absl::StrCat(stored->damaged_bytes, " torn or damaged bytes of ", name, " are skipped"));
+    }
+    segment->windows = stored->windows.size();
+    segment->is_sealed = stored->damaged_bytes > 0;
+    segments_.push_back(*std::move(segment));
+    found.windows.insert(found.windows.end(), stored->windows.begin(), stored->windows.end());
+  }
+  return found;
+}
+
+absl::StatusOr<Archive::Segment*> Archive::SegmentFor(int64_t length_seconds) {
+  const auto last = std::ranges::find(segments_.rbegin(), segments_.rend(), length_seconds, &Segment::length_seconds);
+  if (last != segments_.rend() && !last->is_sealed && last->windows < kMaxSegmentWindows &&
+      last->bytes < max_bytes_ / kSegmentsInBudget) {
+    return &*last;
+  }
+  absl::StatusOr<Segment> segment =
+      OpenSegment(SegmentName(next_number_++, length_seconds), length_seconds, O_RDWR | O_CREAT | O_EXCL);
+  if (!segment.ok()) return segment.status();
+  directory_is_dirty_ = true;
+  return &segments_.emplace_back(*std::move(segment));
+}
+
+absl::StatusOr<WindowPtr> Archive::Write(const Window& window) {
+  const absl::StatusOr<std::string> record = EncodeWindow(window);
+  const absl::StatusOr<Segment*> found = record.ok() ? SegmentFor(window.length_seconds) : record.status();
+  if (!found.ok()) return found.status();
+  Segment& segment = **found;
+  const Fd& fd = segment.file->fd();
+  lseek(fd.get(), static_cast<off_t>(segment.bytes), SEEK_SET);
+  if (absl::Status status = WriteAll(fd, *record); !status.ok()) {
+    segment.is_sealed = true;
+    if (ftruncate(fd.get(), static_cast<off_t>(segment.bytes)) != 0) segment.bytes += record->size();
+    return status;
+  }
+  segment.bytes += record->size();
+  ++segment.windows;
+  segment.is_dirty = true;
+
+  Window saved = window;
+  saved.body = segment.file;
+  uint64_t offset = segment.bytes - window.packed_bytes();
+  for (Window::Table& table : saved.tables) table.offset = std::exchange(offset, offset + table.bytes);
+  return std::make_shared<const Window>(std::move(saved));
+}
+
+absl::Status Archive::Sync() {
+  absl::Status status;
+  for (Segment& segment : segments_) {
+    if (!std::exchange(segment.is_dirty, false) || fdatasync(segment.file->fd().get()) == 0) continue;
+    status = ErrnoStatus(errno, "sync");
+    segment.is_sealed = true;
+  }
+  if (std::exchange(directory_is_dirty_, false) && fsync(directory_.get()) != 0) status = ErrnoStatus(errno, "sync");
+  return status;
+}
+
+void Archive::DeleteAllBut(const absl::flat_hash_set<const perf_data::Input*>& bodies) {
+  segments_.remove_if([&](const Segment& segment) {
+    return !bodies.contains(segment.file.get()) &&
+           (unlinkat(directory_.get(), segment.name.c_str(), 0) == 0 || errno == ENOENT);
+  });
+}
+
+uint64_t Archive::bytes(int64_t length_seconds) const {
+  uint64_t bytes = length_seconds == 0 ? 4 * kBlockBytes : 0;  // The directories.
+  for (const Segment& segment : segments_) {
+    if (length_seconds == 0 || segment.length_seconds == length_seconds) bytes += InBlocks(segment.bytes);
+  }
+  return bytes;
+}
+
+uint64_t Archive::BytesFor(const Window& window) { return InBlocks(window.packed_bytes()) + 2 * kBlockBytes; }
+
+}  // namespace memd

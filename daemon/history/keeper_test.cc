@@ -1,0 +1,249 @@
+// Tiers, budgets, the disk and the clock.
+
+#include <gmock/gmock.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <csignal>
+#include <random>
+#include <thread>
+
+#include "profile/cover.h"
+#include "profile/times.h"
+#include "test/fixtures/history_rig.h"
+
+namespace memd::fixtures {
+namespace {
+
+using ::testing::ElementsAre, ::testing::HasSubstr, ::testing::IsEmpty;
+
+constexpr const char* kKeys = "workload,symbol,mem";
+
+class KeeperTest : public ::testing::Test {
+ protected:
+  // In seconds' worth of samples.
+  uint64_t Seconds(int64_t from = -kMidnight, int64_t to = kMidnight) const {
+    const v1::Answer answer = rig_.Query(kKeys, from, to);
+    const uint64_t seconds = answer.summary().total().samples() / 10;
+    EXPECT_EQ(CountsOf(answer), seconds == 0 ? Counts() : Times(truth_, seconds));
+    return seconds;
+  }
+  std::vector<std::pair<int64_t, int64_t>> Gaps() const {
+    std::vector<std::pair<int64_t, int64_t>> gaps;
+    for (const v1::Answer answer = rig_.Query(""); const v1::TimeRange& gap : answer.summary().gaps()) {
+      gaps.emplace_back(gap.start().seconds() - kMidnight, gap.end().seconds() - kMidnight);
+    }
+    return gaps;
+  }
+  static void Overwrite(const std::string& path, uint64_t offset, size_t bytes) {
+    std::fstream(path, std::ios::in | std::ios::out).seekp(static_cast<int64_t>(offset)) << std::string(bytes, 'x');
+  }
+
+  const Window second_ = Load{}.Second();
+  const Counts truth_ = CountsOf(AnswerOf(std::vector{std::make_shared<const Window>(second_)}, kKeys));
+  HistoryRig rig_{16 << 20, 64 << 20};
+};
+
+TEST_F(KeeperTest, OlderWindowsAreLongerAndAlignedAndAddUpExactly) {
+  rig_.Add(second_, 7, 8000);
+  for (int run = 0; run < 2; ++run, rig_.Restart()) {
+    EXPECT_EQ(Seconds(), 7993);
+    EXPECT_EQ(Seconds(7701, 7702), 1);
+    EXPECT_EQ(Seconds(1001, 1002), 10);
+    EXPECT_EQ(Seconds(1000, 1010), 10);
+    EXPECT_EQ(Seconds(-1000, 100), 293);
+    EXPECT_EQ(Seconds(-1000, 7), 0);
+    EXPECT_THAT(Gaps(), IsEmpty());
+    EXPECT_EQ(rig_.Query("", 0, 100).summary().longest_window().seconds(), 300);
+  }
+  EXPECT_LE(rig_.Segments("-1s.memd").size(), 7);
+}
+
+TEST_F(KeeperTest, RestartsAndLateSamplesAtAnyMomentCountOnce) {
+  std::mt19937 random(1);
+  Window late = second_;
+  late.late = true;
+  uint64_t added = 0;
+  int64_t covered = 0;
+  for (int64_t now = 0; now < 2000; ++now, ++added, ++covered) {
+    if (random() % 50 == 0) {
+      rig_.Restart();
+      now += static_cast<int64_t>(random() % 30);
+    }
+    rig_.Add(second_, now, now + 1);
+    if (random() % 10 == 0) {
+      const int64_t earlier = now - static_cast<int64_t>(random() % (random() % 4 == 0 ? 700 : 20));
+      rig_.Add(late, earlier, earlier + 1);
+      ++added;
+    }
+    if (now % 37 == 0) {
+      ASSERT_EQ(Seconds(), added + 1) << now;
+    }
+  }
+  EXPECT_EQ(Seconds(), added);
+  EXPECT_EQ(rig_.Query("").summary().covered().seconds(), covered);
+}
+
+TEST_F(KeeperTest, ADaemonThatRestartsWithinASecondAddsToIt) {
+  rig_.Add(second_, 0, 3);
+  rig_.Restart();
+  rig_.Add(second_, 2, 4);
+  EXPECT_EQ(Seconds(2, 3), 2);
+  EXPECT_EQ(rig_.Query("").summary().covered().seconds(), 4);
+}
+
+TEST_F(KeeperTest, AClockSetAheadLeavesAGapAndDeletesNothing) {
+  constexpr int64_t kYear = 365 * 86'400L;
+  rig_.Add(second_, 0, 25);
+  rig_.Add(second_, 31, 40);
+  rig_.Add(second_, kYear, kYear + 400);
+  EXPECT_EQ(Seconds(), 434);
+  EXPECT_THAT(Gaps(), ElementsAre(std::pair(25, 31), std::pair(40, kYear)));
+}
+
+TEST_F(KeeperTest, AClockSetBackALittleCostsTheRepeatedSeconds) {
+  rig_.Add(second_, 0, 100);
+  rig_.Add(second_, 80, 99);
+  rig_.Add(second_, 100, 110);
+  EXPECT_EQ(Seconds(), 110);
+  EXPECT_EQ(rig_.Query("").summary().ledger().repeated(), 190);
+}
+
+TEST_F(KeeperTest, AClockSetBackFarHidesOnlyWhatItOverlaps) {
+  rig_.Add(second_, 0, 1000);
+  rig_.Add(second_, -5000, -4990);
+  EXPECT_EQ(Seconds(), 1010);
+  rig_.Add(second_, 505, 520);
+  for (int run = 0; run < 2; ++run, rig_.Restart()) {
+    EXPECT_EQ(Seconds(500, 520), 15);
+    EXPECT_THAT(Gaps(), ElementsAre(std::pair(-4990, 0), std::pair(500, 505)));
+  }
+}
+
+TEST_F(KeeperTest, ATornOrDamagedSegmentCostsOnlyWhatIsHit) {
+  rig_.Add(second_, 0, 9);
+  const std::string path = rig_.Segments().at(0);
+  const uint64_t record_bytes = std::filesystem::file_size(path) / 9;
+  std::filesystem::resize_file(path, 9 * record_bytes - 1);
+  Overwrite(path, 0, 1);                      // A magic number.
+  Overwrite(path, 2 * record_bytes + 40, 1);  // A head.
+  rig_.Restart();
+  EXPECT_THAT(rig_.keeper->warnings(), ElementsAre(HasSubstr("torn or damaged")));
+  EXPECT_EQ(Seconds(), 6);
+
+  const WindowPtr hit = rig_.OfLength(1).at(3);
+  for (const Window::Table& table : hit->tables) Overwrite(path, table.offset + table.bytes / 2, 1);
+  EXPECT_EQ(Seconds(), 5);
+  EXPECT_THAT(rig_.Query("").summary().source().warnings(), ElementsAre(HasSubstr("damaged")));
+  rig_.Add(second_, 10, 400);
+  EXPECT_EQ(Seconds(), 395);
+  EXPECT_THAT(Gaps(), ElementsAre(std::pair(2, 3), std::pair(5, 6), std::pair(8, 10)));
+}
+
+TEST_F(KeeperTest, OtherTiersStandInForALostSegment) {
+  for (const char* tier : {"-1s.memd", "-10s.memd", "-300s.memd"}) {
+    HistoryRig rig(16 << 20, 64 << 20);
+    rig.Add(second_, 0, 320);
+    WriteFile(rig.Segments(tier).at(0), "nothing of use");
+    rig.Restart();
+    rig.Add(second_, 320, 700);
+    EXPECT_EQ(CountsOf(rig.Query(kKeys)), Times(truth_, 700)) << tier;
+  }
+}
+
+TEST_F(KeeperTest, AFullDiskIsReportedAndCaughtUpWith) {
+  rig_.Add(second_, 0, 5);
+  std::signal(SIGXFSZ, SIG_IGN);
+  rlimit before{};
+  getrlimit(RLIMIT_FSIZE, &before);
+  const rlimit full{100, before.rlim_max};
+  setrlimit(RLIMIT_FSIZE, &full);
+  rig_.Add(second_, 5, 50);
+  setrlimit(RLIMIT_FSIZE, &before);
+  EXPECT_THAT(rig_.history->totals().usage.disk_error, HasSubstr("too large"));
+  EXPECT_EQ(Seconds(), 50);
+  EXPECT_LE(rig_.Segments().size(), 2);
+
+  rig_.Add(second_, 50, 51);
+  EXPECT_EQ(rig_.history->totals().usage.disk_error, "");
+  rig_.Restart();
+  EXPECT_THAT(rig_.keeper->warnings(), IsEmpty());
+  EXPECT_EQ(Seconds(), 51);
+}
+
+TEST_F(KeeperTest, TheDirectoryIsPrivateAndTakesOneDaemon) {
+  const std::string other = rig_.directory.Write("history/notes.txt", "not ours");
+  rig_.Restart();
+  rig_.Add(second_, 0, 1);
+  using std::filesystem::perms;
+  EXPECT_EQ(std::filesystem::status(rig_.directory / "history").permissions(), perms::owner_all);
+  EXPECT_EQ(std::filesystem::status(rig_.Segments(".memd").at(0)).permissions(),
+            perms::owner_read | perms::owner_write);
+  EXPECT_TRUE(std::filesystem::exists(other));
+  EXPECT_TRUE(absl::IsAlreadyExists(Archive::Open(rig_.directory.path(), 1 << 20).status()));
+
+  const TempDir trap;
+  std::filesystem::create_directory_symlink(rig_.directory.path(), trap / "history");
+  EXPECT_TRUE(absl::IsFailedPrecondition(Archive::Open(trap.path(), 1 << 20).status()));
+}
+
+TEST_F(KeeperTest, SmallBudgetsCostDetailAndTheOldestTimeButNoTotals) {
+  constexpr size_t kBudget = 1 << 20;
+  const Window busy = Load{.samples = 2000, .workloads = 5, .functions = 500, .max_bytes = kBudget / 32}.Second();
+  const Counts totals = CountsOf(AnswerOf(std::vector{std::make_shared<const Window>(busy)}, "workload,mem"));
+  for (const uint64_t disk_bytes : {size_t{0}, kBudget}) {
+    HistoryRig rig(kBudget, disk_bytes);
+    for (int64_t now = 0; now < 700; ++now) {
+      rig.Add(busy, now, now + 1);
+      ASSERT_LE(rig.history->totals().usage.memory_bytes, kBudget);
+      ASSERT_LE(rig.BytesOnDisk(), disk_bytes);
+    }
+    EXPECT_EQ(CountsOf(rig.Query("workload,mem")), Times(totals, 700));
+    EXPECT_GT(rig.Query("symbol").summary().folded().samples(), 0);
+  }
+}
+
+TEST_F(KeeperTest, AnswersNeverMixKindsOfLatency) {
+  for (const int64_t start : {0, 5}) {
+    v1::Source source;
+    source.set_latency_kind(start == 0 ? "old" : "new");
+    Window window = second_;
+    window.source = std::make_shared<v1::Source>(source);
+    rig_.Add(window, start, start == 0 ? 5 : 400);
+  }
+  EXPECT_EQ(Seconds(), 395);
+  EXPECT_THAT(rig_.Query("").summary().source().warnings(), ElementsAre(HasSubstr("does not compare")));
+  EXPECT_EQ(Seconds(0, 5), 5);
+}
+
+TEST_F(KeeperTest, AReaderOnAnotherThreadGetsEachSecondAtMostOnce) {
+  constexpr int64_t kSeconds = 1000;
+  History& history = *rig_.history;
+  const std::jthread keeper([&] {
+    while (rig_.keeper->Work(absl::Seconds(1))) continue;
+  });
+  const std::jthread writer([&] {
+    for (int64_t now = 0; now < kSeconds; ++now) history.Append(At(second_, now));
+    history.End();
+  });
+  uint64_t sequence = 0;
+  for (bool ended = false; !ended;) {
+    const History::Batch batch = history.WaitFrom(sequence, absl::Seconds(1));
+    for (const WindowPtr& window : batch.windows) {
+      ASSERT_GE(window->first_sequence, sequence);
+      ASSERT_EQ(AnswerOf({&window, 1}, "").summary().total().samples(), 10 * window->parts);
+      sequence = window->last_sequence + 1;
+    }
+    ended = batch.ended;
+  }
+  EXPECT_EQ(sequence, history.next_sequence());
+}
+
+TEST_F(KeeperTest, AStuckDiskCostsOldSecondsRatherThanMemory) {
+  History history(1, 10 * second_.memory_bytes());
+  for (int64_t now = 0; now < 100; ++now) history.Append(At(second_, now));
+  EXPECT_EQ(CoverageOf(history.All()).start(), absl::FromUnixSeconds(kMidnight + 89));
+}
+
+}  // namespace
+}  // namespace memd::fixtures

@@ -1,0 +1,77 @@
+#include "profile/cover.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "absl/container/btree_map.h"
+
+namespace memd {
+namespace {
+
+// `windows` come shortest first.
+std::vector<WindowPtr> WithoutRepeats(const std::vector<WindowPtr>& windows) {
+  absl::btree_map<std::pair<int64_t, uint64_t>, WindowPtr> chosen;  // By start and sequence.
+  for (const WindowPtr& window : windows) {
+    const int64_t bound = window->BoundOf(window->length_seconds);
+    std::vector<std::pair<int64_t, uint64_t>> members;
+    uint64_t parts = 0;
+    for (auto each = chosen.lower_bound({bound, window->first_sequence}),
+              end = chosen.upper_bound({bound + window->length_seconds - 1, window->last_sequence});
+         each != end; ++each) {
+      if (!window->Contains(*each->second)) continue;
+      members.push_back(each->first);
+      parts += each->second->parts;
+    }
+    if (parts >= window->parts) continue;
+    for (const auto& member : members) chosen.erase(member);
+    chosen.try_emplace({window->BoundOf(1), window->first_sequence}, window);
+  }
+  std::vector<WindowPtr> found;
+  for (auto& [place, window] : chosen) found.push_back(std::move(window));
+  return found;
+}
+
+// Where the clock has shown the same time twice, the later one holds.
+void DropSuperseded(std::vector<WindowPtr>& windows) {
+  std::ranges::stable_sort(windows, std::greater(), &Window::timeline);
+  Coverage later;
+  Coverage own;
+  uint64_t timeline = 0;
+  for (WindowPtr& window : windows) {
+    if (std::exchange(timeline, window->timeline) != window->timeline) later.Add(std::exchange(own, {}));
+    if (later.Overlaps(window->coverage)) {
+      window = nullptr;
+    } else if (!window->late) {
+      own.Add(window->coverage);
+    }
+  }
+  std::erase(windows, nullptr);
+}
+
+}  // namespace
+
+std::vector<WindowPtr> Cover(std::span<const WindowPtr> windows, absl::Time since, absl::Time until) {
+  // Whether a window is needed depends on all those within its bounds, in the range or not.
+  int64_t longest = 1;
+  for (const WindowPtr& window : windows) longest = std::max(longest, window->length_seconds);
+  const absl::Duration margin = absl::Seconds(longest);
+  std::vector<WindowPtr> near;
+  std::ranges::copy_if(
+      windows, std::back_inserter(near),
+      [from = since - margin, to = until + margin](const auto& each) { return each->coverage.Overlaps(from, to); });
+  std::ranges::stable_sort(near, {}, &Window::length_seconds);
+  std::vector<WindowPtr> chosen = WithoutRepeats(near);
+  DropSuperseded(chosen);
+  std::erase_if(chosen, [&](const WindowPtr& window) { return !window->coverage.Overlaps(since, until); });
+  std::ranges::sort(chosen, {}, &Window::first_sequence);
+  return chosen;
+}
+
+Coverage CoverageOf(std::span<const WindowPtr> windows) {
+  Coverage coverage;
+  for (const WindowPtr& window : windows) coverage.Add(window->coverage);
+  return coverage;
+}
+
+}  // namespace memd

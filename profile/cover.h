@@ -1,0 +1,21 @@
+// Chooses the windows that answer for a range of time.
+
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "profile/window.h"
+
+namespace memd {
+
+// Of windows of any lengths, which may contain or contradict each other, those that overlap the range and count each
+// sample once, in the order of their sequence numbers. A long one stands in for its parts only if some are missing.
+std::vector<WindowPtr> Cover(std::span<const WindowPtr> windows, absl::Time since = absl::InfinitePast(),
+                             absl::Time until = absl::InfiniteFuture());
+
+// The seconds that any of them covers.
+Coverage CoverageOf(std::span<const WindowPtr> windows);
+
+}  // namespace memd

@@ -1,0 +1,69 @@
+#include "profile/table_types.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+
+namespace memd {
+namespace {
+
+constexpr absl::string_view kClass = "op,mem,hops,snoop,tlb,locked,blocked";
+constexpr absl::string_view kHazards = "inst_type,icache,hazard_stage,hazard_reason,stall_stage,stall_reason";
+
+KeyList WithClass(absl::string_view names) { return Keys(absl::StrCat(names, ",", kClass)); }
+
+bool HasAll(const KeyList& all, const KeyList& some) {
+  return std::ranges::all_of(some, [&](const Key* key) { return Contains(all, key); });
+}
+
+// The largest subsets of `keys` that some table has.
+std::vector<std::string> PossibleCombinations(const KeyList& keys) {
+  std::vector<KeyList> subsets;
+  for (const TableType& type : TableTypes()) {
+    KeyList& subset = subsets.emplace_back(keys);
+    std::erase_if(subset, [&](const Key* key) { return !Contains(type.keys, key) || key == KeyNamed("op"); });
+  }
+  std::ranges::stable_sort(subsets, std::greater(), &KeyList::size);
+  std::vector<std::string> combinations;
+  for (auto subset = subsets.begin(); subset != subsets.end(); ++subset) {
+    const auto covers = [&](const KeyList& larger) { return HasAll(larger, *subset); };
+    if (std::none_of(subsets.begin(), subset, covers)) combinations.push_back(JoinNames(*subset, ","));
+  }
+  return combinations;
+}
+
+}  // namespace
+
+const std::vector<TableType>& TableTypes() {
+  static const auto& types = *new std::vector<TableType>{
+      {WithClass("workload"), 0, 256},
+      {Keys("workload,op,event,events"), 2},
+      {Keys("workload,op,mem,hops,latency"), 8},
+      {WithClass("workload,comm,pid,dso_daddr,symbol_daddr,data_page_size,cpu_node,data_node"), 8},
+      {WithClass("workload,comm,pid,tid,cpu,cpu_node"), 12},
+      {WithClass("workload,comm,dso,symbol,dso_daddr,symbol_daddr"), 40},
+      {Keys(absl::StrCat("workload,comm,dso,symbol,op,tlb,locked,blocked,event,events,", kHazards)), 10},
+      {WithClass("workload,comm,pid,dso,symbol,dso_daddr,symbol_daddr"), 10},
+      {WithClass("workload,comm,dso,symbol,code,symbol_to"), 10},
+  };
+  return types;
+}
+
+absl::StatusOr<size_t> ChooseTable(const KeyList& keys) {
+  const std::vector<TableType>& types = TableTypes();
+  const auto found = std::ranges::find_if(types, [&](const TableType& type) { return HasAll(type.keys, keys); });
+  if (found != types.end()) return found - types.begin();
+  for (const Key* key : keys) {
+    if (std::ranges::none_of(types, [&](const TableType& type) { return Contains(type.keys, key); })) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("a daemon or snapshot does not keep ", key->name,
+                       "; ask a perf.data file with -i, or list it with `memctl samples`"));
+    }
+  }
+  return absl::FailedPreconditionError(
+      absl::StrCat("a daemon or snapshot does not keep these keys together; sort and filter by ",
+                   absl::StrJoin(PossibleCombinations(keys), " or by ")));
+}
+
+}  // namespace memd
