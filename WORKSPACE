@@ -22,6 +22,7 @@ system_libs(
     },
     shared = {
         "cli11": "CLI11",
+        "dw": "libdw",
         "elf": "libelf",  # Debian 13's archive lacks parts of itself.
         "json": "nlohmann_json",
         "spdlog": "spdlog",
@@ -34,8 +35,10 @@ system_libs(
         "gtest": "gmock",
         "gtest_main": "gmock_main",
         "iberty": "-liberty",
+        "lzma": "liblzma",
         "ncurses": "ncursesw",
         "protobuf": "protobuf",
+        "re2": "re2",
         "zlib": "zlib",
         "zstd": "libzstd",
     },

@@ -7,6 +7,7 @@
 #include "client/commands/commands.h"
 #include "client/commands/control.h"
 #include "client/daemon_client.h"
+#include "client/debug/debug_backend.h"
 #include "client/doctor/doctor.h"
 #include "client/options.h"
 #include "client/top/top.h"
@@ -133,21 +134,24 @@ class Cli {
   CLI::App* AddReader(const std::string& name, const std::string& help, Command run,
                       absl::string_view socket = kReadSocket) {
     CLI::App* command = Add(name, help, [=, this] {
+      const auto ask = [&](Backend& backend) {
+        DebugBackend with_debug_keys(backend, options_.symfs);
+        return run(options_, with_debug_keys, console_);
+      };
       if (!options_.input.empty()) {
         const absl::StatusOr<std::unique_ptr<Backend>> file = OpenFile(
             {options_.input, options_.symfs, options_.spe_table, std::bind_front(&Console::ShowProgress, &console_)});
-        return file.ok() ? run(options_, **file, console_) : file.status();
+        return file.ok() ? ask(**file) : file.status();
       }
       // The live view has to keep taking keys.
       const absl::Duration timeout = run == Top ? absl::Seconds(5) : absl::InfiniteDuration();
-      return WithDaemon(socket, timeout, [&](DaemonClient& daemon) { return run(options_, daemon, console_); });
+      return WithDaemon(socket, timeout, ask);
     });
     CLI::Option* input = command->add_option("-i,--input", options_.input,
                                              "A perf.data file or directory, a snapshot, or - for standard input");
     input->type_name("FILE")->excludes(AddTarget(*command, socket));
-    command->add_option("--symfs", options_.symfs, "Look for the recording's binaries under this directory first")
+    command->add_option("--symfs", options_.symfs, "Look for binaries and debug files under this directory first")
         ->type_name("DIR")
-        ->needs(input)
         ->check(CLI::ExistingDirectory);
     AddSpeTableOption(*command, options_.spe_table)->needs(input);
     return command;

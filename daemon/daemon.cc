@@ -72,6 +72,7 @@ class Daemon {
   Daemon(const Config& config, OpenerProcess& opener)
       : config_(config),
         opener_(opener),
+        finder_(opener, clock_, {is_live(), config.symfs}),
         served_{clock_, clock_.Now(), config.memory_budget_bytes,
                 History(absl::ToUnixMicros(clock_.Now()), MemoryShares(config.memory_budget_bytes).history / 2),
                 SampleTap(kMaxWaitingSamples)} {
@@ -97,12 +98,14 @@ class Daemon {
   const Config& config_;
   OpenerProcess& opener_;
   Clock clock_;
+  Finder finder_;
   EventIo io_;
   CpuMeter meter_;
   const Machine machine_;
   Served served_;
   std::optional<Keeper> keeper_;
   std::unique_ptr<Source> source_;
+  Scout* scout_ = nullptr;
   std::function<bool(Window&)> mark_;
 
   std::mutex mutex_;
@@ -145,16 +148,14 @@ absl::Status Daemon::OpenHistory() {
 
 absl::Status Daemon::OpenLive() {
   LiveSource::Options options = config_.live;
-  if (options.ring_budget_bytes == 0) options.ring_budget_bytes = DefaultRingBudget(machine_.OnlineCpus().size());
-  const uint64_t allowance = RingAllowance(machine_, RaiseLimits(options.ring_budget_bytes));
-  if (allowance < config_.live.ring_budget_bytes) {
+  options.ring_budget_bytes = ClaimRingBudget(machine_, options.ring_budget_bytes);
+  if (options.ring_budget_bytes < config_.live.ring_budget_bytes) {
     spdlog::warn(
         "the limit on locked memory allows only {} KiB of --ring-budget; raise it with `ulimit -l` or LimitMEMLOCK",
-        allowance >> 10);
+        options.ring_budget_bytes >> 10);
   }
-  options.ring_budget_bytes = std::min(options.ring_budget_bytes, allowance);
   absl::StatusOr<std::unique_ptr<LiveSource>> live =
-      LiveSource::Open(options, {{opener_, io_}, machine_, clock_, meter_});
+      LiveSource::Open(options, {{opener_, io_}, machine_, clock_, meter_, &finder_});
   if (!live.ok()) return live.status();
 
   const v1::Source source = (*live)->Describe();
@@ -162,6 +163,7 @@ absl::Status Daemon::OpenLive() {
   if (const std::optional<Diagnosis>& why = (*live)->why_not_better()) {
     spdlog::info("page faults have no level or latency, but are the best here: {}", why->Text());
   }
+  scout_ = (*live)->scout();
   served_.control = &(*live)->control();
   served_.caught_up.Notify();
   source_ = *std::move(live);
@@ -227,10 +229,10 @@ absl::Status Daemon::Serve(const RunDir& run_dir) {
   std::optional<Recorder> recorder;
   if (status.ok()) {
     const size_t threads = is_live() ? 1 + machine_.OnlineCpus().size() / (kCpusPerThread + 1) : 1;
-    recorder.emplace(
-        *source_, opener_, meter_, *keeper_, served_,
-        Recorder::Options{is_live(), threads, config_.symfs, mark_, std::bind_front(&Daemon::OnFiled, this),
-                          std::bind_front(&Daemon::OnFailure, this)});
+    if (scout_ != nullptr) scout_->Start();
+    recorder.emplace(*source_, finder_, meter_, *keeper_, served_,
+                     Recorder::Options{threads, scout_, mark_, std::bind_front(&Daemon::OnFiled, this),
+                                       std::bind_front(&Daemon::OnFailure, this)});
     spdlog::info("listening on {}/{}", config_.run_dir, std::string(kReadSocket));
     status = Supervise(readers, admins);
   }

@@ -113,8 +113,7 @@ absl::Status SampleDuring(absl::FunctionRef<void()> work, const v1::QueryRequest
   if (!choice.ok()) return choice.status();
   LiveSource::Options options;
   options.rate.fixed_period = choice->plan.period.least_steered;
-  const uint64_t wanted = DefaultRingBudget(machine.OnlineCpus().size());
-  options.ring_budget_bytes = std::min(wanted, RingAllowance(machine, RaiseLimits(wanted)));
+  options.ring_budget_bytes = ClaimRingBudget(machine);
   const absl::StatusOr<std::unique_ptr<LiveSource>> source =
       LiveSource::Open(options, {{opener, io}, machine, clock, meter});
   if (!source.ok()) return source.status();
@@ -126,7 +125,8 @@ absl::Status SampleDuring(absl::FunctionRef<void()> work, const v1::QueryRequest
   Plan plan;
   plan.tables.emplace_back(query->NeededKeys());
   Pipeline pipeline(plan, **source, {});
-  Symbolizer symbolizer(opener, {.live = true, .symfs = ""});
+  Finder finder(opener, clock, {.live = true});
+  Symbolizer symbolizer(finder);
   v1::Summary summary;
   std::future<absl::Status> sampling = std::async(std::launch::async, [&] {
     return pipeline.Run([&](const Delivery& delivery) {

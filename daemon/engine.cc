@@ -55,7 +55,7 @@ absl::Status NoMemorySamples(const v1::Summary& summary) {
 class Engine final : public Backend {
  public:
   Engine(EngineOptions options, std::unique_ptr<perf_data::Input> opened)
-      : options_(std::move(options)), opened_(std::move(opened)), symbolizer_(opener_, {.symfs = options_.symfs}) {}
+      : options_(std::move(options)), opened_(std::move(opened)), finder_(opener_, clock_, {.symfs = options_.symfs}) {}
 
   absl::Status Query(const v1::QueryRequest& request, AnswerSink sink) override;
   absl::Status Watch(const v1::WatchRequest& request, WatchSink sink) override;
@@ -73,7 +73,9 @@ class Engine final : public Backend {
   const EngineOptions options_;
   std::unique_ptr<perf_data::Input> opened_;  // For the first question. A pipe can be opened only once.
   DirectOpener opener_;
-  Symbolizer symbolizer_;
+  const Clock clock_;
+  Finder finder_;
+  Symbolizer symbolizer_{finder_};
 };
 
 absl::StatusOr<v1::Summary> Engine::Run(const Plan& plan, Pipeline::Sink sink) {

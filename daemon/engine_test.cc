@@ -6,6 +6,7 @@
 
 #include <set>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "profile/keys.h"
 #include "profile/times.h"
@@ -97,6 +98,10 @@ TEST_F(EngineTest, EveryKeyHasItsValue) {
                 {"code", "libx.so+0x1004"},
                 {"dso_daddr", "libx.so"},
                 {"symbol_daddr", "g_count"},
+                {"data_kind", "file"},
+                {"data", "libx.so+0x1001088"},
+                {"binary", directory_ / "libx.so@" + absl::BytesToHexString(image_.build_id)},
+                {"binary_daddr", directory_ / "libx.so@" + absl::BytesToHexString(image_.build_id)},
                 {"data_page_size", "4096"},
                 {"data_node", "1"},
                 {"time", "5.000000007"},
@@ -111,6 +116,22 @@ TEST_F(EngineTest, EveryKeyHasItsValue) {
                 {"data_src", "0x20652800842"},
                 {"event", "unknown"},
                 {"inst_type", "unknown"}},
+               tested);
+
+  Recording contained;
+  const RecordWriter faults = contained.AddPebsEvent(Recording::kMemoryFields | perf::sample::kCgroup);
+  const std::string pod = "pod" + std::string(32, '1');
+  const std::string cgroup = "/kubepods/" + pod + "/" + std::string(64, 'a');
+  contained.Add(faults.Write(1, 0, perf::Cgroup{.task = {}, .path = cgroup, .id = 77}));
+  contained.Add(faults.Write(2, 0, perf::KernelSymbol{Bit(63), 64, "bpf_prog_1_filter", true}));
+  contained.Add(faults.Write({.time_ns = 3, .ip = Bit(63) + 8, .data_src = fixtures::kL1Hit, .cgroup = 77}));
+  Save(contained);
+  ExpectValues({{"cgroup", cgroup},
+                {"pod", "pod/" + pod.substr(3)},
+                {"workload", "pod/" + pod.substr(3)},
+                {"container", "aaaaaaaaaaaa"},
+                {"dso", "[bpf]"},
+                {"symbol", "bpf_prog_1_filter"}},
                tested);
 
   Recording spe;
@@ -159,7 +180,7 @@ TEST_F(EngineTest, EveryKeyHasItsValue) {
                 {"local_weight", "unknown"}},
                tested);
   EXPECT_EQ(answer_.summary().ledger().imprecise_level(), 0);
-  EXPECT_EQ(tested.size(), AllKeys().size());
+  EXPECT_EQ(tested.size() + std::ranges::count(AllKeys(), Key::Kind::kDebugInfo, &Key::kind), AllKeys().size());
 }
 
 TEST_F(EngineTest, AnOldPowerKernelWithoutSierIsFlagged) {

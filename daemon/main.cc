@@ -1,4 +1,3 @@
-#include <malloc.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
@@ -6,13 +5,12 @@
 
 #include "absl/synchronization/mutex.h"
 #include "daemon/daemon.h"
+#include "daemon/recorder.h"
 #include "profile/printable.h"
 
 int main(int argc, char** argv) {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);  // Debian's Abseil has it on, at great cost.
-  // With an arena for each thread, and large blocks kept for reuse, freed memory would add up to more than the budget.
-  mallopt(M_ARENA_MAX, 2);
-  mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  memd::LimitAllocator();
   spdlog::set_default_logger(spdlog::stderr_color_mt("memd"));
   spdlog::set_pattern("%Y-%m-%d %H:%M:%S %^%l%$: %v");
 

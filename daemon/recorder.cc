@@ -1,5 +1,6 @@
 #include "daemon/recorder.h"
 
+#include <malloc.h>
 #include <pthread.h>
 
 #include <utility>
@@ -14,26 +15,52 @@ namespace {
 Plan PlanWithListing(size_t worker_bytes, const SampleTap& tap) {
   Plan plan = WindowPlan();
   KeyList keys;
-  for (const Key& key : AllKeys()) keys.push_back(&key);
+  for (const Key& key : AllKeys()) {
+    if (key.kind != Key::Kind::kDebugInfo) keys.push_back(&key);
+  }
   plan.max_listed = worker_bytes / 4 / (8 * plan.listing.emplace(keys).words());
   plan.wants_listing = [&tap] { return tap.has_readers(); };
   return plan;
 }
 
+// Some of those that were sampled, and others each second. The more rows one has, the likelier it is among them.
+std::vector<uint32_t> SomePids(const Delivery& delivery, const Plan& plan) {
+  constexpr size_t kMaxRows = 32;
+  const Key* const key = KeyNamed("pid");
+  const size_t type = ChooseTable(Keys("pid,tid")).value();
+  std::vector<uint32_t> pids;
+  for (const Tally& tally : delivery.tallies) {
+    if (type >= tally.tables.size()) continue;
+    const RowTable& rows = tally.tables[type];
+    const size_t step = 1 + rows.size() / kMaxRows;
+    for (size_t row = tally.second % step; row < rows.size(); row += step) {
+      const Code pid = key->CodeOf(plan.tables[type].PartOf(key).Unpack(rows.key(row)));
+      if (pid > 0 && std::ranges::count(pids, pid) == 0) pids.push_back(pid);
+    }
+  }
+  return pids;
+}
+
 }  // namespace
 
-Recorder::Recorder(Source& source, Opener& opener, CpuMeter& meter, Keeper& keeper, Served& served, Options options)
+void LimitAllocator() {
+  mallopt(M_ARENA_MAX, 2);
+  mallopt(M_MMAP_THRESHOLD, 1 << 20);
+}
+
+Recorder::Recorder(Source& source, Finder& finder, CpuMeter& meter, Keeper& keeper, Served& served, Options options)
     : options_(std::move(options)),
+      is_live_(finder.is_live()),
       served_(served),
       meter_(meter),
       keeper_(keeper),
       memory_(served.memory_budget_bytes),
       plan_(PlanWithListing(memory_.tallies / options_.threads, served.tap)),
       pipeline_(plan_, source, {options_.threads, memory_.tallies, &meter}),
-      handoff_({.may_wait = !options_.live, .max_bytes = 2 * memory_.queue, .essential_tables = EssentialTables()}),
-      symbolizer_(opener, {options_.live, options_.symfs, memory_.symbols}),
+      handoff_({.may_wait = !is_live_, .max_bytes = 2 * memory_.queue, .essential_tables = EssentialTables()}),
+      symbolizer_(finder, memory_.symbols),
       assembler_(plan_, symbolizer_, {keeper.max_window_bytes(), memory_.open_windows}),
-      keeper_thread_(options_.live ? std::jthread(&Recorder::RunKeeper, this) : std::jthread()),
+      keeper_thread_(is_live_ ? std::jthread(&Recorder::RunKeeper, this) : std::jthread()),
       naming_thread_(&Recorder::RunNaming, this),
       pipeline_thread_(&Recorder::RunPipeline, this) {}
 
@@ -53,9 +80,10 @@ void Recorder::RunNaming() {
   pthread_setname_np(pthread_self(), "memd-name");
   while (const std::unique_ptr<Delivery> delivery = handoff_.Receive()) {
     // A replay that is stopped has read a part of the coming seconds. The next run will store them whole.
-    if (!options_.live && served_.stopping) continue;
+    if (!is_live_ && served_.stopping) continue;
     assembler_.Add(*delivery, [this](Window window) { File(std::move(window)); });
     PublishSamples(*delivery);
+    if (options_.scout != nullptr) options_.scout->LookAgain(SomePids(*delivery, plan_));
     options_.on_filed(*delivery);
     meter_.ChargeThisThread();
   }
@@ -63,7 +91,7 @@ void Recorder::RunNaming() {
 }
 
 void Recorder::File(Window window) {
-  if (options_.live) return served_.history.Append(std::move(window));
+  if (is_live_) return served_.history.Append(std::move(window));
   if (!options_.mark(window)) return served_.history.Skip(window);
   served_.history.Append(std::move(window));
   keeper_.Work();  // A replay can wait for the disk, and must not outrun it.

@@ -13,6 +13,7 @@
 #include "daemon/pipeline/handoff.h"
 #include "daemon/pipeline/pipeline.h"
 #include "daemon/serve/served.h"
+#include "daemon/sources/live/scout.h"
 #include "daemon/symbols/symbolizer.h"
 
 namespace memd {
@@ -29,12 +30,14 @@ struct MemoryShares {
   size_t history, symbols, tallies, open_windows, queue;
 };
 
+// With an arena for each thread, and large blocks kept for reuse, freed memory would add up to more than the budget.
+void LimitAllocator();
+
 class Recorder {
  public:
   struct Options {
-    bool live = true;
     size_t threads = 1;
-    std::string symfs;
+    Scout* scout = nullptr;  // Is told which processes are sampled.
     // For a replay: marks a window with how far that has got. Returns false if an earlier run has stored it.
     std::function<bool(Window&)> mark;
     // On the naming thread, after each delivery has been filed.
@@ -44,7 +47,7 @@ class Recorder {
   };
 
   // Starts the threads. The references must outlive it.
-  Recorder(Source& source, Opener& opener, CpuMeter& meter, Keeper& keeper, Served& served, Options options);
+  Recorder(Source& source, Finder& finder, CpuMeter& meter, Keeper& keeper, Served& served, Options options);
   ~Recorder();
 
  private:
@@ -55,6 +58,7 @@ class Recorder {
   void PublishSamples(const Delivery& delivery);
 
   const Options options_;
+  const bool is_live_;
   Served& served_;
   CpuMeter& meter_;
   Keeper& keeper_;

@@ -14,6 +14,8 @@ namespace memd {
 
 using Bytes = std::span<const uint8_t>;
 
+inline Bytes BytesOf(absl::string_view text) { return {reinterpret_cast<const uint8_t*>(text.data()), text.size()}; }
+
 // Reads an unsigned integer at any alignment. The caller has checked the bounds.
 template <typename T>
 T Load(const uint8_t* at, std::endian order) {

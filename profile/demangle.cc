@@ -38,14 +38,17 @@ bool Run(decltype(cplus_demangle_v3_callback)* demangler, const char* symbol, in
 
 std::string Demangle(const std::string& symbol, bool with_parameters) {
   if (!absl::StartsWith(symbol, "_Z") && !absl::StartsWith(symbol, "_R")) return symbol;
+  constexpr absl::string_view kStub = "@plt";
+  const size_t length = symbol.size() - (absl::EndsWith(symbol, kStub) ? kStub.size() : 0);
+  const std::string name = symbol.substr(0, length);
   const int options = with_parameters ? DMGL_PARAMS | DMGL_ANSI : DMGL_NO_OPTS;
   Output output;
   // Rust's older symbols are valid C++ ones too.
-  if (!Run(rust_demangle_callback, symbol.c_str(), options, output) &&
-      !Run(cplus_demangle_v3_callback, symbol.c_str(), options, output)) {
+  if (!Run(rust_demangle_callback, name.c_str(), options, output) &&
+      !Run(cplus_demangle_v3_callback, name.c_str(), options, output)) {
     return symbol;
   }
-  return Printable({output.buffer.data(), output.size});
+  return Printable({output.buffer.data(), output.size}) + symbol.substr(length);
 }
 
 }  // namespace memd

@@ -72,7 +72,10 @@ constexpr Key kKeys[] = {
     {"stall_stage", kChoice, Column::kHazard, Hazard::kStallStage, "POWER: the unit that it waited in last", kStages},
     {"stall_reason", kChoice, Column::kHazard, Hazard::kStallReason, "POWER: what for", kStallReasons},
 
-    {"workload", kObjectName, Column::kWorkload, kId, "The process's command"},
+    {"workload", kObjectName, Column::kWorkload, kId, "The pod's controller, the container or the systemd unit; else the command"},
+    {"cgroup", kObjectName, Column::kCgroup, kId, "The path of the process's cgroup"},
+    {"pod", kPod, Column::kCgroup, kId, "The Kubernetes pod, as namespace/name"},
+    {"container", kContainer, Column::kCgroup, kId, "The container's name, or else its short id"},
     {"comm", kObjectName, Column::kComm, kId, "The thread's name"},
     {"pid", kNumber, Column::kPid, k32Bits, "The process id"},
     {"tid", kNumber, Column::kTid, k32Bits, "The thread id"},
@@ -82,10 +85,18 @@ constexpr Key kKeys[] = {
     {"dso", kObjectName, Column::kCode, location::kObject, "The binary that holds the instruction"},
     {"symbol", kSymbol, Column::kCode, kWord, "The function"},
     {"code", kLocation, Column::kCode, kWord, "The instruction, as its binary and file offset"},
+    {"binary", kBinary, Column::kCode, location::kObject, "That binary, as PATH@BUILD-ID"},
+    {"srcline", kDebugInfo, Column::kCode, kWord, "The instruction's source file and line"},
+    {"inlined", kDebugInfo, Column::kCode, kWord, "The functions that were inlined there, innermost first"},
     {"symbol_to", kSymbol, Column::kTargetCode, kWord, "The function that a branch goes to"},
 
     {"dso_daddr", kObjectName, Column::kData, location::kObject, "The mapping that holds the data"},
     {"symbol_daddr", kSymbol, Column::kData, kWord, "The global variable"},
+    {"data_kind", kMemoryKind, Column::kData, location::kObject, "heap, stack, anon, shm, file or kernel"},
+    {"data", kLocation, Column::kData, kWord, "The data's mapping, and within a binary its offset"},
+    {"binary_daddr", kBinary, Column::kData, location::kObject, "That binary, as PATH@BUILD-ID"},
+    {"type", kDebugInfo, Column::kData, kWord, "The global variable's type"},
+    {"field", kDebugInfo, Column::kData, kWord, "The global variable's member, as in stats.slots[].hits"},
     {"data_page_size", kNumber, Column::kPageSize, kWord, "The size of the data's page in bytes"},
     {"data_node", kNumber, Column::kDataNode, k16Bits, "The NUMA node of the physical address"},
 
@@ -224,6 +235,8 @@ KeyList Keys(string_view names) {
   for (const string_view name : absl::StrSplit(names, ',', absl::SkipEmpty())) keys.push_back(KeyNamed(name));
   return keys;
 }
+
+KeyList InputsOf(const Key* key) { return Keys(key->column == Column::kCode ? "code,binary" : "data,binary_daddr"); }
 
 bool Contains(const KeyList& keys, const Key* key) { return std::ranges::count(keys, key) > 0; }
 

@@ -39,9 +39,14 @@ struct Key {
     kAddress,
     kTime,
     // Names, by what they are made from.
-    kObjectName,  // An object's id.
-    kSymbol,      // A location.
+    kObjectName,  // An object's id, like the next four.
+    kPod,
+    kContainer,
+    kMemoryKind,
+    kBinary,
+    kSymbol,  // A location, like the next.
     kLocation,
+    kDebugInfo,  // A location and its binary, by memctl alone.
   };
 
   absl::string_view name;
@@ -80,6 +85,9 @@ const Key* KeyOrNull(absl::string_view name);
 // For names that the program itself spells, such as "comm,pid". Aborts on a wrong one.
 KeyList Keys(absl::string_view names);
 const Key* KeyNamed(absl::string_view name);
+
+// The location and the binary that a key of kind kDebugInfo is looked up from.
+KeyList InputsOf(const Key* key);
 
 bool Contains(const KeyList& keys, const Key* key);
 std::string JoinNames(const KeyList& keys, absl::string_view separator);

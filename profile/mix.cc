@@ -25,6 +25,19 @@ Measures FromProto(const v1::Measures& measures) {
           measures.scaled_weight(), measures.issue_cycles(), measures.translation_cycles(), measures.retire_cycles()};
 }
 
+v1::Measures ToProto(const Measures& measures) {
+  v1::Measures out;
+  out.set_samples(measures.samples);
+  out.set_weight(measures.weight);
+  out.set_timed_samples(measures.timed_samples);
+  out.set_accesses(measures.accesses);
+  out.set_scaled_weight(measures.scaled_weight);
+  out.set_issue_cycles(measures.issue_cycles);
+  out.set_translation_cycles(measures.translation_cycles);
+  out.set_retire_cycles(measures.retire_cycles);
+  return out;
+}
+
 std::optional<double> MeanLatency(const Measures& measures) {
   if (measures.timed_samples == 0) return std::nullopt;
   return static_cast<double>(measures.weight) / static_cast<double>(measures.timed_samples);

@@ -13,6 +13,7 @@
 namespace memd {
 
 Measures FromProto(const v1::Measures& measures);
+v1::Measures ToProto(const Measures& measures);
 
 // In cycles, unless no sample has a latency.
 std::optional<double> MeanLatency(const Measures& measures);

@@ -5,23 +5,13 @@
 
 #include "decoders/access.h"
 #include "profile/demangle.h"
+#include "profile/mix.h"
 
 namespace memd {
 namespace {
 
 // Well under gRPC's limit of 4 MiB for a message.
 constexpr size_t kPartBytes = size_t{1} << 20;
-
-void Write(const Measures& measures, v1::Measures& out) {
-  out.set_samples(measures.samples);
-  out.set_weight(measures.weight);
-  out.set_timed_samples(measures.timed_samples);
-  out.set_accesses(measures.accesses);
-  out.set_scaled_weight(measures.scaled_weight);
-  out.set_issue_cycles(measures.issue_cycles);
-  out.set_translation_cycles(measures.translation_cycles);
-  out.set_retire_cycles(measures.retire_cycles);
-}
 
 // The first `limit` rows, costliest first. Ties go by value, so that an answer does not depend on the order of
 // counting.
@@ -70,7 +60,7 @@ size_t WriteRow(const Table& table, uint32_t row, v1::Row& out) {
     }
     bytes += value.size() + 3;
   }
-  Write(table.measures(row), *out.mutable_measures());
+  *out.mutable_measures() = ToProto(table.measures(row));
   return bytes;
 }
 
@@ -154,18 +144,21 @@ absl::Status Query::Finish(v1::Summary summary, AnswerSink sink) const {
   const Table table = Printed();
   for (const Key* key : table.keys()) summary.add_keys(std::string(key->name));
   *summary.mutable_filters() = request_.filters();
-  Write(total_, *summary.mutable_total());
-  Write(folded_, *summary.mutable_folded());
-  summary.set_row_count(table.size());
+  *summary.mutable_total() = ToProto(total_);
+  *summary.mutable_folded() = ToProto(folded_);
   v1::Ledger& ledger = *summary.mutable_ledger();
   ledger.set_counted(total_.samples);
   ledger.set_not_memory(ledger.not_memory() + not_memory_);
   ledger.set_filtered(ledger.filtered() + filtered_);
+  return SendRanked(table, std::move(summary), request_.limit(), sink);
+}
 
+absl::Status SendRanked(const Table& table, v1::Summary summary, uint32_t limit, AnswerSink sink) {
+  summary.set_row_count(table.size());
   v1::Answer part;
   *part.mutable_summary() = std::move(summary);
   size_t bytes = 0;
-  for (const uint32_t row : Ranked(table, request_.limit())) {
+  for (const uint32_t row : Ranked(table, limit)) {
     if (bytes >= kPartBytes) {
       if (absl::Status status = sink(part, /*last=*/false); !status.ok()) return status;
       part.Clear();

@@ -16,6 +16,9 @@ namespace memd {
 // Takes one part of an answer. An error stops the rest.
 using AnswerSink = absl::FunctionRef<absl::Status(const v1::Answer& part, bool last)>;
 
+// Sends the first `limit` rows, or with 0 all, costliest first.
+absl::Status SendRanked(const Table& table, v1::Summary summary, uint32_t limit, AnswerSink sink);
+
 class Query {
  public:
   // Leaves the time range to the caller, who chooses the tables.

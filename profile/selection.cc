@@ -27,13 +27,21 @@ bool AllowsName(const Key& key, const std::vector<std::string>& allowed, const s
          (key.kind == Key::Kind::kSymbol && (has(Demangle(name)) || has(Demangle(name, /*with_parameters=*/false))));
 }
 
+absl::StatusOr<const Key*> FindCountedKey(absl::string_view name) {
+  absl::StatusOr<const Key*> key = FindKey(name);
+  if (!key.ok() || (*key)->kind != Key::Kind::kDebugInfo) return key;
+  return absl::FailedPreconditionError(absl::StrCat((*key)->name,
+                                                    " comes from debug information, which memctl reads; ask for ",
+                                                    JoinNames(InputsOf(*key), ","), " and look it up"));
+}
+
 }  // namespace
 
 absl::StatusOr<Selection> Selection::Parse(const google::protobuf::RepeatedPtrField<std::string>& keys,
                                            const google::protobuf::RepeatedPtrField<v1::Filter>& filters) {
   Selection selection;
   for (const std::string& name : keys) {
-    const absl::StatusOr<const Key*> key = FindKey(name);
+    const absl::StatusOr<const Key*> key = FindCountedKey(name);
     if (!key.ok()) return key.status();
     if (!Contains(selection.keys_, *key)) selection.keys_.push_back(*key);
   }
@@ -47,7 +55,7 @@ absl::StatusOr<Selection> Selection::Parse(const google::protobuf::RepeatedPtrFi
 }
 
 absl::Status Selection::AddFilter(const v1::Filter& filter) {
-  const absl::StatusOr<const Key*> key = FindKey(filter.key());
+  const absl::StatusOr<const Key*> key = FindCountedKey(filter.key());
   if (!key.ok()) return key.status();
   if (!Contains(filtered_keys_, *key)) {
     filtered_keys_.push_back(*key);

@@ -25,8 +25,6 @@ constexpr size_t kMaxHeadBytes = size_t{1} << 20;
 constexpr int64_t kMaxSecond = int64_t{1} << 37;  // In the year 6325.
 constexpr uint32_t kMaxLengthSeconds = 86'400;
 
-Bytes BytesOf(absl::string_view text) { return {reinterpret_cast<const uint8_t*>(text.data()), text.size()}; }
-
 std::string LittleEndian(uint64_t value) {
   std::string bytes;
   for (int shift = 0; shift < 32; shift += 8) bytes += static_cast<char>(value >> shift);

@@ -9,6 +9,7 @@ namespace memd {
 namespace {
 
 constexpr absl::string_view kClass = "op,mem,hops,snoop,tlb,locked,blocked";
+constexpr absl::string_view kProcess = "workload,cgroup,pod,container,comm,pid";
 constexpr absl::string_view kHazards = "inst_type,icache,hazard_stage,hazard_reason,stall_stage,stall_reason";
 
 KeyList WithClass(absl::string_view names) { return Keys(absl::StrCat(names, ",", kClass)); }
@@ -40,12 +41,13 @@ const std::vector<TableType>& TableTypes() {
       {WithClass("workload"), 0, 256},
       {Keys("workload,op,event,events"), 2},
       {Keys("workload,op,mem,hops,latency"), 8},
-      {WithClass("workload,comm,pid,dso_daddr,symbol_daddr,data_page_size,cpu_node,data_node"), 8},
-      {WithClass("workload,comm,pid,tid,cpu,cpu_node"), 12},
-      {WithClass("workload,comm,dso,symbol,dso_daddr,symbol_daddr"), 40},
+      {WithClass(absl::StrCat(kProcess, ",dso_daddr,data_kind,symbol_daddr,data_page_size,cpu_node,data_node")), 8},
+      {WithClass(absl::StrCat(kProcess, ",tid,cpu,cpu_node")), 10},
+      {WithClass("workload,comm,dso,symbol,dso_daddr,data_kind,symbol_daddr"), 37},
       {Keys(absl::StrCat("workload,comm,dso,symbol,op,tlb,locked,blocked,event,events,", kHazards)), 10},
-      {WithClass("workload,comm,pid,dso,symbol,dso_daddr,symbol_daddr"), 10},
-      {WithClass("workload,comm,dso,symbol,code,symbol_to"), 10},
+      {WithClass(absl::StrCat(kProcess, ",dso,symbol,dso_daddr,data_kind,symbol_daddr")), 10},
+      {WithClass("workload,comm,dso,symbol,code,binary,symbol_to"), 10},
+      {WithClass("workload,comm,dso,symbol,dso_daddr,data_kind,symbol_daddr,data,binary_daddr"), 5},
   };
   return types;
 }

@@ -70,6 +70,9 @@ absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origi
     }
     if (window.source != nullptr && source.latency_kind().empty())
       source.set_latency_kind(window.source->latency_kind());
+    // Steering moves it a little all the time.
+    const uint64_t period = window.source == nullptr ? source.period() : window.source->period();
+    if (period > 2 * source.period() || 2 * period < source.period()) source.clear_period();
     const absl::StatusOr<v1::Table> table = window.Unpack(keys);
     if (!table.ok()) {
       ++damaged;
@@ -97,11 +100,7 @@ absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origi
 absl::Status WindowQuery::AnswerAsStream(const WindowPtr& window, const Origin& origin, const std::string& cursor,
                                          WatchSink sink) const {
   return Answer({&window, 1}, origin, [&](const v1::Answer& part, bool last) {
-    v1::WatchResponse response;
-    *response.mutable_answer() = part;
-    response.set_late(window->late);
-    if (last) response.set_cursor(cursor);
-    return sink(response);
+    return sink(StreamPart(part, window->late, last ? cursor : ""));
   });
 }
 

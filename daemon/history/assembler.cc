@@ -1,6 +1,7 @@
 #include "daemon/history/assembler.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "daemon/pipeline/namer.h"
@@ -23,8 +24,21 @@ constexpr size_t kLeastOpenRows = 4096;
 // have nothing to fold.
 bool IsWorthNamingWhole(const KeyList& keys) {
   const bool by_function =
-      Contains(keys, KeyNamed("symbol")) && !Contains(keys, KeyNamed("code")) && !Contains(keys, KeyNamed("pid"));
+      Contains(keys, KeyNamed("symbol")) &&
+      std::ranges::none_of(Keys("code,data,pid"), [&](const Key* key) { return Contains(keys, key); });
   return by_function || std::ranges::all_of(keys, SurvivesFolding);
+}
+
+// A binary is best looked for through a process that was sampled in it, so the tables that tell one go first.
+const std::vector<size_t>& NamingOrder() {
+  static const auto& order = *new std::vector<size_t>([] {
+    std::vector<size_t> types(TableTypes().size());
+    std::iota(types.begin(), types.end(), 0);
+    std::ranges::stable_partition(types,
+                                  [](size_t type) { return Contains(TableTypes()[type].keys, KeyNamed("pid")); });
+    return types;
+  }());
+  return order;
 }
 
 }  // namespace
@@ -67,9 +81,9 @@ void Assembler::Merge(const Tally& tally, const Catalog::Snapshot& catalog) {
   Open& open = open_[tally.second];
   open_bytes_ -= open.bytes();
   open.ledger += tally.ledger;
-  for (size_t type = 0; type < plan_.tables.size(); ++type) {
+  while (open.tables.size() < plan_.tables.size()) open.tables.emplace_back(plan_.tables[open.tables.size()].keys());
+  for (const size_t type : NamingOrder()) {
     const KeyList& keys = plan_.tables[type].keys();
-    if (open.tables.size() == type) open.tables.emplace_back(keys);
     Table& table = open.tables[type];
     const TableType& spec = TableTypes()[type];
     const size_t share_bytes = options_.max_window_bytes * spec.share / 100;

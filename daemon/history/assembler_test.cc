@@ -59,7 +59,8 @@ class AssemblerTest : public ::testing::Test {
   size_t max_window_bytes_ = 2 << 20;
   fixtures::FakeClock clock_;
   DirectOpener opener_;
-  Symbolizer symbolizer_{opener_, {}};
+  Finder finder_{opener_, clock_, {}};
+  Symbolizer symbolizer_{finder_};
   Counts truth_;
   std::vector<std::pair<int, int>> windows_;  // Each one's second and its samples.
 };

@@ -4,7 +4,7 @@
 // hours and five minutes; each long window then still comes out as large as it may be. A stride of 1 takes hours.
 
 #include <gtest/gtest.h>
-#include <sys/resource.h>
+#include <malloc.h>
 
 #include <cstdlib>
 #include <iostream>
@@ -21,6 +21,7 @@ constexpr int64_t kWeek = 7 * 86'400L;
 constexpr const char* kTotals = "workload,op,mem,snoop,tlb";
 
 TEST(WeekTest, KeepsToItsBudgetsWithExactTotalsInEveryTier) {
+  LimitAllocator();
   const char* const chosen = std::getenv("MEMD_WEEK_STRIDE");
   const int64_t stride = chosen == nullptr ? 150 : std::atoll(chosen);
   const size_t memory_bytes = MemoryShares(kMemoryBudget).history;
@@ -38,7 +39,9 @@ TEST(WeekTest, KeepsToItsBudgetsWithExactTotalsInEveryTier) {
     return second % every == 0 ? 1 + second / every % 7 : 0;
   };
 
-  std::ofstream("/proc/self/clear_refs") << "5";  // Forgets the peak that making the windows took.
+  // Forgets what making the windows took.
+  malloc_trim(0);
+  std::ofstream("/proc/self/clear_refs") << "5";
   for (int64_t second = 0; second < kEnd; ++second) {
     Window window = At(*kinds[kind_at(second)], second);
     if (window.body != nullptr) {

@@ -2,16 +2,7 @@
 
 #include <utility>
 
-#include "absl/strings/str_cat.h"
-
 namespace memd {
-
-std::string Object::Identity() const {
-  if (path.empty()) return name;
-  // A name is printable, so it never starts with a line feed.
-  return absl::StrCat("\n", file.major, ":", file.minor, ":", file.inode, ":", file.generation, ":",
-                      file.build_id.size(), ":", file.build_id, path);
-}
 
 ObjectId Catalog::Intern(Object object) {
   std::string identity = object.Identity();

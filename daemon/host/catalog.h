@@ -8,27 +8,13 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "decoders/perf/side_band.h"
+#include "daemon/host/object.h"
 #include "profile/keys.h"
 
 namespace memd {
 
 using ObjectId = uint32_t;
 inline constexpr ObjectId kNoObject = LowBits(location::kObject.bits);
-
-// A command, a kind of memory such as "[heap]", or a mapped file.
-struct Object {
-  std::string name;  // Printable.
-  // For a file, what it takes to find it again.
-  std::string path;
-  perf::FileId file = {};
-  uint32_t mapped_by_pid = 0;
-  uint64_t mapped_start = 0;
-  uint64_t mapped_end = 0;
-
-  // Equal for objects that are the same thing.
-  std::string Identity() const;
-};
 
 // Belongs to the thread that applies side band.
 class Catalog {
@@ -38,6 +24,8 @@ class Catalog {
 
   // Gives kNoObject once 16 million are in use.
   ObjectId Intern(Object object);
+
+  const Object& operator[](ObjectId id) const { return *objects_[id]; }
 
   Snapshot TakeSnapshot();
 

@@ -3,34 +3,26 @@
 #include <algorithm>
 #include <utility>
 
-#include "absl/strings/match.h"
-#include "absl/strings/strip.h"
 #include "decoders/topology.h"
-#include "profile/printable.h"
 
 namespace memd {
 namespace {
 
 constexpr size_t kFirstSweep = 4096;
-constexpr absl::string_view kKernelName = "[kernel]";
+// A loader maps a binary's .bss right after its data.
+constexpr uint64_t kLoadingNs = 1'000'000'000;
 
-bool IsFile(absl::string_view path) { return absl::StartsWith(path, "/") && !absl::StartsWith(path, "//"); }
-
-Object ObjectOf(const perf::Mmap& mmap) {
-  const absl::string_view path = absl::StripSuffix(mmap.path, " (deleted)");
-  if (mmap.kernel && absl::StartsWith(path, "[kernel.kallsyms]")) return {std::string(kKernelName), ""};
-  if (path.empty() || path == "//anon") return {"[anon]", ""};
-  if (!IsFile(path)) return {Printable(path), ""};
-  const std::string name = Printable(path.substr(path.rfind('/') + 1));
-  // A module's offsets are those of memory, not of its file.
-  if (mmap.kernel) return {name, ""};
-  return {name, std::string(path), mmap.file, mmap.task.pid, mmap.start, mmap.start + mmap.size};
+template <typename T>
+void Inherit(const Timeline<T>& parent, Timeline<T>& child) {
+  if (const T* latest = parent.latest()) child.Set(0, *latest);
 }
+
+Interval Span(uint64_t start, uint64_t size) { return {start, start + std::min(size, kUnknown - start)}; }
 
 }  // namespace
 
 HostModel::HostModel()
-    : kernel_object_(InternName(kKernelName)),
+    : kernel_object_(catalog_.Intern({.name = std::string(Object::kKernelName), .memory_kind = "kernel"})),
       guest_object_(InternName("[guest]")),
       idle_name_(InternName("swapper")),
       sweep_above_(kFirstSweep) {}
@@ -50,7 +42,8 @@ void HostModel::On(uint64_t time_ns, const perf::Fork& fork) {
     const std::shared_ptr<Process> parent = std::exchange(child.process, std::make_shared<Process>(fork.child.pid));
     if (parent != nullptr) {
       child.process->space = parent->space.Inherit();
-      if (const ObjectId* workload = parent->workload.latest()) child.process->workload.Set(0, *workload);
+      Inherit(parent->command, child.process->command);
+      Inherit(parent->placement, child.process->placement);
     }
   }
   SetState(fork.child.tid, time_ns, std::move(child));
@@ -68,7 +61,9 @@ void HostModel::On(uint64_t time_ns, const perf::Comm& comm) {
   TaskState state = LatestOrNew(comm.task);
   const ObjectId name = InternName(comm.name);
   if (comm.exec) {
-    state.process = std::make_shared<Process>(comm.task.pid);
+    const std::shared_ptr<Process> before = std::exchange(state.process, std::make_shared<Process>(comm.task.pid));
+    Inherit(before->placement, state.process->placement);
+    state.process->awaits_heap = true;
   } else if (state.comm == name) {
     return;
   } else if (state.comm == kNoObject) {
@@ -76,8 +71,8 @@ void HostModel::On(uint64_t time_ns, const perf::Comm& comm) {
   }
   state.comm = name;
   if (comm.task.tid == comm.task.pid) {
-    state.process->workload.Forget(forgotten_ns_);
-    state.process->workload.Set(comm.exec ? 0 : time_ns, name);
+    state.process->command.Forget(forgotten_ns_);
+    state.process->command.Set(comm.exec ? 0 : time_ns, name);
   }
   SetState(comm.task.tid, time_ns, std::move(state));
 }
@@ -85,20 +80,80 @@ void HostModel::On(uint64_t time_ns, const perf::Comm& comm) {
 void HostModel::On(uint64_t time_ns, const perf::Mmap& mmap) {
   // Tasks outside the reader's pid namespace all have the id 0.
   if (mmap.size == 0 || mmap.start == kUnknown || (mmap.task.tid == 0 && mmap.task.pid == 0 && !mmap.kernel)) return;
-  const bool is_file = IsFile(mmap.path) && !mmap.kernel;
-  const Mapping mapping{
-      .addresses = {mmap.start, mmap.start + std::min(mmap.size, kUnknown - mmap.start)},
-      .object = catalog_.Intern(ObjectOf(mmap)),
+  // What is read from /proc comes late, and must not bring a forgotten process back.
+  if (time_ns == 0 && forgotten_ns_ > 0 && !mmap.kernel && Latest(mmap.task) == nullptr) return;
+  const bool is_file = IsFilePath(mmap.path) && !mmap.kernel;
+  Mapping mapping{
+      .addresses = Span(mmap.start, mmap.size),
       .executable = mmap.executable,
       // For anything but a file the kernel puts the address here, which must not leak out as an offset.
       .offset = is_file ? mmap.file_offset : 0,
       // The kernel reports a stack's growth after the fault that caused it.
       .since_ns = mmap.path == "[stack]" ? 0 : time_ns,
   };
-  if (is_file && (mmap.executable || !mmap.file.build_id.empty())) binaries_.insert(mapping.object);
-  AddressSpace& space = mmap.kernel ? kernel_space_ : LatestOrNew(mmap.task).process->space;
+  Process* const process = mmap.kernel ? nullptr : LatestOrNew(mmap.task).process.get();
+  AddressSpace& space = process == nullptr ? kernel_space_ : process->space;
+  Object object = Object::Of(mmap);
+  const bool is_plain = !is_file && !mmap.executable && (object.memory_kind == "anon" || object.memory_kind == "heap");
+  if (is_plain && process != nullptr && process->BeginsHeap(mapping.addresses))
+    object = {.name = "[heap]", .memory_kind = "heap"};
+  const bool is_heap = object.memory_kind == "heap";
+  if (is_plain) ExtendBinary(space, time_ns, object, mapping);
+  const bool is_binary = object.kernel || (object.file && (is_plain || mmap.executable || !mmap.file.build_id.empty()));
+  mapping.object = catalog_.Intern(std::move(object));
+  if (is_binary) binaries_.insert(mapping.object);
+  if (process != nullptr) process->NoteMapping(mapping, is_file, is_heap);
   space.Forget(forgotten_ns_);
   space.Map(mapping);
+}
+
+// The kernel calls the heap by its name only from its second growth on. The first is small, and lies a random way above
+// the program, far from where other memory is mapped.
+bool HostModel::Process::BeginsHeap(Interval addresses) const {
+  constexpr uint64_t kMaxDistance = Bit(30) + Bit(20), kMaxBytes = 512 << 10;
+  return awaits_heap && program != kNoObject && addresses.begin > program_end &&
+         addresses.begin - program_end <= kMaxDistance && addresses.end - addresses.begin <= kMaxBytes;
+}
+
+void HostModel::Process::NoteMapping(const Mapping& mapping, bool is_file, bool is_heap) {
+  if (!awaits_heap) return;
+  if (is_file && program == kNoObject) program = mapping.object;
+  const bool is_bss = !is_file && mapping.addresses.begin <= program_end;
+  if (mapping.object == program || is_bss) program_end = std::max(program_end, mapping.addresses.end);
+  // A program that lies among its libraries has its heap elsewhere.
+  awaits_heap = !is_heap && !(is_file && mapping.object != program && mapping.addresses.begin < program_end + Bit(31));
+}
+
+// Only the binary's symbols can tell where its .bss ends and other memory begins, so the mapping keeps its own name.
+void HostModel::ExtendBinary(const AddressSpace& space, uint64_t time_ns, Object& object, Mapping& mapping) const {
+  const uint64_t start = mapping.addresses.begin;
+  const Mapping below = space.Find(start - 1, kUnknown).mapping;
+  if (below.object == kNoObject || !IsBinary(below.object)) return;
+  const uint64_t offset = below.offset + (start - below.addresses.begin);
+  // The kernel reports it again whenever a neighbour is merged into it.
+  const Mapping before = space.Find(start, kUnknown).mapping;
+  const bool was_so = before.object != kNoObject && IsBinary(before.object) && before.offset == offset;
+  if (!was_so && time_ns - below.since_ns > kLoadingNs) return;
+  object.file = catalog_[below.object].file;
+  mapping.offset = offset;
+}
+
+void HostModel::On(uint64_t time_ns, const perf::KernelSymbol& symbol) {
+  if (symbol.size == 0 || symbol.start == kUnknown) return;
+  kernel_space_.Forget(forgotten_ns_);
+  kernel_space_.Map({Span(symbol.start, symbol.size), catalog_.Intern(Object::Of(symbol)), true, 0, time_ns});
+}
+
+void HostModel::On(uint64_t time_ns, const perf::Cgroup& cgroup) {
+  const Placement placement{catalog_.Intern(Object::Of(cgroup)),
+                            cgroup.workload.empty() ? kNoObject : InternName(cgroup.workload)};
+  if (cgroup.id != 0) cgroups_[cgroup.id] = placement;
+  const TaskState* state = Latest(cgroup.task);
+  if (state == nullptr) return;
+  Timeline<Placement>& timeline = state->process->placement;
+  if (timeline.latest() != nullptr && *timeline.latest() == placement) return;
+  timeline.Forget(forgotten_ns_);
+  timeline.Set(timeline.latest() == nullptr ? 0 : time_ns, placement);
 }
 
 void HostModel::Switch(uint64_t time_ns, const perf::Switch& change) {
@@ -131,7 +186,7 @@ void HostModel::SetState(uint32_t tid, uint64_t time_ns, TaskState state) {
   task.exit_ns = kUnknown;
 }
 
-ObjectId HostModel::InternName(absl::string_view name) { return catalog_.Intern({Printable(name), ""}); }
+ObjectId HostModel::InternName(absl::string_view name) { return catalog_.Intern(Object::Named(name)); }
 
 void HostModel::KeepOnly(const absl::flat_hash_set<uint32_t>& alive, uint64_t time_ns) {
   for (const auto& [tid, task] : tasks_) {
@@ -177,8 +232,12 @@ HostModel::TaskView HostModel::FindTask(uint64_t pid, uint64_t tid, uint64_t tim
   }
   view.pid = state->process->pid;
   view.space = &state->process->space;
-  const ObjectId* workload = state->process->workload.At(time_ns, view.valid);
-  view.workload = workload == nullptr ? view.comm : *workload;
+  const ObjectId* command = state->process->command.At(time_ns, view.valid);
+  view.workload = command == nullptr ? view.comm : *command;
+  if (const Placement* placement = state->process->placement.At(time_ns, view.valid)) {
+    view.cgroup = placement->cgroup;
+    if (placement->workload != kNoObject) view.workload = placement->workload;
+  }
   return view;
 }
 
@@ -193,13 +252,19 @@ void HostModel::Sweep() {
     if (id != kNoObject) in_use[id] = true;
   };
   for (const ObjectId id : {kernel_object_, guest_object_, idle_name_}) mark(id);
+  const auto mark_both = [&](const Placement& placement) {
+    mark(placement.cgroup);
+    mark(placement.workload);
+  };
+  for (const auto& [id, placement] : cgroups_) mark_both(placement);
   kernel_space_.ForEachObject(mark);
   absl::flat_hash_set<const Process*> seen;
   for (const auto& [tid, task] : tasks_) {
     task.states.ForEach([&](const TaskState& state) {
       mark(state.comm);
       if (!seen.insert(state.process.get()).second) return;
-      state.process->workload.ForEach(mark);
+      state.process->command.ForEach(mark);
+      state.process->placement.ForEach(mark_both);
       state.process->space.ForEachObject(mark);
     });
   }

@@ -19,11 +19,18 @@ namespace memd {
 // One thread changes it, between rounds. During a round nobody does, so any number read it without a lock.
 class HostModel {
  public:
+  struct Placement {
+    ObjectId cgroup = kNoObject;
+    ObjectId workload = kNoObject;  // If the cgroup names one.
+
+    bool operator==(const Placement&) const = default;
+  };
   struct TaskView {
     Interval valid;
     uint64_t pid = kUnknown;
     ObjectId comm = kNoObject;
     ObjectId workload = kNoObject;
+    ObjectId cgroup = kNoObject;
     const AddressSpace* space = nullptr;
   };
 
@@ -46,6 +53,8 @@ class HostModel {
   // Narrows `valid` to the times that have the same answer.
   perf::TaskId FindRunning(uint64_t cpu, uint64_t time_ns, Interval& valid) const;
 
+  // By the ids that a recording's samples may have.
+  const absl::flat_hash_map<uint64_t, Placement>& cgroups() const { return cgroups_; }
   const AddressSpace& kernel_space() const { return kernel_space_; }
   ObjectId kernel_object() const { return kernel_object_; }
   ObjectId guest_object() const { return guest_object_; }
@@ -65,8 +74,16 @@ class HostModel {
     explicit Process(uint32_t id) : pid(id) {}
 
     const uint32_t pid;
-    Timeline<ObjectId> workload;
+    Timeline<ObjectId> command;
+    Timeline<Placement> placement;
     AddressSpace space;
+    // From an exec until the heap has begun: the program's binary, and where that ends in memory.
+    bool awaits_heap = false;
+    ObjectId program = kNoObject;
+    uint64_t program_end = 0;
+
+    bool BeginsHeap(Interval addresses) const;
+    void NoteMapping(const Mapping& mapping, bool is_file, bool is_heap);
   };
   struct TaskState {
     std::shared_ptr<Process> process;
@@ -81,8 +98,12 @@ class HostModel {
   void On(uint64_t time_ns, const perf::Exit& exit);
   void On(uint64_t time_ns, const perf::Comm& comm);
   void On(uint64_t time_ns, const perf::Mmap& mmap);
+  void On(uint64_t time_ns, const perf::KernelSymbol& symbol);
+  void On(uint64_t time_ns, const perf::Cgroup& cgroup);
   void On(uint64_t /*time_ns*/, const auto& /*irrelevant*/) {}
 
+  // Lets `mapping` go on with the binary below it, if it may be that binary's .bss.
+  void ExtendBinary(const AddressSpace& space, uint64_t time_ns, Object& object, Mapping& mapping) const;
   const TaskState* Latest(perf::TaskId id) const;
   // Makes up a task that began unseen, as having always been there.
   TaskState LatestOrNew(perf::TaskId id);
@@ -99,6 +120,7 @@ class HostModel {
   absl::flat_hash_map<uint32_t, Task> tasks_;        // By tid.
   std::deque<std::pair<uint64_t, uint32_t>> stale_;  // When a task got something to forget, and its tid.
   std::vector<Timeline<perf::TaskId>> running_;      // By CPU.
+  absl::flat_hash_map<uint64_t, Placement> cgroups_;
   AddressSpace kernel_space_;
   uint64_t forgotten_ns_ = 0;
 };

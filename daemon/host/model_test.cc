@@ -1,11 +1,14 @@
 #include "daemon/host/model.h"
 
+#include <fcntl.h>
 #include <gtest/gtest.h>
 
 #include <random>
 
 #include "absl/strings/str_cat.h"
+#include "daemon/host/kallsyms.h"
 #include "daemon/host/proc.h"
+#include "test/fixtures/files.h"
 
 namespace memd {
 namespace {
@@ -35,6 +38,84 @@ class ModelTest : public ::testing::Test {
 
   HostModel model_;
 };
+
+TEST_F(ModelTest, ACgroupNamesTheWorkloadThroughForkAndExecUntilAMove) {
+  At(5, perf::Cgroup{{10, 10}, "/a.service", "a.service"});
+  At(10, Fork{{20, 20}, {10, 10}});
+  At(20, Comm{{20, 20}, "ls", true});
+  At(30, perf::Cgroup{{20, 20}, "/plain"});
+  At(30, perf::Cgroup{{99, 99}, "/gone"});
+  model_.Sweep();
+  EXPECT_EQ(Who(10, 3), "10 a.service shell sh");
+  EXPECT_EQ(Who(20, 25), "20 a.service ls ?");
+  EXPECT_EQ(Who(20, 35), "20 ls ls ?");
+  EXPECT_EQ(NameOf(model_.FindTask(20, 20, 35).cgroup), "/plain");
+  EXPECT_EQ(Who(99, 35), "nobody");
+}
+
+TEST_F(ModelTest, MemoryMappedRightAfterABinaryMayBeItsBss) {
+  constexpr uint64_t kLater = 5'000'000'000;
+  const auto offset_at = [&](uint64_t address) {
+    const Mapping mapping = model_.FindTask(10, 10, kUnknown - 1).space->Find(address, kUnknown - 1).mapping;
+    EXPECT_EQ(NameOf(mapping.object), "[anon]");
+    return model_.IsBinary(mapping.object) ? mapping.offset : kUnknown;
+  };
+  for (const uint64_t start : {0x10000, 0x20000}) At(3, Mmap{{10, 10}, start, 0x1000, 0x4000, "/lib/a.so", {"id"}});
+  At(4, Mmap{{10, 10}, 0x11000, 0x2000, 0x11000, "//anon"});
+  At(kLater, Mmap{{10, 10}, 0x21000, 0x2000, 0x21000, "//anon"});
+  EXPECT_EQ(offset_at(0x11000), 0x5000);
+  EXPECT_EQ(offset_at(0x21000), kUnknown);
+  At(kLater, Mmap{{10, 10}, 0x11000, 0x8000, 0x11000, "//anon"});
+  EXPECT_EQ(offset_at(0x11000), 0x5000);
+}
+
+TEST_F(ModelTest, TheFirstSmallMappingAboveAProgramIsItsHeap) {
+  const auto map = [&](uint64_t start, uint64_t size) {
+    At(3, Mmap{{10, 10}, start, size, start, "//anon"});
+    return NameOf(model_.FindTask(10, 10, 3).space->Find(start, 3).mapping.object);
+  };
+  EXPECT_EQ(map(0x2000, 0x1000), "[anon]");
+  EXPECT_EQ(map(0x7f0000000000, 0x21000), "[anon]");
+  EXPECT_EQ(map(0x10000000, 0x1000000), "[anon]");
+  EXPECT_EQ(map(0x800000, 0x21000), "[heap]");
+  EXPECT_EQ(map(0x900000, 0x21000), "[anon]");
+}
+
+TEST(ObjectTest, TellsKindsOfMemory) {
+  const std::pair<const char*, const char*> cases[] = {{"//anon", "[anon] anon"},
+                                                       {"[anon:arena 1]", "[anon:arena 1] anon"},
+                                                       {"[heap]", "[heap] heap"},
+                                                       {"[stack]", "[stack] stack"},
+                                                       {"/dev/zero (deleted)", "[shm] shm"},
+                                                       {"/SYSV0052e2c1 (deleted)", "SYSV0052e2c1 shm"},
+                                                       {"/memfd:pool (deleted)", "memfd:pool shm"},
+                                                       {"/dev/shm/queue", "queue shm"},
+                                                       {"/data/index.dat (deleted)", "index.dat file"}};
+  for (const auto& [path, expected] : cases) {
+    const Object object = Object::Of(Mmap{.task = {}, .path = path});
+    EXPECT_EQ(absl::StrCat(object.name, " ", object.memory_kind), expected);
+  }
+}
+
+TEST_F(ModelTest, TheKernelsListGivesItsModulesAndPrograms) {
+  const fixtures::TempDir directory;
+  const std::string path = directory.Write(
+      "kallsyms",
+      "ffffffff81000000 T _stext\nffffffff81000100 t a\nffffffff82000000 T _etext\nffffffffc0009000 t late\t[ext4]\n"
+      "ffffffffc0001000 t early\t[ext4]\nffffffffc000a000 t b\t[xfs]\nffffffffc0200000 t bpf_prog_1_old\t[bpf]\n");
+  for (const perf::SideBand& record : DescribeKernel(Open(path, O_RDONLY).value(), 1)) model_.Apply(record);
+  At(5, perf::KernelSymbol{0xffffffffc0200100, 0x40, "bpf_prog_2_new", true});
+  const auto at = [&](uint64_t address) {
+    const ObjectId id = model_.kernel_space().Find(address, 9).mapping.object;
+    return id == kNoObject ? "?" : NameOf(id) + model_.SnapshotCatalog()->at(id)->symbol;
+  };
+  EXPECT_EQ(at(0xffffffff81800000), "[kernel]");
+  EXPECT_EQ(at(0xffffffff90000000), "?");
+  EXPECT_EQ(at(0xffffffffc0009fff), "ext4.ko");
+  EXPECT_EQ(at(0xffffffffc000a000), "xfs.ko");
+  EXPECT_EQ(at(0xffffffffc0200010), "[bpf]bpf_prog_1_old");
+  EXPECT_EQ(at(0xffffffffc0200110), "[bpf]bpf_prog_2_new");
+}
 
 TEST_F(ModelTest, AChildInheritsUntilItExecs) {
   At(10, Fork{{20, 20}, {10, 10}});

@@ -40,6 +40,11 @@ std::vector<perf::Mmap> ParseMaps(absl::string_view text, uint32_t pid) {
   return mappings;
 }
 
+std::vector<perf::Mmap> ReadMaps(Opener& opener, uint32_t pid) {
+  const absl::StatusOr<Fd> maps = opener.OpenMaps(pid);
+  return ParseMaps(maps.ok() ? ReadAll(*maps).value_or("") : "", pid);
+}
+
 std::vector<uint32_t> ListIds(const std::string& directory) {
   std::vector<uint32_t> ids;
   for (const std::string& name : ListDirectory(directory)) {
@@ -59,9 +64,7 @@ void DescribeProcess(const std::string& proc, uint32_t pid, Opener& opener, std:
     absl::StatusOr<std::string> name = ReadText(absl::StrCat(tasks, tid, "/comm"));
     if (name.ok()) add(perf::Comm{{pid, tid}, *std::move(name)});
   }
-  const absl::StatusOr<Fd> maps = opener.OpenMaps(pid);
-  if (!maps.ok()) return;
-  for (perf::Mmap& mmap : ParseMaps(ReadAll(*maps).value_or(""), pid)) add(std::move(mmap));
+  for (perf::Mmap& mmap : ReadMaps(opener, pid)) add(std::move(mmap));
 }
 
 }  // namespace memd

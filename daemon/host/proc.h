@@ -14,6 +14,8 @@ namespace memd {
 
 // The lines of /proc/PID/maps, as mappings of `pid`.
 std::vector<perf::Mmap> ParseMaps(absl::string_view text, uint32_t pid);
+// Empty if the process is gone.
+std::vector<perf::Mmap> ReadMaps(Opener& opener, uint32_t pid);
 
 // The entries of a directory whose names are numbers: the processes in /proc, or the threads in /proc/PID/task.
 std::vector<uint32_t> ListIds(const std::string& directory);

@@ -17,7 +17,7 @@ constexpr uint64_t kFields = sample::kIp | sample::kTid | sample::kTime | sample
                              sample::kRaw | sample::kRegsIntr;
 constexpr uint64_t kFlags = flag::kDisabled | flag::kMmap | flag::kComm | flag::kTask | flag::kWatermark |
                             flag::kPrecise.mask() | flag::kMmapData | flag::kSampleIdAll | flag::kMmap2 |
-                            flag::kCommExec | flag::kContextSwitch | flag::kBuildId;
+                            flag::kCommExec | flag::kContextSwitch | flag::kKernelSymbols | flag::kBuildId;
 constexpr uint64_t kRegisters = Bit(power::kSierRegister) | Bit(power::kMmcraRegister);
 
 bool IsMemoryPmu(uint32_t type, const std::string& devices) {

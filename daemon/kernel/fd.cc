@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <filesystem>
@@ -67,6 +68,29 @@ std::vector<std::string> ListDirectory(const std::string& path) {
     names.push_back(entry->path().filename());
   }
   return names;
+}
+
+uint64_t ReadLines(const Fd& fd, uint64_t begin, uint64_t end, absl::FunctionRef<void(absl::string_view)> take) {
+  constexpr size_t kMaxLineBytes = 8192;
+  std::string line;
+  std::array<char, 16384> buffer;
+  for (uint64_t offset = begin; offset < end;) {
+    const ssize_t size =
+        pread(fd.get(), buffer.data(), std::min<uint64_t>(buffer.size(), end - offset), static_cast<off_t>(offset));
+    if (size <= 0) break;
+    offset += size;
+    for (absl::string_view rest(buffer.data(), size); !rest.empty();) {
+      const size_t length = std::min(rest.find('\n'), rest.size());
+      line.append(rest.data(), std::min(length, kMaxLineBytes - line.size()));
+      if (length == rest.size()) break;
+      rest.remove_prefix(length + 1);
+      begin = offset - rest.size();
+      take(line);
+      line.clear();
+    }
+  }
+  if (!line.empty()) take(line);
+  return begin;
 }
 
 absl::StatusOr<std::string> ReadAll(const Fd& fd) {

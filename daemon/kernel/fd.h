@@ -5,10 +5,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 
@@ -51,6 +53,10 @@ std::string PathOf(const Fd& fd);
 absl::Status WriteAll(const Fd& fd, absl::string_view bytes);
 // Names, in no order. Empty if it cannot be read.
 std::vector<std::string> ListDirectory(const std::string& path);
+
+// Gives `take` each line between the two offsets, cut if it is very long, and also a last one that has no end yet.
+// Returns the offset after the last whole one.
+uint64_t ReadLines(const Fd& fd, uint64_t begin, uint64_t end, absl::FunctionRef<void(absl::string_view)> take);
 
 // For the small files of /proc and /sys.
 absl::StatusOr<std::string> ReadAll(const Fd& fd);

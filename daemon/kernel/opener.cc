@@ -3,7 +3,6 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <linux/perf_event.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <array>
@@ -11,23 +10,56 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
+#include "daemon/kernel/process_facts.h"
 
 namespace memd {
 namespace {
 
-std::string PathOf(const BinaryLocation& location) {
-  switch (location.via) {
+// `others_bit` is S_IROTH or S_IXOTH.
+bool Permits(const struct stat& file, User user, mode_t others_bit) {
+  return user.uid == 0 || user.uid == file.st_uid ||
+         (file.st_mode & (user.gid == file.st_gid ? others_bit << 3 : others_bit)) != 0;
+}
+
+// Our own rights would let a process lead us anywhere, so each step is checked against the reader's.
+absl::StatusOr<Fd> Walk(const std::string& root, const std::string& path, User reader) {
+  absl::StatusOr<Fd> handle = Open(root, O_PATH | O_DIRECTORY);
+  for (const absl::string_view name : absl::StrSplit(path, '/', absl::SkipEmpty())) {
+    if (!handle.ok()) return handle;
+    if (name == ".." || !Permits(StatusOf(*handle), reader, S_IXOTH)) return ErrnoStatus(EACCES, path);
+    handle = CheckedFd(openat(handle->get(), std::string(name).c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC), path);
+  }
+  if (handle.ok() && !Permits(StatusOf(*handle), reader, S_IROTH)) return ErrnoStatus(EACCES, path);
+  return handle;
+}
+
+std::string RootOf(uint32_t pid) { return absl::StrCat("/proc/", pid, "/root"); }
+
+absl::StatusOr<Fd> HandleOf(const BinaryLocation& at) {
+  switch (at.via) {
     case BinaryLocation::Via::kMapping:
-      return absl::StrCat("/proc/", location.pid, "/map_files/", absl::Hex(location.start), "-",
-                          absl::Hex(location.end));
+      return Open(absl::StrCat("/proc/", at.pid, "/map_files/", absl::Hex(at.start), "-", absl::Hex(at.end)), O_PATH);
     case BinaryLocation::Via::kProcessRoot:
-      return absl::StrCat("/proc/", location.pid, "/root", location.path);
+      return Walk(RootOf(at.pid), at.path, at.reader);
+    case BinaryLocation::Via::kOwnRoot:
+      return Walk("/", at.path, at.reader);
     default:
-      return location.path;
+      return Open(at.path, O_PATH);
   }
 }
 
+// The files of /proc and /sys pass for regular ones, and reading some has effects, but none of them takes up blocks.
+bool HoldsData(const struct stat& file) { return file.st_size > 0 && file.st_blocks > 0; }
+
 }  // namespace
+
+absl::StatusOr<Fd> OpenRegular(const absl::StatusOr<Fd>& handle) {
+  if (!handle.ok()) return handle.status();
+  if (!S_ISREG(StatusOf(*handle).st_mode)) return ErrnoStatus(ENOEXEC, "not a regular file");
+  return Open(PathOf(*handle), O_RDONLY | O_NONBLOCK);
+}
 
 absl::StatusOr<Fd> DirectOpener::OpenEvent(const perf::Attr& attr, uint32_t cpu, const Fd* leader) {
   perf::Attr writable = attr;  // The kernel writes its own size back when it refuses ours.
@@ -38,23 +70,34 @@ absl::StatusOr<Fd> DirectOpener::OpenEvent(const perf::Attr& attr, uint32_t cpu,
 
 absl::StatusOr<Fd> DirectOpener::OpenMaps(uint32_t pid) { return Open(absl::StrCat("/proc/", pid, "/maps"), O_RDONLY); }
 
+absl::StatusOr<Fd> DirectOpener::OpenKernelSymbols() { return Open("/proc/kallsyms", O_RDONLY); }
+
 absl::StatusOr<Fd> DirectOpener::OpenBinary(const BinaryLocation& location) {
-  // Opening a FIFO can block and opening a device can act on it, so look first through a handle that does neither.
-  const std::string path = PathOf(location);
-  const absl::StatusOr<Fd> handle = Open(path, O_PATH);
-  if (!handle.ok()) return handle.status();
-  struct stat status = {};
-  // The files of /proc and /sys pass for regular ones, and reading some has effects, but none of them takes up blocks.
-  if (fstat(handle->get(), &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0 || status.st_blocks == 0) {
-    return ErrnoStatus(ENOEXEC, path);
-  }
-  absl::StatusOr<Fd> file = Open(absl::StrCat("/proc/self/fd/", handle->get()), O_RDONLY | O_NONBLOCK);
+  const absl::StatusOr<Fd> handle = HandleOf(location);
+  if (handle.ok() && !HoldsData(StatusOf(*handle))) return ErrnoStatus(ENOEXEC, location.path);
+  absl::StatusOr<Fd> file = OpenRegular(handle);
   if (!file.ok()) return file;
   std::array<char, SELFMAG> magic{};
   if (pread(file->get(), magic.data(), SELFMAG, 0) != SELFMAG || std::memcmp(magic.data(), ELFMAG, SELFMAG) != 0) {
-    return ErrnoStatus(ENOEXEC, path);
+    return ErrnoStatus(ENOEXEC, location.path);
   }
   return file;
+}
+
+absl::StatusOr<Fd> DirectOpener::OpenJitMap(uint32_t pid) {
+  const std::optional<ProcessFacts> process = ProcessFacts::Read("/proc", pid);
+  if (!process) return ErrnoStatus(ESRCH, "the process");
+  const std::string path = absl::StrCat("/tmp/perf-", process->inner_pid, ".map");
+  const absl::StatusOr<Fd> handle = Walk(RootOf(pid), path, {process->uid, process->gid});
+  if (!handle.ok()) return handle.status();
+  const struct stat file = StatusOf(*handle);
+  // A server may make its map before it gives up root.
+  const bool is_own = file.st_uid == process->uid || (file.st_uid == 0 && HoldsData(file));
+  if (!is_own || file.st_nlink != 1) return ErrnoStatus(EACCES, path);
+  // Start times and file times are both rounded down to a tick.
+  if (absl::TimeFromTimespec(file.st_mtim) + absl::Milliseconds(50) < absl::Now() - process->age)
+    return ErrnoStatus(ESTALE, path);
+  return OpenRegular(handle);
 }
 
 }  // namespace memd

@@ -11,18 +11,26 @@
 
 namespace memd {
 
-// Where to look for a file that a process has mapped.
+struct User {
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+};
+
+// Where to look for a file that a process has mapped, or for its debug file.
 struct BinaryLocation {
   enum class Via : uint8_t {
-    kMapping,      // Whatever `pid` has mapped from `start` to `end`, even if it has been deleted.
-    kProcessRoot,  // `path` as `pid` sees it.
-    kPath,
+    kMapping,  // Whatever `pid` has mapped from `start` to `end`, even if it has been deleted.
+    // A path that a process chose, as `pid` sees it or as we do. No link is followed, and `reader` must have access.
+    kProcessRoot,
+    kOwnRoot,
+    kPath,  // One that we or our user chose.
   };
   Via via = Via::kPath;
   std::string path;
   uint32_t pid = 0;
   uint64_t start = 0;
   uint64_t end = 0;
+  User reader = {};
 };
 
 // Any thread may call it.
@@ -38,6 +46,12 @@ class Opener {
 
   // Refuses anything but a regular ELF file.
   virtual absl::StatusOr<Fd> OpenBinary(const BinaryLocation& location) = 0;
+
+  // The process's /tmp/perf-PID.map, in its own namespaces. Refuses one that is another user's, or older than it.
+  virtual absl::StatusOr<Fd> OpenJitMap(uint32_t pid) = 0;
+
+  // /proc/kallsyms.
+  virtual absl::StatusOr<Fd> OpenKernelSymbols() = 0;
 };
 
 // Opens with the rights of the calling process.
@@ -46,6 +60,12 @@ class DirectOpener final : public Opener {
   absl::StatusOr<Fd> OpenEvent(const perf::Attr& attr, uint32_t cpu, const Fd* leader) override;
   absl::StatusOr<Fd> OpenMaps(uint32_t pid) override;
   absl::StatusOr<Fd> OpenBinary(const BinaryLocation& location) override;
+  absl::StatusOr<Fd> OpenJitMap(uint32_t pid) override;
+  absl::StatusOr<Fd> OpenKernelSymbols() override;
 };
+
+// For reading, given a handle opened with O_PATH. Opening a FIFO can block and opening a device can act on it, so this
+// refuses all but regular files.
+absl::StatusOr<Fd> OpenRegular(const absl::StatusOr<Fd>& handle);
 
 }  // namespace memd

@@ -9,6 +9,7 @@
 #include <climits>
 #include <cstring>
 #include <thread>
+#include <vector>
 
 #include "daemon/kernel/event_policy.h"
 #include "daemon/kernel/privileges.h"
@@ -16,9 +17,10 @@
 namespace memd {
 namespace {
 
-// To sample (Debian's default asks for the second), to see other users' mappings, and to read their binaries.
+// To sample (Debian's default asks for the second), to see other users' mappings, to read their binaries, and to
+// see the addresses of the kernel's symbols.
 constexpr uint64_t kCapabilities = Bit(CAP_PERFMON) | Bit(CAP_SYS_ADMIN) | Bit(CAP_SYS_PTRACE) |
-                                   Bit(CAP_DAC_READ_SEARCH) | Bit(CAP_CHECKPOINT_RESTORE);
+                                   Bit(CAP_DAC_READ_SEARCH) | Bit(CAP_CHECKPOINT_RESTORE) | Bit(CAP_SYSLOG);
 
 // One datagram of a fixed size, with room for one descriptor.
 class Message {
@@ -70,6 +72,7 @@ struct OpenerProcess::Request {
   uint64_t end = 0;
   uint32_t cpu_or_pid = 0;
   BinaryLocation::Via via = BinaryLocation::Via::kPath;
+  User reader = {};
   std::array<char, PATH_MAX> path{};
 };
 
@@ -90,8 +93,9 @@ absl::StatusOr<std::unique_ptr<OpenerProcess>> OpenerProcess::Start() {
   opener.reset();
   prctl(PR_SET_NAME, "memd-opener");
   if (prctl(PR_SET_DUMPABLE, 0) != 0 || !KeepCapabilities(kCapabilities).ok()) _exit(1);
-  const std::jthread maps(Serve, kMaps, std::cref(theirs[kMaps]));
-  const std::jthread binaries(Serve, kBinary, std::cref(theirs[kBinary]));
+  std::vector<std::jthread> threads;
+  for (const Kind kind : {kMaps, kBinary, kJitMap, kKernelSymbols})
+    threads.emplace_back(Serve, kind, std::cref(theirs[kind]));
   Serve(kEvent, theirs[kEvent]);
 }
 
@@ -114,9 +118,11 @@ void OpenerProcess::Serve(Kind kind, const Fd& socket) {
 absl::StatusOr<Fd> OpenerProcess::Grant(Kind kind, const Request& request, const Fd& attached) {
   DirectOpener direct;
   if (kind == kMaps) return direct.OpenMaps(request.cpu_or_pid);
+  if (kind == kJitMap) return direct.OpenJitMap(request.cpu_or_pid);
+  if (kind == kKernelSymbols) return direct.OpenKernelSymbols();
   if (kind == kBinary) {
     const std::string path(request.path.data(), strnlen(request.path.data(), request.path.size()));
-    return direct.OpenBinary({request.via, path, request.cpu_or_pid, request.start, request.end});
+    return direct.OpenBinary({request.via, path, request.cpu_or_pid, request.start, request.end, request.reader});
   }
   if (!IsAllowedEvent(request.attr, "/sys/bus/event_source/devices")) return ErrnoStatus(ENOENT, "");
   return direct.OpenEvent(request.attr, request.cpu_or_pid, attached.valid() ? &attached : nullptr);
@@ -145,8 +151,14 @@ absl::StatusOr<Fd> OpenerProcess::OpenMaps(uint32_t pid) {
   return Ask(kMaps, {.attr = {}, .cpu_or_pid = pid}, nullptr, "maps");
 }
 
+absl::StatusOr<Fd> OpenerProcess::OpenJitMap(uint32_t pid) {
+  return Ask(kJitMap, {.attr = {}, .cpu_or_pid = pid}, nullptr, "JIT map");
+}
+
+absl::StatusOr<Fd> OpenerProcess::OpenKernelSymbols() { return Ask(kKernelSymbols, {}, nullptr, "kallsyms"); }
+
 absl::StatusOr<Fd> OpenerProcess::OpenBinary(const BinaryLocation& location) {
-  Request request{{}, location.start, location.end, location.pid, location.via};
+  Request request{{}, location.start, location.end, location.pid, location.via, location.reader};
   location.path.copy(request.path.data(), request.path.size());
   return Ask(kBinary, request, nullptr, location.path);
 }

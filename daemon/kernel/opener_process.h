@@ -21,13 +21,15 @@ class OpenerProcess final : public Opener {
   absl::StatusOr<Fd> OpenEvent(const perf::Attr& attr, uint32_t cpu, const Fd* leader) override;
   absl::StatusOr<Fd> OpenMaps(uint32_t pid) override;
   absl::StatusOr<Fd> OpenBinary(const BinaryLocation& location) override;
+  absl::StatusOr<Fd> OpenJitMap(uint32_t pid) override;
+  absl::StatusOr<Fd> OpenKernelSymbols() override;
 
   pid_t pid() const { return pid_; }
 
  private:
   struct Request;
   // Each kind of request has its own socket and its own thread, so that a hung disk never delays an event.
-  enum Kind : uint8_t { kEvent, kMaps, kBinary, kKinds };
+  enum Kind : uint8_t { kEvent, kMaps, kBinary, kJitMap, kKernelSymbols, kKinds };
   struct Channel {
     std::mutex mutex;
     Fd socket;

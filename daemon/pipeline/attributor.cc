@@ -15,7 +15,7 @@ using enum Column;
 constexpr Interval kUpperHalf{Bit(63), kUnknown};
 constexpr Interval kLowerHalf{0, Bit(63)};
 
-constexpr ColumnSet kFromTask = {kPid, kTid, kComm, kWorkload, kCode, kData, kTargetCode};
+constexpr ColumnSet kFromTask = {kPid, kTid, kComm, kWorkload, kCgroup, kCode, kData, kTargetCode};
 
 constexpr uint64_t Location(ObjectId object, uint64_t offset) {
   return location::kObject.Put(object) | location::kOffset.Put(offset);
@@ -55,8 +55,20 @@ void Attributor::Attribute(const Chunk& chunk, const Topology& topology, const u
   FillFrom(batch, kLatency, kLatencyBucket,
            [](uint64_t cycles) { return cycles == kUnknown ? kUnknown : LatencyBucket(cycles); });
   if (!batch.Wants(kTid)) return;
-  if (std::holds_alternative<spe::Format>(chunk.format)) FillThreads(chunk, times, batch);
+  const bool is_spe = std::holds_alternative<spe::Format>(chunk.format);
+  if (is_spe) FillThreads(chunk, times, batch);
   FillTasks(times, batch);
+  if (!is_spe && !model_.cgroups().empty()) FillCgroups(batch);
+}
+
+// For samples that name their own.
+void Attributor::FillCgroups(SampleBatch& batch) const {
+  for (size_t i = 0; i < batch.size(); ++i) {
+    const auto found = model_.cgroups().find(batch[kCgroupId][i]);
+    if (found == model_.cgroups().end()) continue;
+    batch[kCgroup][i] = found->second.cgroup;
+    if (found->second.workload != kNoObject) batch[kWorkload][i] = found->second.workload;
+  }
 }
 
 // For SPE records without a context packet.
@@ -92,7 +104,8 @@ void Attributor::FillTasks(const uint64_t* times, SampleBatch& batch) {
     }
     for (end = begin + 1; end < batch.size() && same_task(end);) ++end;
 
-    for (const auto& [column, value] : {std::pair(kPid, task_.pid), {kComm, task_.comm}, {kWorkload, task_.workload}}) {
+    for (const auto& [column, value] :
+         {std::pair(kPid, task_.pid), {kComm, task_.comm}, {kWorkload, task_.workload}, {kCgroup, task_.cgroup}}) {
       if (batch.Wants(column)) std::fill(batch[column] + begin, batch[column] + end, value);
     }
     FillLocations(kIp, kCode, begin, end, times, batch);

@@ -31,6 +31,7 @@ class Attributor {
  private:
   void FillThreads(const Chunk& chunk, const uint64_t* times, SampleBatch& batch) const;
   void FillTasks(const uint64_t* times, SampleBatch& batch);
+  void FillCgroups(SampleBatch& batch) const;
   void FillLocations(Column from, Column to, size_t begin, size_t end, const uint64_t* times, SampleBatch& batch);
   uint64_t Locate(uint64_t address, uint64_t time_ns, bool kernel_mode, bool is_data, RangeCache& cache) const;
 

@@ -8,7 +8,6 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "profile/fold.h"
-#include "profile/printable.h"
 #include "profile/table.h"
 
 namespace memd {
@@ -17,6 +16,8 @@ namespace {
 class Namer {
  public:
   Namer(const Catalog::Snapshot& catalog, Symbolizer& symbolizer) : objects_(*catalog), symbolizer_(symbolizer) {}
+  Namer(const Namer&) = delete;
+  ~Namer() { symbolizer_.EndRound(); }
 
   // `packed_at(row)` gives a row's packed keys.
   template <typename PackedAt>
@@ -27,6 +28,8 @@ class Namer {
       column.mutable_codes()->Reserve(static_cast<int>(rows));
       columns.push_back(column.mutable_codes()->AddNAlreadyReserved(static_cast<int>(rows)));
     }
+    const Key* const pid_key = KeyNamed("pid");
+    const KeyPacker::Part* const pids = Contains(keys, pid_key) ? &packer.PartOf(pid_key) : nullptr;
     // A few rows at a time, so that they stay in the cache from one key to the next.
     constexpr size_t kStep = 256;
     std::vector<absl::flat_hash_map<uint64_t, Code>> known(keys.size());
@@ -36,7 +39,13 @@ class Namer {
         const KeyPacker::Part part = packer.PartOf(keys[k]);
         for (size_t row = first, end = std::min(first + kStep, rows); row < end; ++row) {
           const uint64_t column = part.Unpack(packed_at(row));
-          columns[k][row] = key.is_name() ? CodeOfName(key.kind, key.field.Get(column), known[k]) : key.CodeOf(column);
+          if (!key.is_name()) {
+            columns[k][row] = key.CodeOf(column);
+            continue;
+          }
+          const auto [entry, added] = known[k].try_emplace(key.field.Get(column));
+          if (added) entry->second = LookUp(key.kind, entry->first, pids == nullptr ? 0 : pids->Unpack(packed_at(row)));
+          columns[k][row] = entry->second;
         }
       }
     }
@@ -47,45 +56,52 @@ class Namer {
  private:
   // The same text may come twice; whoever adds up the rows sees to that.
   Code Add(std::string text) {
+    if (text.empty()) return kUnknownCode;
     strings_.Add(std::move(text));
     return strings_.size() - 1;
   }
 
-  Code CodeOfName(Key::Kind kind, uint64_t value, absl::flat_hash_map<uint64_t, Code>& known) {
-    const auto [entry, added] = known.try_emplace(value);
-    if (added) entry->second = LookUp(kind, value);
-    return entry->second;
-  }
-
-  Code LookUp(Key::Kind kind, uint64_t value) {
-    const uint64_t id = kind == Key::Kind::kObjectName ? value : location::kObject.Get(value);
+  // `pid` is that of a sample there, or 0.
+  Code LookUp(Key::Kind kind, uint64_t value, uint32_t pid) {
+    using enum Key::Kind;
+    const uint64_t id = kind < kSymbol ? value : location::kObject.Get(value);
     if (id == kNoObject) return kUnknownCode;
     const Object& object = *objects_[id];
     const uint64_t offset = location::kOffset.Get(value);
     const bool has_offset = offset != location::kOffset.mask();
-    if (kind == Key::Kind::kSymbol) return has_offset ? CodeOfSymbol(object, offset) : kUnknownCode;
-    if (kind == Key::Kind::kLocation && has_offset) {
-      return Add(absl::StrCat(object.name, "+0x", absl::Hex(offset)));
+    switch (kind) {
+      case kPod:
+        return Add(object.pod);
+      case kContainer:
+        return Add(object.container);
+      case kMemoryKind:
+        return Add(std::string(object.memory_kind));
+      case kBinary:
+        return Add(object.file ? object.file->Identity() : "");
+      case kSymbol:
+        return has_offset ? CodeOfSymbol(object, offset, pid) : kUnknownCode;
+      case kLocation:
+        return Add(has_offset ? absl::StrCat(object.name, "+0x", absl::Hex(offset)) : object.name);
+      default:
+        return Add(object.name);
     }
-    return Add(object.name);
   }
 
-  Code CodeOfSymbol(const Object& object, uint64_t offset) {
-    std::shared_ptr<const SymbolTable>& symbols = symbols_[&object];
-    if (symbols == nullptr) symbols = symbolizer_.SymbolsOf(object);
-    const SymbolTable::Symbol* symbol = symbols->Find(offset);
-    if (symbol == nullptr) return kUnknownCode;
-    const auto [entry, added] = symbol_codes_.try_emplace(symbol);
-    if (added)
-      entry->second = symbols->NameOf(*symbol).empty() ? kUnknownCode : Add(Printable(symbols->NameOf(*symbol)));
-    return entry->second;
+  Code CodeOfSymbol(const Object& object, uint64_t offset, uint32_t pid) {
+    const auto [handle, is_new] = handles_.try_emplace(&object);
+    if (is_new) handle->second = symbolizer_.Open(object);
+    const absl::string_view name = symbolizer_.NameAt(handle->second, object, offset, pid);
+    if (const auto known = symbol_codes_.find(name); known != symbol_codes_.end()) return known->second;
+    const Code code = Add(std::string(name));
+    if (code >= 0) symbol_codes_.emplace(strings_[static_cast<int>(code)], code);
+    return code;
   }
 
   const Catalog::Snapshot::element_type& objects_;
   Symbolizer& symbolizer_;
-  google::protobuf::RepeatedPtrField<std::string> strings_;
-  absl::flat_hash_map<const Object*, std::shared_ptr<const SymbolTable>> symbols_;
-  absl::flat_hash_map<const SymbolTable::Symbol*, Code> symbol_codes_;
+  google::protobuf::RepeatedPtrField<std::string> strings_;  // They never move.
+  absl::flat_hash_map<const Object*, Symbolizer::Handle> handles_;
+  absl::flat_hash_map<absl::string_view, Code> symbol_codes_;
 };
 
 v1::Table NameBy(const KeyList& keys, const RowTable& rows, const KeyPacker& packer, const Catalog::Snapshot& catalog,

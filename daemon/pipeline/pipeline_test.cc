@@ -63,7 +63,9 @@ TEST_F(PipelineTest, AnyNumberOfThreadsAndAnyBudgetGiveTheExactAnswer) {
     });
 
     DirectOpener opener;
-    Symbolizer symbolizer(opener, {});
+    const Clock clock;
+    Finder finder(opener, clock, {});
+    Symbolizer symbolizer(finder);
     Query query = Query::Parse(request_).value();
     absl::Time settled = absl::InfinitePast();
     while (const std::unique_ptr<Delivery> delivery = handoff.Receive()) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "daemon/host/cgroup_path.h"
 #include "daemon/sources/describe.h"
 #include "daemon/sources/open_input.h"
 #include "profile/printable.h"
@@ -226,8 +227,16 @@ void RecordingSource::Route(const perf::Record& record, Round& round) {
     return;
   }
   if (auto* mmap = std::get_if<perf::Mmap>(&parsed->what); mmap != nullptr && mmap->file.build_id.empty()) {
-    const auto listed = metadata().build_ids.find(mmap->path);
+    // The kernel's path ends in the name of a symbol, but not in that list.
+    const bool is_kernel = mmap->kernel && mmap->path.starts_with('[');
+    const auto listed =
+        metadata().build_ids.find(is_kernel ? mmap->path.substr(0, mmap->path.find(']') + 1) : mmap->path);
     if (listed != metadata().build_ids.end() && !listed->second.empty()) mmap->file = {.build_id = listed->second};
+  }
+  if (auto* cgroup = std::get_if<perf::Cgroup>(&parsed->what)) {
+    const uint64_t id = cgroup->id;
+    *cgroup = OwnerOfPath(cgroup->path).Names();
+    cgroup->id = id;
   }
   side_band_.Add(*std::move(parsed));
 }

@@ -3,29 +3,43 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "absl/strings/string_view.h"
+#include "daemon/host/timeline.h"
+#include "daemon/symbols/name_store.h"
 
 namespace memd {
 
+struct Segment {
+  uint64_t file_offset;
+  uint64_t address;
+  uint64_t file_bytes;
+  uint64_t memory_bytes;
+};
+
+// The address that `file_offset` is loaded at, if any. Narrows `offsets` to those in the same segment.
+std::optional<uint64_t> AddressOf(const std::vector<Segment>& segments, uint64_t file_offset, Interval& offsets);
+
 class SymbolTable {
  public:
-  static constexpr size_t kMaxNameBytes = 2048;
+  // In order of preference among aliases. A stub has the name of the function that it leads to.
+  enum class Binding : uint8_t { kGlobal, kLocal, kWeak, kPltStub };
 
-  // In order of preference among aliases.
-  enum class Binding : uint8_t { kGlobal, kLocal, kWeak };
-
-  struct Segment {
-    uint64_t file_offset;
-    uint64_t address;
-    uint64_t file_bytes;
-    uint64_t memory_bytes;
+  struct Found {
+    std::string name;  // Mangled, without any "@version". Empty if there is no symbol.
+    Interval offsets;  // Those around the one asked for that have the same answer.
   };
 
   class Builder;
 
+  Found Find(uint64_t file_offset) const;
+
+  bool empty() const { return symbols_.empty(); }
+  size_t bytes() const { return symbols_.size() * sizeof(Symbol) + names_.bytes(); }
+
+ private:
   struct Symbol {
     uint64_t address;
     uint32_t size;
@@ -33,31 +47,34 @@ class SymbolTable {
     uint32_t binding : 2;
   };
 
-  // Null if no symbol covers the offset.
-  const Symbol* Find(uint64_t file_offset) const;
-  // Mangled, without any "@version".
-  absl::string_view NameOf(const Symbol& symbol) const;
-
-  size_t bytes() const { return symbols_.capacity() * sizeof(Symbol) + names_.capacity(); }
-
- private:
-  const Symbol* FindAddress(uint64_t address) const;
+  std::string NameOf(const Symbol& symbol) const;
 
   std::vector<Segment> segments_;
-  std::vector<Symbol> symbols_;  // By address, one for each.
-  std::string names_;
+  std::vector<Symbol> symbols_;  // By address, with aliases side by side.
+  NameStore names_;
 };
 
 class SymbolTable::Builder {
  public:
-  void AddSegment(Segment segment) { table_.segments_.push_back(segment); }
-  // Takes NUL-terminated names, at most 1 GiB in all, and returns the offset that the first will have.
-  uint32_t AddNames(absl::string_view names);
-  void AddSymbol(uint64_t address, uint64_t size, uint32_t name_offset, Binding binding);
+  explicit Builder(size_t max_bytes);
 
-  SymbolTable Build() &&;
+  void AddSegment(Segment segment) { table_.segments_.push_back(segment); }
+
+  // The offset that the next name will have.
+  uint32_t names_end() const { return table_.names_.size(); }
+  // These return false, and do nothing, if there is no room. Names end in a NUL, and may come in any pieces.
+  bool AddNames(absl::string_view names);
+  bool Reserve(size_t more_symbols);
+  bool AddSymbol(uint64_t address, uint64_t size, uint32_t name_offset, Binding binding);
+
+  // Searches all that have been added.
+  std::optional<uint64_t> FindAddress(absl::string_view name) const;
+
+  // With `ends_at_next`, no symbol reaches beyond the start of another.
+  SymbolTable Build(bool ends_at_next = false) &&;
 
  private:
+  const size_t max_bytes_;
   SymbolTable table_;
 };
 

@@ -1,98 +1,174 @@
 #include "daemon/symbols/symbolizer.h"
 
-#include <linux/fs.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
-
 #include <algorithm>
+#include <utility>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
-#include "daemon/host/proc.h"
-#include "daemon/symbols/elf_file.h"
+#include "absl/strings/str_cat.h"
+#include "daemon/symbols/loader.h"
+#include "profile/printable.h"
 
 namespace memd {
 namespace {
 
-// perf keeps 20 bytes, and older versions pad a shorter id with zeros.
-bool SameBuildId(std::string recorded, std::string actual) {
-  constexpr size_t kRecordedBytes = 20;
-  if (actual.empty()) return false;
-  recorded.resize(kRecordedBytes);
-  actual.resize(kRecordedBytes);
-  return recorded == actual;
-}
-
-// On btrfs and overlayfs, stat() and a mapping disagree about a file's device. So ask what a mapping of it would say.
-bool MapsAs(const Fd& fd, const perf::FileId& id) {
-  void* const page = mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE, fd.get(), 0);
-  if (page == MAP_FAILED) return false;
-  const absl::Cleanup unmap = [page] { munmap(page, 1); };
-  return std::ranges::any_of(ParseMaps(ReadText("/proc/self/maps").value_or(""), 0), [&](const perf::Mmap& mapping) {
-    return mapping.start == reinterpret_cast<uintptr_t>(page) && mapping.file.major == id.major &&
-           mapping.file.minor == id.minor && mapping.file.inode == id.inode;
-  });
-}
-
-bool SameFile(const Fd& fd, const perf::FileId& id) {
-  struct stat status = {};
-  if (id.inode == 0 || fstat(fd.get(), &status) != 0) return false;
-  // File systems reuse inode numbers at once; the generation tells the new file from the old.
-  uint64_t generation = 0;
-  if (id.generation != 0 && ioctl(fd.get(), FS_IOC_GETVERSION, &generation) == 0 && generation != id.generation) {
-    return false;
-  }
-  return (status.st_ino == id.inode && status.st_dev == makedev(id.major, id.minor)) || MapsAs(fd, id);
-}
+constexpr absl::Duration kLongestWait = absl::Seconds(2);
+// Each second of reading is paid off in twenty, and up to 15 seconds may be owed.
+constexpr int kPayOffFactor = 20;
+constexpr absl::Duration kMostOwed = absl::Seconds(kPayOffFactor * 15);
+constexpr absl::Duration kJitMapInterval = absl::Milliseconds(200);
+constexpr absl::Duration kLongestBackOff = absl::Minutes(1);
 
 }  // namespace
 
-std::shared_ptr<const SymbolTable> Symbolizer::SymbolsOf(const Object& object) {
-  std::string identity = object.Identity();
-  if (const auto found = by_identity_.find(identity); found != by_identity_.end()) {
-    entries_.splice(entries_.begin(), entries_, found->second);
-    return entries_.front().symbols;
+struct Symbolizer::Entry {
+  static constexpr size_t kOverheadBytes = 512;
+
+  NamedRanges names;
+  std::optional<SymbolTable> table;
+  JitMap jit_map;
+  uint64_t last_use = 0;
+  // After a file was not found. Each sample's process is a new place to look, so the first one is tried at once.
+  absl::Duration next_try = -absl::InfiniteDuration();
+  absl::Duration back_off = absl::Milliseconds(500);
+  bool has_tried_a_pid = false;
+};
+
+Symbolizer::Symbolizer(Finder& finder, size_t max_bytes)
+    : finder_(finder), clock_(finder.clock()), max_bytes_(max_bytes) {}
+
+Symbolizer::~Symbolizer() = default;
+
+Symbolizer::Entry& Symbolizer::EntryOf(const std::string& identity) {
+  std::unique_ptr<Entry>& entry = entries_[identity];
+  if (entry == nullptr) {
+    entry = std::make_unique<Entry>();
+    name_bytes_ += Entry::kOverheadBytes + identity.size();
   }
-  const Entry& entry = entries_.emplace_front(Entry{std::move(identity), std::make_shared<SymbolTable>(Load(object))});
-  by_identity_.emplace(entry.identity, entries_.begin());
-  bytes_ += entry.bytes();
-  while (bytes_ > options_.max_bytes && entries_.size() > 1) {
-    bytes_ -= entries_.back().bytes();
-    by_identity_.erase(entries_.back().identity);
-    entries_.pop_back();
-  }
-  return entry.symbols;
+  entry->last_use = ++uses_;
+  return *entry;
 }
 
-SymbolTable Symbolizer::Load(const Object& object) {
-  if (object.path.empty()) return {};
-  using Via = BinaryLocation::Via;
-  struct Candidate {
-    BinaryLocation location;
-    bool vouched_for = false;
-  };
-  std::vector<Candidate> candidates;
-  if (!options_.symfs.empty()) candidates.push_back({{.path = options_.symfs + object.path}, true});
-  if (options_.live) {
-    for (const Via via : {Via::kMapping, Via::kProcessRoot}) {
-      candidates.push_back({{via, object.path, object.mapped_by_pid, object.mapped_start, object.mapped_end}});
-    }
+Symbolizer::Handle Symbolizer::Open(const Object& object) {
+  Handle handle;
+  if (object.file) handle.table = &EntryOf(object.file->Identity());
+  if (object.kernel) handle.table = &EntryOf(object.kernel->Identity());
+  if (object.jit) {
+    handle.jit = &EntryOf(absl::StrCat("jit:", object.jit->pid));
+    UpdateJit(*handle.jit, object.jit->pid);
   }
-  candidates.push_back({{.path = object.path}});
+  return handle;
+}
 
-  for (const auto& [location, vouched_for] : candidates) {
-    const absl::StatusOr<Fd> fd = opener_.OpenBinary(location);
-    if (!fd.ok()) continue;
-    const std::optional<ElfFile> elf = ElfFile::Open(*fd);
-    if (!elf) continue;
-    const std::string& build_id = object.file.build_id;
-    if (build_id.empty() ? vouched_for || SameFile(*fd, object.file) : SameBuildId(build_id, elf->BuildId())) {
-      return elf->ReadSymbols();
+void Symbolizer::UpdateJit(Entry& entry, uint32_t pid) {
+  const absl::Duration now = clock_.Uptime();
+  if (now < entry.next_try || !HasTime() || loading_.valid()) return;
+  entry.next_try = finder_.is_live() ? now + kJitMapInterval : absl::InfiniteDuration();
+  name_bytes_ -= entry.names.bytes();
+  if (const std::shared_ptr<const Fd> file = finder_.FindJitMap(pid)) {
+    // Maps that are in use at the same time share what there is.
+    const size_t room = max_bytes_ / 2 - std::min(name_bytes_, max_bytes_ / 2);
+    entry.jit_map.Update(*file, std::clamp(room, max_bytes_ / 256, max_bytes_ / 4), entry.names);
+  } else {
+    entry.names = {};  // The pid may be another process's by now.
+    entry.jit_map = {};
+  }
+  name_bytes_ += entry.names.bytes();
+  Spend(now);
+}
+
+absl::string_view Symbolizer::NameAt(Handle handle, const Object& object, uint64_t offset, uint32_t pid) {
+  if (!object.symbol.empty()) return object.symbol;
+  const std::string* name = nullptr;
+  if (handle.jit != nullptr) name = handle.jit->names.Find(object.address + offset);
+  if (name == nullptr && handle.table != nullptr) {
+    name = LookUp(*handle.table, object, object.kernel ? object.address + offset : offset, pid);
+  }
+  return name == nullptr ? absl::string_view() : *name;
+}
+
+const std::string* Symbolizer::LookUp(Entry& entry, const Object& object, uint64_t at, uint32_t pid) {
+  if (const std::string* known = entry.names.Find(at)) return known;
+  if (!entry.table) Load(entry, object, pid);
+  if (!entry.table) return nullptr;
+  const SymbolTable::Found found = entry.table->Find(at);
+  name_bytes_ -= entry.names.bytes();
+  if (entry.names.bytes() > max_bytes_ / 4) entry.names.DropOlder();
+  entry.names.Set(found.offsets, Printable(found.name));
+  name_bytes_ += entry.names.bytes();
+  return entry.names.Find(at);
+}
+
+void Symbolizer::Load(Entry& entry, const Object& object, uint32_t pid) {
+  const absl::Duration now = clock_.Uptime();
+  const bool is_live = finder_.is_live();
+  if (now < entry.next_try) {
+    // It has been run again since, and seen in time.
+    const bool is_held = is_live && object.file && !entry.has_tried_a_pid && finder_.Holds(*object.file);
+    if (!is_live || (!is_held && (pid == 0 || entry.has_tried_a_pid))) return;
+  }
+  TakeLoaded(absl::ZeroDuration());
+  if (entry.table || loading_.valid() || !HasTime()) return;
+  entry.has_tried_a_pid = pid != 0;
+  entry.next_try = is_live ? now + entry.back_off : absl::InfiniteDuration();
+  entry.back_off = std::min(2 * entry.back_off, kLongestBackOff);
+
+  const auto load = [&finder = finder_, object, pid, max_bytes = max_bytes_ / 4 * 3]() -> Loaded {
+    if (object.kernel) return LoadSymbols(*object.kernel, finder, max_bytes);
+    const std::shared_ptr<const BinaryFiles> files = object.file ? finder.Find(*object.file, pid) : nullptr;
+    return files == nullptr ? Loaded() : LoadSymbols(*files, max_bytes);
+  };
+  loading_for_ = &entry;
+  loading_ = std::async(is_live ? std::launch::async : std::launch::deferred, load);
+  TakeLoaded(kLongestWait);
+  Spend(now);
+}
+
+void Symbolizer::TakeLoaded(absl::Duration timeout) {
+  if (!loading_.valid() || loading_.wait_for(absl::ToChronoNanoseconds(timeout)) == std::future_status::timeout) return;
+  Entry& entry = *std::exchange(loading_for_, nullptr);
+  entry.table = loading_.get();
+  if (!entry.table) return;
+  entry.next_try = -absl::InfiniteDuration();
+  entry.last_use = ++uses_;
+  table_bytes_ += entry.table->bytes();
+  DropTablesBut(&entry);
+}
+
+void Symbolizer::DropTablesBut(const Entry* kept) {
+  if (bytes() <= max_bytes_) return;
+  std::vector<Entry*> loaded;
+  for (const auto& [identity, entry] : entries_) {
+    if (entry->table && entry.get() != kept) loaded.push_back(entry.get());
+  }
+  std::ranges::sort(loaded, {}, &Entry::last_use);
+  for (auto entry = loaded.begin(); entry != loaded.end() && bytes() > max_bytes_; ++entry) {
+    table_bytes_ -= (*entry)->table.value().bytes();
+    (*entry)->table.reset();
+  }
+}
+
+void Symbolizer::EndRound() {
+  TakeLoaded(absl::ZeroDuration());
+  // Names may take half. Going well below that keeps this rare.
+  if (name_bytes_ > max_bytes_ / 2) {
+    std::vector<std::pair<uint64_t, std::string>> by_use;
+    for (const auto& [identity, entry] : entries_) {
+      if (entry.get() != loading_for_) by_use.emplace_back(entry->last_use, identity);
+    }
+    std::ranges::sort(by_use);
+    for (auto each = by_use.begin(); each != by_use.end() && name_bytes_ > max_bytes_ / 8 * 3; ++each) {
+      const std::unique_ptr<Entry> entry = std::move(entries_.extract(each->second).mapped());
+      name_bytes_ -= Entry::kOverheadBytes + each->second.size() + entry->names.bytes();
+      table_bytes_ -= entry->table ? entry->table->bytes() : 0;
     }
   }
-  return {};
+  DropTablesBut(nullptr);
+}
+
+bool Symbolizer::HasTime() { return !finder_.is_live() || spent_until_ - clock_.Uptime() < kMostOwed; }
+
+void Symbolizer::Spend(absl::Duration since) {
+  spent_until_ = std::max(spent_until_, since) + kPayOffFactor * (clock_.Uptime() - since);
 }
 
 }  // namespace memd

@@ -1,51 +1,72 @@
-// Finds the very binary that ran, and keeps its symbols for a while.
+// Names offsets in objects, within budgets of memory and time.
 
 #pragma once
 
 #include <cstdint>
-#include <list>
+#include <future>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
-#include "daemon/host/catalog.h"
-#include "daemon/kernel/opener.h"
+#include "daemon/symbols/finder.h"
+#include "daemon/symbols/jit_map.h"
+#include "daemon/symbols/named_ranges.h"
 #include "daemon/symbols/symbol_table.h"
 
 namespace memd {
 
-// Belongs to one thread, which it may keep waiting for a disk.
+// The names that have been asked for outlast the tables that they came from. So when a host's binaries do not all
+// fit, their busy functions stay named, and a table is read again only for a new one.
+//
+// Belongs to one thread.
 class Symbolizer {
+ private:
+  struct Entry;
+
  public:
-  struct Options {
-    // Whether pids are those of this machine, now.
-    bool live = false;
-    // A directory that mirrors the recorded machine's files. One there needs no identity unless a build id was
-    // recorded.
-    std::string symfs;
-    size_t max_bytes = ~size_t{0};
+  // Spares a caller that asks about an object many times the search for it. Drop it before EndRound().
+  struct Handle {
+    Entry* table = nullptr;
+    Entry* jit = nullptr;
   };
 
-  Symbolizer(Opener& opener, Options options) : opener_(opener), options_(std::move(options)) {}
+  // `finder` must outlive it.
+  explicit Symbolizer(Finder& finder, size_t max_bytes = ~size_t{0});
+  ~Symbolizer();
 
-  // Empty unless a file can be shown to be the one that was mapped.
-  std::shared_ptr<const SymbolTable> SymbolsOf(const Object& object);
+  Handle Open(const Object& object);
+  // Printable, mangled, and valid until the next call; empty if unknown. `pid` is that of a sample there, or 0.
+  absl::string_view NameAt(Handle handle, const Object& object, uint64_t offset, uint32_t pid = 0);
+  void EndRound();
+
+  size_t bytes() const { return table_bytes_ + name_bytes_; }
 
  private:
-  struct Entry {
-    std::string identity;
-    std::shared_ptr<const SymbolTable> symbols;
+  using Loaded = std::optional<SymbolTable>;  // Nothing if there is no file.
 
-    size_t bytes() const { return sizeof(Entry) + sizeof(SymbolTable) + identity.size() + symbols->bytes(); }
-  };
+  Entry& EntryOf(const std::string& identity);
+  void UpdateJit(Entry& entry, uint32_t pid);
+  const std::string* LookUp(Entry& entry, const Object& object, uint64_t at, uint32_t pid);
+  void Load(Entry& entry, const Object& object, uint32_t pid);
+  void TakeLoaded(absl::Duration timeout);
+  void DropTablesBut(const Entry* kept);
+  // Reading is limited to a small share of time, after a generous start.
+  bool HasTime();
+  void Spend(absl::Duration since);
 
-  SymbolTable Load(const Object& object);
+  Finder& finder_;
+  const Clock& clock_;
+  const size_t max_bytes_;
+  absl::flat_hash_map<std::string, std::unique_ptr<Entry>> entries_;
+  size_t table_bytes_ = 0;
+  size_t name_bytes_ = 0;
+  uint64_t uses_ = 0;
+  absl::Duration spent_until_ = -absl::InfiniteDuration();
 
-  Opener& opener_;
-  const Options options_;
-  std::list<Entry> entries_;  // Most recently used first.
-  absl::flat_hash_map<absl::string_view, std::list<Entry>::iterator> by_identity_;
-  size_t bytes_ = 0;
+  // Another thread reads the files, so that one that hangs costs only names.
+  Entry* loading_for_ = nullptr;
+  std::future<Loaded> loading_;
 };
 
 }  // namespace memd

@@ -22,6 +22,8 @@ enum class RecordType : uint32_t {
   kLostSamples = 13,
   kSwitch = 14,
   kSwitchCpuWide = 15,
+  kKernelSymbol = 17,
+  kCgroup = 19,
   // The rest are written by the perf tool, not the kernel.
   kAttr = 64,
   kTracingData = 66,
@@ -73,7 +75,8 @@ inline constexpr uint64_t kHardwareIndex = Bit(17), kCounters = Bit(19);
 namespace flag {
 inline constexpr uint64_t kDisabled = Bit(0), kMmap = Bit(8), kComm = Bit(9), kFrequency = Bit(10), kTask = Bit(13),
                           kWatermark = Bit(14), kMmapData = Bit(17), kSampleIdAll = Bit(18), kMmap2 = Bit(23),
-                          kCommExec = Bit(24), kUseClockId = Bit(25), kContextSwitch = Bit(26), kBuildId = Bit(34);
+                          kCommExec = Bit(24), kUseClockId = Bit(25), kContextSwitch = Bit(26),
+                          kKernelSymbols = Bit(29), kBuildId = Bit(34);
 inline constexpr BitField kPrecise{15, 2};
 }  // namespace flag
 

@@ -110,6 +110,7 @@ uint64_t SampleDecoder::Decode(const EventSet& events, Bytes& records, SampleBat
     batch[kAddress][i] = UnlessZero(fields.address);
     batch[kPhysical][i] = UnlessZero(fields.physical);
     batch[kPageSize][i] = UnlessZero(fields.page_bytes);
+    batch[kCgroupId][i] = fields.cgroup;
     batch[kRawSource][i] = fields.data_src;
 
     if (wants_stages && has_three_weights) AddStageCycles(processor, fields.weight, i, batch);

@@ -32,7 +32,7 @@ SampleLayout::SampleLayout(const Attr& attr)
   middle_size_ = std::exchange(size, 0);
 
   physical_ = place(sample::kPhysAddr);
-  place(sample::kCgroup);
+  cgroup_ = place(sample::kCgroup);
   page_size_ = place(sample::kDataPageSize);
   tail_size_ = size;
 }

@@ -24,6 +24,7 @@ struct SampleFields {
   uint64_t weight;
   uint64_t data_src;
   uint64_t physical;
+  uint64_t cgroup;
   uint64_t page_bytes;
   Bytes raw;
   Bytes registers;  // At the interrupt.
@@ -63,6 +64,7 @@ class SampleLayout {
     fields.weight = word(middle, weight_);
     fields.data_src = word(middle, data_src_);
     fields.physical = word(tail, physical_);
+    fields.cgroup = word(tail, cgroup_);
     fields.page_bytes = word(tail, page_size_);
     return true;
   }
@@ -87,7 +89,7 @@ class SampleLayout {
   bool has_variable_middle_;
   size_t head_size_, middle_size_, tail_size_;
   // Offsets within their run.
-  int id_, ip_, task_, time_, address_, cpu_, period_, weight_, data_src_, physical_, page_size_;
+  int id_, ip_, task_, time_, address_, cpu_, period_, weight_, data_src_, physical_, cgroup_, page_size_;
 };
 
 }  // namespace memd::perf

@@ -9,8 +9,8 @@ using What = decltype(SideBand::what);
 
 bool Matters(RecordType type) {
   using enum RecordType;
-  constexpr RecordType kTypes[] = {kMmap,  kLost, kComm,        kExit,        kThrottle, kFork,
-                                   kMmap2, kAux,  kItraceStart, kLostSamples, kSwitch,   kSwitchCpuWide};
+  constexpr RecordType kTypes[] = {kMmap, kLost,        kComm,        kExit,   kThrottle,      kFork,         kMmap2,
+                                   kAux,  kItraceStart, kLostSamples, kSwitch, kSwitchCpuWide, kKernelSymbol, kCgroup};
   return std::ranges::count(kTypes, type) > 0;
 }
 
@@ -42,6 +42,15 @@ What ReadMmap(const Record& record, ByteReader& in) {
   return mmap;
 }
 
+What ReadKernelSymbol(ByteReader& in) {
+  constexpr uint16_t kBpf = 1, kRemoved = 1;
+  const uint64_t start = in.U64();
+  const uint32_t size = in.U32();
+  const bool is_bpf = in.U16() == kBpf;
+  if ((in.U16() & kRemoved) != 0) return {};  // Like any mapping, it lasts until another replaces it.
+  return KernelSymbol{start, size, ReadName(in), is_bpf};
+}
+
 Fork ReadFork(const Record& record, ByteReader& in) {
   Fork fork{.child = {}, .parent = {}, .inherits = (record.misc & misc::kForkSynthesized) == 0};
   fork.child.pid = in.U32();
@@ -63,6 +72,12 @@ What ReadBody(const Record& record, const Trailer& trailer, ByteReader& in) {
     case RecordType::kMmap:
     case RecordType::kMmap2:
       return ReadMmap(record, in);
+    case RecordType::kKernelSymbol:
+      return ReadKernelSymbol(in);
+    case RecordType::kCgroup: {
+      const uint64_t id = in.U64();
+      return Cgroup{.task = {}, .path = ReadName(in), .id = id};
+    }
     case RecordType::kComm:
       return Comm{ReadTask(in), ReadName(in), (record.misc & misc::kCommExec) != 0};
     case RecordType::kFork:

@@ -61,6 +61,25 @@ struct Mmap {
   bool kernel = false;
 };
 
+// The kernel has made code at run time.
+struct KernelSymbol {
+  uint64_t start = 0;
+  uint64_t size = 0;
+  std::string name;
+  bool is_bpf = false;
+};
+
+// From /proc, the cgroup that a process is in. From a record, the one that samples with `id` are in. A name that is not
+// known is empty.
+struct Cgroup {
+  TaskId task;
+  std::string path;
+  std::string workload = {};
+  std::string pod = {};
+  std::string container = {};
+  uint64_t id = 0;
+};
+
 // From now on `cpu` runs `next`.
 struct Switch {
   uint32_t cpu = 0;
@@ -89,7 +108,7 @@ struct Loss {
 struct SideBand {
   uint64_t time_ns = kUnknown;
   // The empty alternative is a record that does not matter here.
-  std::variant<std::monostate, Fork, Exit, Comm, Mmap, Switch, Aux, Loss> what;
+  std::variant<std::monostate, Fork, Exit, Comm, Mmap, KernelSymbol, Cgroup, Switch, Aux, Loss> what;
 };
 
 // Gives nothing for a malformed record.

@@ -1,32 +1,21 @@
-// The daemon on this machine's own page faults. It needs the right to sample, and is skipped without.
+// Sampling this machine.
 
 #include <csignal>
 
-#include "daemon/kernel/fd.h"
-#include "test/end_to_end/daemon_fixture.h"
+#include "test/end_to_end/live_fixture.h"
 
 namespace memd::fixtures {
 namespace {
 
 using ::testing::AllOf, ::testing::HasSubstr;
 
-constexpr const char* kToucher = "test/end_to_end/toucher";
-
-class LiveTest : public DaemonFixture {
+class LiveTest : public LiveFixture {
  protected:
-  void SetUp() override {
-    // Asked of the kernel's settings rather than of memd, whose faults must not pass for a reason to skip.
-    if (geteuid() != 0 && std::stoi(ReadText("/proc/sys/kernel/perf_event_paranoid").value_or("9")) > 0) {
-      GTEST_SKIP() << "sampling needs root; run `sudo ./dev test`";
-    }
-  }
   void ExpectTouched(pid_t pid, uint64_t pages) {
     const Counts expected = {{"toucher,toucher,[anon],unknown", pages},
                              {"toucher,toucher,toucher,toucher::g_table", 60}};
-    const v1::QueryRequest request =
-        Ask("comm,dso,dso_daddr,symbol_daddr", absl::StrCat("symbol=toucher::TouchPages pid=", pid));
-    Eventually([&] { return Count(request) == expected; });
-    EXPECT_EQ(Count(request), expected);
+    ExpectEventually(Ask("comm,dso,dso_daddr,symbol_daddr", absl::StrCat("symbol=toucher::TouchPages pid=", pid)),
+                     expected);
   }
   bool Reaches(v1::Status::State state) const {
     return Eventually([&] { return Status().state() == state; });

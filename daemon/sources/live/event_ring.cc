@@ -32,7 +32,7 @@ absl::StatusOr<std::unique_ptr<EventRing>> EventRing::OpenExactly(Kernel kernel,
   // By bytes, since waking after a number of samples would turn PEBS's batching off. The reader then has two thirds of
   // the ring's time to come.
   plan.attr.flags |= perf::flag::kWatermark;
-  plan.attr.wakeup_bytes = static_cast<uint32_t>(record_bytes / 3);
+  if (plan.attr.wakeup_bytes == 0) plan.attr.wakeup_bytes = static_cast<uint32_t>(record_bytes / 3);
   plan.attr.aux_wakeup_bytes = is_trace ? static_cast<uint32_t>(bytes / 2) : 0;
 
   absl::StatusOr<OpenEvent> fds = memd::Open(kernel.opener, plan, cpu);

@@ -19,6 +19,9 @@ constexpr absl::Duration kScanPoll = absl::Milliseconds(2);
 constexpr absl::Duration kLeastBetweenScans = absl::Seconds(5);
 // How long exited tasks are remembered: an idle CPU's samples come a few seconds late.
 constexpr absl::Duration kTaskMemory = absl::Seconds(6);
+// In a storm of short-lived processes, they are forgotten sooner.
+constexpr size_t kMaxExited = 2048;
+constexpr absl::Duration kLeastTaskMemory = absl::Milliseconds(200);
 
 }  // namespace
 
@@ -32,6 +35,10 @@ absl::StatusOr<std::unique_ptr<LiveSource>> LiveSource::Open(const Options& opti
   }
   std::unique_ptr<LiveSource> source(new LiveSource(options, environment, *std::move(choice)));
   source->FollowCpus();
+  if (environment.finder != nullptr) {
+    source->scout_.emplace(Scout::Environment{environment.kernel.opener, environment.machine, environment.clock,
+                                              environment.meter, *environment.finder, source->workloads_});
+  }
   source->Report();
   return source;
 }
@@ -51,7 +58,8 @@ LiveSource::LiveSource(const Options& options, Environment environment, Choice c
       topology_(environment.machine.ReadTopology()),
       steered_at_(environment.clock.Uptime()),
       hold_until_(steered_at_ + kLongestHold),
-      scan_(environment.machine.PathOf("/proc"), environment.kernel.opener) {}
+      workloads_(environment.machine, environment.clock),
+      scan_(environment.machine.PathOf("/proc"), environment.kernel.opener, workloads_, environment.finder) {}
 
 absl::StatusOr<Round> LiveSource::NextRound() {
   const Clock& clock = environment_.clock;
@@ -75,6 +83,7 @@ absl::StatusOr<Round> LiveSource::NextRound() {
       !can_place || ((wants_scan_ || scan_.is_running()) && released_ns_ == 0 && clock.Uptime() < hold_until_);
   if (!hold || wishes_.paused) CollectAndSteer(is_tick, now, round);
   ReadSideBand(hold, round);
+  is_holding_ = hold && cpus_.has_samplers();
   std::ranges::stable_sort(round.switches, {}, &Round::TimedSwitch::time_ns);
 
   if (is_tick && (!hold || !cpus_.has_samplers())) settled_ = now - kTickDelay / 2;
@@ -83,11 +92,18 @@ absl::StatusOr<Round> LiveSource::NextRound() {
   round.clock_jumped = perf_clock_.TakeJump();
   round.topology = &topology_;
   round.ledger_ns = perf_clock_.PerfNanos(now);
-  if (can_place && !hold)
-    round.forget_before_ns = std::max<int64_t>(static_cast<int64_t>(perf_clock_.PerfNanos(now - kTaskMemory)), 0);
+  if (can_place && !hold) round.forget_before_ns = TimeToForget(now);
   vitals_.Note(clock.Uptime(), cpus_.has_samplers(), !round.chunks.empty(), round.ledger);
   if (is_tick || was_paused != wishes_.paused) Report();
   return round;
+}
+
+uint64_t LiveSource::TimeToForget(absl::Time now) const {
+  const auto perf_ns = [&](absl::Time time) {
+    return static_cast<uint64_t>(std::max<int64_t>(static_cast<int64_t>(perf_clock_.PerfNanos(time)), 0));
+  };
+  const uint64_t crowded_ns = exits_ns_.size() < kMaxExited ? 0 : exits_ns_.front();
+  return std::clamp(crowded_ns, perf_ns(now - kTaskMemory), perf_ns(now - kLeastTaskMemory));
 }
 
 absl::Duration LiveSource::TimeToWait(const Control::Wishes& wishes) const {
@@ -135,8 +151,15 @@ void LiveSource::ReadSideBand(bool hold, Round& round) {
   const auto take = [this](perf::SideBand record) {
     perf_clock_.Observe(record);
     newest_ns_ = std::max(newest_ns_, record.time_ns);
+    if (const auto* exit = std::get_if<perf::Exit>(&record.what); exit != nullptr && exit->task.pid == exit->task.tid) {
+      exits_ns_.push_back(record.time_ns);
+      if (exits_ns_.size() > kMaxExited) exits_ns_.pop_front();
+    }
     side_band_.Add(std::move(record));
   };
+  // First, so that the records that they follow from are in this round too.
+  for (perf::SideBand& finding : scout_ ? scout_->TakeFindings() : std::vector<perf::SideBand>())
+    side_band_.Add(std::move(finding));
   uint64_t lost = cpus_.DrainSideBand(take);
   const uint64_t in_order_until_ns = newest_ns_;
   lost += cpus_.DrainSideBand(take);
@@ -157,7 +180,7 @@ void LiveSource::Report() {
   Health health{v1::Status::STATE_PAUSED, "", Describe()};
   if (!wishes_.paused)
     std::tie(health.state, health.reason) = vitals_.Judge(environment_.clock.Uptime(), cpus_.coverage());
-  if (!wishes_.paused || !cpus_.has_samplers()) done_version_ = wishes_.version;
+  if (wishes_.paused ? !cpus_.has_samplers() : !is_holding_) done_version_ = wishes_.version;
   control_.Report(std::move(health), done_version_);
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,6 +16,7 @@
 #include "daemon/sources/live/perf_clock.h"
 #include "daemon/sources/live/proc_scan.h"
 #include "daemon/sources/live/rate_controller.h"
+#include "daemon/sources/live/scout.h"
 #include "daemon/sources/live/vitals.h"
 #include "daemon/sources/pmu/choice.h"
 #include "daemon/sources/source.h"
@@ -36,6 +38,7 @@ class LiveSource final : public Source {
     const Machine& machine;
     const Clock& clock;
     CpuMeter& meter;
+    Finder* finder = nullptr;  // Without one, there is no scout.
   };
 
   // Sampling starts before this returns, and no thread does. A source that was asked for by name must work or be busy;
@@ -46,6 +49,7 @@ class LiveSource final : public Source {
   void Wake() override { environment_.kernel.io.Wake(); }
   v1::Source Describe() const override;
 
+  Scout* scout() { return scout_ ? &*scout_ : nullptr; }
   Control& control() { return control_; }
   // Why the source is page faults, if a better one was looked for.
   const std::optional<Diagnosis>& why_not_better() const { return why_not_better_; }
@@ -57,6 +61,7 @@ class LiveSource final : public Source {
   void FollowCpus();
   void CollectAndSteer(bool is_tick, absl::Time now, Round& round);
   void ReadSideBand(bool hold, Round& round);
+  uint64_t TimeToForget(absl::Time now) const;
   void Report();
 
   const Options options_;
@@ -74,6 +79,7 @@ class LiveSource final : public Source {
 
   Control::Wishes wishes_;
   uint64_t done_version_ = 0;
+  bool is_holding_ = false;  // Samples wait in their rings, and a new period with them.
   absl::Time next_tick_ = absl::InfinitePast();
   absl::Time settled_ = absl::InfinitePast();
   uint64_t newest_ns_ = 0;
@@ -85,7 +91,10 @@ class LiveSource final : public Source {
   absl::Duration hold_until_;
   bool wants_scan_ = true;
   absl::Duration next_scan_ = -absl::InfiniteDuration();
+  std::deque<uint64_t> exits_ns_;  // Of the last processes to end.
+  Workloads workloads_;
   ProcScan scan_;
+  std::optional<Scout> scout_;
 };
 
 }  // namespace memd

@@ -37,9 +37,26 @@ void ProcScan::StartBatch() {
   pids_left_.erase(first, pids_left_.end());
   batch_ = std::async(std::launch::async, [this, pids = batch_pids_] {
     std::vector<perf::SideBand> records;
-    for (const uint32_t pid : pids) DescribeProcess(proc_, pid, opener_, records);
+    for (const uint32_t pid : pids) {
+      DescribeProcess(proc_, pid, opener_, records);
+      if (std::optional<perf::Cgroup> cgroup = workloads_.Of(pid)) records.emplace_back().what = *std::move(cgroup);
+    }
+    if (finder_ != nullptr) HoldBinaries(records);
     return records;
   });
+}
+
+// A process that is about to end would take a deleted binary, or its container's, with it.
+void ProcScan::HoldBinaries(const std::vector<perf::SideBand>& records) {
+  constexpr size_t kMaxHeld = 256;
+  for (const perf::SideBand& record : records) {
+    const auto* mmap = std::get_if<perf::Mmap>(&record.what);
+    if (mmap == nullptr || !mmap->executable || binaries_held_ == kMaxHeld) continue;
+    const std::optional<MappedFile> file = Object::Of(*mmap).file;
+    if (!file || finder_->Holds(*file)) continue;
+    finder_->Find(*file);
+    ++binaries_held_;
+  }
 }
 
 void ProcScan::Continue(uint64_t time_ns, Round& round) {

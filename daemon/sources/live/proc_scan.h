@@ -8,8 +8,10 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "daemon/host/workloads.h"
 #include "daemon/kernel/opener.h"
 #include "daemon/sources/source.h"
+#include "daemon/symbols/finder.h"
 
 namespace memd {
 
@@ -17,7 +19,9 @@ namespace memd {
 // back, the side band may have told of changes that it missed; those are repeated after it.
 class ProcScan {
  public:
-  ProcScan(std::string proc, Opener& opener) : proc_(std::move(proc)), opener_(opener) {}
+  // `finder` may be null.
+  ProcScan(std::string proc, Opener& opener, Workloads& workloads, Finder* finder)
+      : proc_(std::move(proc)), opener_(opener), workloads_(workloads), finder_(finder) {}
 
   // `time_ns` is that of the newest side band that has been handed on.
   void Start(uint64_t time_ns);
@@ -28,9 +32,13 @@ class ProcScan {
 
  private:
   void StartBatch();
+  void HoldBinaries(const std::vector<perf::SideBand>& records);
 
   const std::string proc_;
   Opener& opener_;
+  Workloads& workloads_;
+  Finder* const finder_;
+  size_t binaries_held_ = 0;  // Belongs to the thread that reads.
   std::vector<uint32_t> pids_left_;
   absl::flat_hash_set<uint32_t> batch_pids_;
   std::vector<perf::SideBand> meanwhile_;

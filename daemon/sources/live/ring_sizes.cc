@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <bit>
 
+#include "daemon/kernel/privileges.h"
+
 namespace memd {
 
 RingSizes RingSizes::Within(uint64_t budget_bytes, size_t cpus, size_t events, size_t page_bytes) {
   constexpr uint64_t kMostSideBandBytes = 1 << 20, kMostSampleBytes = 4 << 20;
   const auto minus = [](uint64_t a, uint64_t b) { return a - std::min(a, b); };
-  const uint64_t share = minus(budget_bytes / std::max<size_t>(cpus, 1), (2 + events) * page_bytes);
+  const uint64_t share =
+      minus(budget_bytes / std::max<size_t>(cpus, 1), (3 + events) * page_bytes + std::max(kScoutBytes, page_bytes));
   // The record of a long path must fit.
   const uint64_t least = std::max<uint64_t>(page_bytes, 16 << 10);
   const uint64_t side_band = std::clamp(std::bit_floor(share / 3), least, std::max(least, kMostSideBandBytes));
@@ -23,6 +26,11 @@ uint64_t RingAllowance(const Machine& machine, uint64_t memlock_limit_bytes) {
   if (machine.ReadNumber("/proc/sys/kernel/perf_event_paranoid") == -1) return kUnlimited;
   const uint64_t per_cpu = machine.ReadNumber("/proc/sys/kernel/perf_event_mlock_kb").value_or(516) << 10;
   return per_cpu * machine.OnlineCpus().size() + std::min(memlock_limit_bytes, kUnlimited);
+}
+
+uint64_t ClaimRingBudget(const Machine& machine, uint64_t wanted_bytes) {
+  if (wanted_bytes == 0) wanted_bytes = DefaultRingBudget(machine.OnlineCpus().size());
+  return std::min(wanted_bytes, RingAllowance(machine, RaiseLimits(wanted_bytes)));
 }
 
 }  // namespace memd

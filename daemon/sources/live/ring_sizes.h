@@ -11,11 +11,13 @@ namespace memd {
 
 // For one CPU. Each is a power of two, and at least a page.
 struct RingSizes {
+  static constexpr size_t kScoutBytes = 16 << 10;
+
   size_t side_band_bytes;
   size_t sample_bytes;  // For each event.
 
-  // For `events` sampling events on each of `cpus` CPUs. Control pages and SPE's notices are within the budget, which
-  // is exceeded only if the smallest rings do not fit.
+  // For `events` sampling events on each of `cpus` CPUs. Control pages, SPE's notices and the scout's ring are within
+  // the budget, which is exceeded only if the smallest rings do not fit.
   static RingSizes Within(uint64_t budget_bytes, size_t cpus, size_t events, size_t page_bytes);
 };
 
@@ -24,5 +26,8 @@ uint64_t DefaultRingBudget(size_t cpus);
 
 // How much the kernel will let a process without privilege lock for rings, given its RLIMIT_MEMLOCK.
 uint64_t RingAllowance(const Machine& machine, uint64_t memlock_limit_bytes);
+
+// Raises the limits of this process, and gives as much of `wanted_bytes` as it may then lock. 0 is the default.
+uint64_t ClaimRingBudget(const Machine& machine, uint64_t wanted_bytes = 0);
 
 }  // namespace memd

@@ -17,6 +17,16 @@ constexpr SourceKind kSourceKinds[] = {
 // The ring says which CPU, and a period that is not in the sample keeps PEBS batching and software events sampling.
 constexpr uint64_t kCommonFields = sample::kIp | sample::kTid | sample::kTime | sample::kAddr;
 
+EventPlan ProgramsEvent() {
+  EventPlan event{"side band", SwitchEvent()};
+  event.attr.flags =
+      flag::kSampleIdAll | flag::kTask | flag::kComm | flag::kCommExec | flag::kMmap | flag::kMmap2 | flag::kBuildId;
+  AddCounts(event);
+  // Before Linux 5.12. Files are then told apart by inode.
+  event.fallbacks.push_back({"", [](Attr& attr) { attr.flags &= ~flag::kBuildId; }});
+  return event;
+}
+
 }  // namespace
 
 uint64_t PeriodRange::Nearest(uint64_t period) const {
@@ -33,12 +43,16 @@ perf::Attr SwitchEvent() {
 }
 
 EventPlan SideBandEvent() {
-  EventPlan event{"side band", SwitchEvent()};
-  event.attr.flags = flag::kSampleIdAll | flag::kTask | flag::kComm | flag::kCommExec | flag::kMmap | flag::kMmap2 |
-                     flag::kMmapData | flag::kBuildId;
-  AddCounts(event);
-  // Before Linux 5.12. Files are then told apart by inode.
-  event.fallbacks.push_back({"", [](Attr& attr) { attr.flags &= ~flag::kBuildId; }});
+  EventPlan event = ProgramsEvent();
+  event.attr.flags |= flag::kMmapData | flag::kKernelSymbols;
+  // Before Linux 5.1. BPF programs that are loaded later then have no names.
+  event.fallbacks.push_back({"", [](Attr& attr) { attr.flags &= ~flag::kKernelSymbols; }});
+  return event;
+}
+
+EventPlan ScoutEvent() {
+  EventPlan event = ProgramsEvent();
+  event.attr.wakeup_bytes = 1;
   return event;
 }
 

@@ -99,6 +99,8 @@ std::span<const SourceKind> SourceKinds();
 
 // The event that reports forks, execs, exits and mappings, and the one that reports context switches into its ring.
 EventPlan SideBandEvent();
+// The same without mappings of data, and waking its reader for each record.
+EventPlan ScoutEvent();
 perf::Attr SwitchEvent();
 
 // What the planners share.

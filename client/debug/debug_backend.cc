@@ -1,0 +1,159 @@
+#include "client/debug/debug_backend.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "profile/answer_sum.h"
+#include "profile/mix.h"
+
+namespace memd {
+namespace {
+
+bool IsDebugKey(const Key* key) { return key != nullptr && key->kind == Key::Kind::kDebugInfo; }
+
+bool HasDebugKeys(const auto& request) {
+  return std::ranges::any_of(request.keys(), IsDebugKey, KeyOrNull) ||
+         std::ranges::any_of(request.filters(), IsDebugKey,
+                             [](const v1::Filter& each) { return KeyOrNull(each.key()); });
+}
+
+// From a request to the one that is asked in its place, and from that one's rows back.
+class Translation {
+ public:
+  // Changes `request`, whose keys have been checked.
+  Translation(auto& request, DebugKeys& debug) : debug_(debug), filters_(request.filters()) {
+    for (const std::string& name : request.keys()) keys_.push_back(KeyNamed(name));
+    request.clear_filters();
+    for (const v1::Filter& filter : filters_) {
+      const Key* key = KeyNamed(filter.key());
+      IsDebugKey(key) ? void(allowed_[key].insert(filter.value())) : void(*request.add_filters() = filter);
+    }
+    for (const Key* key : keys_) Ask(key);
+    for (const auto& [key, values] : allowed_) Ask(key);
+    request.clear_keys();
+    for (const Key* key : asked_) request.add_keys(std::string(key->name));
+  }
+
+  const KeyList& keys() const { return keys_; }
+  // The total could not be told from rows that overlap.
+  bool FiltersOverlappingRows() const { return !allowed_.empty() && Contains(keys_, KeyNamed("event")); }
+
+  // Nothing if the row is filtered out.
+  std::optional<std::vector<std::string>> ValuesOf(const v1::Row& row) const {
+    if (row.values_size() != std::ssize(asked_)) return std::nullopt;
+    for (const auto& [key, values] : allowed_) {
+      if (!values.contains(ValueOf(key, row))) return std::nullopt;
+    }
+    std::vector<std::string> values;
+    for (const Key* key : keys_) values.push_back(ValueOf(key, row));
+    return values;
+  }
+
+  // Given all that passed the filters.
+  void Amend(const Measures& counted, v1::Summary& summary) const {
+    *summary.mutable_filters() = filters_;
+    if (const std::string warning = debug_.Warning(); !warning.empty()) summary.mutable_source()->add_warnings(warning);
+    if (allowed_.empty()) return;
+    v1::Ledger& ledger = *summary.mutable_ledger();
+    ledger.set_filtered(ledger.filtered() + ledger.counted() - counted.samples);
+    ledger.set_counted(counted.samples);
+    *summary.mutable_total() = ToProto(counted);
+  }
+
+ private:
+  void Ask(const Key* wanted) {
+    for (const Key* key : IsDebugKey(wanted) ? InputsOf(wanted) : KeyList{wanted}) {
+      if (!Contains(asked_, key)) asked_.push_back(key);
+    }
+  }
+
+  std::string ValueOf(const Key* key, const v1::Row& row) const {
+    const auto given = [&](const Key* each) -> const std::string& {
+      return row.values(static_cast<int>(std::ranges::find(asked_, each) - asked_.begin()));
+    };
+    if (!IsDebugKey(key)) return given(key);
+    const KeyList inputs = InputsOf(key);
+    return debug_.ValueOf(key, given(inputs[0]), given(inputs[1]));
+  }
+
+  DebugKeys& debug_;
+  const google::protobuf::RepeatedPtrField<v1::Filter> filters_;
+  KeyList keys_;
+  KeyList asked_;
+  std::map<const Key*, std::set<std::string>> allowed_;
+};
+
+// Takes the parts of one answer after another, and gives them out translated.
+class Regrouper {
+ public:
+  Regrouper(v1::QueryRequest& request, DebugKeys& debug)
+      : translation_(request, debug), limit_(request.limit()), sum_(translation_.keys()) {
+    request.clear_limit();
+  }
+
+  absl::Status Take(const v1::Answer& part, bool last, AnswerSink sink) {
+    if (translation_.FiltersOverlappingRows())
+      return absl::InvalidArgumentError("with this filter, sort by events, not event");
+    if (part.has_summary()) summary_ = part.summary();
+    for (const v1::Row& row : part.rows()) {
+      const std::optional<std::vector<std::string>> values = translation_.ValuesOf(row);
+      if (!values) continue;
+      sum_.Add(std::vector<absl::string_view>(values->begin(), values->end()), FromProto(row.measures()));
+      counted_ += FromProto(row.measures());
+    }
+    if (!last) return absl::OkStatus();
+    translation_.Amend(std::exchange(counted_, {}), summary_);
+    return std::exchange(sum_, AnswerSum(translation_.keys())).Finish(summary_, limit_, sink);
+  }
+
+ private:
+  const Translation translation_;
+  const uint32_t limit_;
+  v1::Summary summary_;
+  AnswerSum sum_;
+  Measures counted_;
+};
+
+}  // namespace
+
+absl::Status DebugBackend::Query(const v1::QueryRequest& request, AnswerSink sink) {
+  if (!HasDebugKeys(request)) return inner_.Query(request, sink);
+  v1::QueryRequest asked = request;
+  Regrouper regrouper(asked, keys_);
+  return inner_.Query(asked, [&](const v1::Answer& part, bool last) { return regrouper.Take(part, last, sink); });
+}
+
+absl::Status DebugBackend::Watch(const v1::WatchRequest& request, WatchSink sink) {
+  if (!HasDebugKeys(request.query())) return inner_.Watch(request, sink);
+  v1::WatchRequest asked = request;
+  Regrouper regrouper(*asked.mutable_query(), keys_);
+  return inner_.Watch(asked, [&](const v1::WatchResponse& response) {
+    if (!response.has_answer()) return sink(response);
+    return regrouper.Take(response.answer(), !response.cursor().empty(), [&](const v1::Answer& part, bool last) {
+      return sink(StreamPart(part, response.late(), last ? response.cursor() : ""));
+    });
+  });
+}
+
+absl::Status DebugBackend::ListSamples(const v1::SamplesRequest& request, SamplesSink sink) {
+  if (!HasDebugKeys(request)) return inner_.ListSamples(request, sink);
+  v1::SamplesRequest asked = request;
+  const Translation translation(asked, keys_);
+  Measures counted;
+  return inner_.ListSamples(asked, [&](const v1::Samples& samples) {
+    v1::Samples translated = samples;
+    translated.clear_rows();
+    for (const v1::Row& row : samples.rows()) {
+      const std::optional<std::vector<std::string>> values = translation.ValuesOf(row);
+      if (values) translated.add_rows()->mutable_values()->Add(values->begin(), values->end());
+    }
+    counted.samples += translated.rows_size();
+    if (translated.has_summary()) translation.Amend(counted, *translated.mutable_summary());
+    return sink(translated);
+  });
+}
+
+}  // namespace memd

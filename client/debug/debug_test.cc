@@ -1,0 +1,142 @@
+// Names from programs that the compiler builds here: DWARF, and stubs.
+
+#include <fcntl.h>
+#include <gmock/gmock.h>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "client/debug/debug_backend.h"
+#include "daemon/engine.h"
+#include "daemon/symbols/elf_file.h"
+#include "test/fixtures/answers.h"
+#include "test/fixtures/process.h"
+#include "test/fixtures/recording.h"
+
+namespace memd::fixtures {
+namespace {
+
+using ::testing::ElementsAre, ::testing::HasSubstr, ::testing::IsEmpty;
+
+// It prints the places of the instruction after a call from line 9, and of some data.
+constexpr const char* kSource = R"(#include <array>
+#include <cstdio>
+extern char __executable_start;
+struct Base { long id; };
+struct Slot : Base { int hits; unsigned low : 8, high : 8; };
+namespace app { struct Stats { long total = 1; std::array<Slot, 4> slots; } g_stats; }
+void Print(void* at) { printf("%ld ", (char*)at - &__executable_start); }
+[[gnu::noinline]] void Mark() { Print((char*)__builtin_return_address(0) - 1); }
+[[gnu::always_inline]] inline void Inner() { Mark(); }
+[[gnu::always_inline]] inline void Outer() { Inner(); }
+int main() {
+  Outer();
+  static const char* words[3] = {""};
+  Slot& slot = app::g_stats.slots[2];
+  for (void* at : {(void*)&slot.id, (void*)&slot.hits, (void*)((char*)&slot.hits + 5), (void*)&words[1]}) Print(at);
+})";
+
+class DebugTest : public ::testing::Test {
+ protected:
+  static constexpr uint64_t kBase = 0x10000000;
+
+  std::string Run(const std::string& script) const {
+    const Outcome outcome = Shell(absl::StrCat("set -e; cd ", directory_.path(), "; ", script));
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return outcome.out;
+  }
+  // A recording with a load of each of the program's data, all from one instruction.
+  void Build(const std::string& flags, const std::string& find_code = "") {
+    directory_.Write("app.cc", kSource);
+    std::vector<uint64_t> places;
+    const std::string printed =
+        Run(absl::StrCat("g++ -pie -fPIE -Wl,--build-id=0xabcdef01 ", flags, " app.cc -o app; ./app"));
+    for (const absl::string_view word : absl::StrSplit(printed, ' ', absl::SkipEmpty()))
+      places.push_back(std::stoull(std::string(word)));
+    if (!find_code.empty()) places.at(0) = std::stoull(Run(find_code), nullptr, 16);
+
+    Recording recording;
+    const RecordWriter writer = recording.AddPebsEvent();
+    std::string records;
+    const Fd file = Open(directory_ / "app", O_RDONLY).value();
+    for (const Segment& segment : ElfFile::Open(file).value().Segments()) {
+      records += writer.Write(0, 0,
+                              perf::Mmap{{1, 1},
+                                         kBase + segment.address,
+                                         segment.memory_bytes,
+                                         segment.file_offset,
+                                         directory_ / "app",
+                                         {absl::HexStringToBytes("abcdef01")}});
+    }
+    for (size_t i = 1; i < places.size(); ++i)
+      records +=
+          writer.Write(Sample{.time_ns = i, .ip = kBase + places[0], .address = kBase + places[i], .data_src = kL1Hit});
+    recording.Add(records);
+    directory_.Write("perf.data", recording.Build());
+  }
+  v1::Answer Query(absl::string_view keys, absl::string_view filters = "", const std::string& symfs = "") const {
+    const std::unique_ptr<Backend> engine = NewEngine({directory_ / "perf.data", symfs});
+    v1::Answer answer;
+    EXPECT_TRUE(DebugBackend(*engine, symfs).Query(Ask(keys, filters), Into(answer)).ok());
+    return answer;
+  }
+
+  const TempDir directory_;
+};
+
+TEST_F(DebugTest, GivesLinesInlinedFunctionsTypesAndFields) {
+  for (const char* flags : {"-O1 -g", "-O0 -gdwarf-4 -gz", "-O1 -g -gsplit-dwarf"}) {
+    Build(flags);
+    EXPECT_EQ(CountsOf(Query("symbol,srcline,inlined")), (Counts{{"main,app.cc:9,Inner < Outer", 4}})) << flags;
+    Counts fields = CountsOf(Query("type,field"));
+    // Only DWARF 5 counts a bit field's place from the start.
+    EXPECT_EQ(fields.erase("Stats,g_stats.slots[].high") + fields.erase("Stats,g_stats.slots[].low"), 1) << flags;
+    EXPECT_EQ(fields,
+              (Counts{{"Stats,g_stats.slots[].id", 1}, {"Stats,g_stats.slots[].hits", 1}, {"char*[],words[]", 1}}))
+        << flags;
+  }
+}
+
+TEST_F(DebugTest, FiltersKeepTheLedgerWhole) {
+  Build("-O1 -g");
+  const v1::Answer answer = Query("op", "type=Stats srcline=app.cc:9");
+  EXPECT_EQ(CountsOf(answer), (Counts{{"load", 3}}));
+  EXPECT_EQ(answer.summary().total().samples(), 3);
+  EXPECT_EQ(answer.summary().ledger().filtered(), 1);
+  EXPECT_THAT(CountsOf(Query("op", "srcline=app.cc:10")), IsEmpty());
+}
+
+TEST_F(DebugTest, TakesSeparateDebugFilesOfTheSameBuildOnly) {
+  Build("-O1 -g");
+  const std::string path = "root/usr/lib/debug/.build-id/ab/cdef01.debug";
+  directory_.Write(path, "");
+  Run(absl::StrCat("objcopy --only-keep-debug app ", path, "; strip app"));
+  const v1::Answer without = Query("symbol,srcline");
+  EXPECT_EQ(CountsOf(without), (Counts{{"unknown,unknown", 4}}));
+  EXPECT_THAT(without.summary().source().warnings(),
+              ::testing::Contains(HasSubstr("no debug information was found for app")));
+  EXPECT_EQ(CountsOf(Query("symbol,srcline", "", directory_ / "root")), (Counts{{"main,app.cc:9", 4}}));
+  Run("g++ -O1 -g app.cc -o " + path);
+  EXPECT_EQ(CountsOf(Query("symbol,srcline", "", directory_ / "root")), (Counts{{"unknown,unknown", 4}}));
+}
+
+TEST_F(DebugTest, AsksDebuginfodOnlyIfItIsConfigured) {
+  Build("-O1 -g");
+  directory_.Write("server/buildid/abcdef01/executable", "");
+  Run("cd server/buildid/abcdef01; cp ../../../app executable; mv ../../../app debuginfo");
+  setenv("DEBUGINFOD_CACHE_PATH", (directory_ / "cache").c_str(), 1);
+  unsetenv("DEBUGINFOD_URLS");
+  EXPECT_EQ(CountsOf(Query("srcline")), (Counts{{"unknown", 4}}));
+  setenv("DEBUGINFOD_URLS", ("file://" + directory_ / "server").c_str(), 1);
+  EXPECT_EQ(CountsOf(Query("srcline")), (Counts{{"app.cc:9", 4}}));
+  unsetenv("DEBUGINFOD_URLS");
+}
+
+TEST_F(DebugTest, NamesStubsAsTheDisassemblerDoes) {
+  for (const char* flags : {"", "-Wl,-z,now", "-fuse-ld=gold"}) {
+    Build(flags, "objdump -d app | grep '<printf@plt>:'");
+    EXPECT_THAT(CountsOf(Query("symbol")), ElementsAre(std::pair("printf@plt", 4))) << flags;
+  }
+}
+
+}  // namespace
+}  // namespace memd::fixtures

@@ -1,0 +1,71 @@
+// The things that samples are attributed to: commands, cgroups, kinds of memory and mapped files.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/strings/string_view.h"
+#include "decoders/perf/side_band.h"
+
+namespace memd {
+
+// What it takes to find a mapped file again.
+struct MappedFile {
+  std::string path;
+  perf::FileId id = {};
+  // Where it was first seen.
+  uint32_t pid = 0;
+  uint64_t start = 0;
+  uint64_t end = 0;
+
+  // Equal for the same file. Printable, and the value of the key `binary`.
+  std::string Identity() const;
+  static std::optional<MappedFile> FromIdentity(absl::string_view identity);
+};
+
+// A process's own code, which it may list in a perf-PID.map.
+struct JitCode {
+  uint32_t pid = 0;
+};
+
+struct KernelCode {
+  std::string build_id;
+  // A symbol and its address, from which the others' follow. Empty for the running kernel.
+  std::string anchor;
+  uint64_t anchor_address = 0;
+  uint64_t generation = 0;  // Rises when the running kernel's modules change.
+
+  std::string Identity() const;
+};
+
+struct Object {
+  static constexpr absl::string_view kKernelName = "[kernel]";
+
+  static Object Named(absl::string_view name);
+  static Object Of(const perf::Mmap& mmap);
+  static Object Of(const perf::KernelSymbol& symbol);
+  static Object Of(const perf::Cgroup& cgroup);
+
+  // Equal for objects that are the same thing.
+  std::string Identity() const;
+
+  // All text is printable, and empty if it is not known.
+  std::string name;
+  std::string pod = {};
+  std::string container = {};
+  absl::string_view memory_kind = {};
+
+  // Where the names of its offsets come from.
+  std::string symbol = {};  // For all of them.
+  std::optional<MappedFile> file = {};
+  std::optional<JitCode> jit = {};
+  std::optional<KernelCode> kernel = {};
+  uint64_t address = 0;  // Of offset 0, for the last two.
+};
+
+// Whether a mapping's path is a file's, so that its offset means something.
+bool IsFilePath(absl::string_view path);
+
+}  // namespace memd

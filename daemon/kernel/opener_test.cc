@@ -1,0 +1,82 @@
+// What the opener refuses to open on a process's behalf.
+
+#include "daemon/kernel/opener.h"
+
+#include <fcntl.h>
+#include <gtest/gtest.h>
+
+#include <cerrno>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "test/fixtures/files.h"
+
+namespace memd {
+namespace {
+
+namespace fs = std::filesystem;
+
+class OpenerTest : public ::testing::Test {
+ protected:
+  int Error(const std::string& path, User reader = {}) {
+    return ErrnoOf(opener_.OpenBinary({BinaryLocation::Via::kOwnRoot, path, 0, 0, 0, reader}).status());
+  }
+
+  const fixtures::TempDir directory_;
+  const std::string elf_ = directory_.Write("in/elf", "\177ELF" + std::string(5000, 'x'));
+  DirectOpener opener_;
+};
+
+TEST_F(OpenerTest, OpensNothingButElfFiles) {
+  ASSERT_EQ(mkfifo((directory_ / "fifo").c_str(), 0600), 0);
+  for (const std::string& path : {directory_ / "fifo", directory_.path(), directory_.Write("text", "a secret"),
+                                  std::string("/dev/zero"), std::string("/proc/version")}) {
+    EXPECT_EQ(ErrnoOf(opener_.OpenBinary({.path = path}).status()), ENOEXEC) << path;
+  }
+  EXPECT_EQ(Error(elf_), 0);
+}
+
+TEST_F(OpenerTest, FollowsNoLinkInAPathThatAProcessChose) {
+  fs::create_symlink(elf_, directory_ / "link");
+  fs::create_directory_symlink(directory_ / "in", directory_ / "way");
+  for (const char* path : {"link", "way/elf", "in/../in/elf"}) EXPECT_NE(Error(directory_ / path), 0) << path;
+}
+
+TEST_F(OpenerTest, OpensOnlyWhatTheReaderCould) {
+  const User stranger{geteuid() + 1, getegid() + 1};
+  chmod((directory_ / "in").c_str(), 0755);
+  chmod(elf_.c_str(), 0644);
+  EXPECT_EQ(Error(elf_, stranger), EACCES);
+  chmod(directory_.path().c_str(), 0711);
+  EXPECT_EQ(Error(elf_, stranger), 0);
+  chmod(elf_.c_str(), 0640);
+  EXPECT_EQ(Error(elf_, stranger), EACCES);
+  EXPECT_EQ(Error(elf_, {stranger.uid, getegid()}), 0);
+}
+
+TEST_F(OpenerTest, TakesOnlyAProcessesOwnFreshJitMap) {
+  const std::string path = absl::StrCat("/tmp/perf-", getpid(), ".map");
+  const absl::Cleanup remove = [&] { unlink(path.c_str()); };
+  const auto opens = [&] { return opener_.OpenJitMap(getpid()).ok(); };
+  fixtures::WriteFile(path, "");
+  EXPECT_TRUE(opens());
+  if (chown(path.c_str(), geteuid() + 1, -1) == 0) {
+    EXPECT_FALSE(opens());
+  }
+  fs::remove(path);
+  fixtures::WriteFile(path, "1 1 an earlier process's\n");
+  fs::last_write_time(path, fs::last_write_time(path) - std::chrono::hours(1));
+  EXPECT_FALSE(opens());
+  fs::remove(path);
+  fs::create_symlink(elf_, path);
+  EXPECT_FALSE(opens());
+  fs::remove(path);
+  fs::create_hard_link(elf_, path);
+  EXPECT_FALSE(opens());
+  fs::remove(path);
+  ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
+  EXPECT_FALSE(opens());
+}
+
+}  // namespace
+}  // namespace memd

@@ -1,0 +1,24 @@
+// What /proc/PID/stat and /proc/PID/status tell anyone about a process.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/time/time.h"
+
+namespace memd {
+
+struct ProcessFacts {
+  // Gives nothing if the process is gone, or on its way out.
+  static std::optional<ProcessFacts> Read(const std::string& proc, uint32_t pid);
+
+  uint32_t inner_pid = 0;  // In its own namespace.
+  // Those that its files get.
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  absl::Duration age;
+};
+
+}  // namespace memd
