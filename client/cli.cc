@@ -135,6 +135,7 @@ class Cli {
                       absl::string_view socket = kReadSocket) {
     CLI::App* command = Add(name, help, [=, this] {
       const auto ask = [&](Backend& backend) {
+        options_.now = backend.Now();
         DebugBackend with_debug_keys(backend, options_.symfs);
         return run(options_, with_debug_keys, console_);
       };

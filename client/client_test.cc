@@ -192,6 +192,7 @@ TEST(TimeTextTest, TakesWhatPeopleType) {
                                                           {"2027-03-01", absl::Hours(36)},
                                                           {"2027-03-02 11:00", absl::Hours(1)},
                                                           {"2027-03-02T10:00:00Z", absl::Hours(1)},
+                                                          {"2027-03-02 10:00 utc", absl::Hours(1)},
                                                           {"2027-03-02T12:00+03:00", absl::Hours(2)}};
   for (const auto& [text, ago] : cases)
     EXPECT_EQ(now - Resolve(ParseMoment(text, now, zone).value(), now, {}), ago) << text;

@@ -6,7 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "absl/time/clock.h"
 #include "client/time_text.h"
 #include "profile/keys.h"
 #include "profile/printable.h"
@@ -15,8 +14,8 @@
 namespace memd {
 namespace {
 
-absl::Status SetMoment(absl::string_view option, const std::string& text, v1::Moment& moment) {
-  const absl::StatusOr<v1::Moment> parsed = ParseMoment(text, absl::Now(), absl::LocalTimeZone());
+absl::Status SetMoment(absl::string_view option, const std::string& text, absl::Time now, v1::Moment& moment) {
+  const absl::StatusOr<v1::Moment> parsed = ParseMoment(text, now, absl::LocalTimeZone());
   if (!parsed.ok()) return absl::InvalidArgumentError(absl::StrCat(option, ": ", parsed.status().message()));
   moment = *parsed;
   return absl::OkStatus();
@@ -24,10 +23,13 @@ absl::Status SetMoment(absl::string_view option, const std::string& text, v1::Mo
 
 absl::Status SetTimes(const Options& options, v1::QueryRequest& request) {
   absl::Status status;
-  if (!options.since.empty()) status.Update(SetMoment("--since", options.since, *request.mutable_since()));
-  if (!options.until.empty()) status.Update(SetMoment("--until", options.until, *request.mutable_until()));
+  if (!options.since.empty()) status.Update(SetMoment("--since", options.since, options.now, *request.mutable_since()));
+  // The latest 03:15 within a day of --since is the first one after it.
+  const absl::Time horizon =
+      request.since().has_time() ? FromProto(request.since().time()) + absl::Hours(24) : options.now;
+  if (!options.until.empty()) status.Update(SetMoment("--until", options.until, horizon, *request.mutable_until()));
   if (!options.at.empty()) {
-    status.Update(SetMoment("--at", options.at, *request.mutable_since()));
+    status.Update(SetMoment("--at", options.at, options.now, *request.mutable_since()));
     const absl::Duration length = absl::Nanoseconds(1);
     const v1::Moment& at = request.since();
     if (at.has_time()) {
@@ -36,7 +38,7 @@ absl::Status SetTimes(const Options& options, v1::QueryRequest& request) {
       *request.mutable_until()->mutable_ago() = ToProto(FromProto(at.ago()) - length);
     }
   }
-  const absl::Time now = absl::Now();
+  const absl::Time now = options.now;
   if (status.ok() &&
       Resolve(request.since(), now, absl::InfinitePast()) >= Resolve(request.until(), now, absl::InfiniteFuture())) {
     return absl::InvalidArgumentError("--since must be earlier than --until, as in --since 10m --until 5m");

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "absl/time/clock.h"
 #include "decoders/spe/classify.h"
 #include "proto/memd.pb.h"
 
@@ -22,6 +23,7 @@ struct Options {
   std::string symfs;
   std::optional<spe::SourceTable> spe_table;
 
+  absl::Time now = absl::Now();
   std::string since;
   std::string until;
   std::string at;

@@ -41,7 +41,8 @@ absl::StatusOr<absl::Duration> ParseLength(absl::string_view text) {
 }
 
 absl::StatusOr<v1::Moment> ParseMoment(absl::string_view text, absl::Time now, absl::TimeZone zone) {
-  const std::string typed = absl::AsciiStrToUpper(absl::StripAsciiWhitespace(text));
+  const std::string typed =
+      absl::StrReplaceAll(absl::AsciiStrToUpper(absl::StripAsciiWhitespace(text)), {{"UTC", "Z"}});
   v1::Moment moment;
   if (const absl::StatusOr<absl::Duration> ago = ParseLength(typed == "NOW" ? "0" : typed); ago.ok()) {
     *moment.mutable_ago() = ToProto(*ago);

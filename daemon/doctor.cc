@@ -91,12 +91,15 @@ std::vector<Finding> Examine(const Machine& machine, Kernel kernel, uint64_t mem
     findings.push_back({"files", kLimit, absl::StrCat("only ", file_limit, " files may be open"),
                         absl::StrCat("raise the limit with `ulimit -n ", needed, "` or LimitNOFILE")});
   }
-  if (machine.HadCapability(CAP_SYS_PTRACE) &&
-      (machine.HadCapability(CAP_DAC_READ_SEARCH) || machine.HadCapability(CAP_DAC_OVERRIDE))) {
-    findings.push_back({"names", kOk, "every process's mappings and binaries can be read"});
-  } else {
+  if (!machine.HadCapability(CAP_SYS_PTRACE) ||
+      !(machine.HadCapability(CAP_DAC_READ_SEARCH) || machine.HadCapability(CAP_DAC_OVERRIDE))) {
     findings.push_back({"names", kLimit, "other users' older processes and private binaries would go unnamed",
                         "use sudo, or grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"});
+  } else if (!machine.HadCapability(CAP_SYSLOG) || machine.ReadNumber("/proc/sys/kernel/kptr_restrict") == 2) {
+    findings.push_back({"names", kLimit, "the kernel's functions would go unnamed",
+                        "grant CAP_SYSLOG, and keep kernel.kptr_restrict below 2"});
+  } else {
+    findings.push_back({"names", kOk, "every process's mappings and binaries can be read, and the kernel's symbols"});
   }
   return findings;
 }

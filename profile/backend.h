@@ -4,6 +4,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "absl/time/clock.h"
 #include "profile/listing.h"
 #include "profile/query.h"
 #include "proto/memd.pb.h"
@@ -32,6 +33,9 @@ class Backend {
   virtual absl::Status ListSamples(const v1::SamplesRequest& request, SamplesSink sink) = 0;
   virtual absl::Status Snapshot(const v1::SnapshotRequest& request, BytesSink sink) = 0;
   virtual absl::StatusOr<v1::Status> GetStatus() = 0;
+
+  // What a time of day is the latest before.
+  virtual absl::Time Now() const { return absl::Now(); }
 
  protected:
   static absl::Status NoCursors() {

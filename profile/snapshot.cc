@@ -53,6 +53,8 @@ class SnapshotBackend final : public Backend {
     return status;
   }
 
+  absl::Time Now() const override { return windows_.empty() ? Backend::Now() : origin_.kept.end(); }
+
  private:
   std::vector<WindowPtr> Within(const auto& request) const {
     const absl::Time end = origin_.kept.end();

@@ -20,7 +20,9 @@ class WindowWriter {
         rows_(query.keys(), format_,
               format_ == Format::kJson ? std::vector<Heading>() : std::vector<Heading>{{"time"}}),
         console_(console) {
-    if (format_ != Format::kJson) writer_ = NewRowWriter(format_, as_mix_ ? MixHeadings() : rows_.headings(), console);
+    std::vector<Heading> headings = as_mix_ ? MixHeadings() : rows_.headings();
+    if (format_ == Format::kCsv) headings.push_back({"seconds", true});
+    if (format_ != Format::kJson) writer_ = NewRowWriter(format_, headings, console);
   }
 
   void Write(const v1::Answer& window, const std::string& cursor, bool late) {
@@ -30,13 +32,20 @@ class WindowWriter {
       console_.Note(SourceText(summary.source()));
       NoteWarnings(summary.source(), {}, console_);
     }
-    const std::string time = format_ == Format::kCsv ? absl::StrCat(summary.start().seconds())
-                                                     : TimeText(summary.start()) + (late ? "+" : "");
+    const std::string seconds = absl::StrCat(summary.covered().seconds());
+    const std::string mark = late ? "+" : (summary.covered().seconds() > 1 ? absl::StrCat("/", seconds, "s") : "");
+    const std::string time =
+        format_ == Format::kCsv ? absl::StrCat(summary.start().seconds()) : TimeText(summary.start()) + mark;
+    const auto add = [&](const auto& own) {
+      std::vector<absl::string_view> cells(own.begin(), own.end());
+      if (format_ == Format::kCsv) cells.emplace_back(seconds);
+      writer_->Add(cells);
+    };
     if (as_mix_) {
-      writer_->Add(MixCells(window, time));
+      add(MixCells(window, time));
     } else {
       const absl::string_view lead[] = {time};
-      for (const v1::Row& row : window.rows()) writer_->Add(rows_.Cells(row, summary, lead));
+      for (const v1::Row& row : window.rows()) add(rows_.Cells(row, summary, lead));
     }
     writer_->Flush();
   }

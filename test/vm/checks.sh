@@ -199,6 +199,61 @@ check_self_test_sees_through_the_stand_in() {
   eventually is cpus "$CPUS"
 }
 
+fault_in_module() { dd if=/proc/spe_rig of=/dev/null bs=1M count=1 2>/dev/null; }
+check_module_loaded_later() {
+  rmmod spe_rig
+  memd --run-dir "$RUN" --source faults --period 1 2>/tmp/log &
+  echo $! >/tmp/pid
+  eventually test -S "$RUN/memd.sock"
+  dd if=/dev/zero of=/dev/null bs=1M count=1 2>/dev/null
+  insmod /spe_rig.ko
+  eventually has_samples --filter 'dso=[kernel]' --filter symbol=__arch_clear_user
+  fault_in_module
+  eventually has_samples --filter dso=spe_rig.ko --filter symbol=rig_touch
+}
+
+check_kernel_and_module_in_a_recording() {
+  release=/lib/modules/$(uname -r)
+  mkdir -p "$release"
+  cp /spe_rig.ko "$release"
+  # shellcheck disable=SC2016  # That shell expands it.
+  perf record -q -N -d -e page-faults -c 1 -o /tmp/perf.data -- sh -c 'for file in /dev/zero /proc/spe_rig; do
+    dd if=$file of=/dev/null bs=1M count=1 2>/dev/null; done'
+  memctl report -i /tmp/perf.data --sort dso,symbol --format csv >/tmp/report
+  grep -q '^\[kernel\],__arch_clear_user,2[0-9][0-9],' /tmp/report
+  grep -q '^spe_rig.ko,rig_touch,2[0-9][0-9],' /tmp/report
+}
+
+check_cgroup_version_2() {
+  mkdir /tmp/cgroup
+  mount -t cgroup2 none /tmp/cgroup
+  trap 'umount /tmp/cgroup' EXIT
+  mkdir /tmp/cgroup/db.service
+  start
+  sh -c 'echo $$ >/tmp/cgroup/db.service/cgroup.procs; exec split 0.3'
+  eventually has_samples --filter workload=db.service --filter symbol=split::Major
+}
+
+set_clock() { date -s "@$(($(date +%s) + $1))" >/dev/null; }
+check_clock_steps() {
+  set_clock 1800000000
+  start --period 1048576
+  taskset -c 1 split 600 &
+  busy=$!
+  trap 'kill "$busy"' EXIT
+  for step in 30 -3 -100; do
+    sleep 5
+    set_clock "$step"
+  done
+  sleep 3
+  eventually has_samples --since 2s
+  ask report --since 1h --sort op | grep -q '^No data from'
+  exceeds repeated 0
+  # One CPU gives 954 records a second at most.
+  ask watch --since 1h --until 2100-01-01 --count 12 --sort cpu --filter cpu=1 --format csv |
+    awk -F, 'NR > 1 { sum[$1] += $3 } END { for (second in sum) if (sum[second] > 1300) exit 1 }'
+}
+
 check_kernel_log() { ! dmesg | grep -E -A12 'WARNING:|BUG:|Oops'; }
 
 # Each check runs in a shell of its own, which stops at the first command that fails.

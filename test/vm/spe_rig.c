@@ -11,7 +11,9 @@
 #include <linux/hrtimer.h>
 #include <linux/irq_work.h>
 #include <linux/of.h>
+#include <linux/proc_fs.h>
 #include <linux/slab.h>
+#include <linux/uaccess.h>
 #include <linux/version.h>
 #include <asm/irq_regs.h>
 
@@ -323,6 +325,18 @@ static struct pmu rig = {
 	.stop = rig_stop, .read = rig_read, .setup_aux = rig_setup_aux, .free_aux = rig_free_aux,
 };
 
+/* Reading /proc/spe_rig touches each page of the buffer, so that a module's code takes page faults. */
+static ssize_t rig_touch(struct file *file, char __user *buf, size_t size, loff_t *at)
+{
+	size_t i;
+
+	for (i = 0; i < size; i += PAGE_SIZE)
+		if (put_user(0, buf + i))
+			return -EFAULT;
+	return size;
+}
+static const struct proc_ops touch_ops = { .proc_read = rig_touch };
+
 static int __init rig_load(void)
 {
 	int cpu;
@@ -338,9 +352,14 @@ static int __init rig_load(void)
 		t->function = tick;
 #endif
 	}
+	proc_create("spe_rig", 0444, NULL, &touch_ops);
 	return perf_pmu_register(&rig, "arm_spe_0", -1);
 }
-static void __exit rig_unload(void) { perf_pmu_unregister(&rig); }
+static void __exit rig_unload(void)
+{
+	remove_proc_entry("spe_rig", NULL);
+	perf_pmu_unregister(&rig);
+}
 module_init(rig_load);
 module_exit(rig_unload);
 MODULE_DESCRIPTION("Software stand-in for Arm SPE, for tests under QEMU");
