@@ -1,5 +1,6 @@
 #include "client/cli.h"
 
+#include <filesystem>
 #include <functional>
 #include <map>
 
@@ -18,7 +19,15 @@
 namespace memd {
 namespace {
 
-using Command = absl::Status (*)(const Options&, Backend&, Console&);
+using Command = std::function<absl::Status(const Options&, DebugBackend&, Console&)>;
+
+// What a command needs of whatever it asks.
+struct Needs {
+  absl::string_view socket = kReadSocket;
+  bool rereads = false;
+  absl::Duration timeout = absl::InfiniteDuration();
+};
+constexpr Needs kSeveralPasses{.rereads = true};
 
 // Builds the command line, and runs the command that it names.
 class Cli {
@@ -33,16 +42,19 @@ class Cli {
         "  memctl report -i perf.data --filter mem=RAM --sort symbol\n\n"
         "`memctl COMMAND --help` lists a command's options.");
 
-    CLI::App* top = AddReader("top", "The live view: workloads and functions, with their levels and misses", Top);
+    // The live view has to keep taking keys.
+    CLI::App* top = AddReader("top", "The live view: workloads and functions, with their levels and misses", Top,
+                              {.rereads = true, .timeout = absl::Seconds(5)});
     AddSelection(*top, "last 10s");
     top->add_option("-s,--sort", options_.keys, "The column to sort by, such as ram or tlbmiss")->type_name("COLUMN");
 
     CLI::App* report = AddReader("report", "Samples grouped by keys, costliest first", Report);
     AddSelection(*report, "last 5m");
     AddRows(*report, "-s,--sort", "Group by these keys (default: the columns of perf mem report)",
-            "30 in a table, else all");
+            "30 in a table, else all", /*offers_html=*/true);
+    AddAnalyses();
 
-    CLI::App* samples = AddReader("samples", "One row for each sample, in time order", Samples, kAdminSocket);
+    CLI::App* samples = AddReader("samples", "One row for each sample, in time order", Samples, {kAdminSocket});
     AddSelection(*samples, "new samples");
     AddRows(*samples, "-F,--fields,--sort", "The keys to print", "all");
 
@@ -83,15 +95,77 @@ class Cli {
     return actions_.at(app_.get_subcommands().front())();
   }
 
-  // That of a command that `pause` ran.
+  // That of a gate, or of a command that `pause` ran.
   int exit_status() const { return exit_status_; }
 
  private:
+  void AddAnalyses() {
+    const auto add = [this](const std::string& name, const std::string& help, const Command& run,
+                            const std::string& limit_help) {
+      CLI::App* command = AddReader(name, help, run, kSeveralPasses);
+      AddSelection(*command, "last 5m");
+      AddLimit(*command, limit_help);
+      AddFormat(*command);
+      return command;
+    };
+    add("sharing", "Contended cache lines, and whether their sharing is false or true", Sharing,
+        "10 in a table, else all")
+        ->add_option("--line-size", options_.line_bytes, "64 or 128 (default: 128 on POWER, else 64)")
+        ->type_name("BYTES")
+        ->check(CLI::IsMember({64, 128}));
+    AddKeys(
+        *add("latency", "Histograms and percentiles, by level and workload", Latency, "5 groups in a table, else all"),
+        "-s,--sort", "Group by these keys (default: workload)");
+    add("tlb", "TLB misses by mapping, and whether huge pages are worth a try", Tlb, "15 in a table, else all");
+    add("numa", "Which nodes' threads load from which nodes' memory", Numa,
+        "5 mappings and functions in a table, else all");
+    add("annotate", "A function's instructions and source lines, with their levels and hazards", Annotate,
+        "in a table, those near samples")
+        ->add_option("symbol", options_.symbol, "The function, with or without its parameters")
+        ->type_name("")
+        ->required();
+
+    CLI::App* diff = add("diff", "How cycles per load changed between two times, files or hosts, and why", nullptr,
+                         "10 in a table, else all");
+    actions_[diff] = [this] { return RunDiff(); };
+    AddKeys(*diff, "-s,--sort", "Group by these keys (default: symbol)");
+    CLI::Option* against = diff->add_option("--against", options_.against, "The file or daemon of the second side")
+                               ->type_name("FILE|TARGET");
+    diff->add_option("sides", options_.sides, "Two files or daemons, in place of -i or --target and --against")
+        ->type_name("")
+        ->expected(2)
+        ->excludes(against, "--input", "--target");
+    diff->add_option("--before", options_.before, "The first side's times, such as 13:30..13:55")
+        ->type_name("FROM..TO");
+    diff->add_option("--after", options_.after, "The second side's, such as 10m..")->type_name("FROM..TO");
+    diff->add_option("--fail-above", options_.fail_above, "Exit with 3 if they rose by more than this, beyond noise")
+        ->type_name("PERCENT");
+  }
+
+  absl::Status RunDiff() {
+    const std::string against = options_.sides.empty() ? options_.against : options_.sides[1];
+    if (against.empty() && (options_.before.empty() || options_.after.empty())) {
+      return absl::InvalidArgumentError("diff needs two sides: two files, --against, or both --before and --after");
+    }
+    const absl::StatusOr<std::unique_ptr<Backend>> first =
+        options_.sides.empty() ? Open(kSeveralPasses) : OpenSide(options_.sides[0]);
+    if (!first.ok()) return first.status();
+    const absl::StatusOr<std::unique_ptr<Backend>> second = against.empty() ? nullptr : OpenSide(against);
+    if (!second.ok()) return second.status();
+    DebugBackend before(**first, options_.symfs);
+    DebugBackend after(against.empty() ? **first : **second, options_.symfs);
+    const absl::StatusOr<int> status = Diff(options_, before, after, console_);
+    exit_status_ = status.value_or(0);
+    return status.status();
+  }
+
   void AddDaemonControls() {
     const auto add = [this](const std::string& name, const std::string& help,
                             std::function<absl::Status(DaemonClient&)> run) {
-      CLI::App* command = Add(
-          name, help, [this, run = std::move(run)] { return WithDaemon(kAdminSocket, absl::InfiniteDuration(), run); });
+      CLI::App* command = Add(name, help, [this, run = std::move(run)] {
+        const absl::StatusOr<std::unique_ptr<DaemonClient>> daemon = Connect({kAdminSocket});
+        return daemon.ok() ? run(**daemon) : daemon.status();
+      });
       AddTarget(*command, kAdminSocket);
       return command;
     };
@@ -131,26 +205,17 @@ class Cli {
   }
 
   // A command that asks a daemon or a file.
-  CLI::App* AddReader(const std::string& name, const std::string& help, Command run,
-                      absl::string_view socket = kReadSocket) {
+  CLI::App* AddReader(const std::string& name, const std::string& help, const Command& run, Needs needs = {}) {
     CLI::App* command = Add(name, help, [=, this] {
-      const auto ask = [&](Backend& backend) {
-        options_.now = backend.Now();
-        DebugBackend with_debug_keys(backend, options_.symfs);
-        return run(options_, with_debug_keys, console_);
-      };
-      if (!options_.input.empty()) {
-        const absl::StatusOr<std::unique_ptr<Backend>> file = OpenFile(
-            {options_.input, options_.symfs, options_.spe_table, std::bind_front(&Console::ShowProgress, &console_)});
-        return file.ok() ? ask(**file) : file.status();
-      }
-      // The live view has to keep taking keys.
-      const absl::Duration timeout = run == Top ? absl::Seconds(5) : absl::InfiniteDuration();
-      return WithDaemon(socket, timeout, ask);
+      const absl::StatusOr<std::unique_ptr<Backend>> backend = Open(needs);
+      if (!backend.ok()) return backend.status();
+      options_.now = (*backend)->Now();
+      DebugBackend with_debug_keys(**backend, options_.symfs);
+      return run(options_, with_debug_keys, console_);
     });
     CLI::Option* input = command->add_option("-i,--input", options_.input,
                                              "A perf.data file or directory, a snapshot, or - for standard input");
-    input->type_name("FILE")->excludes(AddTarget(*command, socket));
+    input->type_name("FILE")->excludes(AddTarget(*command, needs.socket));
     command->add_option("--symfs", options_.symfs, "Look for binaries and debug files under this directory first")
         ->type_name("DIR")
         ->check(CLI::ExistingDirectory);
@@ -177,39 +242,65 @@ class Cli {
   }
 
   void AddRows(CLI::App& command, const std::string& keys_option, const std::string& keys_help,
-               const std::string& default_limit) {
-    command.add_option(keys_option, options_.keys, keys_help + "; see `memctl keys`")
+               const std::string& default_limit, bool offers_html = false) {
+    AddKeys(command, keys_option, keys_help);
+    AddLimit(command, default_limit);
+    AddFormat(command, offers_html);
+  }
+
+  void AddKeys(CLI::App& command, const std::string& option, const std::string& help) {
+    command.add_option(option, options_.keys, help + "; see `memctl keys`")
         ->type_name("KEY,KEY")
         ->allow_extra_args(false);
+  }
+
+  void AddLimit(CLI::App& command, const std::string& default_limit) {
     command
         .add_option_function<uint32_t>(
             "-n,--limit", [this](uint32_t limit) { options_.limit = limit; },
             absl::StrCat("Rows; 0 is all (default: ", default_limit, ")"))
         ->type_name("N");
-    AddFormat(command);
   }
 
-  void AddFormat(CLI::App& command) {
+  void AddFormat(CLI::App& command, bool offers_html = false) {
     static const std::map<std::string, Format> formats = {
-        {"table", Format::kTable}, {"csv", Format::kCsv}, {"json", Format::kJson}};
+        {"table", Format::kTable}, {"csv", Format::kCsv}, {"json", Format::kJson}, {"html", Format::kHtml}};
+    std::vector<std::string> names = {"table", "csv", "json"};
+    if (offers_html) names.emplace_back("html");
     command
         .add_option_function<std::string>(
             "--format", [this](const std::string& name) { options_.format = formats.at(name); },
-            "table (default), csv or json")
+            absl::StrCat(absl::StrJoin(names, ", "), " (default: table)"))
         ->type_name("FORMAT")
-        ->transform(OneOf({"table", "csv", "json"}));
+        ->transform(OneOf(names));
   }
 
   static std::string DefaultTarget(absl::string_view socket) {
     return absl::StrCat("unix:", kDefaultRunDir, "/", socket);
   }
 
-  absl::Status WithDaemon(absl::string_view socket, absl::Duration timeout,
-                          absl::FunctionRef<absl::Status(DaemonClient&)> run) {
+  absl::StatusOr<std::unique_ptr<DaemonClient>> Connect(Needs needs) const {
     if (options_.targets.size() > 1)
       return absl::InvalidArgumentError("this version asks one daemon at a time; give one --target");
-    DaemonClient daemon(options_.targets.empty() ? DefaultTarget(socket) : options_.targets.front(), timeout);
-    return run(daemon);
+    return std::make_unique<DaemonClient>(
+        options_.targets.empty() ? DefaultTarget(needs.socket) : options_.targets.front(), needs.timeout);
+  }
+
+  absl::StatusOr<std::unique_ptr<Backend>> OpenPath(const std::string& path, bool rereads) const {
+    return OpenFile(
+        {path, options_.symfs, options_.spe_table, std::bind_front(&Console::ShowProgress, &console_), rereads});
+  }
+
+  absl::StatusOr<std::unique_ptr<Backend>> Open(Needs needs) const {
+    if (options_.input.empty()) return Connect(needs);
+    return OpenPath(options_.input, needs.rereads || options_.format == Format::kHtml);
+  }
+
+  absl::StatusOr<std::unique_ptr<Backend>> OpenSide(const std::string& name) const {
+    std::error_code ignored;
+    if (name.starts_with("unix:") || std::filesystem::is_socket(name, ignored))
+      return std::make_unique<DaemonClient>(name);
+    return OpenPath(name, /*rereads=*/true);
   }
 
   Console& console_;

@@ -2,12 +2,16 @@
 
 #include <gmock/gmock.h>
 
+#include <nlohmann/json.hpp>
+#include <random>
+
 #include "absl/strings/str_split.h"
 #include "client/cli.h"
 #include "client/doctor/plausibility.h"
 #include "client/doctor/workloads.h"
 #include "client/render/text.h"
 #include "client/time_text.h"
+#include "client/top/keys.h"
 #include "client/top/view.h"
 #include "daemon/engine.h"
 #include "profile/times.h"
@@ -118,6 +122,10 @@ TEST_F(CliTest, AMistakeGetsOneLineWithTheRemedy) {
       {"report -i FILE --since 1m --until 2m", 2, "earlier"},
       {"report -i FILE --since 2020-01-01", 2, "time of day"},
       {"top -i FILE --sort symbol", 2, "one of its columns"},
+      {"diff -i FILE", 2, "two sides"},
+      {"diff -i FILE --before 5m --after 1m..", 2, "13:30..13:55"},
+      {"sharing -i FILE --line-size 32", 2, "64"},
+      {"annotate -i FILE nothing", 1, "--sort symbol"},
       {"pause", 2, "--for 5m"},
       {"report -i /no/such/file", 1, "No such file"},
       {"status --target unix:/no/such.sock", 1, "no daemon is listening"}};
@@ -160,23 +168,102 @@ TEST_F(CliTest, HazardsGiveStagesAndCausesAndSayWhatIsUnknown) {
 
 TEST_F(CliTest, TopSortsSelectsAndFitsAnySize) {
   Simulate();
-  v1::Answer answer;
-  ASSERT_TRUE(NewEngine({.path = path_})->Query(fixtures::Ask(TopView::QueryKeys()), fixtures::Into(answer)).ok());
-  TopView view;
-  view.Show(answer);
-  ASSERT_TRUE(view.SortBy("remote"));
-  view.MoveSelection(1);
-  const std::vector<TopView::Line> lines = view.Render(80, 24, /*interactive=*/true);
-  EXPECT_THAT(lines[3].text,
+  const std::unique_ptr<Backend> engine = NewEngine({.path = path_});
+  DebugBackend backend(*engine, "");
+  TopView view(backend, {}, /*is_daemon=*/false);
+  ASSERT_TRUE(view.Refresh(100).ok());
+  ASSERT_TRUE(view.overview().SortBy("remote"));
+  view.Handle('j');
+  const std::vector<Line> lines = view.Render(100, 24, /*has_colors=*/false);
+  EXPECT_THAT(TextOf(lines[5]),
               AllOf(HasSubstr("*REMOTE"), HasSubstr("PEER"), HasSubstr("TLBMISS"), Not(HasSubstr("HITM"))));
-  EXPECT_THAT(lines[5], AllOf(Field(&TopView::Line::text, StartsWith("cache ")),
-                              Field(&TopView::Line::style, TopView::Style::kSelected)));
-  EXPECT_THAT(lines[11].text, StartsWith("FindEntry"));
-  for (const size_t size : {0, 1, 5, 20, 300}) {
-    const std::vector<TopView::Line> fitted = view.Render(size, size, /*interactive=*/true);
-    EXPECT_EQ(fitted.size(), size);
-    for (const TopView::Line& line : fitted) EXPECT_EQ(DisplayWidth(line.text), size);
+  EXPECT_THAT(lines[7][0], AllOf(Field(&Span::text, StartsWith("cache ")), Field(&Span::style, Style::kSelected)));
+  EXPECT_THAT(TextOf(lines[13]), StartsWith("FindEntry"));
+
+  const std::vector<int> keys = {'1',
+                                 '2',
+                                 '3',
+                                 '4',
+                                 '5',
+                                 '6',
+                                 '7',
+                                 '/',
+                                 'e',
+                                 '[',
+                                 ']',
+                                 '{',
+                                 ' ',
+                                 '?',
+                                 key::kEnter,
+                                 key::kEnter,
+                                 key::kDown,
+                                 key::kPageDown,
+                                 key::kBackspace,
+                                 key::kEscape,
+                                 key::kRight,
+                                 key::kEnd};
+  std::mt19937 random(1);
+  for (int i = 0; i < 300; ++i) {
+    view.Handle(keys[random() % keys.size()]);
+    const size_t width = random() % 150;
+    const size_t height = random() % 40;
+    if (view.WantsRefresh(/*is_tick=*/true)) {
+      ASSERT_TRUE(view.Refresh(width).ok());
+    }
+    const std::vector<Line> fitted = view.Render(width, height, i % 2 == 0);
+    ASSERT_EQ(fitted.size(), height);
+    for (const Line& line : fitted) ASSERT_EQ(DisplayWidth(TextOf(line)), width);
   }
+}
+
+TEST_F(CliTest, EachViewFitsAPageAndHasCsvAndJson) {
+  fixtures::Simulation{.cpus = 4, .seconds = 2, .cache_name = std::string(300, '=')}.WriteTo(directory_.path());
+  for (const std::string view :
+       {"sharing", "latency", "tlb", "numa", "annotate FindEntry", "diff --before 2s..1s --after 1s.."}) {
+    ASSERT_EQ(Run(view + " -i FILE"), 0) << err_;
+    for (const absl::string_view line : absl::StrSplit(out_, '\n')) EXPECT_LE(line.size(), 100) << line;
+    EXPECT_THAT(out_, HasSubstr("SIMULATED DATA"));
+    ASSERT_EQ(Run(view + " -i FILE --format json"), 0);
+    const nlohmann::json json = nlohmann::json::parse(out_);
+    EXPECT_EQ(json.at("ledger").at("decoded"), 8000);
+    ASSERT_EQ(Run(view + " -i FILE --format csv"), 0);
+    EXPECT_EQ(std::ranges::count(out_, '\n'), 1 + json.at("rows").size()) << view;
+    EXPECT_THAT(out_, Not(ContainsRegex("(\n|,)(==|'-[0-9])")));
+  }
+}
+
+TEST_F(CliTest, PageFaultsShowWhatTheyCanAndSayWhatTheyCannot) {
+  Recording recording;
+  const fixtures::RecordWriter event =
+      recording.AddEvent({.type = perf::kSoftwarePmu,
+                          .config = perf::software::kPageFaults,
+                          .period = 1,
+                          .sample_type = Recording::kCommonFields | perf::sample::kAddr},
+                         "page-faults");
+  recording.Add(event.Write(1, 0, perf::Mmap{{1, 1}, 4096, 4096, 0, "[heap]"}) +
+                event.Write({.time_ns = 2, .address = 4096}));
+  fixtures::WriteFile(path_, recording.Build());
+  for (const std::string view :
+       {"sharing -i FILE", "latency -i FILE", "tlb -i FILE", "numa -i FILE", "diff FILE FILE"}) {
+    EXPECT_EQ(Run(view), 1);
+    EXPECT_THAT(err_, HasSubstr("(page faults) cannot tell")) << view;
+  }
+  EXPECT_EQ(Run("top -i FILE"), 0);
+  EXPECT_THAT(out_, AllOf(ContainsRegex("HEAP +ANON +STACK"), HasSubstr("HHHH"), Not(HasSubstr("L1"))));
+  EXPECT_EQ(Run("report -i FILE --format html"), 0);
+  EXPECT_THAT(out_, AllOf(HasSubstr("[heap]"), HasSubstr("cannot tell")));
+}
+
+TEST_F(CliTest, DiffIsAGate) {
+  const fixtures::TempDir slower;
+  fixtures::Simulation{.is_steady = true}.WriteTo(directory_.path());
+  fixtures::Simulation{.seed = 2, .is_steady = true, .memory_latency = 2}.WriteTo(slower.path());
+  const std::string sides = "diff -i FILE --against " + slower / "simulated.data";
+  EXPECT_EQ(Run(sides + " --fail-above 10%"), 3);
+  EXPECT_THAT(err_, HasSubstr("above --fail-above"));
+  EXPECT_EQ(Run(sides + " --fail-above 50"), 0);
+  EXPECT_EQ(Run("diff " + slower / "simulated.data" + " FILE --fail-above 0%"), 0);
+  EXPECT_EQ(Run(sides + " --fail-above 10% --since 5ms"), 1);
 }
 
 TEST(TimeTextTest, TakesWhatPeopleType) {

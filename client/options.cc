@@ -73,7 +73,8 @@ absl::StatusOr<v1::QueryRequest> MakeQuery(const Options& options, absl::string_
       if (!status.ok()) return status;
     }
   }
-  request.set_limit(options.limit.value_or(options.format == Format::kTable ? table_limit : 0));
+  request.set_limit(
+      options.limit.value_or(options.format == Format::kTable || options.format == Format::kHtml ? table_limit : 0));
   request.set_no_demangle(options.no_demangle);
   if (absl::Status status = SetTimes(options, request); !status.ok()) return status;
   return request;

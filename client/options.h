@@ -15,7 +15,7 @@
 
 namespace memd {
 
-enum class Format : uint8_t { kTable, kCsv, kJson };
+enum class Format : uint8_t { kTable, kCsv, kJson, kHtml };
 
 struct Options {
   std::vector<std::string> targets;
@@ -36,6 +36,14 @@ struct Options {
   uint64_t count = 0;
   std::string cursor;
   std::string output;
+
+  uint32_t line_bytes = 0;
+  std::string symbol;
+  std::vector<std::string> sides;
+  std::string against;
+  std::string before;
+  std::string after;
+  std::string fail_above;
 
   std::string length;
   std::vector<std::string> command;

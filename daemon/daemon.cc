@@ -15,6 +15,7 @@
 #include "daemon/kernel/privileges.h"
 #include "daemon/recorder.h"
 #include "daemon/serve/admin_service.h"
+#include "daemon/serve/analyzer_service.h"
 #include "daemon/serve/profiler_service.h"
 #include "daemon/serve/run_dir.h"
 #include "daemon/serve/server.h"
@@ -222,9 +223,11 @@ absl::Status Daemon::Serve(const RunDir& run_dir) {
   // A service can belong to one server only.
   ProfilerService for_readers(served_);
   ProfilerService for_admins(served_);
+  AnalyzerService analyses_for_readers(served_);
+  AnalyzerService analyses_for_admins(served_);
   AdminService admin(served_);
-  Server readers(run_dir.read_socket(), {&for_readers});
-  Server admins(run_dir.admin_socket(), {&for_admins, &admin});
+  Server readers(run_dir.read_socket(), {&for_readers, &analyses_for_readers});
+  Server admins(run_dir.admin_socket(), {&for_admins, &analyses_for_admins, &admin});
   absl::Status status = is_live() ? absl::OkStatus() : OpenReplay();
   std::optional<Recorder> recorder;
   if (status.ok()) {

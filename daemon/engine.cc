@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -52,9 +53,17 @@ absl::Status NoMemorySamples(const v1::Summary& summary) {
                    "). Record with `perf mem record`, or without a PMU with `perf record -d -e page-faults`"));
 }
 
+Plan PlanFor(const Query& query, Interval times) {
+  Plan plan;
+  const KeyList& keys = plan.tables.emplace_back(query.NeededKeys()).keys();
+  plan.sums_stages = Contains(keys, KeyNamed("events")) || Contains(keys, KeyNamed("hot_range"));
+  plan.times = times;
+  return plan;
+}
+
 class Engine final : public Backend {
  public:
-  Engine(EngineOptions options, std::unique_ptr<perf_data::Input> opened)
+  Engine(EngineOptions options, std::shared_ptr<perf_data::Input> opened)
       : options_(std::move(options)), opened_(std::move(opened)), finder_(opener_, clock_, {.symfs = options_.symfs}) {}
 
   absl::Status Query(const v1::QueryRequest& request, AnswerSink sink) override;
@@ -62,28 +71,51 @@ class Engine final : public Backend {
   absl::Status ListSamples(const v1::SamplesRequest& request, SamplesSink sink) override;
   absl::Status Snapshot(const v1::SnapshotRequest& request, BytesSink sink) override;
   absl::StatusOr<v1::Status> GetStatus() override;
+  bool HasAddresses() const override { return true; }
 
  private:
   // Runs the whole recording through `plan`. Returns its source, its ledger and the times of the samples counted.
   absl::StatusOr<v1::Summary> Run(const Plan& plan, Pipeline::Sink sink);
+  absl::StatusOr<v1::Summary> RunOnce(const Plan& plan, Pipeline::Options& options, Pipeline::Sink sink);
+  bool IsRepeatable() const {
+    return opened_ == nullptr ? RecordingSource::IsRepeatable(options_.path) : opened_->size().has_value();
+  }
+  absl::Status AnswerInSlices(const v1::QueryRequest& request, uint32_t slices, WatchSink sink);
   absl::StatusOr<Interval> TimesOf(const v1::Moment& since, const v1::Moment& until);
   // Gives `sink` a window for each second of the range.
   absl::Status Assemble(const v1::Moment& since, const v1::Moment& until, absl::FunctionRef<absl::Status(Window)> sink);
 
   const EngineOptions options_;
-  std::unique_ptr<perf_data::Input> opened_;  // For the first question. A pipe can be opened only once.
+  const std::shared_ptr<perf_data::Input> opened_;  // May be null. A pipe can be opened only once.
+  std::optional<v1::Status> status_;
   DirectOpener opener_;
   const Clock clock_;
   Finder finder_;
   Symbolizer symbolizer_{finder_};
 };
 
+// A first pass finds the contended lines, so that the second has all their samples.
 absl::StatusOr<v1::Summary> Engine::Run(const Plan& plan, Pipeline::Sink sink) {
+  constexpr size_t kCandidateLines = size_t{1} << 17, kWatchedLines = size_t{1} << 12;
+  Pipeline::Options options;
+  if (Counter::ColumnsOf(plan).HasAny({Column::kLine, Column::kLineOffset, Column::kLinePlace}) && IsRepeatable()) {
+    Plan search;
+    search.only_finds_lines = true;
+    options.watched = WatchList(kCandidateLines);
+    const absl::Status status = RunOnce(search, options, [](const Delivery&) { return absl::OkStatus(); }).status();
+    if (!status.ok()) return status;
+    options.watched.KeepBest(kWatchedLines);
+    options.keeps_watch_list = true;
+  }
+  return RunOnce(plan, options, sink);
+}
+
+absl::StatusOr<v1::Summary> Engine::RunOnce(const Plan& plan, Pipeline::Options& options, Pipeline::Sink sink) {
   const absl::StatusOr<std::unique_ptr<RecordingSource>> recording =
-      RecordingSource::Open(options_.path, options_.spe_table, std::move(opened_));
+      RecordingSource::Open(options_.path, options_.spe_table, opened_);
   if (!recording.ok()) return recording.status();
   WatchedSource source(**recording, options_);
-  Pipeline pipeline(plan, source, {});
+  Pipeline pipeline(plan, source, options);
 
   v1::Summary summary;
   absl::Time first = absl::InfiniteFuture();
@@ -97,6 +129,7 @@ absl::StatusOr<v1::Summary> Engine::Run(const Plan& plan, Pipeline::Sink sink) {
     return sink(std::move(delivery));
   });
   if (!status.ok()) return status;
+  options.watched = std::move(pipeline.watched());
   *summary.mutable_source() = source.Describe();
   if (first <= last) {
     *summary.mutable_start() = ToProto(first);
@@ -108,10 +141,11 @@ absl::StatusOr<v1::Summary> Engine::Run(const Plan& plan, Pipeline::Sink sink) {
 
 absl::StatusOr<Interval> Engine::TimesOf(const v1::Moment& since, const v1::Moment& until) {
   if (since.kind_case() == v1::Moment::KIND_NOT_SET && until.kind_case() == v1::Moment::KIND_NOT_SET) return Interval{};
-  if (!RecordingSource::IsRepeatable(options_.path)) {
+  if (!IsRepeatable()) {
     return absl::InvalidArgumentError("a time range needs a recording that can be read twice; save this one to a file");
   }
-  const absl::StatusOr<std::unique_ptr<RecordingSource>> recording = RecordingSource::Open(options_.path);
+  const absl::StatusOr<std::unique_ptr<RecordingSource>> recording =
+      RecordingSource::Open(options_.path, std::nullopt, opened_);
   if (!recording.ok()) return recording.status();
   const std::optional<int64_t> offset_ns = (*recording)->metadata().wall_clock_offset_ns;
   if ((since.has_time() || until.has_time()) && !offset_ns) {
@@ -136,10 +170,7 @@ absl::Status Engine::Query(const v1::QueryRequest& request, AnswerSink sink) {
   if (!query.ok()) return query.status();
   const absl::StatusOr<Interval> times = TimesOf(request.since(), request.until());
   if (!times.ok()) return times.status();
-  Plan plan;
-  plan.tables.emplace_back(query->NeededKeys());
-  plan.sums_stages = Contains(query->NeededKeys(), KeyNamed("events"));
-  plan.times = *times;
+  const Plan plan = PlanFor(*query, *times);
   absl::StatusOr<v1::Summary> summary = Run(plan, [&](Delivery delivery) {
     for (Tally& tally : delivery.tallies) {
       const v1::Table named =
@@ -176,13 +207,57 @@ absl::Status Engine::Assemble(const v1::Moment& since, const v1::Moment& until,
   return Run(plan, assemble).status();
 }
 
+absl::Status Engine::AnswerInSlices(const v1::QueryRequest& request, uint32_t slices, WatchSink sink) {
+  const absl::StatusOr<memd::Query> parsed = memd::Query::Parse(request);
+  if (!parsed.ok()) return parsed.status();
+  if (!IsRepeatable())
+    return absl::InvalidArgumentError("this needs a recording that can be read twice; save it to a file");
+  const absl::StatusOr<Interval> times = TimesOf(request.since(), request.until());
+  const absl::StatusOr<v1::Status> whole = times.ok() ? GetStatus() : times.status();
+  if (!whole.ok()) return whole.status();
+  const auto nanos = [](const google::protobuf::Timestamp& time) {
+    return static_cast<uint64_t>(absl::ToUnixNanos(FromProto(time)));
+  };
+  Plan plan = PlanFor(*parsed, {nanos(whole->start()), nanos(whole->end()) + 1});
+  plan.times.Narrow(*times);
+  if (plan.times.begin >= plan.times.end) return absl::OkStatus();
+  plan.slice_ns = (plan.times.end - plan.times.begin - 1) / std::min(slices, kMaxSlices) + 1;
+
+  std::map<int64_t, std::pair<memd::Query, v1::Ledger>> by_slice;
+  const absl::StatusOr<v1::Summary> all = Run(plan, [&](const Delivery& delivery) {
+    for (const Tally& tally : delivery.tallies) {
+      auto& [query, ledger] =
+          by_slice.try_emplace(tally.second, memd::Query::Parse(request).value(), v1::Ledger()).first->second;
+      query.Add(NameRows(tally.tables[0], plan.tables[0], delivery.catalog, symbolizer_));
+      ledger += tally.ledger;
+    }
+    return absl::OkStatus();
+  });
+  absl::Status status = all.status();
+  for (auto slice = by_slice.begin(); status.ok() && slice != by_slice.end(); ++slice) {
+    const absl::Duration length = absl::Nanoseconds(plan.slice_ns);
+    const absl::Time start = absl::UnixEpoch() + absl::Nanoseconds(plan.times.begin) + slice->first * length;
+    v1::Summary summary = *all;
+    *summary.mutable_ledger() = slice->second.second;
+    *summary.mutable_start() = ToProto(start);
+    *summary.mutable_end() = ToProto(start + length);
+    if (summary.has_covered()) *summary.mutable_covered() = ToProto(length);
+    status = slice->second.first.Finish(std::move(summary), [&](const v1::Answer& part, bool last) {
+      return sink(StreamPart(part, /*late=*/false, last ? absl::StrCat(slice->first) : ""));
+    });
+  }
+  return status;
+}
+
 absl::Status Engine::Watch(const v1::WatchRequest& request, WatchSink sink) {
+  if (request.slices() != 0) return AnswerInSlices(request.query(), request.slices(), sink);
   const absl::StatusOr<WindowQuery> query = WindowQuery::Parse(request.query());
   if (!query.ok()) return query.status();
   if (!request.cursor().empty()) return NoCursors();
   return Assemble(request.query().since(), request.query().until(), [&](Window window) {
     const std::string cursor = absl::StrCat(window.BoundOf(1));
-    return query->AnswerAsStream(std::make_shared<const Window>(std::move(window)), {}, cursor, sink);
+    const WindowPtr shared = std::make_shared<const Window>(std::move(window));
+    return query->AnswerAsStream({&shared, 1}, {}, cursor, sink);
   });
 }
 
@@ -220,9 +295,10 @@ absl::Status Engine::ListSamples(const v1::SamplesRequest& request, SamplesSink 
 }
 
 absl::StatusOr<v1::Status> Engine::GetStatus() {
+  if (status_) return *status_;
   const absl::StatusOr<v1::Summary> summary = Run({}, [](const Delivery&) { return absl::OkStatus(); });
   if (!summary.ok()) return summary.status();
-  v1::Status status;
+  v1::Status& status = status_.emplace();
   status.set_state(v1::Status::STATE_FINISHED);
   *status.mutable_source() = summary->source();
   *status.mutable_ledger() = summary->ledger();
@@ -236,7 +312,8 @@ absl::StatusOr<v1::Status> Engine::GetStatus() {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Backend>> OpenFile(EngineOptions options) {
-  absl::StatusOr<std::unique_ptr<perf_data::Input>> input = RecordingSource::OpenFirstFile(options.path);
+  absl::StatusOr<std::unique_ptr<perf_data::Input>> input =
+      RecordingSource::OpenFirstFile(options.path, options.rereads);
   if (!input.ok()) return input.status();
   std::array<uint8_t, perf_data::kPreambleSize> start{};
   if (ReadFully(**input, 0, start).ok() && IsStored(start)) {

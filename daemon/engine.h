@@ -20,6 +20,8 @@ struct EngineOptions {
   std::optional<spe::SourceTable> spe_table = {};
   // Called often while reading, with the total if it is known.
   std::function<void(uint64_t bytes_read, std::optional<uint64_t> total_bytes)> progress = {};
+  // For OpenFile(): there may be several passes, so a pipe is copied first.
+  bool rereads = false;
 };
 
 // Each question reads the recording anew, and counts only the keys that it asks for. Times are the recording's own,

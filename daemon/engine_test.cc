@@ -99,6 +99,7 @@ TEST_F(EngineTest, EveryKeyHasItsValue) {
                 {"dso_daddr", "libx.so"},
                 {"symbol_daddr", "g_count"},
                 {"data_kind", "file"},
+                {"mapping_size", "16777216"},
                 {"data", "libx.so+0x1001088"},
                 {"binary", directory_ / "libx.so@" + absl::BytesToHexString(image_.build_id)},
                 {"binary_daddr", directory_ / "libx.so@" + absl::BytesToHexString(image_.build_id)},
@@ -132,6 +133,14 @@ TEST_F(EngineTest, EveryKeyHasItsValue) {
                 {"container", "aaaaaaaaaaaa"},
                 {"dso", "[bpf]"},
                 {"symbol", "bpf_prog_1_filter"}},
+               tested);
+
+  Recording contended;
+  Launch(contended, contended.AddSpeEvent({fixtures::kNeoverseN1}));
+  contended.AddTrace(
+      0, SpeRecord{.context = 71, .address = kBase + ElfImage::kData + 0xc8, .source = 9, .ticks = 9}.Encode());
+  Save(contended);
+  ExpectValues({{"line", "0"}, {"line_offset", "72"}, {"line_place", "libx.so+0x10010c8"}, {"hot_range", "unknown"}},
                tested);
 
   Recording spe;

@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <pthread.h>
 
+#include <random>
 #include <utility>
 
 #include "daemon/pipeline/namer.h"
@@ -11,9 +12,13 @@
 namespace memd {
 namespace {
 
+constexpr size_t kWatchedLines = 2048;
+
 // For one second on one thread, and no more than a quarter of what its tallies may take.
 Plan PlanWithListing(size_t worker_bytes, const SampleTap& tap) {
   Plan plan = WindowPlan();
+  std::random_device random;
+  for (uint64_t& word : plan.secret) word = uint64_t{random()} << 32 | random();
   KeyList keys;
   for (const Key& key : AllKeys()) {
     if (key.kind != Key::Kind::kDebugInfo) keys.push_back(&key);
@@ -56,7 +61,9 @@ Recorder::Recorder(Source& source, Finder& finder, CpuMeter& meter, Keeper& keep
       keeper_(keeper),
       memory_(served.memory_budget_bytes),
       plan_(PlanWithListing(memory_.tallies / options_.threads, served.tap)),
-      pipeline_(plan_, source, {options_.threads, memory_.tallies, &meter}),
+      pipeline_(
+          plan_, source,
+          {options_.threads, memory_.tallies, &meter, WatchList(kWatchedLines, absl::ToUnixMicros(served.started))}),
       handoff_({.may_wait = !is_live_, .max_bytes = 2 * memory_.queue, .essential_tables = EssentialTables()}),
       symbolizer_(finder, memory_.symbols),
       assembler_(plan_, symbolizer_, {keeper.max_window_bytes(), memory_.open_windows}),

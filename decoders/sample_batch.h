@@ -41,6 +41,12 @@ enum class Column : uint8_t {
   kTargetCode,
   kCpuNode,
   kDataNode,
+  kMappingSize,
+  kHotRange,
+  // Only for watched cache lines.
+  kLine,
+  kLineOffset,
+  kLinePlace,
   kLatencyBucket,
 };
 inline constexpr size_t kColumnCount = static_cast<size_t>(Column::kLatencyBucket) + 1;

@@ -33,10 +33,20 @@ std::optional<std::vector<uint32_t>> ParseCpuList(absl::string_view text) {
 
 void Topology::AddCpu(uint32_t node, uint32_t cpu) {
   if (cpu < kMaxCpus) Assign(cpu_nodes_, cpu, node);
+  nodes_with_cpus_.insert(node);
 }
 
 void Topology::AddMemoryBlock(uint32_t node, uint64_t block) {
   if (block < kMaxBlocks) Assign(block_nodes_, block, node);
+  nodes_with_memory_.insert(node);
+}
+
+std::vector<std::string> Topology::NodesWithoutCpus() const {
+  std::vector<std::string> nodes;
+  for (const uint32_t node : nodes_with_memory_) {
+    if (!nodes_with_cpus_.empty() && !nodes_with_cpus_.contains(node)) nodes.push_back(std::to_string(node));
+  }
+  return nodes;
 }
 
 }  // namespace memd

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "absl/strings/string_view.h"
@@ -29,6 +31,7 @@ class Topology {
   uint64_t NodeOfPhysical(uint64_t address) const {
     return block_bytes_ == 0 || address == kUnknown ? kUnknown : At(block_nodes_, address / block_bytes_);
   }
+  std::vector<std::string> NodesWithoutCpus() const;
 
  private:
   // A negative node is unknown.
@@ -38,6 +41,8 @@ class Topology {
 
   std::vector<int16_t> cpu_nodes_;
   std::vector<int16_t> block_nodes_;
+  std::set<uint32_t> nodes_with_cpus_;
+  std::set<uint32_t> nodes_with_memory_;
   uint64_t block_bytes_ = 0;
 };
 

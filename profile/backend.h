@@ -23,6 +23,8 @@ inline v1::WatchResponse StreamPart(const v1::Answer& part, bool late, const std
   return response;
 }
 
+inline constexpr uint32_t kMaxSlices = 1000;
+
 // INVALID_ARGUMENT means that the request is at fault. A sink's error ends a call, and is what it returns.
 class Backend {
  public:
@@ -34,6 +36,8 @@ class Backend {
   virtual absl::Status Snapshot(const v1::SnapshotRequest& request, BytesSink sink) = 0;
   virtual absl::StatusOr<v1::Status> GetStatus() = 0;
 
+  // Whether it can tell keys such as `daddr`.
+  virtual bool HasAddresses() const { return false; }
   // What a time of day is the latest before.
   virtual absl::Time Now() const { return absl::Now(); }
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <vector>
 
+#include "profile/sketches.h"
 #include "profile/table.h"
 
 namespace memd {
@@ -45,6 +46,41 @@ size_t RowsThatFit(const v1::Table& table, const KeyList& keys, const std::vecto
   return rows.size();
 }
 
+v1::Table Merged(const KeyList& keys, const v1::Table& table) {
+  Table merged(keys);
+  merged.Merge(table);
+  return merged.Export();
+}
+
+v1::Table FoldCheapest(v1::Table table, size_t row_bytes, size_t max_bytes, size_t max_workloads) {
+  const size_t row_count = RowCount(table);
+  const KeyList keys = KeysOf(table);
+  const MeasureColumns measures(table);
+  std::vector<uint64_t> costs(row_count);
+  for (size_t row = 0; row < row_count; ++row) costs[row] = measures[row].cost();
+  // What their own rules have kept goes last.
+  for (const Key* key : Keys("line,hot_range")) {
+    const Code* const codes = Contains(keys, key) ? ColumnOf(table, key) : nullptr;
+    for (size_t row = 0; codes != nullptr && row < row_count; ++row) costs[row] += codes[row] >= 0 ? Bit(47) : 0;
+  }
+  const std::vector<uint32_t> rows = CostliestFirst(costs, max_bytes / row_bytes);
+  std::vector<uint8_t> is_kept(row_count);
+  for (const uint32_t row : std::span(rows).first(RowsThatFit(table, keys, rows, row_bytes, max_bytes)))
+    is_kept[row] = 1;
+
+  for (size_t k = 0; k < keys.size(); ++k) {
+    if (keys[k]->is_class()) continue;
+    Code* codes = table.mutable_columns(static_cast<int>(k))->mutable_codes()->mutable_data();
+    const bool is_workload = SurvivesFolding(keys[k]);
+    const std::vector<bool> top = is_workload ? TopWorkloads(table, codes, costs, max_workloads) : std::vector<bool>();
+    for (size_t row = 0; row < row_count; ++row) {
+      const bool stays = is_kept[row] != 0 || (is_workload && (codes[row] < 0 || top[codes[row]]));
+      codes[row] = stays ? codes[row] : kFoldedCode;
+    }
+  }
+  return Merged(keys, table);
+}
+
 }  // namespace
 
 std::vector<uint32_t> CostliestFirst(std::span<const uint64_t> costs, size_t count) {
@@ -63,6 +99,10 @@ std::vector<uint32_t> CostliestFirst(std::span<const uint64_t> costs, size_t cou
 
 bool SurvivesFolding(const Key* key) { return key->is_class() || key->column == Column::kWorkload; }
 
+bool HasOwnFolding(const KeyList& keys) {
+  return Contains(keys, KeyNamed("line")) || Contains(keys, KeyNamed("hot_range"));
+}
+
 v1::Table Fold(v1::Table table, size_t max_bytes, size_t max_workloads) {
   const size_t row_count = RowCount(table);
   size_t bytes = table.ByteSizeLong();
@@ -71,27 +111,11 @@ v1::Table Fold(v1::Table table, size_t max_bytes, size_t max_workloads) {
   const size_t row_bytes = bytes / row_count;
 
   const KeyList keys = KeysOf(table);
-  const MeasureColumns measures(table);
-  std::vector<uint64_t> costs(row_count);
-  for (size_t row = 0; row < row_count; ++row) costs[row] = measures[row].cost();
-  const std::vector<uint32_t> rows = CostliestFirst(costs, max_bytes / row_bytes);
-  std::vector<uint8_t> is_kept(row_count);
-  for (const uint32_t row : std::span(rows).first(RowsThatFit(table, keys, rows, row_bytes, max_bytes)))
-    is_kept[row] = 1;
-
-  for (size_t k = 0; k < keys.size(); ++k) {
-    if (keys[k]->is_class()) continue;
-    Code* codes = table.mutable_columns(static_cast<int>(k))->mutable_codes()->mutable_data();
-    const bool is_workload = SurvivesFolding(keys[k]);
-    const std::vector<bool> top = is_workload ? TopWorkloads(table, codes, costs, max_workloads) : std::vector<bool>();
-    for (size_t row = 0; row < row_count; ++row) {
-      const bool stays = is_kept[row] != 0 || (is_workload && (codes[row] < 0 || top[codes[row]]));
-      codes[row] = stays ? codes[row] : kFoldedCode;
-    }
+  if (HasOwnFolding(keys)) {
+    (Contains(keys, KeyNamed("line")) ? FoldLines : FoldRanges)(max_bytes / 2 / row_bytes, table);
+    table = Merged(keys, table);
   }
-  Table merged(keys);
-  merged.Merge(table);
-  return merged.Export();
+  return FoldCheapest(std::move(table), row_bytes, max_bytes, max_workloads);
 }
 
 }  // namespace memd

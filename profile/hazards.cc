@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "profile/keys.h"
 #include "profile/mix.h"
@@ -58,6 +60,15 @@ std::vector<HazardReport::Stage> AllStages(const std::string& kind) {
 }
 
 }  // namespace
+
+std::string HazardReport::Group::CausesText() const {
+  std::vector<std::pair<std::string, uint64_t>> ranked(causes.begin(), causes.end());
+  std::ranges::stable_sort(ranked, std::greater(), [](const auto& cause) { return cause.second; });
+  return absl::StrJoin(ranked, ", ", [&](std::string* out, const auto& cause) {
+    const double percent = 100 * static_cast<double>(cause.second) / static_cast<double>(measures.samples);
+    absl::StrAppendFormat(out, "%s %.*f%%", cause.first, percent < 9.95 ? 1 : 0, percent);
+  });
+}
 
 void HazardReport::Add(const v1::Row& row) {
   const int first = row.values_size() - kValues;

@@ -25,6 +25,9 @@ class HazardReport {
     std::vector<std::string> values;
     Measures measures;
     std::map<std::string, uint64_t> causes;  // Samples. One sample can have several.
+
+    // "tlb-miss 12%, misaligned 0.4%", the commonest first.
+    std::string CausesText() const;
   };
   struct Stage {
     absl::string_view name;

@@ -99,6 +99,11 @@ constexpr Key kKeys[] = {
     {"field", kDebugInfo, Column::kData, kWord, "The global variable's member, as in stats.slots[].hits"},
     {"data_page_size", kNumber, Column::kPageSize, kWord, "The size of the data's page in bytes"},
     {"data_node", kNumber, Column::kDataNode, k16Bits, "The NUMA node of the physical address"},
+    {"mapping_size", kNumber, Column::kMappingSize, kWord, "The mapping's size in bytes, rounded up to a power of two"},
+    {"hot_range", kNumber, Column::kHotRange, k32Bits, "For a TLB miss, a hash of its 2 MiB range"},
+    {"line", kNumber, Column::kLine, kWord, "A number for a contended 128-byte line; for others, detail is unknown"},
+    {"line_offset", kNumber, Column::kLineOffset, {0, 8}, "The offset within that line"},
+    {"line_place", kLocation, Column::kLinePlace, kWord, "For such a line, the data's mapping and offset"},
 
     {"time", kTime, Column::kTime, kWord, "When, in seconds"},
     {"period", kNumber, Column::kPeriod, kWord, "The number of events that the sample stands for"},

@@ -1,5 +1,7 @@
 #include "profile/mix.h"
 
+#include <algorithm>
+
 #include "decoders/access.h"
 #include "profile/keys.h"
 
@@ -8,7 +10,7 @@ namespace {
 
 using Part = Mix::Part;
 
-std::optional<Part> Served(Level level, Hops hops, Snoop snoop) {
+std::optional<Part> PlaceOf(Level level, Hops hops, Snoop snoop) {
   if (hops != Hops::kUnknown && hops != Hops::kLocal && hops != Hops::kCore) return Part::kRemote;
   if (hops == Hops::kCore || snoop == Snoop::kHitm || snoop == Snoop::kPeer || snoop == Snoop::kFwd) return Part::kPeer;
   if (level == Level::kUnknown) return std::nullopt;
@@ -48,26 +50,32 @@ double CostShare(const Measures& part, const Measures& whole) {
   return whole.*measure == 0 ? 0 : 100 * static_cast<double>(part.*measure) / static_cast<double>(whole.*measure);
 }
 
-void Mix::Add(const v1::Row& row) {
-  static const std::array<const Key*, 4> keys = {KeyNamed(kKeys[0]), KeyNamed(kKeys[1]), KeyNamed(kKeys[2]),
-                                                 KeyNamed(kKeys[3])};
-  // A value from a newer daemon counts as unknown.
-  const auto code = [&](int k) { return keys[k]->Parse(row.values(row.values_size() - 4 + k)).value_or(0); };
-  const auto snoop = static_cast<Snoop>(code(2));
-  const auto tlb = static_cast<Tlb>(code(3));
-  const std::optional<Part> served = Served(static_cast<Level>(code(0)), static_cast<Hops>(code(1)), snoop);
+std::optional<Part> Mix::Served(absl::string_view mem, absl::string_view hops, absl::string_view snoop) {
+  static const std::array keys = {KeyNamed("mem"), KeyNamed("hops"), KeyNamed("snoop")};
+  const auto code = [](const Key* key, absl::string_view text) {
+    return (std::ranges::find(key->values, text) - key->values.begin()) % std::ssize(key->values);
+  };
+  return PlaceOf(static_cast<Level>(code(keys[0], mem)), static_cast<Hops>(code(keys[1], hops)),
+                 static_cast<Snoop>(code(keys[2], snoop)));
+}
 
-  const Measures measures = FromProto(row.measures());
+void Mix::Add(const v1::Row& row) {
+  const auto value = [&](int k) -> const std::string& { return row.values(row.values_size() - 4 + k); };
+  Add(Served(value(0), value(1), value(2)), value(2), value(3), FromProto(row.measures()));
+}
+
+void Mix::Add(std::optional<Part> served, absl::string_view snoop, absl::string_view tlb, const Measures& measures) {
+  if (served) cycles_[static_cast<size_t>(*served)] += measures.scaled_weight;
   total_ += measures;
   const auto count = [&](Part part, bool known, bool applies) {
     if (known) known_[static_cast<size_t>(part)] += measures.accesses;
     if (applies) counts_[static_cast<size_t>(part)] += measures.accesses;
   };
-  for (size_t part = 0; part <= static_cast<size_t>(Part::kElsewhere); ++part) {
+  for (size_t part = 0; part < kPlaceCount; ++part) {
     count(static_cast<Part>(part), served.has_value(), served == static_cast<Part>(part));
   }
-  count(Part::kHitm, served.has_value(), snoop == Snoop::kHitm);
-  count(Part::kTlbMiss, tlb != Tlb::kUnknown, tlb == Tlb::kMiss);
+  count(Part::kHitm, served.has_value(), snoop == "hitm");
+  count(Part::kTlbMiss, tlb == "hit" || tlb == "l2-hit" || tlb == "miss", tlb == "miss");
 }
 
 Mix& Mix::operator+=(const Mix& other) {
@@ -76,6 +84,7 @@ Mix& Mix::operator+=(const Mix& other) {
     counts_[part] += other.counts_[part];
     known_[part] += other.known_[part];
   }
+  for (size_t place = 0; place < kPlaceCount; ++place) cycles_[place] += other.cycles_[place];
   return *this;
 }
 

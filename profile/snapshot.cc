@@ -26,8 +26,9 @@ class SnapshotBackend final : public Backend {
     const absl::StatusOr<WindowQuery> query = WindowQuery::Parse(request.query());
     if (!query.ok()) return query.status();
     if (!request.cursor().empty()) return NoCursors();
+    if (request.slices() != 0) return query->AnswerInSlices(Within(request.query()), request.slices(), origin_, sink);
     for (const WindowPtr& window : Within(request.query())) {
-      absl::Status status = query->AnswerAsStream(window, origin_, absl::StrCat(window->BoundOf(1)), sink);
+      absl::Status status = query->AnswerAsStream({&window, 1}, origin_, absl::StrCat(window->BoundOf(1)), sink);
       if (!status.ok()) return status;
     }
     return absl::OkStatus();

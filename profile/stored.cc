@@ -38,7 +38,8 @@ v1::Source Printable(v1::Source source) {
                             source.mutable_processor(), source.mutable_latency_kind()}) {
     MakePrintable(*text);
   }
-  for (auto* texts : {source.mutable_events(), source.mutable_warnings()}) std::ranges::for_each(*texts, MakePrintable);
+  for (auto* texts : {source.mutable_events(), source.mutable_warnings(), source.mutable_nodes_without_cpus()})
+    std::ranges::for_each(*texts, MakePrintable);
   return source;
 }
 

@@ -22,6 +22,7 @@ bool HasAll(const KeyList& all, const KeyList& some) {
 std::vector<std::string> PossibleCombinations(const KeyList& keys) {
   std::vector<KeyList> subsets;
   for (const TableType& type : TableTypes()) {
+    if (!Serves(KeySet(type.keys), keys)) continue;
     KeyList& subset = subsets.emplace_back(keys);
     std::erase_if(subset, [&](const Key* key) { return !Contains(type.keys, key) || key == KeyNamed("op"); });
   }
@@ -40,21 +41,32 @@ const std::vector<TableType>& TableTypes() {
   static const auto& types = *new std::vector<TableType>{
       {WithClass("workload"), 0, 256},
       {Keys("workload,op,event,events"), 2},
-      {Keys("workload,op,mem,hops,latency"), 8},
-      {WithClass(absl::StrCat(kProcess, ",dso_daddr,data_kind,symbol_daddr,data_page_size,cpu_node,data_node")), 8},
-      {WithClass(absl::StrCat(kProcess, ",tid,cpu,cpu_node")), 10},
-      {WithClass("workload,comm,dso,symbol,dso_daddr,data_kind,symbol_daddr"), 37},
-      {Keys(absl::StrCat("workload,comm,dso,symbol,op,tlb,locked,blocked,event,events,", kHazards)), 10},
-      {WithClass(absl::StrCat(kProcess, ",dso,symbol,dso_daddr,data_kind,symbol_daddr")), 10},
-      {WithClass("workload,comm,dso,symbol,code,binary,symbol_to"), 10},
-      {WithClass("workload,comm,dso,symbol,dso_daddr,data_kind,symbol_daddr,data,binary_daddr"), 5},
+      {Keys("workload,op,mem,hops,snoop,latency"), 7},
+      {WithClass(absl::StrCat(kProcess, ",dso_daddr,data_kind,symbol_daddr,data_page_size,cpu_node,data_node")), 7},
+      {WithClass(absl::StrCat(kProcess, ",tid,cpu,cpu_node")), 8},
+      {Keys(absl::StrCat(kProcess, ",dso_daddr,data_kind,mapping_size,data_page_size,op,tlb,hot_range")), 4},
+      {WithClass("workload,comm,dso,symbol,dso_daddr,data_kind,symbol_daddr"), 31},
+      {Keys(absl::StrCat("workload,comm,dso,symbol,op,tlb,locked,blocked,event,events,", kHazards)), 8},
+      {WithClass(absl::StrCat(kProcess, ",dso,symbol,dso_daddr,data_kind,symbol_daddr,cpu_node,data_node")), 10},
+      {WithClass(absl::StrCat("workload,comm,dso,symbol,code,binary,symbol_to,event,events,", kHazards)), 11},
+      {WithClass("workload,comm,dso,symbol,dso_daddr,data_kind,symbol_daddr,data,binary_daddr"), 4},
+      {WithClass(
+           absl::StrCat(kProcess, ",line,line_offset,line_place,tid,dso,symbol,code,binary,symbol_daddr,binary_daddr")),
+       8},
   };
   return types;
 }
 
+bool Serves(KeySet table, const KeyList& keys) {
+  static const KeyList& line_keys = *new KeyList(Keys("line,line_offset,line_place"));
+  return !table.Has(line_keys[0]) ||
+         std::ranges::any_of(line_keys, [&](const Key* key) { return Contains(keys, key); });
+}
+
 absl::StatusOr<size_t> ChooseTable(const KeyList& keys) {
   const std::vector<TableType>& types = TableTypes();
-  const auto found = std::ranges::find_if(types, [&](const TableType& type) { return HasAll(type.keys, keys); });
+  const auto found = std::ranges::find_if(
+      types, [&](const TableType& type) { return HasAll(type.keys, keys) && Serves(KeySet(type.keys), keys); });
   if (found != types.end()) return found - types.begin();
   for (const Key* key : keys) {
     if (std::ranges::none_of(types, [&](const TableType& type) { return Contains(type.keys, key); })) {

@@ -21,6 +21,9 @@ struct TableType {
 // In order of preference. Every one counts every sample. A stored table names its keys, so this list may change.
 const std::vector<TableType>& TableTypes();
 
+// A table by `line` has detail for contended lines alone, and so answers only questions about them.
+bool Serves(KeySet table, const KeyList& keys);
+
 // The first type that has all of `keys`. The error says which keys go together.
 absl::StatusOr<size_t> ChooseTable(const KeyList& keys);
 

@@ -46,7 +46,8 @@ absl::StatusOr<std::string> Window::ReadPacked(const Table& table) const {
 absl::StatusOr<v1::Table> Window::Unpack(const KeyList& keys) const {
   if (tables.empty()) return NewTable(keys);
   const auto found = [&](const Table& table) {
-    return std::ranges::count_if(keys, [&](const Key* key) { return table.keys.Has(key); });
+    return Serves(table.keys, keys) ? std::ranges::count_if(keys, [&](const Key* key) { return table.keys.Has(key); })
+                                    : 0;
   };
   const absl::StatusOr<std::string> packed = ReadPacked(*std::ranges::max_element(tables, {}, found));
   if (!packed.ok()) return packed.status();

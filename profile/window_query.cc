@@ -97,11 +97,32 @@ absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origi
   return query.Finish(std::move(summary), sink);
 }
 
-absl::Status WindowQuery::AnswerAsStream(const WindowPtr& window, const Origin& origin, const std::string& cursor,
-                                         WatchSink sink) const {
-  return Answer({&window, 1}, origin, [&](const v1::Answer& part, bool last) {
-    return sink(StreamPart(part, window->late, last ? cursor : ""));
+absl::Status WindowQuery::AnswerAsStream(std::span<const WindowPtr> windows, const Origin& origin,
+                                         const std::string& cursor, WatchSink sink) const {
+  return Answer(windows, origin, [&](const v1::Answer& part, bool last) {
+    return sink(StreamPart(part, windows.back()->late && windows.size() == 1, last ? cursor : ""));
   });
+}
+
+absl::Status WindowQuery::AnswerInSlices(std::vector<WindowPtr> windows, uint32_t slices, const Origin& origin,
+                                         WatchSink sink) const {
+  std::ranges::stable_sort(windows, {},
+                           [](const WindowPtr& window) { return std::pair(window->BoundOf(1), window->late); });
+  const auto seconds_of = [](const WindowPtr& window) {
+    return window->late ? 0 : absl::ToInt64Seconds(window->coverage.total());
+  };
+  int64_t total = 0;
+  for (const WindowPtr& window : windows) total += seconds_of(window);
+  const int64_t count = std::min(slices, kMaxSlices);
+  const int64_t length = (total + count - 1) / count;
+  for (size_t begin = 0, end = 0; begin < windows.size(); begin = end) {
+    for (int64_t taken = 0; end < windows.size() && (taken < length || windows[end]->late); ++end)
+      taken += seconds_of(windows[end]);
+    absl::Status status =
+        AnswerAsStream(std::span(windows).subspan(begin, end - begin), origin, absl::StrCat(end), sink);
+    if (!status.ok()) return status;
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace memd

@@ -29,8 +29,10 @@ class WindowQuery {
   // `windows` are a Cover(). Those that are damaged become gaps, with a warning.
   absl::Status Answer(std::span<const WindowPtr> windows, const Origin& origin, AnswerSink sink) const;
 
-  // For one window, as messages of a Watch stream.
-  absl::Status AnswerAsStream(const WindowPtr& window, const Origin& origin, const std::string& cursor,
+  // These give messages of a Watch stream: one answer, or one for each of up to `slices` of about equal length.
+  absl::Status AnswerInSlices(std::vector<WindowPtr> windows, uint32_t slices, const Origin& origin,
+                              WatchSink sink) const;
+  absl::Status AnswerAsStream(std::span<const WindowPtr> windows, const Origin& origin, const std::string& cursor,
                               WatchSink sink) const;
 
  private:

@@ -25,16 +25,6 @@ std::string MeanCycles(const HazardReport::Stage& stage, const Group& group) {
   return Tenths(static_cast<double>(stage.cycles(group.measures)) / static_cast<double>(group.measures.samples));
 }
 
-// "tlb-miss 12%, misaligned 0.4%", the commonest first.
-std::string CausesText(const Group& group) {
-  std::vector<std::pair<std::string, uint64_t>> causes(group.causes.begin(), group.causes.end());
-  std::ranges::stable_sort(causes, std::greater(), [](const auto& cause) { return cause.second; });
-  return absl::StrJoin(causes, ", ", [&](std::string* out, const auto& cause) {
-    const double percent = 100 * static_cast<double>(cause.second) / static_cast<double>(group.measures.samples);
-    absl::StrAppendFormat(out, "%s %.*f%%", cause.first, percent < 9.95 ? 1 : 0, percent);
-  });
-}
-
 // Two lines for each group: its cycles and name, and under the name its causes.
 void WriteTable(const HazardReport& report, const std::vector<const Group*>& groups, const std::string& title,
                 Console& console) {
@@ -54,7 +44,7 @@ void WriteTable(const HazardReport& report, const std::vector<const Group*>& gro
     write(numbers(absl::StrFormat("%.2f%%", report.Share(*group)), WithCommas(group->measures.samples),
                   [&](const auto& stage) { return MeanCycles(stage, *group); }) +
           absl::StrJoin(group->values, "  "));
-    if (!group->causes.empty()) write(absl::StrFormat("%20s%s", "why: ", CausesText(*group)));
+    if (!group->causes.empty()) write(absl::StrFormat("%20s%s", "why: ", group->CausesText()));
   }
   if (!stages.empty()) console.Write("\nStages are in cycles for each sample, and causes in percent of the samples.");
   console.Write(absl::StrCat("\n", absl::StrJoin(report.Limits(), "\n"), "\n"));

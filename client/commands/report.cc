@@ -4,6 +4,7 @@
 #include "client/render/answer_rows.h"
 #include "client/render/json.h"
 #include "client/render/ledger_text.h"
+#include "client/views/html.h"
 
 namespace memd {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 // The columns of `perf mem report`.
 constexpr absl::string_view kDefaultKeys = "mem,symbol,dso,symbol_daddr,dso_daddr,snoop,tlb,locked";
 constexpr uint32_t kDefaultRows = 30;
+constexpr uint32_t kDefaultHtmlRows = 10;
 
 }  // namespace
 
@@ -24,7 +26,13 @@ void WriteSummary(const v1::Summary& summary, uint64_t shown_rows, Format format
   NoteWarnings(summary.source(), summary.ledger(), console);
 }
 
-absl::Status Report(const Options& options, Backend& backend, Console& console) {
+absl::Status Report(const Options& options, DebugBackend& backend, Console& console) {
+  if (options.format == Format::kHtml) {
+    const absl::StatusOr<v1::QueryRequest> query = MakeQuery(options, "", kDefaultHtmlRows);
+    const absl::StatusOr<std::string> html = query.ok() ? HtmlReport(*query, backend) : query.status();
+    console.Write(html.value_or(""));
+    return html.status();
+  }
   const absl::StatusOr<v1::QueryRequest> request = MakeQuery(options, kDefaultKeys, kDefaultRows);
   if (!request.ok()) return request.status();
   AnswerRows rows(request->keys(), options.format);

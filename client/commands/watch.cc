@@ -53,7 +53,7 @@ class WindowWriter {
  private:
   static std::vector<Heading> MixHeadings() {
     std::vector<Heading> headings = {{"time"}, {"samples", true}, {"lost", true}, {"latency", true}};
-    for (const absl::string_view name : kMixHeadings) headings.push_back({std::string(name), true, 5});
+    for (const absl::string_view name : Mix::kNames) headings.push_back({std::string(name), true, 5});
     return headings;
   }
 

@@ -21,6 +21,10 @@ class DebugBackend final : public Backend {
     return inner_.Snapshot(request, sink);
   }
   absl::StatusOr<v1::Status> GetStatus() override { return inner_.GetStatus(); }
+  bool HasAddresses() const override { return inner_.HasAddresses(); }
+  absl::Time Now() const override { return inner_.Now(); }
+
+  DebugKeys& keys() { return keys_; }
 
  private:
   Backend& inner_;

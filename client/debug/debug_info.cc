@@ -48,14 +48,15 @@ DebugInfo::DebugInfo(const std::string& identity, const std::string& symfs)
   void** self = nullptr;
   dwfl_module_info(module, &self, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
   *self = this;
-  Dwarf_Addr bias = 0;
-  Elf* const elf = dwfl_module_getelf(module, &bias);
+  module_ = module;
+  elf_ = dwfl_module_getelf(module, &bias_);
   GElf_Phdr header;
-  for (int i = 0; gelf_getphdr(elf, i, &header) != nullptr; ++i) {
+  for (int i = 0; gelf_getphdr(elf_, i, &header) != nullptr; ++i) {
     if (header.p_type == PT_LOAD)
       segments_.push_back({header.p_offset, header.p_vaddr, header.p_filesz, header.p_memsz});
   }
-  if (!segments_.empty()) dwarf_ = dwfl_module_getdwarf(module, &bias);
+  Dwarf_Addr unused = 0;
+  if (!segments_.empty()) dwarf_ = dwfl_module_getdwarf(module, &unused);
 }
 
 // It is called again for a file of what several binaries have in common.
@@ -166,6 +167,33 @@ std::string DebugInfo::Field(uint64_t offset) {
   const Placed* variable = VariableAt(address);
   const std::optional<Dwarf_Die> type = variable == nullptr ? std::nullopt : TypeOf(variable->die);
   return type ? NameOf(variable->die) + PathWithin(*type, address - variable->begin) : "";
+}
+
+std::optional<MachineCode> DebugInfo::FunctionAround(uint64_t offset, uint64_t& first_offset) const {
+  constexpr uint64_t kMaxBytes = 4 << 20;
+  GElf_Ehdr header;
+  GElf_Sym symbol;
+  GElf_Off within = 0;
+  const uint64_t address = AddressAt(offset);
+  if (address == 0 || gelf_getehdr(elf_, &header) == nullptr ||
+      dwfl_module_addrinfo(module_, address + bias_, &within, &symbol, nullptr, nullptr, nullptr) == nullptr ||
+      within >= symbol.st_size || symbol.st_size > kMaxBytes) {
+    return std::nullopt;
+  }
+  first_offset = offset - within;
+  const Elf_Data* data = elf_getdata_rawchunk(elf_, static_cast<int64_t>(first_offset), symbol.st_size, ELF_T_BYTE);
+  if (data == nullptr) return std::nullopt;
+  return MachineCode{header.e_machine,
+                     header.e_ident[EI_DATA] == ELFDATA2MSB,
+                     address - within,
+                     {static_cast<const char*>(data->d_buf), data->d_size}};
+}
+
+std::string DebugInfo::FunctionStartingAt(uint64_t address) const {
+  GElf_Sym symbol;
+  GElf_Off within = 0;
+  const char* name = dwfl_module_addrinfo(module_, address + bias_, &within, &symbol, nullptr, nullptr, nullptr);
+  return name != nullptr && within == 0 && GELF_ST_TYPE(symbol.st_info) == STT_FUNC ? name : "";
 }
 
 }  // namespace memd

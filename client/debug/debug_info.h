@@ -12,6 +12,7 @@
 
 #include "absl/container/btree_map.h"
 #include "client/debug/dies.h"
+#include "client/debug/disassembler.h"
 
 namespace memd {
 
@@ -29,6 +30,11 @@ class DebugInfo {
   std::string Inlined(uint64_t offset);
   std::string Type(uint64_t offset);
   std::string Field(uint64_t offset);
+
+  // The function that a file offset lies in, and its own offset.
+  std::optional<MachineCode> FunctionAround(uint64_t offset, uint64_t& first_offset) const;
+  // Mangled; empty if none starts at that address.
+  std::string FunctionStartingAt(uint64_t address) const;
 
  private:
   struct Placed {
@@ -50,6 +56,9 @@ class DebugInfo {
   const Dwfl_Callbacks callbacks_;
   const std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_;
   bool gave_debug_file_ = false;
+  Dwfl_Module* module_ = nullptr;
+  Elf* elf_ = nullptr;
+  Dwarf_Addr bias_ = 0;
   Dwarf* dwarf_ = nullptr;
   std::vector<Segment> segments_;
 

@@ -18,6 +18,13 @@ constexpr std::pair<absl::string_view, std::string (DebugInfo::*)(uint64_t)> kLo
 
 }  // namespace
 
+DebugInfo& DebugKeys::InfoOf(const std::string& binary) {
+  const auto [entry, added] = binaries_.try_emplace(binary, binary, symfs_);
+  DebugInfo& info = entry->second;
+  if (added && !info.has_dwarf()) lacking_.push_back(Printable(info.path().substr(info.path().rfind('/') + 1)));
+  return info;
+}
+
 std::string DebugKeys::ValueOf(const Key* key, absl::string_view location, const std::string& binary) {
   if (binary == kFoldedText) return binary;
   const size_t plus = location.rfind('+');
@@ -26,9 +33,7 @@ std::string DebugKeys::ValueOf(const Key* key, absl::string_view location, const
       !absl::SimpleHexAtoi(location.substr(plus + 1), &offset)) {
     return std::string(kUnknownText);
   }
-  const auto [entry, added] = binaries_.try_emplace(binary, binary, symfs_);
-  DebugInfo& info = entry->second;
-  if (added && !info.has_dwarf()) lacking_.push_back(Printable(info.path().substr(info.path().rfind('/') + 1)));
+  DebugInfo& info = InfoOf(binary);
   const auto* look_up = std::ranges::find_if(kLookUps, [&](const auto& each) { return each.first == key->name; });
   const std::string value = info.has_dwarf() ? (info.*look_up->second)(offset) : "";
   return value.empty() ? std::string(kUnknownText) : Printable(value);

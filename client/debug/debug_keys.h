@@ -19,6 +19,9 @@ class DebugKeys {
   // Takes the values of InputsOf(key). Printable, and perhaps "unknown" or "other".
   std::string ValueOf(const Key* key, absl::string_view location, const std::string& binary);
 
+  // Takes a value of the key `binary`.
+  DebugInfo& InfoOf(const std::string& binary);
+
   // Which binaries had no debug information, and what to do. Empty if all had.
   std::string Warning() const;
 

@@ -6,8 +6,10 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "client/debug/debug_backend.h"
+#include "client/debug/enrich.h"
 #include "daemon/engine.h"
 #include "daemon/symbols/elf_file.h"
+#include "profile/analysis/analyses.h"
 #include "test/fixtures/answers.h"
 #include "test/fixtures/process.h"
 #include "test/fixtures/recording.h"
@@ -94,6 +96,31 @@ TEST_F(DebugTest, GivesLinesInlinedFunctionsTypesAndFields) {
               (Counts{{"Stats,g_stats.slots[].id", 1}, {"Stats,g_stats.slots[].hits", 1}, {"char*[],words[]", 1}}))
         << flags;
   }
+}
+
+TEST_F(DebugTest, AnnotatesAFunctionWithItsCodeAndLines) {
+  Build("-O1 -g", "objdump -d app | grep -E '(call|bl).*<_Z4Markv>'");
+  v1::AnalysisRequest request;
+  request.set_symbol("main");
+  v1::InstructionReport report = AnalyzeInstructions(request, *NewEngine({directory_ / "perf.data"})).value();
+  DebugKeys keys("");
+  Enrich(keys, report, /*whole=*/true);
+  EXPECT_GT(report.rows_size(), 10);
+  const auto sampled = std::ranges::find(report.rows(), 4, &v1::InstructionReport::Instruction::samples);
+  ASSERT_NE(sampled, report.rows().end());
+  EXPECT_THAT(sampled->text(), HasSubstr("<Mark>"));
+  EXPECT_EQ(sampled->srcline() + " " + sampled->inlined() + " " + sampled->levels(), "app.cc:9 Inner < Outer L1 100%");
+}
+
+TEST(DisassemblerTest, GoesByTheFilesArchitecture) {
+  const auto text = [](uint16_t machine, const std::string& hex, bool is_big_endian = false) {
+    return Disassemble({machine, is_big_endian, 0x1000, absl::HexStringToBytes(hex)}).value().back().text;
+  };
+  EXPECT_EQ(text(EM_X86_64, "90488b4708"), "mov rax, qword ptr [rdi + 8]");
+  EXPECT_EQ(text(EM_AARCH64, "ffffffff200440f9"), "ldr x0, [x1, #8]");
+  EXPECT_EQ(text(EM_PPC64, "080064e8"), "ld r3, 8(r4)");
+  EXPECT_EQ(text(EM_PPC64, "e8640008", /*is_big_endian=*/true), "ld r3, 8(r4)");
+  EXPECT_FALSE(Disassemble({EM_MIPS, false, 0, "1234"}).ok());
 }
 
 TEST_F(DebugTest, FiltersKeepTheLedgerWhole) {

@@ -36,8 +36,4 @@ class AnswerRows {
 // A table or CSV, whichever `format` is.
 std::unique_ptr<RowWriter> NewRowWriter(Format format, const std::vector<Heading>& headings, Console& console);
 
-// By Mix::Part.
-inline constexpr absl::string_view kMixHeadings[] = {"L1",     "L2",   "L3",   "PEER",   "RAM",
-                                                     "REMOTE", "ELSE", "HITM", "TLBMISS"};
-
 }  // namespace memd

@@ -26,6 +26,11 @@ class Console {
   // Draws on a terminal only, once the work has taken a noticeable time, and until anything else is printed there.
   void ShowProgress(uint64_t done_bytes, std::optional<uint64_t> total_bytes);
   void HideProgress();
+  // For good.
+  void EndProgress() {
+    HideProgress();
+    next_progress_ = absl::InfiniteFuture();
+  }
 
   // Of standard output, if it is a terminal.
   std::optional<size_t> width() const;

@@ -4,6 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "profile/times.h"
 
 namespace memd {
@@ -18,6 +19,7 @@ Json Convert(const Message& message);
 // The types that memd.v1 uses.
 Json ConvertSingle(const Message& message, const FieldDescriptor* field) {
   const google::protobuf::Reflection& get = *message.GetReflection();
+  if (field->has_presence() && !get.HasField(message, field)) return {};
   switch (field->cpp_type()) {
     case FieldDescriptor::CPPTYPE_UINT32:
       return get.GetUInt32(message, field);
@@ -34,7 +36,7 @@ Json ConvertSingle(const Message& message, const FieldDescriptor* field) {
       return absl::AsciiStrToLower(name.substr(name.find('_') + 1));
     }
     default:
-      return get.HasField(message, field) ? Convert(get.GetMessage(message, field)) : Json();
+      return Convert(get.GetMessage(message, field));
   }
 }
 
@@ -69,6 +71,40 @@ std::string Dump(const Json& json, int indent) { return json.dump(indent, ' ', f
 }  // namespace
 
 std::string ToJson(const Message& message, bool indented) { return Dump(Convert(message), indented ? 2 : -1); }
+
+std::string ReportJson(const Message& report) {
+  Json rest = Convert(report);
+  Json object = rest.at("summary");
+  rest.erase("summary");
+  object.update(rest);
+  return Dump(object, -1);
+}
+
+void WriteCsv(const Message& report, const std::string& field_name, Console& console) {
+  const FieldDescriptor* list = report.GetDescriptor()->FindFieldByName(field_name);
+  std::vector<Heading> headings;
+  for (int i = 0; i < list->message_type()->field_count(); ++i) {
+    const FieldDescriptor* field = list->message_type()->field(i);
+    if (field->message_type() == nullptr)
+      headings.push_back({field->name(), field->cpp_type() != FieldDescriptor::CPPTYPE_STRING});
+  }
+  const std::unique_ptr<RowWriter> writer = NewCsvWriter(headings, console);
+  for (const Json& row : ConvertRepeated(report, list)) {
+    std::vector<std::string> cells;
+    for (const Heading& heading : headings) {
+      const Json& value = row.at(heading.name);
+      if (value.is_array()) {
+        cells.push_back(absl::StrJoin(value.get<std::vector<std::string>>(), "  "));
+      } else if (value.is_number_float()) {
+        cells.push_back(absl::StrCat(value.get<double>()));
+      } else {
+        cells.push_back(value.is_string() ? value.get<std::string>() : (value.is_null() ? "" : value.dump()));
+      }
+    }
+    writer->Add(cells);
+  }
+  writer->Flush();
+}
 
 std::string OpenJson(const Message& message) {
   std::string object = ToJson(message);

@@ -23,4 +23,9 @@ std::string ToJson(std::span<const Heading> headings, std::span<const absl::stri
 
 std::string JsonString(absl::string_view text);
 
+// The fields of its `summary`, and then its others.
+std::string ReportJson(const google::protobuf::Message& report);
+// A list of messages, with a column for each of their fields that is no message itself.
+void WriteCsv(const google::protobuf::Message& report, const std::string& field_name, Console& console);
+
 }  // namespace memd

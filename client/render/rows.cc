@@ -14,7 +14,8 @@ namespace {
 
 class TableWriter final : public RowWriter {
  public:
-  TableWriter(std::vector<Heading> headings, Console& console) : headings_(std::move(headings)), console_(console) {
+  TableWriter(std::vector<Heading> headings, std::optional<size_t> width, std::function<void(const std::string&)> take)
+      : headings_(std::move(headings)), width_(width), take_(std::move(take)) {
     for (const Heading& heading : headings_) widths_.push_back(heading.least_width);
     for (const Heading& heading : headings_) Hold(absl::AsciiStrToUpper(heading.name));
   }
@@ -32,8 +33,7 @@ class TableWriter final : public RowWriter {
       absl::StrAppend(&line, Fit(held_[i], widths[column], headings_[column].is_number), kGap);
       if (column + 1 < widths.size()) continue;
       absl::StripTrailingAsciiWhitespace(&line);
-      line += '\n';
-      console_.Write(line);
+      take_(line);
       line.clear();
     }
     held_.clear();
@@ -54,7 +54,7 @@ class TableWriter final : public RowWriter {
   std::vector<size_t> FittedWidths() const {
     std::vector<size_t> widths = widths_;
     size_t total = std::accumulate(widths.begin(), widths.end(), kGap.size() * (widths.size() - 1));
-    for (const size_t limit = console_.width().value_or(total); total > limit; --total) {
+    for (const size_t limit = width_.value_or(total); total > limit; --total) {
       size_t& widest = *std::ranges::max_element(widths);
       if (widest <= kLeastCutWidth) break;
       --widest;
@@ -63,7 +63,8 @@ class TableWriter final : public RowWriter {
   }
 
   const std::vector<Heading> headings_;
-  Console& console_;
+  const std::optional<size_t> width_;
+  const std::function<void(const std::string&)> take_;
   std::vector<size_t> widths_;
   std::vector<std::string> held_;  // Row after row.
 };
@@ -73,12 +74,13 @@ class CsvWriter final : public RowWriter {
   CsvWriter(const std::vector<Heading>& headings, Console& console) : console_(console) {
     std::vector<absl::string_view> names;
     for (const Heading& heading : headings) names.emplace_back(heading.name);
+    for (const Heading& heading : headings) is_number_.push_back(heading.is_number);
     Add(names);
   }
 
   void Add(std::span<const absl::string_view> cells) override {
-    for (const absl::string_view cell : cells) {
-      AppendCell(cell);
+    for (size_t i = 0; i < cells.size(); ++i) {
+      is_number_[i] ? void(held_.append(cells[i].data(), cells[i].size())) : AppendCell(cells[i]);
       held_ += ',';
     }
     held_.back() = '\n';
@@ -102,13 +104,20 @@ class CsvWriter final : public RowWriter {
   }
 
   Console& console_;
+  std::vector<bool> is_number_;
   std::string held_;
 };
 
 }  // namespace
 
 std::unique_ptr<RowWriter> NewTableWriter(std::vector<Heading> headings, Console& console) {
-  return std::make_unique<TableWriter>(std::move(headings), console);
+  return NewTableWriter(std::move(headings), console.width(),
+                        [&console](const std::string& line) { console.Write(line + "\n"); });
+}
+
+std::unique_ptr<RowWriter> NewTableWriter(std::vector<Heading> headings, std::optional<size_t> width,
+                                          std::function<void(const std::string&)> take) {
+  return std::make_unique<TableWriter>(std::move(headings), width, std::move(take));
 }
 
 std::unique_ptr<RowWriter> NewCsvWriter(const std::vector<Heading>& headings, Console& console) {

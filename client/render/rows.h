@@ -2,7 +2,9 @@
 
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -32,6 +34,9 @@ class RowWriter {
 };
 
 std::unique_ptr<RowWriter> NewTableWriter(std::vector<Heading> headings, Console& console);
+// `take` gets each line, without its end.
+std::unique_ptr<RowWriter> NewTableWriter(std::vector<Heading> headings, std::optional<size_t> width,
+                                          std::function<void(const std::string&)> take);
 std::unique_ptr<RowWriter> NewCsvWriter(const std::vector<Heading>& headings, Console& console);
 
 }  // namespace memd

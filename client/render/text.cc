@@ -46,4 +46,15 @@ std::string Fit(absl::string_view text, size_t width, bool right_aligned) {
   return fitted.insert(right_aligned ? 0 : fitted.size(), width - prefix.width - (cut ? 1 : 0), ' ');
 }
 
+std::string ShortName(const std::string& symbol) {
+  const size_t last = symbol.rfind(')');
+  if (last == std::string::npos || symbol.find(':', last) != std::string::npos) return symbol;
+  int depth = 0;
+  for (size_t at = last; at > 0; --at) {
+    depth += symbol[at] == ')' ? 1 : (symbol[at] == '(' ? -1 : 0);
+    if (depth == 0) return symbol.substr(0, at);
+  }
+  return symbol;
+}
+
 }  // namespace memd

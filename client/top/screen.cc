@@ -2,7 +2,11 @@
 
 #include <poll.h>
 
+#include <algorithm>
+#include <csignal>
 #include <cstdlib>
+
+#include "client/top/keys.h"
 
 #define NCURSES_NOMACROS
 #include <curses.h>
@@ -10,24 +14,49 @@
 namespace memd {
 namespace {
 
-constexpr int16_t kTitlePair = 1, kWarningPair = 2;
+struct Look {
+  attr_t attributes;
+  int16_t color;
+};
 
-attr_t AttributesOf(TopView::Style style, bool has_colors) {
-  const auto color = [&](int16_t pair) { return has_colors ? static_cast<attr_t>(COLOR_PAIR(pair)) : A_NORMAL; };
-  switch (style) {
-    case TopView::Style::kTitle:
-      return A_BOLD | color(kTitlePair);
-    case TopView::Style::kHeading:
-      return A_BOLD | A_UNDERLINE;
-    case TopView::Style::kSelected:
-      return A_REVERSE;
-    case TopView::Style::kWarning:
-      return A_BOLD | color(kWarningPair);
-    case TopView::Style::kHelp:
-      return color(kTitlePair);
-    default:
-      return A_NORMAL;
-  }
+// By Style.
+constexpr Look kLooks[] = {{A_NORMAL, -1},
+                           {A_BOLD, COLOR_CYAN},
+                           {A_BOLD, -1},
+                           {A_REVERSE, -1},
+                           {A_BOLD, COLOR_YELLOW},
+                           {A_NORMAL, COLOR_CYAN},
+                           {A_DIM, -1},
+                           {A_BOLD, COLOR_GREEN},
+                           {A_BOLD, COLOR_CYAN},
+                           {A_BOLD, COLOR_BLUE},
+                           {A_BOLD, COLOR_MAGENTA},
+                           {A_BOLD, COLOR_YELLOW},
+                           {A_BOLD, COLOR_RED},
+                           {A_BOLD, -1}};
+
+constexpr std::pair<int, int> kKeys[] = {{KEY_UP, key::kUp},
+                                         {KEY_DOWN, key::kDown},
+                                         {KEY_LEFT, key::kLeft},
+                                         {KEY_RIGHT, key::kRight},
+                                         {KEY_PPAGE, key::kPageUp},
+                                         {KEY_NPAGE, key::kPageDown},
+                                         {KEY_HOME, key::kHome},
+                                         {KEY_END, key::kEnd},
+                                         {KEY_ENTER, key::kEnter},
+                                         {'\n', key::kEnter},
+                                         {'\r', key::kEnter},
+                                         {'\x1b', key::kEscape},
+                                         {KEY_BACKSPACE, key::kBackspace},
+                                         {'\x7f', key::kBackspace},
+                                         {'\b', key::kBackspace},
+                                         {KEY_BTAB, key::kBackTab}};
+
+// ncurses sees to SIGINT, SIGTERM and SIGTSTP in the same way.
+void RestoreAndDie(int signal) {
+  endwin();
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
 }
 
 }  // namespace
@@ -40,6 +69,9 @@ absl::StatusOr<std::unique_ptr<Screen>> Screen::Open() {
     return absl::FailedPreconditionError("this kind of terminal is not known here; set TERM=xterm-256color");
   }
   std::unique_ptr<Screen> opened(new Screen(keyboard, terminal));
+  struct sigaction action = {};
+  action.sa_handler = RestoreAndDie;
+  for (const int signal : {SIGHUP, SIGQUIT, SIGABRT, SIGSEGV, SIGBUS}) sigaction(signal, &action, nullptr);
   cbreak();
   noecho();
   curs_set(0);
@@ -47,10 +79,8 @@ absl::StatusOr<std::unique_ptr<Screen>> Screen::Open() {
   set_escdelay(50);
   const char* const no_color = std::getenv("NO_COLOR");
   opened->has_colors_ = (no_color == nullptr || *no_color == '\0') && start_color() == OK && use_default_colors() == OK;
-  if (opened->has_colors_) {
-    init_pair(kTitlePair, COLOR_CYAN, -1);
-    init_pair(kWarningPair, COLOR_YELLOW, -1);
-  }
+  for (int16_t style = 1; opened->has_colors_ && style < std::ssize(kLooks); ++style)
+    init_pair(style, kLooks[style].color, -1);
   return opened;
 }
 
@@ -60,49 +90,35 @@ Screen::~Screen() {
   if (keyboard_ != nullptr) std::fclose(keyboard_);
 }
 
-void Screen::Draw(const TopView& view) const {
+size_t Screen::width() const { return getmaxx(stdscr); }
+size_t Screen::height() const { return getmaxy(stdscr); }
+
+void Screen::Draw(const std::vector<Line>& lines) const {
   werase(stdscr);
   int row = 0;
-  for (const TopView::Line& line : view.Render(COLS, LINES, /*interactive=*/true)) {
-    wattrset(stdscr, static_cast<int>(AttributesOf(line.style, has_colors_)));
+  for (const Line& line : lines) {
     wmove(stdscr, row++, 0);
-    wclrtobot(stdscr);  // Of whatever a line spilled, in a locale that spells its characters out.
-    waddstr(stdscr, line.text.c_str());
+    for (Span span : line) {
+      const auto style = static_cast<int>(span.style);
+      wattrset(stdscr, static_cast<int>(kLooks[style].attributes | (has_colors_ ? COLOR_PAIR(style) : 0)));
+      // ncurses would spell such a byte out in several columns.
+      if (!HasUnicode()) std::ranges::replace_if(span.text, [](uint8_t byte) { return byte >= 0x80; }, '?');
+      waddstr(stdscr, span.text.c_str());
+    }
   }
   wrefresh(stdscr);
 }
 
-Screen::Action Screen::WaitForKey(absl::Duration timeout) const {
+int Screen::WaitForKey(absl::Duration timeout) const {
   wtimeout(stdscr, static_cast<int>(absl::ToInt64Milliseconds(
                        absl::Ceil(std::max(timeout, absl::ZeroDuration()), absl::Milliseconds(1)))));
-  switch (wgetch(stdscr)) {
-    case KEY_UP:
-    case 'k':
-      return Action::kUp;
-    case KEY_DOWN:
-    case 'j':
-      return Action::kDown;
-    case KEY_PPAGE:
-      return Action::kPageUp;
-    case KEY_NPAGE:
-      return Action::kPageDown;
-    case KEY_LEFT:
-    case '<':
-      return Action::kSortLeft;
-    case KEY_RIGHT:
-    case '>':
-    case 's':
-      return Action::kSortRight;
-    case ' ':
-      return Action::kFreeze;
-    case 'q':
-    case 'Q':
-      return Action::kQuit;
-    default:
-      // A terminal that has gone away would otherwise keep us spinning.
-      pollfd input{fileno(keyboard_ == nullptr ? stdin : keyboard_), 0, 0};
-      return poll(&input, 1, 0) > 0 ? Action::kQuit : Action::kNone;
-  }
+  const int pressed = wgetch(stdscr);
+  if (const auto* known = std::ranges::find(kKeys, pressed, &std::pair<int, int>::first); known != std::end(kKeys))
+    return known->second;
+  if (pressed > 0 && pressed <= UINT8_MAX) return pressed;
+  // A terminal that has gone away would otherwise keep us spinning.
+  pollfd input{fileno(keyboard_ == nullptr ? stdin : keyboard_), 0, 0};
+  return poll(&input, 1, 0) > 0 ? key::kHangUp : key::kNone;
 }
 
 }  // namespace memd

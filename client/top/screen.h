@@ -1,15 +1,14 @@
-// The terminal, through ncurses, which also restores it on SIGINT and SIGTERM.
+// The terminal, through ncurses. It is restored however the program ends, short of SIGKILL.
 
 #pragma once
 
-#include <cstdint>
 #include <cstdio>
 #include <memory>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "client/top/view.h"
+#include "client/render/page.h"
 
 struct screen;
 
@@ -17,15 +16,17 @@ namespace memd {
 
 class Screen {
  public:
-  enum class Action : uint8_t { kNone, kUp, kDown, kPageUp, kPageDown, kSortLeft, kSortRight, kFreeze, kQuit };
-
   static absl::StatusOr<std::unique_ptr<Screen>> Open();
   Screen(const Screen&) = delete;
   ~Screen();
 
-  void Draw(const TopView& view) const;
-  // A resize ends the wait with kNone.
-  Action WaitForKey(absl::Duration timeout) const;
+  size_t width() const;
+  size_t height() const;
+  bool has_colors() const { return has_colors_; }
+
+  void Draw(const std::vector<Line>& lines) const;
+  // A byte, or one of keys.h. A resize ends the wait with kNone.
+  int WaitForKey(absl::Duration timeout) const;
 
  private:
   Screen(std::FILE* keyboard, screen* terminal) : keyboard_(keyboard), terminal_(terminal) {}

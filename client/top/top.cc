@@ -4,77 +4,60 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
-#include "client/render/answer_rows.h"
 #include "client/top/screen.h"
 #include "client/top/view.h"
 
 namespace memd {
 namespace {
 
-absl::Status Refresh(const v1::QueryRequest& request, Backend& backend, TopView& view) {
-  v1::Answer answer;
-  absl::Status status = backend.Query(request, [&](const v1::Answer& part, bool /*last*/) {
-    answer.MergeFrom(part);
-    return absl::OkStatus();
-  });
-  if (status.ok()) view.Show(answer);
-  return status;
-}
-
 // A little after the daemon has closed its next window.
-absl::Time NextRefresh() {
+absl::Time NextTick() {
   constexpr absl::Duration kAfterSecond = absl::Milliseconds(300);
   return absl::FromUnixSeconds(absl::ToUnixSeconds(absl::Now() - kAfterSecond) + 1) + kAfterSecond;
 }
 
-// Returns false to quit.
-bool Handle(Screen::Action action, TopView& view) {
-  constexpr int kPage = 10;
-  using enum Screen::Action;
-  if (action == kUp || action == kDown) view.MoveSelection(action == kUp ? -1 : 1);
-  if (action == kPageUp || action == kPageDown) view.MoveSelection(action == kPageUp ? -kPage : kPage);
-  if (action == kSortLeft || action == kSortRight) view.MoveSort(action == kSortLeft ? -1 : 1);
-  if (action == kFreeze) view.ToggleFrozen();
-  return action != kQuit;
+absl::Status PrintOnce(const v1::QueryRequest& query, Backend& backend, TopView& view, Console& console) {
+  constexpr size_t kWidth = 120, kHeight = 37;
+  if (absl::Status status = view.overview().Refresh(backend, query, 0); !status.ok()) return status;
+  for (const auto& lines :
+       {view.Header(), view.overview().Render(kWidth, kHeight, /*shows_selection=*/false, /*has_colors=*/false)}) {
+    for (const Line& line : lines) console.Write(absl::StrCat(absl::StripTrailingAsciiWhitespace(TextOf(line)), "\n"));
+  }
+  return absl::OkStatus();
+}
+
+void Interact(const Screen& screen, TopView& view) {
+  for (absl::Time tick = NextTick(); true;) {
+    screen.Draw(view.Render(screen.width(), screen.height(), screen.has_colors()));
+    if (!view.Handle(screen.WaitForKey(tick - absl::Now()))) return;
+    const bool is_tick = absl::Now() >= tick;
+    if (view.WantsRefresh(is_tick)) view.Refresh(screen.width()).IgnoreError();
+    if (is_tick) tick = NextTick();
+  }
 }
 
 }  // namespace
 
-absl::Status Top(const Options& options, Backend& backend, Console& console) {
-  TopView view;
+absl::Status Top(const Options& options, DebugBackend& backend, Console& console) {
   Options asked = options;
   asked.keys.clear();
-  asked.limit = 0;
-  if (!options.keys.empty() && (options.keys.size() > 1 || !view.SortBy(options.keys.front()))) {
+  const bool is_daemon = options.input.empty();
+  if (is_daemon && options.since.empty() && options.until.empty() && options.at.empty()) asked.since = "10s";
+  const absl::StatusOr<v1::QueryRequest> query = MakeQuery(asked, "", 0);
+  if (!query.ok()) return query.status();
+  TopView view(backend, *query, is_daemon);
+  if (!options.keys.empty() && (options.keys.size() > 1 || !view.overview().SortBy(options.keys.front()))) {
     return absl::InvalidArgumentError(absl::StrCat("top sorts by one of its columns: share, rate, avg, ",
-                                                   absl::AsciiStrToLower(absl::StrJoin(kMixHeadings, ", ")),
+                                                   absl::AsciiStrToLower(absl::StrJoin(Mix::kNames, ", ")),
                                                    "; `memctl report --sort` groups by keys"));
   }
-  const bool is_live = options.input.empty();
-  if (is_live && options.since.empty() && options.until.empty() && options.at.empty()) asked.since = "10s";
-  const absl::StatusOr<v1::QueryRequest> request = MakeQuery(asked, TopView::QueryKeys(), 0);
-  if (!request.ok()) return request.status();
-  if (absl::Status status = Refresh(*request, backend, view); !status.ok()) return status;
-
-  if (!console.width()) {
-    for (const TopView::Line& line : view.Render(120, 40, /*interactive=*/false)) {
-      console.Write(absl::StrCat(absl::StripTrailingAsciiWhitespace(line.text), "\n"));
-    }
-    return absl::OkStatus();
-  }
-  console.HideProgress();
+  const std::optional<size_t> width = console.width();
+  if (!width) return PrintOnce(*query, backend, view, console);
+  if (absl::Status status = view.Refresh(*width); !status.ok()) return status;
+  console.EndProgress();
   const absl::StatusOr<std::unique_ptr<Screen>> screen = Screen::Open();
-  if (!screen.ok()) return screen.status();
-  for (absl::Time next = NextRefresh(); true;) {
-    (*screen)->Draw(view);
-    if (!Handle((*screen)->WaitForKey(next - absl::Now()), view)) return absl::OkStatus();
-    if (absl::Now() < next) continue;
-    if (is_live && !view.frozen()) {
-      const absl::Status status = Refresh(*request, backend, view);
-      if (!status.ok()) view.ShowError(absl::StrCat("Trying again: ", status.message()));
-    }
-    next = NextRefresh();
-  }
+  if (screen.ok()) Interact(**screen, view);
+  return screen.status();
 }
 
 }  // namespace memd

@@ -2,201 +2,281 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "client/render/answer_rows.h"
+#include "absl/strings/str_split.h"
+#include "client/debug/enrich.h"
 #include "client/render/ledger_text.h"
 #include "client/render/numbers.h"
-#include "client/render/text.h"
+#include "client/top/keys.h"
+#include "client/views/pages.h"
+#include "profile/analysis/analyses.h"
+#include "profile/printable.h"
 #include "profile/times.h"
 
 namespace memd {
 namespace {
 
-// The columns: these three, and then one for each part of the mix.
-constexpr size_t kShare = 0, kRate = 1, kLatency = 2, kFirstPart = 3;
-constexpr size_t kColumnCount = kFirstPart + Mix::kPartCount;
-constexpr size_t kLeastNameWidth = 16;
+struct Tab {
+  absl::string_view name;
+  // How much of the drill-down applies to it: a daemon keeps some analyses by workload only.
+  size_t depth;
+};
+enum TabIndex : uint8_t { kOverview, kSharing, kLatency, kTlb, kNuma, kDiff, kAnnotate };
+constexpr Tab kTabs[] = {{"Top", 4},  {"Sharing", 2}, {"Latency", 1}, {"TLB", 2},
+                         {"NUMA", 2}, {"Diff", 1},    {"Annotate", 1}};
 
-constexpr size_t ColumnOf(Mix::Part part) { return kFirstPart + static_cast<size_t>(part); }
+constexpr int kPageRows = 10;
+constexpr int kLongStep = 30;
+constexpr uint32_t kTabRows = 20;
 
-// On a narrow screen, the first of these to go.
-constexpr size_t kLeastNeeded[] = {ColumnOf(Mix::Part::kElsewhere), kRate,
-                                   ColumnOf(Mix::Part::kHitm),      ColumnOf(Mix::Part::kL2),
-                                   ColumnOf(Mix::Part::kL3),        ColumnOf(Mix::Part::kRemote),
-                                   ColumnOf(Mix::Part::kPeer),      ColumnOf(Mix::Part::kL1),
-                                   ColumnOf(Mix::Part::kTlbMiss),   ColumnOf(Mix::Part::kRam)};
+Page HelpPage() {
+  Page page;
+  page.Table({{"key"}, {"does"}}, {{"up, down, PgUp, PgDn", "Select a row, or scroll; also k and j"},
+                                   {"enter, backspace", "Drill down to process, function and data; go back"},
+                                   {"left, right", "Sort by another column"},
+                                   {"1 to 7, tab", "Choose a view; Diff compares with the time just before"},
+                                   {"/", "Filter as you type; enter keeps the text, escape drops it"},
+                                   {"space", "Freeze, or go live again"},
+                                   {"[ and ]", "Step through history; { and } take 30 steps"},
+                                   {"end", "Go to the present, or to all of a file"},
+                                   {"?", "This help"},
+                                   {"q", "Quit"}});
+  page.Notes(std::vector<std::string>{
+      "SHARE is of all latency. Levels are in percent of accesses. The bar shows where a row's latency goes: without "
+      "colours as 1, 2, 3, P (peer), M (memory) and R (remote). The timeline shows latency per second, or page "
+      "faults."});
+  return page;
+}
 
-size_t CellWidth(const std::string& heading) { return std::max<size_t>(heading.size() + 2, 6); }
+template <typename Report>
+absl::StatusOr<Page> PageOr(const absl::StatusOr<Report>& report) {
+  return report.ok() ? absl::StatusOr<Page>(PageOf(*report)) : report.status();
+}
+
+// The same length of time, just before.
+v1::QueryRequest Earlier(v1::QueryRequest query, const v1::Summary& shown) {
+  const absl::Duration length = FromProto(shown.end()) - FromProto(shown.start());
+  *query.mutable_until() = query.since();
+  if (query.since().has_time()) {
+    *query.mutable_since()->mutable_time() = ToProto(FromProto(query.since().time()) - length);
+  } else {
+    *query.mutable_since()->mutable_ago() = ToProto(FromProto(query.since().ago()) + length);
+  }
+  return query;
+}
 
 }  // namespace
 
-std::string TopView::QueryKeys() { return absl::StrCat("workload,dso,symbol,", absl::StrJoin(Mix::kKeys, ",")); }
-
-void TopView::Show(const v1::Answer& answer) {
-  summary_ = answer.summary();
-  all_ = {};
-  workloads_.clear();
-  error_.clear();
-  for (const v1::Row& row : answer.rows()) {
-    Mix mix;
-    mix.Add(row);
-    const std::string& dso = row.values(1);
-    const std::string& symbol = row.values(2);
-    const std::string function = symbol == dso ? symbol : absl::StrCat(symbol, "  ", dso);
-    for (Workload* workload : {&all_, &workloads_[row.values(0)]}) {
-      workload->mix += mix;
-      workload->functions[function] += mix;
+v1::QueryRequest TopView::QueryAt(size_t depth) const {
+  v1::QueryRequest query = query_;
+  time_.Apply(query);
+  auto& filters = *query.mutable_filters();
+  for (size_t i = 0; i < std::min(depth, path_.size()); ++i) {
+    const std::vector<std::string> keys = absl::StrSplit(kDepths.at(i).first->keys, ',');
+    for (size_t k = 0; k < path_[i].values.size(); ++k) {
+      filters.erase(std::ranges::remove(filters, keys[k], &v1::Filter::key).begin(), filters.end());
+      filters.Add()->set_key(keys[k]);
+      filters.rbegin()->set_value(path_[i].values[k]);
     }
   }
-  if (selected_) workloads_[*selected_];  // It keeps its row while it is quiet.
+  return query;
 }
 
-std::optional<double> TopView::Value(const Mix& mix, size_t column) const {
-  if (column == kShare) return CostShare(mix.total(), all_.mix.total());
-  if (column == kLatency) return MeanLatency(mix.total());
-  if (column != kRate) return mix.Share(static_cast<Mix::Part>(column - kFirstPart), summary_.source());
-  const double seconds = absl::ToDoubleSeconds(FromProto(summary_.covered()));
-  return seconds > 0 ? std::optional(static_cast<double>(mix.total().accesses) / seconds) : std::nullopt;
-}
-
-std::string TopView::Heading(size_t column) const {
-  if (column == kShare) return "SHARE";
-  if (column == kRate) return summary_.source().kind() == "faults" ? "FAULTS/s" : "ACC/s";
-  return column == kLatency ? "AVG" : std::string(kMixHeadings[column - kFirstPart]);
-}
-
-std::vector<size_t> TopView::Columns(size_t width) const {
-  std::vector<size_t> columns;
-  size_t needed = kLeastNameWidth;
-  for (size_t column = 0; column < kColumnCount; ++column) {
-    const std::optional<double> value = Value(all_.mix, column);
-    if (!value || (column == ColumnOf(Mix::Part::kElsewhere) && *value == 0)) continue;
-    columns.push_back(column);
-    needed += CellWidth(Heading(column));
+absl::StatusOr<Page> TopView::AskTab() {
+  v1::AnalysisRequest request;
+  *request.mutable_query() = QueryAt(kTabs[tab_].depth);
+  request.mutable_query()->set_limit(kTabRows);
+  if (tab_ == kLatency) return PageOr(AnalyzeLatency(request, backend_));
+  if (tab_ == kTlb) return PageOr(AnalyzeTlb(request, backend_));
+  if (tab_ == kNuma) return PageOr(AnalyzeNuma(request, backend_));
+  if (tab_ == kSharing) {
+    absl::StatusOr<v1::SharingReport> report = AnalyzeSharing(request, backend_);
+    if (report.ok()) Enrich(backend_.keys(), *report);
+    return PageOr(report);
   }
-  for (const size_t column : kLeastNeeded) {
-    if (needed > width && column != sort_column_ && std::erase(columns, column) > 0)
-      needed -= CellWidth(Heading(column));
+  if (tab_ == kAnnotate) {
+    if (function_.empty()) return absl::NotFoundError("no function with a name is listed in the first tab");
+    request.set_symbol(function_);
+    absl::StatusOr<v1::InstructionReport> report = AnalyzeInstructions(request, backend_);
+    if (report.ok()) Enrich(backend_.keys(), *report, /*whole=*/false);
+    return PageOr(report);
   }
-  return columns;
+  if (request.query().since().kind_case() == v1::Moment::KIND_NOT_SET)
+    return absl::NotFoundError("choose a time with [ first");
+  v1::DiffRequest sides;
+  *sides.mutable_before() = Earlier(request.query(), overview_.summary());
+  *sides.mutable_after() = request.query();
+  return PageOr(AnalyzeDiff(sides, backend_, backend_));
 }
 
-size_t TopView::SortColumn() const { return Value(all_.mix, sort_column_) ? sort_column_ : kShare; }
-
-void TopView::MoveSort(int steps) {
-  const std::vector<size_t> columns = Columns(~size_t{0});
-  const auto count = static_cast<ptrdiff_t>(columns.size());
-  sort_column_ =
-      columns[((std::ranges::find(columns, SortColumn()) - columns.begin() + steps) % count + count) % count];
-}
-
-bool TopView::SortBy(absl::string_view heading) {
-  for (size_t column = 0; column < kColumnCount; ++column) {
-    if (!absl::EqualsIgnoreCase(heading, column == kRate ? "rate" : Heading(column))) continue;
-    sort_column_ = column;
-    return true;
+absl::Status TopView::Refresh(size_t width) {
+  is_stale_ = false;
+  absl::Status status = overview_.Refresh(backend_, QueryAt(path_.size()), path_.size());
+  if (status.ok()) time_.RefreshTimeline(backend_, query_, overview_.summary(), width).IgnoreError();
+  if (status.ok() && tab_ != kOverview) {
+    const absl::StatusOr<Page> page = AskTab();
+    page_ = page.value_or(Page());
+    if (!page.ok()) page_.Text(absl::StrCat("Nothing to show: ", page.status().message(), "."));
   }
-  return false;
+  error_ = status.ok() ? "" : absl::StrCat(absl::IsUnavailable(status) ? "Trying again: " : "", status.message());
+  return status;
 }
 
-ptrdiff_t TopView::SelectedIndex(const std::vector<Entry>& workloads) const {
-  if (!selected_) return 0;
-  return std::ranges::find(workloads.begin() + 1, workloads.end(), *selected_, &Entry::name) - workloads.begin();
-}
-
-void TopView::MoveSelection(int steps) {
-  const std::vector<Entry> entries = Workloads();
-  const ptrdiff_t to = std::clamp<ptrdiff_t>(SelectedIndex(entries) + steps, 0, std::ssize(entries) - 1);
-  selected_ = to == 0 ? std::nullopt : std::optional(entries[to].name);
-}
-
-std::vector<TopView::Entry> TopView::Sorted(std::vector<Entry> entries) const {
-  const size_t column = SortColumn();
-  // A share of a handful of samples says little, so such rows go last.
-  constexpr uint64_t kTooFewSamples = 10;
-  std::ranges::stable_sort(entries, std::greater(), [&](const Entry& entry) {
-    const bool telling = column < kLatency || entry.mix.total().samples >= kTooFewSamples;
-    return std::tuple(telling, Value(entry.mix, column), Value(entry.mix, kShare));
-  });
-  return entries;
-}
-
-std::vector<TopView::Entry> TopView::Workloads() const {
-  std::vector<Entry> entries;
-  for (const auto& [name, workload] : workloads_) entries.push_back({name, workload.mix});
-  entries = Sorted(std::move(entries));
-  entries.insert(entries.begin(), {"(all)", all_.mix});
-  return entries;
-}
-
-std::vector<TopView::Entry> TopView::Functions() const {
-  std::vector<Entry> entries;
-  for (const auto& [name, mix] : (selected_ ? workloads_.at(*selected_) : all_).functions)
-    entries.push_back({name, mix});
-  return Sorted(std::move(entries));
-}
-
-void TopView::RenderPane(const std::string& title, const std::vector<Entry>& entries, std::optional<size_t> selected,
-                         size_t width, size_t rows, std::vector<Line>& lines) const {
-  const std::vector<size_t> columns = Columns(width);
-  const auto line = [&](const std::string& name, const auto& cell) {
-    std::string cells;
-    for (const size_t column : columns) cells += Fit(cell(column), CellWidth(Heading(column)), /*right_aligned=*/true);
-    constexpr size_t kWidestName = 72;  // Further from their names, the numbers are hard to follow.
-    return Fit(name, std::min(width - std::min(width, cells.size()), kWidestName), /*right_aligned=*/false) + cells;
-  };
-  lines.push_back({line(title, [&](size_t column) { return (column == SortColumn() ? "*" : "") + Heading(column); }),
-                   Style::kHeading});
-  const size_t first = selected.value_or(0) < rows ? 0 : *selected - rows + 1;
-  for (size_t i = first; i < std::min(entries.size(), first + rows); ++i) {
-    const auto cell = [&](size_t column) -> std::string {
-      const std::optional<double> value = Value(entries[i].mix, column);
-      if (!value) return "-";
-      return column == kRate || *value >= 999 ? Abbreviated(*value) : Tenths(value);
-    };
-    lines.push_back({line(entries[i].name, cell), i == selected ? Style::kSelected : Style::kPlain});
+void TopView::Type(int pressed) {
+  if (pressed == key::kEscape) search_.clear();
+  if (pressed == key::kEscape || pressed == key::kEnter) is_typing_ = false;
+  // A character may have several bytes.
+  while (pressed == key::kBackspace && !search_.empty()) {
+    const bool is_lead = (search_.back() & 0xC0) != 0x80;
+    search_.pop_back();
+    if (is_lead) break;
   }
+  if (pressed >= ' ') search_ += static_cast<char>(pressed);
+  overview_.SetSearch(search_);
 }
 
-std::string TopView::Notice() const {
-  if (!error_.empty()) return error_;
-  const std::vector<std::string> warnings = Warnings(summary_.source(), summary_.ledger());
-  if (!warnings.empty()) return warnings.front();
-  if (summary_.total().samples() == 0) return "No samples in this time.";
-  return "";
-}
-
-std::vector<TopView::Line> TopView::Render(size_t width, size_t height, bool interactive) const {
-  std::vector<Line> lines = {{SourceText(summary_.source()), Style::kTitle}};
-  const std::string range = summary_.has_start() ? absl::StrCat(Rounded(FromProto(summary_.covered())), " to ",
-                                                                TimeText(summary_.end()), "  ")
-                                                 : "";
-  lines.push_back({absl::StrCat(frozen_ ? "FROZEN  " : "", range, WithCommas(summary_.total().samples()), " samples, ",
-                                WithCommas(summary_.ledger().lost() + summary_.ledger().overrun()), " lost")});
-  if (const std::string notice = Notice(); !notice.empty()) {
-    lines.push_back({notice, Style::kWarning});
+bool TopView::HandleTime(int pressed) {
+  const v1::Summary& shown = overview_.summary();
+  if (pressed == '[' || pressed == ']') {
+    time_.Step(pressed == '[' ? -1 : 1, shown);
+  } else if (pressed == '{' || pressed == '}') {
+    time_.Step(pressed == '{' ? -kLongStep : kLongStep, shown);
+  } else if (pressed == key::kEnd || (pressed == ' ' && time_.is_pinned())) {
+    time_.Release();
+  } else if (pressed == ' ') {
+    time_.Freeze(shown);
   } else {
-    lines.push_back(
-        {summary_.source().kind() == "faults" ? "Page faults have no level, snoop, TLB result or latency." : ""});
+    return false;
   }
+  return is_stale_ = true;
+}
 
-  const std::vector<Entry> workloads = Workloads();
-  const size_t other_lines = lines.size() + 3 + (interactive ? 1 : 0);
-  const size_t rows = std::max(height, other_lines + 2) - other_lines;
-  const size_t workload_rows = std::min(workloads.size(), std::max<size_t>(rows * 2 / 5, 1));
-  const size_t selected = SelectedIndex(workloads);
-  RenderPane("WORKLOAD", workloads, interactive ? std::optional(selected) : std::nullopt, width, workload_rows, lines);
-  lines.emplace_back();
-  RenderPane(selected_ ? absl::StrCat("FUNCTION in ", *selected_) : "FUNCTION", Functions(), std::nullopt, width,
-             rows - workload_rows, lines);
-  if (interactive && height > 0) {
-    lines.resize(height - 1);
-    lines.push_back({"up/down: workload   left/right: sort   space: freeze   q: quit", Style::kHelp});
+bool TopView::HandleMove(int pressed) {
+  constexpr std::pair<int, int> kMoves[] = {{key::kUp, -1},
+                                            {'k', -1},
+                                            {key::kDown, 1},
+                                            {'j', 1},
+                                            {key::kPageUp, -kPageRows},
+                                            {key::kPageDown, kPageRows},
+                                            {key::kHome, -1'000'000}};
+  const auto* move = std::ranges::find(kMoves, pressed, &std::pair<int, int>::first);
+  if (move == std::end(kMoves)) return false;
+  if (tab_ == kOverview) overview_.MoveSelection(move->second);
+  scroll_ = std::max<ptrdiff_t>(static_cast<ptrdiff_t>(scroll_) + move->second, 0);
+  return true;
+}
+
+void TopView::Descend() {
+  if (tab_ != kOverview || path_.size() + 1 == kDepths.size()) return;
+  path_.push_back({overview_.selected(), overview_.SelectedLabel()});
+  overview_.Select({});
+  Type(key::kEscape);
+  is_stale_ = true;
+}
+
+void TopView::Ascend() {
+  if (tab_ != kOverview) return ShowTab(kOverview);
+  if (path_.empty()) return;
+  overview_.Select(path_.back().values);
+  path_.pop_back();
+  is_stale_ = true;
+}
+
+void TopView::ShowTab(size_t tab) {
+  const bool is_within_one = path_.size() == 3 && !path_.back().values.empty();
+  function_ = is_within_one ? path_.back().values[0] : overview_.FirstFunction();
+  tab_ = tab % std::size(kTabs);
+  scroll_ = 0;
+  page_ = {};
+  Type(key::kEscape);
+  is_stale_ = true;
+}
+
+bool TopView::Handle(int pressed) {
+  if (pressed == key::kNone) return true;
+  if (pressed == key::kHangUp || (!is_typing_ && (pressed == 'q' || pressed == 'Q'))) return false;
+  if (std::exchange(shows_help_, false) || (pressed < 0 && HandleMove(pressed))) return true;
+  if (is_typing_ || (pressed == key::kEscape && !search_.empty())) {
+    Type(pressed);
+  } else if (pressed >= '1' && pressed < '1' + std::ssize(kTabs)) {
+    ShowTab(pressed - '1');
+  } else if (pressed == '\t' || pressed == key::kBackTab) {
+    ShowTab(tab_ + (pressed == '\t' ? 1 : std::size(kTabs) - 1));
+  } else if (pressed == key::kEnter) {
+    Descend();
+  } else if (pressed == key::kBackspace || pressed == key::kEscape) {
+    Ascend();
+  } else if (pressed == key::kLeft || pressed == '<' || pressed == key::kRight || pressed == '>' || pressed == 's') {
+    overview_.MoveSort(pressed == key::kLeft || pressed == '<' ? -1 : 1);
+  } else if (!HandleTime(pressed) && !HandleMove(pressed)) {
+    is_typing_ = pressed == '/';
+    shows_help_ = pressed == '?' || pressed == 'h';
   }
-  lines.resize(std::min(lines.size(), height));
-  for (Line& line : lines) line.text = Fit(line.text, width, /*right_aligned=*/false);
+  return true;
+}
+
+std::vector<Line> TopView::Header() const {
+  const v1::Summary& summary = overview_.summary();
+  const std::string range =
+      summary.has_start() ? absl::StrCat(Rounded(FromProto(summary.covered())), " to ", TimeText(summary.end()), "  ")
+                          : "";
+  const double folded = Percent(summary.folded().samples(), summary.ledger().counted() + summary.ledger().filtered());
+  const std::vector<std::string> warnings = Warnings(summary.source(), summary.ledger());
+  std::string notice = summary.total().samples() == 0 ? "No samples in this time." : "";
+  if (!warnings.empty()) notice = warnings.front();
+  if (!error_.empty()) notice = error_;
+  return {{{SourceText(summary.source()), Style::kTitle}},
+          {{time_.is_pinned() ? "FROZEN  " : "", Style::kWarning},
+           {absl::StrCat(range, WithCommas(summary.total().samples()), " samples, ",
+                         WithCommas(summary.ledger().lost() + summary.ledger().overrun()), " lost",
+                         folded >= 0.05 ? ", " + Tenths(folded) + "% folded" : "")}},
+          {{notice, Style::kWarning}}};
+}
+
+Line TopView::TabLine() const {
+  Line line;
+  for (size_t tab = 0; tab < std::size(kTabs); ++tab) {
+    line.push_back(
+        {absl::StrCat(" ", tab + 1, " ", kTabs[tab].name, " "), tab == tab_ ? Style::kSelected : Style::kHelp});
+  }
+  return line;
+}
+
+std::vector<Line> TopView::Body(size_t width, size_t height, bool has_colors) const {
+  if (shows_help_) return LayOut(HelpPage(), width);
+  if (tab_ == kOverview) return overview_.Render(width, height, /*shows_selection=*/true, has_colors);
+  std::vector<Line> lines = LayOut(page_, width);
+  std::erase_if(lines, [&](const Line& line) {
+    return !line.empty() && line[0].style == Style::kPlain &&
+           !absl::StrContains(absl::AsciiStrToLower(TextOf(line)), absl::AsciiStrToLower(search_));
+  });
+  scroll_ = std::min(scroll_, lines.size() - std::min(lines.size(), height));
+  lines.erase(lines.begin(), lines.begin() + static_cast<ptrdiff_t>(scroll_));
+  return lines;
+}
+
+Line TopView::Footer(size_t width) const {
+  if (is_typing_) return {{"Filter: ", Style::kHelp}, {Printable(search_)}, {" ", Style::kSelected}};
+  if (!search_.empty()) return {{"Filter: ", Style::kHelp}, {Printable(search_)}, {"   esc: clear", Style::kHelp}};
+  return {{width < 72 ? "?: help  q: quit" : "enter: drill down  /: filter  space: freeze  [ ]: time  ?: help  q: quit",
+           Style::kHelp}};
+}
+
+std::vector<Line> TopView::Render(size_t width, size_t height, bool has_colors) const {
+  std::vector<Line> lines = Header();
+  // The notice takes the place of the path.
+  for (size_t i = 0; lines.back()[0].text.empty() && i < std::min(path_.size(), kTabs[tab_].depth); ++i) {
+    lines.back().push_back(
+        {absl::StrCat(i == 0 ? "" : " > ", path_[i].values.empty() ? "(all)" : path_[i].label), Style::kTitle});
+  }
+  lines.insert(lines.end() - 1, {time_.RenderTimeline(overview_.summary(), width), TabLine()});
+  for (Line& line : Body(width, height - std::min(height, lines.size() + 1), has_colors))
+    lines.push_back(std::move(line));
+  lines.resize(height);
+  if (height > 0) lines.back() = Footer(width);
+  for (Line& line : lines) line = Fit(line, width);
   return lines;
 }
 

@@ -1,74 +1,69 @@
-// What `top` shows, as lines of text. It knows nothing of terminals.
+// What `top` shows and how it answers to keys. It knows nothing of terminals.
 
 #pragma once
 
-#include <cstdint>
-#include <map>
-#include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
-#include "profile/mix.h"
-#include "proto/memd.pb.h"
+#include "client/debug/debug_backend.h"
+#include "client/top/overview.h"
+#include "client/top/time_cursor.h"
 
 namespace memd {
 
 class TopView {
  public:
-  enum class Style : uint8_t { kPlain, kTitle, kHeading, kSelected, kWarning, kHelp };
-  struct Line {
-    std::string text;
-    Style style = Style::kPlain;
-  };
+  // `query` has the user's times and filters. `backend` must outlive it.
+  TopView(DebugBackend& backend, v1::QueryRequest query, bool is_daemon)
+      : backend_(backend), query_(std::move(query)), time_(query_, is_daemon) {}
 
-  // The keys of the answers that Show() takes.
-  static std::string QueryKeys();
+  Overview& overview() { return overview_; }
 
-  void Show(const v1::Answer& answer);
-  // Shown with the last answer, until the next.
-  void ShowError(std::string message) { error_ = std::move(message); }
+  // On failure it keeps what it has, and says why.
+  absl::Status Refresh(size_t width);
+  // Whether time or a key has made it out of date.
+  bool WantsRefresh(bool is_tick) const { return is_stale_ || (is_tick && (time_.is_live() || !error_.empty())); }
 
-  // Moves among the workloads; the functions are those of the selected one.
-  void MoveSelection(int steps);
-  void MoveSort(int steps);
-  // By a heading, in any case. Returns false if there is none such.
-  bool SortBy(absl::string_view heading);
-  void ToggleFrozen() { frozen_ = !frozen_; }
-  bool frozen() const { return frozen_; }
+  // Takes a byte, or one of keys.h. Returns false to quit.
+  bool Handle(int pressed);
 
-  // At most `height` lines of exactly `width` columns. With `interactive` it fills the height and lists its keys.
-  std::vector<Line> Render(size_t width, size_t height, bool interactive) const;
+  // `height` lines of exactly `width` columns.
+  std::vector<Line> Render(size_t width, size_t height, bool has_colors) const;
+  // The first lines: the source, the time, and any notice.
+  std::vector<Line> Header() const;
 
  private:
-  struct Entry {
-    std::string name;
-    Mix mix;
-  };
-  struct Workload {
-    Mix mix;
-    std::map<std::string, Mix> functions;
+  struct Step {
+    Overview::Values values;  // Empty for all.
+    std::string label;
   };
 
-  std::optional<double> Value(const Mix& mix, size_t column) const;
-  std::string Heading(size_t column) const;
-  // Those that the source can fill and `width` has room for.
-  std::vector<size_t> Columns(size_t width) const;
-  size_t SortColumn() const;
-  std::vector<Entry> Sorted(std::vector<Entry> entries) const;
-  std::vector<Entry> Workloads() const;
-  ptrdiff_t SelectedIndex(const std::vector<Entry>& workloads) const;
-  std::vector<Entry> Functions() const;
-  void RenderPane(const std::string& title, const std::vector<Entry>& entries, std::optional<size_t> selected,
-                  size_t width, size_t rows, std::vector<Line>& lines) const;
-  std::string Notice() const;
+  // With the filters of the first `depth` steps.
+  v1::QueryRequest QueryAt(size_t depth) const;
+  absl::StatusOr<Page> AskTab();
+  void Type(int pressed);
+  bool HandleTime(int pressed);
+  bool HandleMove(int pressed);
+  void Descend();
+  void Ascend();
+  void ShowTab(size_t tab);
+  Line TabLine() const;
+  std::vector<Line> Body(size_t width, size_t height, bool has_colors) const;
+  Line Footer(size_t width) const;
 
-  v1::Summary summary_;
-  Workload all_;
-  std::map<std::string, Workload> workloads_;
-  std::optional<std::string> selected_;
-  size_t sort_column_ = 0;
-  bool frozen_ = false;
+  DebugBackend& backend_;
+  const v1::QueryRequest query_;
+  TimeCursor time_;
+  Overview overview_;
+  std::vector<Step> path_;
+  size_t tab_ = 0;
+  Page page_;
+  mutable size_t scroll_ = 0;  // Drawing keeps it within the page.
+  std::string function_;       // For the last tab.
+  std::string search_;
+  bool is_typing_ = false;
+  bool shows_help_ = false;
+  bool is_stale_ = true;
   std::string error_;
 };
 

@@ -26,7 +26,7 @@ bool IsWorthNamingWhole(const KeyList& keys) {
   const bool by_function =
       Contains(keys, KeyNamed("symbol")) &&
       std::ranges::none_of(Keys("code,data,pid"), [&](const Key* key) { return Contains(keys, key); });
-  return by_function || std::ranges::all_of(keys, SurvivesFolding);
+  return by_function || HasOwnFolding(keys) || std::ranges::all_of(keys, SurvivesFolding);
 }
 
 // A binary is best looked for through a process that was sampled in it, so the tables that tell one go first.

@@ -198,10 +198,15 @@ void Keeper::FitMemory() {
     bytes -= entry.memory_bytes();
     entry.window = entry.saved;
   }
-  // What is not on disk loses its detail, oldest first, and then its place.
+  // What is not on disk loses its detail, oldest first, and then its place. Samples that no other window has go last.
   while (MemoryBytes() > max_memory_bytes_) {
-    const size_t tier = std::ranges::max(std::views::iota(size_t{0}, kTiers.size()), {},
-                                         [&](size_t each) { return MemoryBytes(each) / kTiers[each].memory_share; });
+    const auto claim_of = [&](size_t each) {
+      const auto gives_way = [&](const Entry& entry) {
+        return !entry.saved && (!entry.is_thin || entry.is_added_up || each + 1 == kTiers.size());
+      };
+      return std::pair(std::ranges::any_of(tiers_[each], gives_way), MemoryBytes(each) / kTiers[each].memory_share);
+    };
+    const size_t tier = std::ranges::max(std::views::iota(size_t{0}, kTiers.size()), {}, claim_of);
     std::deque<Entry>& entries = tiers_[tier];
     const auto full = std::ranges::find_if(entries, [](const Entry& entry) { return !entry.saved && !entry.is_thin; });
     const auto oldest = std::ranges::find_if(entries, &Entry::memory_bytes);

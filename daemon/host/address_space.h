@@ -19,6 +19,7 @@ struct Mapping {
   bool executable = false;
   uint64_t offset = 0;  // Of its first address, within the object; or kUnknown.
   uint64_t since_ns = 0;
+  bool shared = false;
 
   // The part of it that lies in `range`, which it overlaps.
   Mapping Within(Interval range) const;

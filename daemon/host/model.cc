@@ -39,7 +39,7 @@ void HostModel::On(uint64_t time_ns, const perf::Fork& fork) {
       child.process = LatestOrNew({fork.child.pid, fork.child.pid}).process;
     }
   } else {
-    const std::shared_ptr<Process> parent = std::exchange(child.process, std::make_shared<Process>(fork.child.pid));
+    const std::shared_ptr<Process> parent = std::exchange(child.process, NewProcess(fork.child.pid));
     if (parent != nullptr) {
       child.process->space = parent->space.Inherit();
       Inherit(parent->command, child.process->command);
@@ -61,7 +61,7 @@ void HostModel::On(uint64_t time_ns, const perf::Comm& comm) {
   TaskState state = LatestOrNew(comm.task);
   const ObjectId name = InternName(comm.name);
   if (comm.exec) {
-    const std::shared_ptr<Process> before = std::exchange(state.process, std::make_shared<Process>(comm.task.pid));
+    const std::shared_ptr<Process> before = std::exchange(state.process, NewProcess(comm.task.pid));
     Inherit(before->placement, state.process->placement);
     state.process->awaits_heap = true;
   } else if (state.comm == name) {
@@ -90,6 +90,7 @@ void HostModel::On(uint64_t time_ns, const perf::Mmap& mmap) {
       .offset = is_file ? mmap.file_offset : 0,
       // The kernel reports a stack's growth after the fault that caused it.
       .since_ns = mmap.path == "[stack]" ? 0 : time_ns,
+      .shared = mmap.shared && is_file,
   };
   Process* const process = mmap.kernel ? nullptr : LatestOrNew(mmap.task).process.get();
   AddressSpace& space = process == nullptr ? kernel_space_ : process->space;
@@ -173,7 +174,7 @@ const HostModel::TaskState* HostModel::Latest(perf::TaskId id) const {
 HostModel::TaskState HostModel::LatestOrNew(perf::TaskId id) {
   if (const TaskState* state = Latest(id)) return *state;
   const perf::TaskId leader{id.pid, id.pid};
-  if (Latest(leader) == nullptr) SetState(id.pid, 0, {std::make_shared<Process>(id.pid)});
+  if (Latest(leader) == nullptr) SetState(id.pid, 0, {NewProcess(id.pid)});
   TaskState state{Latest(leader)->process};
   SetState(id.tid, 0, state);
   return state;
@@ -213,6 +214,7 @@ void HostModel::Clear() {
   stale_.clear();
   running_.clear();
   kernel_space_ = {};
+  processes_ = 0;
   forgotten_ns_ = 0;
 }
 
@@ -232,6 +234,7 @@ HostModel::TaskView HostModel::FindTask(uint64_t pid, uint64_t tid, uint64_t tim
   }
   view.pid = state->process->pid;
   view.space = &state->process->space;
+  view.space_id = state->process->space_id;
   const ObjectId* command = state->process->command.At(time_ns, view.valid);
   view.workload = command == nullptr ? view.comm : *command;
   if (const Placement* placement = state->process->placement.At(time_ns, view.valid)) {

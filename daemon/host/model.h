@@ -32,6 +32,7 @@ class HostModel {
     ObjectId workload = kNoObject;
     ObjectId cgroup = kNoObject;
     const AddressSpace* space = nullptr;
+    uint64_t space_id = 0;  // From 1, and never used again.
   };
 
   HostModel();
@@ -71,9 +72,10 @@ class HostModel {
  private:
   // One program run by one pid: exec starts another.
   struct Process {
-    explicit Process(uint32_t id) : pid(id) {}
+    Process(uint32_t id, uint64_t serial) : pid(id), space_id(serial) {}
 
     const uint32_t pid;
+    const uint64_t space_id;
     Timeline<ObjectId> command;
     Timeline<Placement> placement;
     AddressSpace space;
@@ -104,6 +106,7 @@ class HostModel {
 
   // Lets `mapping` go on with the binary below it, if it may be that binary's .bss.
   void ExtendBinary(const AddressSpace& space, uint64_t time_ns, Object& object, Mapping& mapping) const;
+  std::shared_ptr<Process> NewProcess(uint32_t pid) { return std::make_shared<Process>(pid, ++processes_); }
   const TaskState* Latest(perf::TaskId id) const;
   // Makes up a task that began unseen, as having always been there.
   TaskState LatestOrNew(perf::TaskId id);
@@ -122,6 +125,7 @@ class HostModel {
   std::vector<Timeline<perf::TaskId>> running_;      // By CPU.
   absl::flat_hash_map<uint64_t, Placement> cgroups_;
   AddressSpace kernel_space_;
+  uint64_t processes_ = 0;
   uint64_t forgotten_ns_ = 0;
 };
 

@@ -100,6 +100,7 @@ Object Object::Of(const perf::Mmap& mmap) {
   const absl::string_view path = absl::StripSuffix(full_path, kDeleted);
   Object object{.name = known.name.empty() ? BaseName(path) : std::string(known.name),
                 .memory_kind = known.memory_kind};
+  if (mmap.shared) object.shared_inode = mmap.file.inode;
   if (IsFilePath(path) && known.name.empty()) {
     object.file = MappedFile{std::string(path), mmap.file, mmap.task.pid, mmap.start, mmap.start + mmap.size};
   }
@@ -124,7 +125,7 @@ Object Object::Of(const perf::Cgroup& cgroup) {
 std::string Object::Identity() const {
   return absl::StrCat(name, "\n", pod, "\n", container, "\n", memory_kind, "\n", symbol, "\n",
                       file ? file->Identity() : "", "\n", jit ? jit->pid : 0, "\n", kernel ? kernel->Identity() : "",
-                      "\n", address);
+                      "\n", address, "\n", shared_inode);
 }
 
 }  // namespace memd

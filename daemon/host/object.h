@@ -56,6 +56,7 @@ struct Object {
   std::string pod = {};
   std::string container = {};
   absl::string_view memory_kind = {};
+  uint64_t shared_inode = 0;  // Tells shared memory apart that has no name.
 
   // Where the names of its offsets come from.
   std::string symbol = {};  // For all of them.

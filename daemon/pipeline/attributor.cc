@@ -1,10 +1,13 @@
 #include "daemon/pipeline/attributor.h"
 
 #include <algorithm>
+#include <bit>
 
+#include "absl/numeric/int128.h"
 #include "decoders/access.h"
 #include "profile/keys.h"
 #include "profile/latency_bucket.h"
+#include "profile/sketches.h"
 
 namespace memd {
 namespace {
@@ -15,6 +18,7 @@ using enum Column;
 constexpr Interval kUpperHalf{Bit(63), kUnknown};
 constexpr Interval kLowerHalf{0, Bit(63)};
 
+constexpr ColumnSet kLayout = {kMappingSize, kHotRange, kLine, kLineOffset, kLinePlace};
 constexpr ColumnSet kFromTask = {kPid, kTid, kComm, kWorkload, kCgroup, kCode, kData, kTargetCode};
 
 constexpr uint64_t Location(ObjectId object, uint64_t offset) {
@@ -22,6 +26,24 @@ constexpr uint64_t Location(ObjectId object, uint64_t offset) {
 }
 
 constexpr uint64_t Widen(uint32_t id) { return id == perf::kNoTask ? kUnknown : id; }
+
+constexpr RangeCache::Range kNowhere{{0, 0}, kUnknown, 0};
+
+// On Neoverse, "another chip" may be plain memory, and there is much of that.
+uint64_t ContentionScore(uint64_t access) {
+  const auto snoop = static_cast<Snoop>(Access::kSnoop.Get(access));
+  if (snoop != Snoop::kHitm && snoop != Snoop::kPeer) return 0;
+  const auto hops = static_cast<Hops>(Access::kHops.Get(access));
+  return snoop == Snoop::kHitm || hops == Hops::kLocal || hops == Hops::kCore ? 4 : 1;
+}
+
+uint64_t SecretHash(uint64_t value, const std::array<uint64_t, 4>& secret) {
+  for (size_t i = 0; i < secret.size(); i += 2) {
+    const absl::uint128 product = absl::uint128(value ^ secret[i]) * (secret[i + 1] | 1);
+    value = absl::Uint128High64(product) ^ absl::Uint128Low64(product);
+  }
+  return value;
+}
 
 template <typename Derive>
 void FillFrom(SampleBatch& batch, Column from, Column to, Derive derive) {
@@ -31,6 +53,7 @@ void FillFrom(SampleBatch& batch, Column from, Column to, Derive derive) {
 }  // namespace
 
 ColumnSet Attributor::WithInputs(ColumnSet columns) {
+  if (columns.HasAny(kLayout)) columns |= {kLine, kAddress};  // kLine stands for all of them.
   constexpr std::pair<Column, Column> kInputs[] = {
       {kCode, kIp}, {kData, kAddress}, {kTargetCode, kTarget}, {kCpuNode, kCpu}, {kDataNode, kPhysical}};
   for (const auto& [derived, input] : kInputs) {
@@ -40,7 +63,7 @@ ColumnSet Attributor::WithInputs(ColumnSet columns) {
   return columns;
 }
 
-bool Attributor::NeedsModel(ColumnSet columns) { return columns.HasAny(kFromTask); }
+bool Attributor::NeedsModel(ColumnSet columns) { return columns.HasAny(kFromTask) || columns.HasAny(kLayout); }
 
 void Attributor::Invalidate() {
   task_ = {.valid = {0, 0}};
@@ -111,6 +134,7 @@ void Attributor::FillTasks(const uint64_t* times, SampleBatch& batch) {
     FillLocations(kIp, kCode, begin, end, times, batch);
     FillLocations(kTarget, kTargetCode, begin, end, times, batch);
     FillLocations(kAddress, kData, begin, end, times, batch);
+    if (batch.Wants(kLine)) FillLayout(begin, end, times, batch);
   }
 }
 
@@ -131,23 +155,59 @@ void Attributor::FillLocations(Column from, Column to, size_t begin, size_t end,
     } else if (mode == Mode::kGuest) {
       locations[i] = Location(model_.guest_object(), kUnknown);
     } else {
-      locations[i] = Locate(addresses[i], times[i], mode == Mode::kKernel, to == kData, cache);
+      locations[i] = Locate(addresses[i], times[i], mode == Mode::kKernel, to == kData, cache).Locate(addresses[i]);
     }
   }
 }
 
-uint64_t Attributor::Locate(uint64_t address, uint64_t time_ns, bool kernel_mode, bool is_data,
-                            RangeCache& cache) const {
+void Attributor::FillLayout(size_t begin, size_t end, const uint64_t* times, SampleBatch& batch) {
+  constexpr int kHugePageBits = 21;
+  for (const Column column : {kMappingSize, kHotRange, kLine, kLineOffset, kLinePlace}) {
+    std::fill(batch[column] + begin, batch[column] + end, kUnknown);
+  }
+  for (size_t i = begin; i < end; ++i) {
+    const uint64_t access = batch[kAccess][i];
+    const uint64_t address = batch[kAddress][i];
+    const auto mode = static_cast<Mode>(Access::kMode.Get(access));
+    const uint64_t score = ContentionScore(access);
+    if (address == kUnknown || mode == Mode::kGuest || (plan_.only_finds_lines && score == 0)) continue;
+    const RangeCache::Range* cached = data_.Find(address, times[i]);
+    const RangeCache::Range range =
+        cached != nullptr ? *cached : Locate(address, times[i], mode == Mode::kKernel, /*is_data=*/true, data_);
+    const bool is_kernels = kUpperHalf.Contains(address);
+    if (range.origin != kUnknown && !is_kernels)
+      batch[kMappingSize][i] = std::bit_ceil(range.addresses.end - range.addresses.begin);
+    if (static_cast<Tlb>(Access::kTlb.Get(access)) == Tlb::kMiss) {
+      batch[kHotRange][i] = SecretHash(address >> kHugePageBits, plan_.secret) >> (64 - kRangeHashBits);
+    }
+    if (!is_kernels && task_.space_id == 0) continue;
+
+    const uint64_t object = location::kObject.Get(range.location);
+    const uint64_t offset = address - range.origin;
+    const WatchList::Line line =
+        range.shared ? WatchList::Line(~object, offset >> WatchList::kLineBits)
+                     : WatchList::Line(is_kernels ? 0 : task_.space_id, address >> WatchList::kLineBits);
+    if (score != 0) contended_.Note(line, score);
+    batch[kLine][i] = watched_.IdOf(line);
+    if (batch[kLine][i] == kUnknown) continue;
+    batch[kLineOffset][i] = address & LowBits(WatchList::kLineBits);
+    batch[kLinePlace][i] =
+        Location(object, range.origin == kUnknown || offset > location::kOffset.mask() ? kUnknown : offset);
+  }
+}
+
+RangeCache::Range Attributor::Locate(uint64_t address, uint64_t time_ns, bool kernel_mode, bool is_data,
+                                     RangeCache& cache) const {
   const bool upper = kUpperHalf.Contains(address);
   AddressSpace::Found found;
   if (task_.space != nullptr) found = task_.space->Find(address, time_ns);
   if (found.mapping.object == kNoObject) {
     // The kernel of a 32-bit machine lies in the lower half, where only the mode gives it away.
-    if (!upper && !kernel_mode) return kUnknown;
+    if (!upper && !kernel_mode) return kNowhere;
     const Interval gap = found.mapping.addresses;
     found = model_.kernel_space().Find(address, time_ns);
     if (found.mapping.object == kNoObject) {
-      if (!upper && is_data) return kUnknown;
+      if (!upper && is_data) return kNowhere;
       found.mapping = {.addresses = found.mapping.addresses, .object = model_.kernel_object(), .offset = kUnknown};
     }
     // An offset from 0, where perf puts a kernel whose address is hidden from it, would be the address itself.
@@ -162,9 +222,11 @@ uint64_t Attributor::Locate(uint64_t address, uint64_t time_ns, bool kernel_mode
   const bool has_offsets =
       mapping.offset < limit && size <= limit - mapping.offset && (!is_data || model_.IsBinary(mapping.object));
   const RangeCache::Range range{mapping.addresses, Location(mapping.object, has_offsets ? mapping.offset : kUnknown),
-                                has_offsets ? ~uint64_t{0} : 0};
+                                has_offsets ? ~uint64_t{0} : 0,
+                                mapping.offset == kUnknown ? kUnknown : mapping.addresses.begin - mapping.offset,
+                                mapping.shared};
   if (found.valid.Contains(time_ns)) cache.Add(range, found.valid, time_ns);
-  return range.Locate(address);
+  return range;
 }
 
 }  // namespace memd

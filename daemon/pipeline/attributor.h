@@ -6,6 +6,8 @@
 
 #include "daemon/host/model.h"
 #include "daemon/pipeline/range_cache.h"
+#include "daemon/pipeline/tally.h"
+#include "daemon/pipeline/watch_list.h"
 #include "daemon/sources/source.h"
 #include "decoders/sample_batch.h"
 
@@ -19,7 +21,12 @@ class Attributor {
   // Whether any of `columns` depends on side band.
   static bool NeedsModel(ColumnSet columns);
 
-  explicit Attributor(const HostModel& model) : model_(model) {}
+  // All three must outlive it.
+  Attributor(const HostModel& model, const Plan& plan, const WatchList& watched)
+      : model_(model), plan_(plan), watched_(watched), contended_(watched.capacity()) {}
+
+  // The lines that it has seen contended loads of.
+  WatchList& contended() { return contended_; }
 
   // Call it whenever the model has changed.
   void Invalidate();
@@ -33,9 +40,13 @@ class Attributor {
   void FillTasks(const uint64_t* times, SampleBatch& batch);
   void FillCgroups(SampleBatch& batch) const;
   void FillLocations(Column from, Column to, size_t begin, size_t end, const uint64_t* times, SampleBatch& batch);
-  uint64_t Locate(uint64_t address, uint64_t time_ns, bool kernel_mode, bool is_data, RangeCache& cache) const;
+  void FillLayout(size_t begin, size_t end, const uint64_t* times, SampleBatch& batch);
+  RangeCache::Range Locate(uint64_t address, uint64_t time_ns, bool kernel_mode, bool is_data, RangeCache& cache) const;
 
   const HostModel& model_;
+  const Plan& plan_;
+  const WatchList& watched_;
+  WatchList contended_;
   // The task of the last sample.
   uint64_t pid_ = kUnknown;
   uint64_t tid_ = kUnknown;

@@ -19,7 +19,8 @@ ColumnSet Counter::ColumnsOf(const Plan& plan) {
   ColumnSet columns;
   for (const KeyPacker& packer : plan.tables) columns |= packer.columns();
   if (plan.listing) columns |= plan.listing->columns();
-  if (plan.by_second || plan.times != Interval{}) columns |= {Column::kTime};
+  if (plan.by_second || plan.slice_ns != 0 || plan.times != Interval{}) columns |= {Column::kTime};
+  if (plan.only_finds_lines) columns |= {Column::kLine};
   if (plan.sums_stages) {
     for (const auto& [column, measure] : kStages) columns |= {column};
   }
@@ -29,6 +30,13 @@ ColumnSet Counter::ColumnsOf(const Plan& plan) {
 Counter::Counter(const Plan& plan)
     : plan_(plan), last_sizes_(plan.tables.size()), keys_(SampleBatch::kCapacity * kColumnCount) {
   measures_.fill({.samples = 1});
+  using enum Column;
+  constexpr ColumnSet kOfEverySample = {kAccess, kHazard, kLatencyBucket, kWorkload, kCgroup, kComm, kPid};
+  for (const KeyPacker& packer : plan.tables) {
+    KeyList detail = packer.keys();
+    std::erase_if(detail, [&](const Key* key) { return kOfEverySample.Has(key->column); });
+    line_detail_.push_back(Contains(detail, KeyNamed("line")) ? packer.MaskOf(detail) : std::vector<uint64_t>());
+  }
 }
 
 void Counter::Count(SampleBatch& batch, const uint64_t* times, uint64_t first_ns, uint64_t last_ns,
@@ -41,7 +49,10 @@ void Counter::Count(SampleBatch& batch, const uint64_t* times, uint64_t first_ns
   // Samples with the same place go to the same tally, and are all filtered out or all counted.
   const auto place_of = [&](uint64_t time_ns) {
     constexpr int64_t kNanosPerSecond = 1'000'000'000;
-    const int64_t second = plan_.by_second ? std::max<int64_t>(clock.WallNanos(time_ns), 0) / kNanosPerSecond : 0;
+    const uint64_t slice =
+        plan_.slice_ns == 0 || !plan_.times.Contains(time_ns) ? 0 : (time_ns - plan_.times.begin) / plan_.slice_ns;
+    const int64_t second = plan_.by_second ? std::max<int64_t>(clock.WallNanos(time_ns), 0) / kNanosPerSecond
+                                           : static_cast<int64_t>(slice);
     return std::tuple(second, time_ns < plan_.times.begin, time_ns >= plan_.times.end);
   };
   const bool one_run = place_of(first_ns) == place_of(last_ns);
@@ -92,6 +103,12 @@ void Counter::CountRun(const SampleBatch& batch, size_t begin, size_t end, bool 
   for (size_t table = 0; table < plan_.tables.size(); ++table) {
     const KeyPacker& packer = plan_.tables[table];
     packer.Pack(batch, begin, end, keys_.data());
+    if (const std::vector<uint64_t>& detail = line_detail_[table]; !detail.empty()) {
+      for (size_t i = 0; i < count; ++i) {
+        const uint64_t unwatched = batch[Column::kLine][begin + i] == kUnknown ? ~uint64_t{0} : 0;
+        for (size_t word = 0; word < detail.size(); ++word) keys_[i * detail.size() + word] |= detail[word] & unwatched;
+      }
+    }
     tally.tables[table].Add(std::span(keys_).first(count * packer.words()), std::span(measures_).first(count));
   }
   if (!list || !plan_.listing) return;

@@ -42,6 +42,8 @@ class Counter {
   std::map<int64_t, Tally> tallies_;
   size_t bytes_ = 0;
   std::vector<size_t> last_sizes_;  // By table.
+  // By table: for one by line, the bits of its keys that are left unknown outside watched lines.
+  std::vector<std::vector<uint64_t>> line_detail_;
   std::array<Measures, SampleBatch::kCapacity> measures_;
   std::vector<uint64_t> keys_;
 };

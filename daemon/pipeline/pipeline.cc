@@ -19,11 +19,13 @@ Pipeline::Pipeline(const Plan& plan, Source& source, Options options)
       source_(source),
       max_worker_bytes_(options.max_tally_bytes / options.threads),
       needs_model_(Attributor::NeedsModel(Counter::ColumnsOf(plan))),
+      keeps_watch_list_(options.keeps_watch_list),
+      watched_(std::move(options.watched)),
       crew_(options.threads, [this, meter = options.meter](size_t index) {
         workers_[index]->Work(max_worker_bytes_);
         if (meter != nullptr && index != 0) meter->ChargeThisThread();
       }) {
-  for (size_t i = 0; i < options.threads; ++i) workers_.push_back(std::make_unique<Worker>(plan, model_));
+  for (size_t i = 0; i < options.threads; ++i) workers_.push_back(std::make_unique<Worker>(plan, model_, watched_));
 }
 
 void Pipeline::Stop() {
@@ -78,6 +80,7 @@ absl::Status Pipeline::Process(const Round& round, Sink sink) {
   }
   for (const auto& worker : workers_) {
     if (!worker->status().ok()) return worker->status();
+    if (!keeps_watch_list_) watched_.TakeAll(worker->contended());
   }
   model_.Forget(round.forget_before_ns);
   if (round.ledger.ByteSizeLong() > 0)

@@ -27,6 +27,9 @@ class Pipeline {
     size_t max_tally_bytes = size_t{32} << 20;
     // Is charged for the threads that the pipeline starts.
     CpuMeter* meter = nullptr;
+    // The lines to watch at first, and whether to keep to those.
+    WatchList watched{2048};
+    bool keeps_watch_list = false;
   };
   using Sink = absl::FunctionRef<absl::Status(Delivery)>;
 
@@ -39,6 +42,8 @@ class Pipeline {
   // Any thread may call it.
   void Stop();
 
+  WatchList& watched() { return watched_; }
+
  private:
   void ApplySideBand(const Round& round);
   absl::Status Process(const Round& round, Sink sink);
@@ -49,7 +54,9 @@ class Pipeline {
   Source& source_;
   const size_t max_worker_bytes_;
   const bool needs_model_;
+  const bool keeps_watch_list_;
   HostModel model_;
+  WatchList watched_;  // It stands still whenever the model does.
   std::vector<std::unique_ptr<Worker>> workers_;
   Crew crew_;
   absl::Time settled_ = absl::InfinitePast();

@@ -48,7 +48,7 @@ TEST_F(PipelineTest, AnyNumberOfThreadsAndAnyBudgetGiveTheExactAnswer) {
       fixtures::Simulation{.records_per_cpu_second = 6000, .seconds = 2, .context_packets = false}.WriteTo(
           directory_.path());
   plan_.by_second = true;
-  for (const Pipeline::Options options : {Pipeline::Options{1}, {3}, {4, /*max_tally_bytes=*/200'000}}) {
+  for (const Pipeline::Options& options : {Pipeline::Options{1}, {3}, {4, /*max_tally_bytes=*/200'000}}) {
     const std::unique_ptr<Source> source = Open();
     Pipeline pipeline(plan_, *source, options);
     Handoff handoff({.may_wait = true});

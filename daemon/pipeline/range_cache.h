@@ -19,6 +19,8 @@ class RangeCache {
     Interval addresses;
     uint64_t location;
     uint64_t offset_mask;
+    uint64_t origin = kUnknown;  // The address of offset 0, whether or not `location` has offsets.
+    bool shared = false;
 
     uint64_t Locate(uint64_t address) const { return location + ((address - addresses.begin) & offset_mask); }
   };
@@ -56,7 +58,7 @@ class RangeCache {
  private:
   static constexpr size_t kSlots = 32;
   // The last slot always holds this, so that a sample without an address needs no branch either.
-  static constexpr Range kUnknownAddress{{kUnknown, 0}, kUnknown, 0};
+  static constexpr Range kUnknownAddress{{kUnknown, 0}, kUnknown, 0, kUnknown, false};
 
   // The last slot that begins at or below `address`.
   size_t IndexOf(uint64_t address) const {

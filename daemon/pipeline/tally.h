@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -28,6 +29,13 @@ struct Plan {
   bool sums_stages = false;
   // Whether to count each second apart. Otherwise all of time is second 0.
   bool by_second = false;
+  // Otherwise, unless 0: the length of the slices to count apart, from `times.begin` on. Their numbers stand in for
+  // seconds.
+  uint64_t slice_ns = 0;
+  // Whether it is run only to fill the watch list.
+  bool only_finds_lines = false;
+  // Goes into the hashes of addresses, so that they reveal nothing.
+  std::array<uint64_t, 4> secret = {0x243F6A8885A308D3, 0x13198A2E03707345, 0xA4093822299F31D1, 0x082EFA98EC4E6C89};
   // Samples at other times, by the source's clock, are filtered out.
   Interval times;
 };

@@ -4,8 +4,8 @@
 
 namespace memd {
 
-Worker::Worker(const Plan& plan, const HostModel& model)
-    : batch_(Attributor::WithInputs(Counter::ColumnsOf(plan))), attributor_(model), counter_(plan) {}
+Worker::Worker(const Plan& plan, const HostModel& model, const WatchList& watched)
+    : batch_(Attributor::WithInputs(Counter::ColumnsOf(plan))), attributor_(model, plan, watched), counter_(plan) {}
 
 void Worker::Begin(const Round& round, bool list) {
   round_ = &round;

@@ -20,7 +20,7 @@ namespace memd {
 
 class Worker {
  public:
-  Worker(const Plan& plan, const HostModel& model);
+  Worker(const Plan& plan, const HostModel& model, const WatchList& watched);
 
   // Starts a round, which must outlive the work on it.
   void Begin(const Round& round, bool list);
@@ -34,6 +34,7 @@ class Worker {
   // Counts the records that the traces end in the middle of.
   void EndTraces();
 
+  WatchList& contended() { return attributor_.contended(); }
   Counter& counter() { return counter_; }
 
  private:

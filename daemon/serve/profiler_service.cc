@@ -8,40 +8,15 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "daemon/kernel/cpu_meter.h"
+#include "daemon/serve/history_backend.h"
 #include "daemon/serve/rpc.h"
 #include "profile/cover.h"
-#include "profile/snapshot.h"
 #include "profile/times.h"
 #include "profile/window_query.h"
 #include "proto/defaults.h"
-#include "proto/state_name.h"
 
 namespace memd {
 namespace {
-
-constexpr absl::Duration kDefaultRange = absl::Minutes(5);
-
-struct TimeRange {
-  absl::Time since;
-  absl::Time until;
-};
-
-TimeRange RangeOf(const auto& request, absl::Time now) {
-  const absl::Time until = Resolve(request.until(), now, absl::InfiniteFuture());
-  return {Resolve(request.since(), now, std::min(until, now) - kDefaultRange), until};
-}
-
-// An answer from a daemon that is not working as it should says so.
-Origin OriginOf(const Served& served) {
-  Health health = served.health();
-  Origin origin{std::move(health.source)};
-  if (health.state > v1::Status::STATE_IDLE) {
-    origin.warnings.push_back(absl::StrCat("the daemon is ", StateName(health.state),
-                                           health.state == v1::Status::STATE_PAUSED ? " " : ": ", health.reason));
-  }
-  if (std::string warning = served.DiskWarning(); !warning.empty()) origin.warnings.push_back(std::move(warning));
-  return origin;
-}
 
 // A cursor is the sequence number of the next second, as that of this run's first and the distance from there.
 std::string CursorAt(uint64_t sequence, const History& history) {
@@ -64,16 +39,16 @@ absl::StatusOr<uint64_t> ParseCursor(const std::string& cursor, const History& h
 // Gives a stream one window after another, and tells it of those in between that it will never get.
 class Follower {
  public:
-  Follower(const WindowQuery& query, const Served& served, grpc::ServerWriter<v1::WatchResponse>& writer,
-           std::optional<uint64_t> sequence)
-      : query_(query), served_(served), writer_(writer), sequence_(sequence) {}
+  Follower(const WindowQuery& query, const HistoryBackend& backend, const Served& served,
+           grpc::ServerWriter<v1::WatchResponse>& writer, std::optional<uint64_t> sequence)
+      : query_(query), backend_(backend), served_(served), writer_(writer), sequence_(sequence) {}
 
   absl::Status Take(const WindowPtr& window, bool is_wanted) {
     absl::Status status;
     if (is_wanted && sequence_ && window->first_sequence > *sequence_) status = SendGap(window->first_sequence);
     sequence_ = std::max(sequence_.value_or(0), window->last_sequence + 1);
     if (!is_wanted || !status.ok()) return status;
-    return query_.AnswerAsStream(window, OriginOf(served_), CursorAt(*sequence_, served_.history),
+    return query_.AnswerAsStream({&window, 1}, backend_.NewOrigin(), CursorAt(*sequence_, served_.history),
                                  [&](const v1::WatchResponse& response) { return Send(writer_, response); });
   }
   uint64_t sequence() const { return sequence_.value_or(0); }
@@ -89,36 +64,18 @@ class Follower {
   }
 
   const WindowQuery& query_;
+  const HistoryBackend& backend_;
   const Served& served_;
   grpc::ServerWriter<v1::WatchResponse>& writer_;
   std::optional<uint64_t> sequence_;
 };
 
-absl::Status WaitUntilCaughtUp(const grpc::ServerContext& context, Served& served) {
-  while (!served.caught_up.WaitForNotificationWithTimeout(kHandlerPoll)) {
-    if (absl::Status status = StillWanted(context, served); !status.ok()) return status;
-  }
-  return absl::OkStatus();
-}
-
-absl::Status RunQuery(const grpc::ServerContext& context, const v1::QueryRequest& request, Served& served,
-                      grpc::ServerWriter<v1::Answer>& writer) {
-  const absl::StatusOr<WindowQuery> query = WindowQuery::Parse(request);
-  if (!query.ok()) return query.status();
-  if (absl::Status status = WaitUntilCaughtUp(context, served); !status.ok()) return status;
-  const auto [since, until] = RangeOf(request, served.clock.Now());
-  const std::vector<WindowPtr> all = served.history.All();
-  Origin origin = OriginOf(served);
-  origin.kept = CoverageOf(all);
-  return query->Answer(Cover(all, since, until), origin,
-                       [&](const v1::Answer& part, bool /*last*/) { return Send(writer, part); });
-}
-
 absl::Status RunWatch(const grpc::ServerContext& context, const v1::WatchRequest& request, Served& served,
                       grpc::ServerWriter<v1::WatchResponse>& writer) {
   const absl::StatusOr<WindowQuery> query = WindowQuery::Parse(request.query());
   if (!query.ok()) return query.status();
-  TimeRange range = RangeOf(request.query(), served.clock.Now());
+  const HistoryBackend backend(served, context);
+  Period range = backend.PeriodOf(request.query().since(), request.query().until());
   std::optional<uint64_t> resumed;
   if (!request.cursor().empty()) {
     const absl::StatusOr<uint64_t> sequence = ParseCursor(request.cursor(), served.history);
@@ -126,7 +83,7 @@ absl::Status RunWatch(const grpc::ServerContext& context, const v1::WatchRequest
     resumed = *sequence;
     range.since = absl::InfinitePast();
   }
-  Follower follower(*query, served, writer, resumed);
+  Follower follower(*query, backend, served, writer, resumed);
   absl::Status status;
   for (bool ended = false; status.ok() && !ended; status.Update(StillWanted(context, served))) {
     History::Batch batch = served.history.WaitFrom(follower.sequence(), kHandlerPoll);
@@ -140,33 +97,29 @@ absl::Status RunWatch(const grpc::ServerContext& context, const v1::WatchRequest
   return status;
 }
 
-absl::Status RunSnapshot(const grpc::ServerContext& context, const v1::SnapshotRequest& request, Served& served,
-                         grpc::ServerWriter<v1::SnapshotPiece>& writer) {
-  if (absl::Status status = WaitUntilCaughtUp(context, served); !status.ok()) return status;
-  const auto [since, until] = RangeOf(request, served.clock.Now());
-  const auto send = [&](absl::string_view bytes) {
-    v1::SnapshotPiece piece;
-    piece.set_data(bytes.data(), bytes.size());
-    return Send(writer, piece);
-  };
-  return SnapshotWriter(send).Write(served.health().source, served.history.Between(since, until));
-}
-
 }  // namespace
 
 grpc::Status ProfilerService::Query(grpc::ServerContext* context, const v1::QueryRequest* request,
                                     grpc::ServerWriter<v1::Answer>* writer) {
-  return ToGrpc(RunQuery(*context, *request, served_, *writer));
+  const auto send = [&](const v1::Answer& part, bool /*last*/) { return Send(*writer, part); };
+  return ToGrpc(HistoryBackend(served_, *context).Query(*request, send));
 }
 
 grpc::Status ProfilerService::Watch(grpc::ServerContext* context, const v1::WatchRequest* request,
                                     grpc::ServerWriter<v1::WatchResponse>* writer) {
-  return ToGrpc(RunWatch(*context, *request, served_, *writer));
+  const auto send = [&](const v1::WatchResponse& response) { return Send(*writer, response); };
+  return ToGrpc(request->slices() == 0 ? RunWatch(*context, *request, served_, *writer)
+                                       : HistoryBackend(served_, *context).Watch(*request, send));
 }
 
 grpc::Status ProfilerService::Snapshot(grpc::ServerContext* context, const v1::SnapshotRequest* request,
                                        grpc::ServerWriter<v1::SnapshotPiece>* writer) {
-  return ToGrpc(RunSnapshot(*context, *request, served_, *writer));
+  const auto send = [&](absl::string_view bytes) {
+    v1::SnapshotPiece piece;
+    piece.set_data(bytes.data(), bytes.size());
+    return Send(*writer, piece);
+  };
+  return ToGrpc(HistoryBackend(served_, *context).Snapshot(*request, send));
 }
 
 grpc::Status ProfilerService::GetStatus(grpc::ServerContext* /*context*/, const v1::StatusRequest* /*request*/,

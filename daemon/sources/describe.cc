@@ -103,6 +103,7 @@ v1::Source DescribeRecording(const Metadata& metadata) {
   source.set_latency_kind(LatencyKind(source.kind(), metadata.events.processor()));
   source.set_reports_hitm(metadata.spe ? metadata.SpeFormat(0).core.ReportsHitm()
                                        : metadata.events.processor().ReportsHitm());
+  for (const std::string& node : metadata.topology.NodesWithoutCpus()) source.add_nodes_without_cpus(node);
   if (metadata.spe) WarnAboutSpe(metadata, source);
   if (metadata.has_other_trace) source.add_warnings("it holds a hardware trace other than Arm SPE, which is skipped");
   return source;

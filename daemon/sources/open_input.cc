@@ -57,7 +57,7 @@ absl::StatusOr<std::unique_ptr<perf_data::Input>> Spool(perf_data::Input& stream
   const char* const chosen = std::getenv("TMPDIR");
   const std::string directory = chosen == nullptr ? "/var/tmp" : chosen;  // /tmp is often held in memory.
   const auto failed = [&](int number) {
-    return ErrnoStatus(number, absl::StrCat("this format cannot be read from a pipe, and copying it to ", directory,
+    return ErrnoStatus(number, absl::StrCat("this cannot be done from a pipe, and copying it to ", directory,
                                             " failed (name the file itself, or set TMPDIR)"));
   };
   absl::StatusOr<Fd> file = Open(directory, O_TMPFILE | O_RDWR, 0600);
@@ -75,7 +75,7 @@ absl::StatusOr<std::unique_ptr<perf_data::Input>> Spool(perf_data::Input& stream
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<perf_data::Input>> OpenInput(const std::string& path) {
+absl::StatusOr<std::unique_ptr<perf_data::Input>> OpenInput(const std::string& path, bool needs_seeking) {
   if (path == "-" && isatty(STDIN_FILENO) != 0) {
     return absl::InvalidArgumentError("it is a terminal; pipe a recording in, as from `perf mem record -o -`");
   }
@@ -91,7 +91,8 @@ absl::StatusOr<std::unique_ptr<perf_data::Input>> OpenInput(const std::string& p
   std::array<uint8_t, perf_data::kPreambleSize> preamble{};
   const absl::StatusOr<size_t> size = ReadFully(*stream, 0, preamble);
   if (!size.ok()) return size.status();
-  if (perf_data::NeedsSeeking(Bytes(preamble).first(*size)) || IsStored(preamble)) return Spool(*stream);
+  if (needs_seeking || perf_data::NeedsSeeking(Bytes(preamble).first(*size)) || IsStored(preamble))
+    return Spool(*stream);
   return stream;
 }
 

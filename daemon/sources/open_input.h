@@ -10,8 +10,8 @@
 
 namespace memd {
 
-// `path` is a file, a FIFO, or "-" for standard input. A file that needs seeking but comes through a pipe is first
-// copied to a nameless temporary file.
-absl::StatusOr<std::unique_ptr<perf_data::Input>> OpenInput(const std::string& path);
+// `path` is a file, a FIFO, or "-" for standard input. A file that needs seeking, by its format or by `needs_seeking`,
+// but comes through a pipe is first copied to a nameless temporary file.
+absl::StatusOr<std::unique_ptr<perf_data::Input>> OpenInput(const std::string& path, bool needs_seeking = false);
 
 }  // namespace memd

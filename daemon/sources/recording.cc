@@ -40,18 +40,20 @@ std::string RecordingSource::DisplayName(const std::string& path) {
   return path == "-" ? "standard input" : Printable(path);
 }
 
-absl::StatusOr<std::unique_ptr<perf_data::Input>> RecordingSource::OpenFirstFile(const std::string& path) {
-  absl::StatusOr<std::unique_ptr<perf_data::Input>> input = OpenInput(FirstFile(path));
+absl::StatusOr<std::unique_ptr<perf_data::Input>> RecordingSource::OpenFirstFile(const std::string& path,
+                                                                                 bool needs_seeking) {
+  absl::StatusOr<std::unique_ptr<perf_data::Input>> input = OpenInput(FirstFile(path), needs_seeking);
   if (!input.ok()) return About(FirstFile(path), input.status());
   return input;
 }
 
 absl::StatusOr<std::unique_ptr<RecordingSource>> RecordingSource::Open(const std::string& path,
                                                                        std::optional<spe::SourceTable> spe_table,
-                                                                       std::unique_ptr<perf_data::Input> opened) {
+                                                                       std::shared_ptr<perf_data::Input> opened) {
   std::error_code error;
   const std::string first = FirstFile(path);
-  absl::StatusOr<std::unique_ptr<perf_data::Input>> input = opened ? std::move(opened) : OpenFirstFile(path);
+  absl::StatusOr<std::shared_ptr<perf_data::Input>> input = std::move(opened);
+  if (*input == nullptr) input = OpenFirstFile(path);
   if (!input.ok()) return input.status();
   absl::StatusOr<perf_data::Header> header = perf_data::ReadHeader(**input);
   if (!header.ok()) return About(first, header.status());
@@ -77,7 +79,7 @@ bool RecordingSource::IsRepeatable(const std::string& path) {
   return path != "-" && !std::filesystem::is_other(path, error);
 }
 
-void RecordingSource::AddPart(std::unique_ptr<perf_data::Input> input, uint64_t begin, std::optional<uint64_t> end) {
+void RecordingSource::AddPart(std::shared_ptr<perf_data::Input> input, uint64_t begin, std::optional<uint64_t> end) {
   Rewind(parts_.emplace_back(Part{std::move(input), begin, end, nullptr}));
 }
 

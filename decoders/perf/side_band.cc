@@ -34,7 +34,9 @@ What ReadMmap(const Record& record, ByteReader& in) {
   Mmap mmap{ReadTask(in), in.U64(), in.U64(), in.U64(), ""};
   if (record.type == RecordType::kMmap2) {
     mmap.file = ReadFileId(in, record.misc);
-    in.Take(8);  // Protection and flags.
+    constexpr uint32_t kMapShared = 1;
+    in.U32();  // Protection.
+    mmap.shared = (in.U32() & kMapShared) != 0;
   }
   mmap.path = ReadName(in);
   mmap.executable = (record.misc & misc::kMmapData) == 0;

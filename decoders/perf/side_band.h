@@ -59,6 +59,7 @@ struct Mmap {
   FileId file = {};
   bool executable = false;
   bool kernel = false;
+  bool shared = false;
 };
 
 // The kernel has made code at run time.

@@ -1,4 +1,4 @@
-// The daemon on a replay, which needs no privilege: its sockets, its API and the live view.
+// The daemon on a replay, which needs no privilege: its sockets, its API and its history.
 
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
@@ -226,30 +226,6 @@ TEST_F(ReplayTest, BadFlagsAndFilesGetOneLine) {
     EXPECT_THAT(outcome.err, HasSubstr(remedy));
     EXPECT_EQ(std::ranges::count(outcome.err, '\n'), 1) << outcome.err;
   }
-}
-
-TEST_F(ReplayTest, TopSortsResizesAndSurvivesTheDaemon) {
-  Replay({}, "--speed max --loop");
-  const std::string tmux = absl::StrCat("tmux -S ", directory_ / "tmux", " ");
-  const auto shows = [&](const std::string& text) {
-    return Eventually([&] { return Shell(tmux + "capture-pane -p").out.find(text) != std::string::npos; });
-  };
-  ASSERT_EQ(Shell(absl::StrCat(tmux, "-f /dev/null new-session -d -x 120 -y 30 'timeout --foreground 100 ",
-                               Command("top"), "; echo left with $?; sleep 5'"))
-                .status,
-            0);
-  EXPECT_TRUE(shows("SIMULATED DATA"));
-  EXPECT_TRUE(shows("PostingList::Seek"));
-  Shell(tmux + "send-keys Down Right");
-  EXPECT_TRUE(shows("FUNCTION in "));
-  EXPECT_TRUE(shows("*ACC/s"));
-  Shell(tmux + "resize-window -x 50 -y 12");
-  EXPECT_TRUE(shows("space: fre~\n"));
-  daemon_.reset();
-  EXPECT_TRUE(shows("Trying again"));
-  Shell(tmux + "send-keys q");
-  EXPECT_TRUE(shows("left with 0"));
-  Shell(tmux + "kill-server");
 }
 
 }  // namespace

@@ -31,11 +31,14 @@ eventually() {
 }
 
 # `$LAUNCH` goes before the daemon's name.
-start() {
-  knobs written=0
-  ${LAUNCH:-} memd --run-dir "$RUN" --cpu-budget 100 "$@" 2>/tmp/log &
+launch() {
+  ${LAUNCH:-} memd --run-dir "$RUN" "$@" 2>/tmp/log &
   echo $! >/tmp/pid
   eventually test -S "$RUN/memd.sock"
+}
+start() {
+  knobs written=0
+  launch --cpu-budget 100 "$@"
 }
 
 # A pause collects all that the unit holds.
@@ -184,9 +187,9 @@ check_user_with_too_little() {
 check_steering() {
   knobs ops_per_us=12000
   start --ops all
-  taskset -c 1 split 4
+  taskset -c 1 split 7
   rate=$(ask watch --sort cpu --filter cpu=1 --filter op=load --filter op=store --filter op=branch --filter op=other \
-    --format csv --count 4 | awk -F, 'END { print $3 }')
+    --format csv --count 7 | awk -F, 'END { print $3 }')
   echo "$rate a second"
   [ "$rate" -gt 700 ] && [ "$rate" -lt 1400 ]
 }
@@ -202,9 +205,7 @@ check_self_test_sees_through_the_stand_in() {
 fault_in_module() { dd if=/proc/spe_rig of=/dev/null bs=1M count=1 2>/dev/null; }
 check_module_loaded_later() {
   rmmod spe_rig
-  memd --run-dir "$RUN" --source faults --period 1 2>/tmp/log &
-  echo $! >/tmp/pid
-  eventually test -S "$RUN/memd.sock"
+  launch --source faults --period 1
   dd if=/dev/zero of=/dev/null bs=1M count=1 2>/dev/null
   insmod /spe_rig.ko
   eventually has_samples --filter 'dso=[kernel]' --filter symbol=__arch_clear_user
@@ -237,7 +238,7 @@ check_cgroup_version_2() {
 set_clock() { date -s "@$(($(date +%s) + $1))" >/dev/null; }
 check_clock_steps() {
   set_clock 1800000000
-  start --period 1048576
+  launch --period 1048576
   taskset -c 1 split 600 &
   busy=$!
   trap 'kill "$busy"' EXIT

@@ -207,6 +207,7 @@ v1::Source LiveSource::Describe() const {
   for (const std::vector<std::string>& warnings : {plan.warnings, cpus_.Warnings()}) {
     for (const std::string& warning : warnings) source.add_warnings(warning);
   }
+  for (const std::string& node : topology_.NodesWithoutCpus()) source.add_nodes_without_cpus(node);
   if (rate_.is_limited()) source.add_warnings("the sample rate is lowered to keep within --cpu-budget");
   return source;
 }

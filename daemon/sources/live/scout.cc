@@ -98,6 +98,7 @@ void Scout::FollowKernel() {
   const absl::StatusOr<Fd> kallsyms = environment_.opener.OpenKernelSymbols();
   if (!kallsyms.ok()) return;
   for (perf::SideBand& record : DescribeKernel(*kallsyms, ++kernel_generation_)) Report(std::move(record));
+  CpuMeter().ChargeThisThread();  // To no budget: sampling less would not make it cheaper.
 }
 
 void Scout::Listen() {

@@ -1,0 +1,99 @@
+// The first tab of `top`: two lists, of which the lower one breaks down the row that is selected in the upper.
+
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/render/page.h"
+#include "profile/analysis/rows.h"
+
+namespace memd {
+
+// What a list is of.
+struct Dimension {
+  absl::string_view title;
+  absl::string_view keys;        // That tell rows apart, separated by commas.
+  absl::string_view label = {};  // A further key that describes a row.
+};
+
+// From the top of the drill-down to its bottom.
+inline constexpr Dimension kWorkloads{"WORKLOAD", "workload"}, kProcesses{"PROCESS", "pid", "comm"},
+    kFunctions{"FUNCTION", "symbol,dso"}, kData{"DATA", "symbol_daddr,dso_daddr"};
+inline constexpr std::array<std::pair<const Dimension*, const Dimension*>, 4> kDepths = {
+    {{&kWorkloads, &kFunctions}, {&kProcesses, &kFunctions}, {&kFunctions, &kData}, {&kData, nullptr}}};
+
+class Overview {
+ public:
+  using Values = std::vector<std::string>;
+
+  // Asks for the lists at `depth`. On failure, it keeps what it has.
+  absl::Status Refresh(Backend& backend, const v1::QueryRequest& query, size_t depth);
+  const v1::Summary& summary() const { return summary_; }
+
+  // Only rows that have this text are listed, in any case.
+  void SetSearch(std::string text);
+  void MoveSelection(int steps);
+  // The values of the upper list's keys, and its text. Empty for "(all)".
+  const Values& selected() const { return selected_; }
+  void Select(Values values) { selected_ = std::move(values); }
+  std::string SelectedLabel() const;
+  // Of the selected function, or else the first that is listed.
+  std::string FirstFunction() const;
+
+  void MoveSort(int steps);
+  // By a heading, in any case. Returns false if there is none such.
+  bool SortBy(absl::string_view heading);
+
+  // Without colours, bars are drawn in letters.
+  std::vector<Line> Render(size_t width, size_t height, bool shows_selection, bool has_colors) const;
+
+ private:
+  static constexpr absl::string_view kKinds[] = {"heap", "anon", "stack", "shm", "file"};
+
+  struct Sums {
+    void Add(const NamedRow& row, const Dimension& dimension);
+
+    Mix mix;
+    std::array<uint64_t, std::size(kKinds)> by_kind{};  // Page faults.
+    Votes label;
+  };
+  struct Group {
+    Sums sums;
+    std::map<Values, Sums> parts;
+  };
+  struct Entry {
+    const Values* values;
+    std::string text;
+    const Sums* sums;
+  };
+
+  bool is_faults() const { return summary_.source().kind() == "faults"; }
+  std::optional<double> Value(const Sums& sums, size_t column) const;
+  std::string HeadingOf(size_t column) const;
+  // Those that the source can fill and `width` has room for.
+  std::vector<size_t> Columns(size_t width) const;
+  size_t SortColumn() const;
+  bool Matches(const std::string& text) const;
+  std::vector<Entry> Sorted(std::vector<Entry> entries) const;
+  std::vector<Entry> Upper() const;
+  std::vector<Entry> Lower() const;
+  size_t SelectedIndex(const std::vector<Entry>& upper) const;
+  Line BarOf(const Sums& sums, size_t width, bool has_colors) const;
+  std::vector<Line> RenderList(const std::string& title, const std::vector<Entry>& entries,
+                               std::optional<size_t> selected, size_t width, size_t rows, bool has_colors) const;
+
+  v1::Summary summary_;
+  size_t depth_ = 0;
+  Group all_;
+  std::map<Values, Group> groups_;
+  Values selected_;
+  std::string search_;
+  size_t sort_column_ = 0;
+};
+
+}  // namespace memd

@@ -1,0 +1,109 @@
+#include "client/top/time_cursor.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "absl/strings/str_cat.h"
+#include "client/render/ledger_text.h"
+#include "profile/times.h"
+
+namespace memd {
+namespace {
+
+// What the two times at its ends leave.
+size_t ColumnsIn(size_t width) { return std::clamp<size_t>(width, 30, 200) - 20; }
+
+}  // namespace
+
+void TimeCursor::Apply(v1::QueryRequest& query) const {
+  *query.mutable_since() = since_;
+  *query.mutable_until() = until_;
+  if (!pinned_) return;
+  const auto set = [&](absl::Time time, v1::Moment& moment) {
+    is_daemon_ ? void(*moment.mutable_time() = ToProto(time))
+               : void(*moment.mutable_ago() = ToProto(timeline_range_.end - time));
+  };
+  set(pinned_->end - pinned_->length, *query.mutable_since());
+  set(pinned_->end, *query.mutable_until());
+}
+
+void TimeCursor::Freeze(const v1::Summary& shown) {
+  if (pinned_ || !is_daemon_) return;
+  const absl::Time end = shown.has_end() ? FromProto(shown.end()) : absl::Now();
+  pinned_ = {end, since_.has_ago() && is_live() ? FromProto(since_.ago())
+                                                : std::max(end - FromProto(shown.start()), absl::Seconds(1))};
+  if (!shown.has_end()) pinned_->length = absl::Seconds(10);
+}
+
+void TimeCursor::Step(int steps, const v1::Summary& shown) {
+  Freeze(shown);
+  if (!pinned_) {
+    if (timeline_.empty() || steps > 0) return;
+    const absl::Duration tenth = timeline_range_.length / 10;
+    pinned_ = {timeline_range_.end, tenth};
+    return;
+  }
+  // A step within one long window would show the same again.
+  pinned_->end += steps * std::max(pinned_->length, FromProto(shown.longest_window()));
+  const absl::Time first =
+      shown.has_kept() ? FromProto(shown.kept().start()) : timeline_range_.end - timeline_range_.length;
+  pinned_->end = std::max(pinned_->end, first + std::min(pinned_->length, timeline_range_.end - first));
+  if (pinned_->end > (is_daemon_ ? absl::Now() - absl::Seconds(1) : timeline_range_.end)) pinned_.reset();
+}
+
+absl::Status TimeCursor::RefreshTimeline(Backend& backend, v1::QueryRequest query, const v1::Summary& shown,
+                                         size_t width) {
+  if (!is_daemon_ && !timeline_.empty()) return absl::OkStatus();
+  query.clear_since();
+  query.clear_until();
+  const size_t columns = ColumnsIn(width);
+  if (is_daemon_) {
+    // What is shown takes about ten columns, and stays clear of the left end.
+    const absl::Time latest = shown.has_kept() ? FromProto(shown.kept().end()) : absl::Now();
+    const Range range =
+        pinned_.value_or(Range{shown.has_end() ? FromProto(shown.end()) : latest, FromProto(shown.covered())});
+    const absl::Duration length =
+        static_cast<int64_t>(columns) * std::max(absl::Trunc(range.length / 10, absl::Seconds(1)), absl::Seconds(1));
+    timeline_range_ = {std::min(latest, range.end + absl::Trunc(length * 2 / 3, absl::Seconds(1))), length};
+    *query.mutable_since()->mutable_time() = ToProto(timeline_range_.end - length);
+    *query.mutable_until()->mutable_time() = ToProto(timeline_range_.end);
+  }
+  absl::StatusOr<std::vector<TimelineSlice>> slices = AskTimeline(backend, query, columns);
+  if (!slices.ok()) return slices.status();
+  timeline_ = *std::move(slices);
+  if (!is_daemon_ && !timeline_.empty()) {
+    const absl::Time end = FromProto(timeline_.back().summary.end());
+    timeline_range_ = {end, end - FromProto(timeline_.front().summary.start())};
+  }
+  return absl::OkStatus();
+}
+
+Line TimeCursor::RenderTimeline(const v1::Summary& shown, size_t width) const {
+  if (timeline_range_.length <= absl::ZeroDuration()) return {};
+  const auto columns = static_cast<double>(ColumnsIn(width));
+  const absl::Time start = timeline_range_.end - timeline_range_.length;
+  const auto column_of = [&](const google::protobuf::Timestamp& time) {
+    const double share = absl::FDivDuration(FromProto(time) - start, timeline_range_.length);
+    return static_cast<ptrdiff_t>(std::clamp(std::round(share * columns), 0.0, columns));
+  };
+  std::vector<double> heights(ColumnsIn(width));
+  for (const TimelineSlice& slice : timeline_) {
+    const Measures& total = slice.mix.total();
+    const double rate = Ratio(total.scaled_weight > 0 ? total.scaled_weight : total.accesses,
+                              absl::ToDoubleSeconds(FromProto(slice.summary.covered())));
+    std::fill(heights.begin() + column_of(slice.summary.start()), heights.begin() + column_of(slice.summary.end()),
+              rate);
+  }
+  const double tallest = std::ranges::max(heights);
+  for (double& height : heights) height = Ratio(height, tallest);
+  const std::span<const double> all = heights;
+  const ptrdiff_t begin = column_of(shown.start());
+  const ptrdiff_t end = column_of(shown.end());
+  return {{TimeText(ToProto(start)) + " ", Style::kFaint},
+          {Sparkline(all.first(begin)), Style::kFaint},
+          {Sparkline(all.subspan(begin, end - begin)), Style::kTitle},
+          {Sparkline(all.subspan(end)), Style::kFaint},
+          {" " + TimeText(ToProto(timeline_range_.end)), Style::kFaint}};
+}
+
+}  // namespace memd

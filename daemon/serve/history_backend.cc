@@ -1,0 +1,64 @@
+#include "daemon/serve/history_backend.h"
+
+#include "absl/strings/str_cat.h"
+#include "daemon/serve/rpc.h"
+#include "profile/cover.h"
+#include "profile/snapshot.h"
+#include "profile/times.h"
+#include "proto/state_name.h"
+
+namespace memd {
+
+Period HistoryBackend::PeriodOf(const v1::Moment& since, const v1::Moment& until) const {
+  constexpr absl::Duration kDefaultLength = absl::Minutes(5);
+  const absl::Time end = Resolve(until, now_, absl::InfiniteFuture());
+  return {Resolve(since, now_, std::min(end, now_) - kDefaultLength), end};
+}
+
+Origin HistoryBackend::NewOrigin() const {
+  Health health = served_.health();
+  Origin origin{std::move(health.source)};
+  if (health.state > v1::Status::STATE_IDLE) {
+    origin.warnings.push_back(absl::StrCat("the daemon is ", StateName(health.state),
+                                           health.state == v1::Status::STATE_PAUSED ? " " : ": ", health.reason));
+  }
+  if (std::string warning = served_.DiskWarning(); !warning.empty()) origin.warnings.push_back(std::move(warning));
+  return origin;
+}
+
+absl::StatusOr<std::vector<WindowPtr>> HistoryBackend::WindowsOf(const v1::Moment& since, const v1::Moment& until,
+                                                                 Origin& origin) const {
+  while (!served_.caught_up.WaitForNotificationWithTimeout(kHandlerPoll)) {
+    if (absl::Status status = StillWanted(context_, served_); !status.ok()) return status;
+  }
+  const std::vector<WindowPtr> all = served_.history.All();
+  origin = NewOrigin();
+  origin.kept = CoverageOf(all);
+  const Period period = PeriodOf(since, until);
+  return Cover(all, period.since, period.until);
+}
+
+absl::Status HistoryBackend::Query(const v1::QueryRequest& request, AnswerSink sink) {
+  const absl::StatusOr<WindowQuery> query = WindowQuery::Parse(request);
+  if (!query.ok()) return query.status();
+  Origin origin;
+  const absl::StatusOr<std::vector<WindowPtr>> windows = WindowsOf(request.since(), request.until(), origin);
+  return windows.ok() ? query->Answer(*windows, origin, sink) : windows.status();
+}
+
+absl::Status HistoryBackend::Watch(const v1::WatchRequest& request, WatchSink sink) {
+  const absl::StatusOr<WindowQuery> query = WindowQuery::Parse(request.query());
+  if (!query.ok()) return query.status();
+  Origin origin;
+  const absl::StatusOr<std::vector<WindowPtr>> windows =
+      WindowsOf(request.query().since(), request.query().until(), origin);
+  return windows.ok() ? query->AnswerInSlices(*windows, request.slices(), origin, sink) : windows.status();
+}
+
+absl::Status HistoryBackend::Snapshot(const v1::SnapshotRequest& request, BytesSink sink) {
+  Origin origin;
+  const absl::StatusOr<std::vector<WindowPtr>> windows = WindowsOf(request.since(), request.until(), origin);
+  return windows.ok() ? SnapshotWriter(sink).Write(origin.source, *windows) : windows.status();
+}
+
+}  // namespace memd

@@ -1,0 +1,89 @@
+#include "profile/analysis/rows.h"
+
+#include <tuple>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+
+namespace memd {
+
+NamedRow::NamedRow(const google::protobuf::RepeatedPtrField<std::string>& keys) {
+  for (int i = 0; i < keys.size(); ++i) places_[keys[i]] = i;
+}
+
+bool NamedRow::Set(const v1::Row& row) {
+  row_ = &row;
+  measures_ = FromProto(row.measures());
+  return row.values_size() == std::ssize(places_);
+}
+
+const std::string& NamedRow::operator[](absl::string_view key) const {
+  static const auto& none = *new std::string;
+  const auto place = places_.find(key);
+  return place == places_.end() ? none : row_->values(place->second);
+}
+
+std::optional<uint64_t> NamedRow::Number(absl::string_view key) const {
+  const std::string& text = (*this)[key];
+  uint64_t number = 0;
+  return (text.starts_with("0x") ? absl::SimpleHexAtoi(text, &number) : absl::SimpleAtoi(text, &number))
+             ? std::optional(number)
+             : std::nullopt;
+}
+
+v1::QueryRequest WithKeys(v1::QueryRequest query, absl::string_view keys) {
+  query.clear_limit();
+  for (std::string& name : *query.mutable_keys()) {
+    if (const absl::StatusOr<const Key*> key = FindKey(name); key.ok()) name = std::string((*key)->name);
+  }
+  for (const absl::string_view key : absl::StrSplit(keys, ',', absl::SkipEmpty())) {
+    if (std::ranges::count(query.keys(), key) == 0) query.add_keys(std::string(key));
+  }
+  return query;
+}
+
+v1::QueryRequest WithOnlyKeys(v1::QueryRequest query, absl::string_view keys) {
+  query.clear_keys();
+  return WithKeys(std::move(query), keys);
+}
+
+void KeepToLoads(v1::QueryRequest& query) {
+  if (std::ranges::count(query.filters(), "op", &v1::Filter::key) > 0) return;
+  v1::Filter& filter = *query.add_filters();
+  filter.set_key("op");
+  filter.set_value("load");
+}
+
+absl::StatusOr<v1::Summary> AskRows(Backend& backend, const v1::QueryRequest& query,
+                                    absl::FunctionRef<void(const NamedRow&)> take) {
+  v1::Summary summary;
+  NamedRow named(query.keys());
+  const absl::Status status = backend.Query(query, [&](const v1::Answer& part, bool /*last*/) {
+    if (part.has_summary()) summary = part.summary();
+    for (const v1::Row& row : part.rows()) {
+      if (named.Set(row)) take(named);
+    }
+    return absl::OkStatus();
+  });
+  if (!status.ok()) return status;
+  summary.clear_keys();
+  summary.clear_row_count();
+  return summary;
+}
+
+absl::Status CannotTell(const v1::Source& source, absl::string_view what, absl::string_view needs) {
+  return absl::FailedPreconditionError(absl::StrCat("this source (",
+                                                    source.kind() == "faults" ? "page faults" : source.kind(),
+                                                    ") cannot tell ", what, "; that takes ", needs));
+}
+
+std::string Votes::Winner() const {
+  if (weights_.empty()) return std::string(kUnknownText);
+  const auto rank = [](const auto& entry) {
+    return std::tuple<bool, uint64_t, const std::string&>(IsKnown(entry.first), entry.second, entry.first);
+  };
+  return std::ranges::max_element(weights_, {}, rank)->first;
+}
+
+}  // namespace memd
