@@ -102,7 +102,7 @@ absl::StatusOr<v1::Summary> Engine::Run(const Plan& plan, Pipeline::Sink sink) {
     Plan search;
     search.only_finds_lines = true;
     options.watched = WatchList(kCandidateLines);
-    const absl::Status status = RunOnce(search, options, [](const Delivery&) { return absl::OkStatus(); }).status();
+    absl::Status status = RunOnce(search, options, [](const Delivery&) { return absl::OkStatus(); }).status();
     if (!status.ok()) return status;
     options.watched.KeepBest(kWatchedLines);
     options.keeps_watch_list = true;

@@ -16,7 +16,7 @@ cost() {
   done | sort -n | sed -n 2p
 }
 
-"$simulate" "$work" 16 10 62500 1250
+"$simulate" "$work" --cpus 16 --seconds 10 --rate 62500 --functions 1250
 echo "10 million simulated SPE records; $("$perf" --version)"
 printf '%-22s %18s %18s %8s\n' KEYS MEMCTL PERF RATIO
 for keys in mem,snoop,tlb comm,dso,symbol,mem; do
@@ -26,7 +26,7 @@ for keys in mem,snoop,tlb comm,dso,symbol,mem; do
     "$(awk "BEGIN { print $theirs / $ours }")"
 done
 
-"$simulate" "$work" 192 10 1000 1250
+"$simulate" "$work" --cpus 192 --seconds 10 --functions 1250
 "$memd" --replay "$file" --loop --run-dir "$work/run" 2>/dev/null &
 trap 'kill $!; wait; rm -rf "$work"' EXIT
 ticks() { awk '{ print $14 + $15 }' "/proc/$!/stat"; }

@@ -57,6 +57,11 @@ std::string TextOf(Overview::Values values, const Votes& label) {
   return absl::StrJoin(values, "  ");
 }
 
+std::string ValueText(std::optional<double> value, size_t column) {
+  if (!value) return "-";
+  return column == kRate || *value >= 999 ? Abbreviated(*value) : Tenths(value);
+}
+
 }  // namespace
 
 void Overview::Sums::Add(const NamedRow& row, const Dimension& dimension) {
@@ -142,8 +147,8 @@ bool Overview::SortBy(absl::string_view heading) {
   return false;
 }
 
-void Overview::SetSearch(std::string text) {
-  search_ = absl::AsciiStrToLower(std::move(text));
+void Overview::SetSearch(absl::string_view text) {
+  search_ = absl::AsciiStrToLower(text);
   if (SelectedIndex(Upper()) == 0) selected_.clear();
 }
 
@@ -257,10 +262,7 @@ std::vector<Line> Overview::RenderList(const std::string& title, const std::vect
   const size_t first = selected.value_or(0) < rows ? 0 : *selected - rows + 1;
   for (size_t i = first; i < std::min(entries.size(), first + rows); ++i) {
     std::string text = Fit(entries[i].text, name_width, /*right_aligned=*/false);
-    for (const size_t column : columns) {
-      const std::optional<double> value = Value(*entries[i].sums, column);
-      text += cell(!value ? "-" : (column == kRate || *value >= 999 ? Abbreviated(*value) : Tenths(value)), column);
-    }
+    for (const size_t column : columns) text += cell(ValueText(Value(*entries[i].sums, column), column), column);
     Line& line = lines.emplace_back(Line{{text, i == selected ? Style::kSelected : Style::kPlain}, {"  "}});
     for (Span& span : BarOf(*entries[i].sums, bar_width, has_colors)) line.push_back(std::move(span));
   }

@@ -36,7 +36,7 @@ class Overview {
   const v1::Summary& summary() const { return summary_; }
 
   // Only rows that have this text are listed, in any case.
-  void SetSearch(std::string text);
+  void SetSearch(absl::string_view text);
   void MoveSelection(int steps);
   // The values of the upper list's keys, and its text. Empty for "(all)".
   const Values& selected() const { return selected_; }

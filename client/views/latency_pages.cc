@@ -80,6 +80,7 @@ Page PageOf(const v1::LatencyReport& report) {
     const std::map<int, double> range = Binned(all, kPerOctave);
     std::vector<Cells> rows;
     for (const Histogram& each : report.rows()) {
+      if (report.summary().row_count() == 1 && each.group() == all.group()) continue;  // The one group is all.
       const auto cycles = [&](double value, bool is_known) {
         return (each.has_saturated_from() && value >= each.saturated_from() ? ">=" : "") + Whole(value, is_known);
       };

@@ -23,7 +23,7 @@ constexpr const char* kTotals = "workload,op,mem,snoop,tlb";
 TEST(WeekTest, KeepsToItsBudgetsWithExactTotalsInEveryTier) {
   LimitAllocator();
   const char* const chosen = std::getenv("MEMD_WEEK_STRIDE");
-  const int64_t stride = chosen == nullptr ? 150 : std::atoll(chosen);
+  const int64_t stride = chosen == nullptr ? 150 : std::stoll(chosen);
   const size_t memory_bytes = MemoryShares(kMemoryBudget).history;
   HistoryRig rig(memory_bytes, kDiskBudget);
   std::vector<WindowPtr> kinds = {std::make_shared<Window>(Window::OfSecond(0))};

@@ -3,6 +3,7 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <array>
 #include <tuple>
 #include <vector>
 
@@ -14,12 +15,12 @@ namespace memd {
 namespace {
 
 // A uid has dashes, or under systemd underscores; a static pod's is a plain hash.
-const LazyRE2 kPod = {R"((?:^|-)pod([0-9a-f]{8}[-_0-9a-f]{24,28})(?:$|\.slice))"};
+constexpr const char* kPod = R"((?:^|-)pod([0-9a-f]{8}[-_0-9a-f]{24,28})(?:$|\.slice))";
 // "docker-ID.scope" under systemd, "ID" or "libpod-ID" without, and "POD.slice:cri-containerd:ID" from containerd.
-const LazyRE2 kContainer = {R"((?:.*:)??(?:([a-z-]+)[-:])?([0-9a-f]{64})(?:\.scope)?)"};
+constexpr const char* kContainer = R"((?:.*:)??(?:([a-z-]+)[-:])?([0-9a-f]{64})(?:\.scope)?)";
 // A login session is no workload: its commands say more.
-const LazyRE2 kUnit = {R"(.+\.(?:service|scope|socket|mount|swap))"};
-const LazyRE2 kSession = {R"(session-\w+\.scope)"};
+constexpr const char* kUnit = R"(.+\.(?:service|scope|socket|mount|swap))";
+constexpr const char* kSession = R"(session-\w+\.scope)";
 
 // By a container's prefix, or else its parent.
 constexpr std::pair<absl::string_view, absl::string_view> kRuntimes[] = {
@@ -44,6 +45,7 @@ perf::Cgroup CgroupOwner::Names() const {
 }
 
 CgroupOwner OwnerOfPath(absl::string_view path) {
+  static const auto& [pod, container, unit, session] = *new std::array<RE2, 4>{kPod, kContainer, kUnit, kSession};
   CgroupOwner owner{std::string(path)};
   std::string parent;
   for (const absl::string_view part : absl::StrSplit(path, '/', absl::SkipEmpty())) {
@@ -52,14 +54,14 @@ CgroupOwner OwnerOfPath(absl::string_view path) {
     std::string prefix;
     std::string id;
     // What lies within a container is its own business, unless the container is a node with pods of its own.
-    if (owner.pod_uid.empty() && RE2::PartialMatch(name, *kPod, &uid)) {
+    if (owner.pod_uid.empty() && RE2::PartialMatch(name, pod, &uid)) {
       owner = {owner.path, absl::StrReplaceAll(uid, {{"_", "-"}})};
     }
     if (!owner.container_id.empty()) continue;
-    if (RE2::FullMatch(name, *kContainer, &prefix, &id)) {
+    if (RE2::FullMatch(name, container, &prefix, &id)) {
       owner.container_id = id;
       owner.runtime = RuntimeOf(prefix.empty() ? parent : prefix);
-    } else if (RE2::FullMatch(name, *kUnit) && !RE2::FullMatch(name, *kSession)) {
+    } else if (RE2::FullMatch(name, unit) && !RE2::FullMatch(name, session)) {
       owner.unit = absl::StrReplaceAll(name, {{"\\x2d", "-"}});
     }
     parent = name;
@@ -86,16 +88,16 @@ CgroupOwner OwnerOfProcess(absl::string_view text) {
 
 std::string StablePodName(absl::string_view pod) {
   // Kubernetes draws its suffixes from letters and digits that spell no words.
-  static const LazyRE2 suffixed[] = {
-      {R"((.+)-\d{8,}-[b-df-hj-np-tv-xz24-9]{5})"},                        // A CronJob's.
-      {R"((.+)-[b-df-hj-np-tv-xz24-9]{6,10}-[b-df-hj-np-tv-xz24-9]{5})"},  // A Deployment's.
-      {R"((.{47,})-[b-df-hj-np-tv-xz24-9]{6,15})"},                        // The same, cut to 63 characters.
-      {R"((.+?)(?:-\d+)?-[b-df-hj-np-tv-xz24-9]{5})"},                     // A DaemonSet's or a Job's.
-      {R"((.+)-\d+)"},                                                     // A StatefulSet's.
+  static const auto& suffixed = *new std::array<RE2, 5>{
+      R"((.+)-\d{8,}-[b-df-hj-np-tv-xz24-9]{5})",                        // A CronJob's.
+      R"((.+)-[b-df-hj-np-tv-xz24-9]{6,10}-[b-df-hj-np-tv-xz24-9]{5})",  // A Deployment's.
+      R"((.{47,})-[b-df-hj-np-tv-xz24-9]{6,15})",                        // The same, cut to 63 characters.
+      R"((.+?)(?:-\d+)?-[b-df-hj-np-tv-xz24-9]{5})",                     // A DaemonSet's or a Job's.
+      R"((.+)-\d+)",                                                     // A StatefulSet's.
   };
   const std::string name(pod);
   std::string stable;
-  return std::ranges::any_of(suffixed, [&](const LazyRE2& pattern) { return RE2::FullMatch(name, *pattern, &stable); })
+  return std::ranges::any_of(suffixed, [&](const RE2& pattern) { return RE2::FullMatch(name, pattern, &stable); })
              ? stable
              : name;
 }

@@ -21,7 +21,7 @@ class AnalyzerService final : public v1::Analyzer::Service {
   grpc::Status Run(Analyze analyze, const Context& context, const auto& request, Report& out) {
     HistoryBackend backend(served_, context);
     absl::StatusOr<Report> report = analyze(request, backend);
-    if (report.ok()) out = *std::move(report);
+    if (report.ok()) out.Swap(&*report);
     return ToGrpc(report.status());
   }
 

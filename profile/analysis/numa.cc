@@ -130,11 +130,11 @@ absl::StatusOr<v1::NumaReport> AnalyzeNuma(const v1::AnalysisRequest& request, B
   // A daemon folds this table more than the last.
   Blame mappings;
   Blame functions;
-  const absl::Status status = AskRows(backend, WithKeys(query, "workload,dso_daddr,symbol"), [&](const NamedRow& row) {
-                                if (!IsFromMemory(row)) return;
-                                mappings.Add(row, "dso_daddr", "symbol");
-                                functions.Add(row, "symbol", "dso_daddr");
-                              }).status();
+  absl::Status status = AskRows(backend, WithKeys(query, "workload,dso_daddr,symbol"), [&](const NamedRow& row) {
+                          if (!IsFromMemory(row)) return;
+                          mappings.Add(row, "dso_daddr", "symbol");
+                          functions.Add(row, "symbol", "dso_daddr");
+                        }).status();
   if (!status.ok()) return status;
   mappings.Write(request.query().limit(), *report.mutable_mappings());
   functions.Write(request.query().limit(), *report.mutable_functions());

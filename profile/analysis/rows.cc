@@ -59,7 +59,7 @@ absl::StatusOr<v1::Summary> AskRows(Backend& backend, const v1::QueryRequest& qu
                                     absl::FunctionRef<void(const NamedRow&)> take) {
   v1::Summary summary;
   NamedRow named(query.keys());
-  const absl::Status status = backend.Query(query, [&](const v1::Answer& part, bool /*last*/) {
+  absl::Status status = backend.Query(query, [&](const v1::Answer& part, bool /*last*/) {
     if (part.has_summary()) summary = part.summary();
     for (const v1::Row& row : part.rows()) {
       if (named.Set(row)) take(named);

@@ -12,7 +12,7 @@ absl::StatusOr<std::vector<v1::Summary>> AskSlices(Backend& backend, const v1::Q
   request.set_slices(slices);
   std::vector<v1::Summary> summaries;
   NamedRow named(query.keys());
-  const absl::Status status = backend.Watch(request, [&](const v1::WatchResponse& response) {
+  absl::Status status = backend.Watch(request, [&](const v1::WatchResponse& response) {
     if (response.answer().has_summary()) summaries.push_back(response.answer().summary());
     if (summaries.size() > slices) return absl::FailedPreconditionError("this daemon cannot slice time; upgrade it");
     for (const v1::Row& row : response.answer().rows()) {
