@@ -5,8 +5,8 @@ For a cross build, SYS_ROOT is a directory with the target's packages unpacked, 
 
 _REMEDY = "Run ./dev build, which installs what the build needs."
 
-# These stay shared even when a static library needs them.
-_TOOLCHAIN_LIBS = ["-latomic", "-lc", "-ldl", "-lm", "-lpthread", "-lrt"]
+# These stay shared even when a static library needs them: the toolchain's, and OpenSSL, so that its updates apply.
+_ALWAYS_SHARED = ["-latomic", "-lc", "-lcrypto", "-ldl", "-lm", "-lpthread", "-lrt", "-lssl"]
 
 def _pkg_config(ctx, options, modules, prefix):
     if not modules:
@@ -26,7 +26,7 @@ def _library(ctx, name, spec, static):
     libs = [word for word in spec.split(" ") if word.startswith("-l")]
     libs += _pkg_config(ctx, ["--libs"] + (["--static"] if static else []), modules, "-l")
     if static:
-        archives = [lib if lib in _TOOLCHAIN_LIBS else "-l:lib%s.a" % lib[2:] for lib in libs]
+        archives = [lib if lib in _ALWAYS_SHARED else "-l:lib%s.a" % lib[2:] for lib in libs]
         libs = ["-Wl,--start-group"] + archives + ["-Wl,--end-group"]
     defines = [word[2:] for word in _pkg_config(ctx, ["--cflags"], modules, "-D")]
     return "cc_library(name = %r, defines = %r, linkopts = %r)" % (name, defines, libs + ["-pthread"])

@@ -1,32 +1,25 @@
 #include "client/cli.h"
 
-#include <filesystem>
 #include <functional>
 #include <map>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "client/collect/collect.h"
 #include "client/commands/commands.h"
 #include "client/commands/control.h"
-#include "client/daemon_client.h"
 #include "client/debug/debug_backend.h"
 #include "client/doctor/doctor.h"
-#include "client/options.h"
+#include "client/open.h"
 #include "client/top/top.h"
-#include "daemon/engine.h"
 #include "profile/command_line.h"
-#include "proto/defaults.h"
 
 namespace memd {
 namespace {
 
 using Command = std::function<absl::Status(const Options&, DebugBackend&, Console&)>;
 
-// What a command needs of whatever it asks.
-struct Needs {
-  absl::string_view socket = kReadSocket;
-  bool rereads = false;
-  absl::Duration timeout = absl::InfiniteDuration();
-};
 constexpr Needs kSeveralPasses{.rereads = true};
 
 // Builds the command line, and runs the command that it names.
@@ -51,7 +44,7 @@ class Cli {
     CLI::App* report = AddReader("report", "Samples grouped by keys, costliest first", Report);
     AddSelection(*report, "last 5m");
     AddRows(*report, "-s,--sort", "Group by these keys (default: the columns of perf mem report)",
-            "30 in a table, else all", /*offers_html=*/true);
+            "30 in a table, else all", {"html", "pprof"});
     AddAnalyses();
 
     CLI::App* samples = AddReader("samples", "One row for each sample, in time order", Samples, {kAdminSocket});
@@ -75,7 +68,13 @@ class Cli {
         ->type_name("FILE")
         ->required();
 
-    AddFormat(*AddReader("status", "What a daemon samples or a file holds, and what was lost", ShowStatus));
+    CLI::App* status = AddReader("status", "What a daemon samples or a file holds, and what was lost", nullptr);
+    actions_[status] = [this] {
+      const absl::StatusOr<std::unique_ptr<Fleet>> fleet = Open(options_, {}, console_);
+      return fleet.ok() ? ShowStatus(options_, **fleet, console_) : fleet.status();
+    };
+    AddFormat(*status);
+    AddCollect();
     AddDaemonControls();
     Add("keys", "The keys to sort and filter by", [this] { return ListKeys(console_); });
   }
@@ -134,7 +133,7 @@ class Cli {
     diff->add_option("sides", options_.sides, "Two files or daemons, in place of -i or --target and --against")
         ->type_name("")
         ->expected(2)
-        ->excludes(against, "--input", "--target");
+        ->excludes(against, "--input", "--target", "--targets");
     diff->add_option("--before", options_.before, "The first side's times, such as 13:30..13:55")
         ->type_name("FROM..TO");
     diff->add_option("--after", options_.after, "The second side's, such as 10m..")->type_name("FROM..TO");
@@ -147,10 +146,12 @@ class Cli {
     if (against.empty() && (options_.before.empty() || options_.after.empty())) {
       return absl::InvalidArgumentError("diff needs two sides: two files, --against, or both --before and --after");
     }
-    const absl::StatusOr<std::unique_ptr<Backend>> first =
-        options_.sides.empty() ? Open(kSeveralPasses) : OpenSide(options_.sides[0]);
+    const absl::StatusOr<std::unique_ptr<Fleet>> first = options_.sides.empty()
+                                                             ? Open(options_, kSeveralPasses, console_)
+                                                             : OpenSide(options_, options_.sides[0], console_);
     if (!first.ok()) return first.status();
-    const absl::StatusOr<std::unique_ptr<Backend>> second = against.empty() ? nullptr : OpenSide(against);
+    const absl::StatusOr<std::unique_ptr<Fleet>> second =
+        against.empty() ? nullptr : OpenSide(options_, against, console_);
     if (!second.ok()) return second.status();
     DebugBackend before(**first, options_.symfs);
     DebugBackend after(against.empty() ? **first : **second, options_.symfs);
@@ -159,14 +160,33 @@ class Cli {
     return status.status();
   }
 
+  void AddCollect() {
+    CLI::App& collect = *Add("collect", "Copy many daemons' windows into ClickHouse, each once",
+                             [this] { return Collect(options_, console_); });
+    collect.footer("Credentials come from CLICKHOUSE_USER and CLICKHOUSE_PASSWORD.");
+    collect.add_option("--clickhouse", options_.clickhouse, "Its HTTP interface, as in http://clickhouse:8123")
+        ->type_name("URL")
+        ->required();
+    collect.add_option("--table", options_.table, "The table (default: memd.windows)")->type_name("NAME");
+    collect.add_option("--shard", options_.shard, "Take only this part of the targets, from 0/N up")->type_name("I/N");
+    collect.add_option("--since", options_.since, "Leave out older windows (default: take all that are kept)")
+        ->type_name("TIME");
+    collect.add_option("--interval", options_.interval, "Between rounds (default: 10s)")->type_name("LENGTH");
+    collect.add_flag("--once", options_.once, "Stop when nothing more is waiting");
+    AddAddressOption(collect, "--http", options_.http, "Serve the collector's own /metrics");
+    AddLimit(collect, "a window's 200 costliest by function");
+    AddTarget(collect, "A daemon; repeat it for more");
+    AddFleet(collect);
+  }
+
   void AddDaemonControls() {
     const auto add = [this](const std::string& name, const std::string& help,
                             std::function<absl::Status(DaemonClient&)> run) {
       CLI::App* command = Add(name, help, [this, run = std::move(run)] {
-        const absl::StatusOr<std::unique_ptr<DaemonClient>> daemon = Connect({kAdminSocket});
+        const absl::StatusOr<std::unique_ptr<DaemonClient>> daemon = OpenAdmin(options_);
         return daemon.ok() ? run(**daemon) : daemon.status();
       });
-      AddTarget(*command, kAdminSocket);
+      AddTarget(*command, absl::StrCat("The daemon (default: ", DefaultTarget(kAdminSocket), ")"));
       return command;
     };
     CLI::App* doctor = add("doctor", "What this host can sample, why not more, and the fix; needs no daemon",
@@ -197,17 +217,29 @@ class Cli {
     return command;
   }
 
-  CLI::Option* AddTarget(CLI::App& command, absl::string_view socket) {
-    return command
-        .add_option("--target", options_.targets, absl::StrCat("The daemon (default: ", DefaultTarget(socket), ")"))
-        ->type_name("TARGET")
-        ->allow_extra_args(false);
+  CLI::Option* AddTarget(CLI::App& command, const std::string& help) {
+    return command.add_option("--target", options_.targets, help)->type_name("TARGET")->allow_extra_args(false);
+  }
+
+  // Returns --targets.
+  CLI::Option* AddFleet(CLI::App& command) {
+    CLI::Option* targets =
+        command.add_option("--targets", options_.target_files, "A list of daemons, one on each line");
+    targets->type_name("FILE")->allow_extra_args(false)->group("Other hosts");
+    command.add_option("--timeout", options_.timeout, "How long to wait for each")
+        ->type_name("LENGTH")
+        ->group("Other hosts");
+    for (CLI::Option* option : AddTlsOptions(command, options_.tls, "daemons'")) {
+      option->group("Other hosts")
+          ->envname(absl::StrCat("MEMD_TLS_", absl::AsciiStrToUpper(absl::StripPrefix(option->get_name(), "--tls-"))));
+    }
+    return targets;
   }
 
   // A command that asks a daemon or a file.
   CLI::App* AddReader(const std::string& name, const std::string& help, const Command& run, Needs needs = {}) {
     CLI::App* command = Add(name, help, [=, this] {
-      const absl::StatusOr<std::unique_ptr<Backend>> backend = Open(needs);
+      const absl::StatusOr<std::unique_ptr<Fleet>> backend = Open(options_, needs, console_);
       if (!backend.ok()) return backend.status();
       options_.now = (*backend)->Now();
       DebugBackend with_debug_keys(**backend, options_.symfs);
@@ -215,7 +247,10 @@ class Cli {
     });
     CLI::Option* input = command->add_option("-i,--input", options_.input,
                                              "A perf.data file or directory, a snapshot, or - for standard input");
-    input->type_name("FILE")->excludes(AddTarget(*command, needs.socket));
+    CLI::Option* target = AddTarget(
+        *command,
+        absl::StrCat("unix:PATH or HOST:PORT; repeat it for more (default: ", DefaultTarget(needs.socket), ")"));
+    input->type_name("FILE")->excludes(target, AddFleet(*command));
     command->add_option("--symfs", options_.symfs, "Look for binaries and debug files under this directory first")
         ->type_name("DIR")
         ->check(CLI::ExistingDirectory);
@@ -242,10 +277,10 @@ class Cli {
   }
 
   void AddRows(CLI::App& command, const std::string& keys_option, const std::string& keys_help,
-               const std::string& default_limit, bool offers_html = false) {
+               const std::string& default_limit, const std::vector<std::string>& more_formats = {}) {
     AddKeys(command, keys_option, keys_help);
     AddLimit(command, default_limit);
-    AddFormat(command, offers_html);
+    AddFormat(command, more_formats);
   }
 
   void AddKeys(CLI::App& command, const std::string& option, const std::string& help) {
@@ -262,45 +297,20 @@ class Cli {
         ->type_name("N");
   }
 
-  void AddFormat(CLI::App& command, bool offers_html = false) {
-    static const std::map<std::string, Format> formats = {
-        {"table", Format::kTable}, {"csv", Format::kCsv}, {"json", Format::kJson}, {"html", Format::kHtml}};
+  void AddFormat(CLI::App& command, const std::vector<std::string>& more = {}) {
+    static const std::map<std::string, Format> formats = {{"table", Format::kTable},
+                                                          {"csv", Format::kCsv},
+                                                          {"json", Format::kJson},
+                                                          {"html", Format::kHtml},
+                                                          {"pprof", Format::kPprof}};
     std::vector<std::string> names = {"table", "csv", "json"};
-    if (offers_html) names.emplace_back("html");
+    names.insert(names.end(), more.begin(), more.end());
     command
         .add_option_function<std::string>(
             "--format", [this](const std::string& name) { options_.format = formats.at(name); },
             absl::StrCat(absl::StrJoin(names, ", "), " (default: table)"))
         ->type_name("FORMAT")
         ->transform(OneOf(names));
-  }
-
-  static std::string DefaultTarget(absl::string_view socket) {
-    return absl::StrCat("unix:", kDefaultRunDir, "/", socket);
-  }
-
-  absl::StatusOr<std::unique_ptr<DaemonClient>> Connect(Needs needs) const {
-    if (options_.targets.size() > 1)
-      return absl::InvalidArgumentError("this version asks one daemon at a time; give one --target");
-    return std::make_unique<DaemonClient>(
-        options_.targets.empty() ? DefaultTarget(needs.socket) : options_.targets.front(), needs.timeout);
-  }
-
-  absl::StatusOr<std::unique_ptr<Backend>> OpenPath(const std::string& path, bool rereads) const {
-    return OpenFile(
-        {path, options_.symfs, options_.spe_table, std::bind_front(&Console::ShowProgress, &console_), rereads});
-  }
-
-  absl::StatusOr<std::unique_ptr<Backend>> Open(Needs needs) const {
-    if (options_.input.empty()) return Connect(needs);
-    return OpenPath(options_.input, needs.rereads || options_.format == Format::kHtml);
-  }
-
-  absl::StatusOr<std::unique_ptr<Backend>> OpenSide(const std::string& name) const {
-    std::error_code ignored;
-    if (name.starts_with("unix:") || std::filesystem::is_socket(name, ignored))
-      return std::make_unique<DaemonClient>(name);
-    return OpenPath(name, /*rereads=*/true);
   }
 
   Console& console_;

@@ -5,6 +5,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
@@ -22,6 +23,21 @@ namespace memd {
 namespace {
 
 constexpr absl::Duration kConnectTimeout = absl::Seconds(5);
+
+// A part of gRPC's message, and the words to put around the target.
+constexpr std::array<absl::string_view, 3> kTcpFailures[] = {
+    {"DNS", "no address is known for ", "; check its spelling"},
+    {"Connection refused", "nothing listens on ", "; start memd there with --listen"},
+    {"is not in peer certificate", "the certificate on ", " is for another name; ask for that name"},
+    {"Hostname Verification", "the certificate on ", " is for another name; ask for that name"},
+    {"andshake", "TLS failed with ", "; its certificate must be valid, and signed by --tls-ca"},
+    {"imed out", "", " cannot be reached"},
+    {"imeout", "", " cannot be reached"},
+    {"nreachable", "", " cannot be reached"},
+    {"No route", "", " cannot be reached"},
+    {"failed to connect", "the daemon on ",
+     " hung up; --tls-cert must be signed by its --tls-ca, and in its --tls-allow"},
+};
 
 // gRPC does not say why a connection failed, so try one by hand.
 absl::Status CheckSocket(const std::string& path) {
@@ -48,6 +64,11 @@ absl::Status FromGrpc(const grpc::Status& status) {
   return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
 }
 
+absl::Status UnlessTooOld(const absl::Status& status) {
+  return absl::IsUnimplemented(status) ? absl::FailedPreconditionError("this daemon is too old for that; upgrade it")
+                                       : status;
+}
+
 // Gives `take` each message of a stream, and cancels it if `take` fails.
 template <typename Message, typename Take>
 absl::Status Drain(grpc::ClientContext& context, const std::unique_ptr<grpc::ClientReader<Message>>& reader,
@@ -61,39 +82,90 @@ absl::Status Drain(grpc::ClientContext& context, const std::unique_ptr<grpc::Cli
 
 }  // namespace
 
+std::shared_ptr<grpc::ChannelCredentials> ClientTls(const TlsFiles& files) {
+  grpc::experimental::TlsChannelCredentialsOptions options;
+  files.Watch(options);
+  return grpc::experimental::TlsCredentials(options);
+}
+
+absl::Status NeedsTls() {
+  return absl::InvalidArgumentError(
+      "a daemon on TCP needs --tls-cert, --tls-key and --tls-ca, or MEMD_TLS_CERT, MEMD_TLS_KEY and MEMD_TLS_CA");
+}
+
 absl::Status DaemonClient::Connect() {
-  absl::string_view path = target_;
-  if (!absl::ConsumePrefix(&path, "unix://") && !absl::ConsumePrefix(&path, "unix:") && !absl::StrContains(path, '/')) {
-    return absl::InvalidArgumentError("--target takes unix:PATH; this version reaches local daemons only");
-  }
-  if (absl::Status status = CheckSocket(std::string(path)); !status.ok()) return status;
+  constexpr int kMaxMessageBytes = 32 << 20;
+  const absl::Duration patience = std::min(kConnectTimeout, options_.timeout);
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // Or a new channel inherits the last one's back-off.
-  auto channel = grpc::CreateCustomChannel(absl::StrCat("unix:", path), grpc::InsecureChannelCredentials(), arguments);
-  if (!channel->WaitForConnected(absl::ToChronoTime(absl::Now() + std::min(kConnectTimeout, timeout_)))) {
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  if (!IsUnixTarget(target_)) {
+    // While a host is down, its calls fail at once and the channel keeps trying. Despite its name, the least back-off
+    // is the time that an attempt may take.
+    arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, static_cast<int>(absl::ToInt64Milliseconds(kConnectTimeout)));
+    arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 10'000);
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+    arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
+    channel_ = grpc::CreateCustomChannel("dns:///" + target_, options_.tls, arguments);
+    return absl::OkStatus();
+  }
+  const std::string path = target_.substr(target_.find(':') + 1);
+  if (absl::Status status = CheckSocket(path); !status.ok()) return status;
+  auto channel = grpc::CreateCustomChannel(target_, grpc::InsecureChannelCredentials(), arguments);
+  if (!channel->WaitForConnected(absl::ToChronoTime(absl::Now() + patience))) {
     return absl::UnavailableError(absl::StrCat("the daemon on ", path, " does not answer; see whether it is stopped"));
   }
   channel_ = std::move(channel);
   return absl::OkStatus();
 }
 
-absl::Status DaemonClient::Call(absl::FunctionRef<absl::Status(grpc::ClientContext&)> call) {
+absl::Status DaemonClient::Call(absl::FunctionRef<absl::Status(grpc::ClientContext&)> call, bool has_timeout) {
   if (channel_ == nullptr) {
     if (absl::Status status = Connect(); !status.ok()) return status;
   }
   grpc::ClientContext context;
-  if (timeout_ != absl::InfiniteDuration()) context.set_deadline(absl::ToChronoTime(absl::Now() + timeout_));
-  absl::Status status = call(context);
+  if (has_timeout && options_.timeout != absl::InfiniteDuration())
+    context.set_deadline(absl::ToChronoTime(absl::Now() + options_.timeout));
+  std::unique_lock lock(mutex_);
+  if (is_cancelled_) return absl::CancelledError();
+  context_ = &context;
+  lock.unlock();
+  const absl::Status status = call(context);
+  lock.lock();
+  context_ = nullptr;
+  return Explain(status);
+}
+
+void DaemonClient::Cancel() {
+  const std::lock_guard lock(mutex_);
+  is_cancelled_ = true;
+  if (context_ != nullptr) context_->TryCancel();
+}
+
+absl::Status DaemonClient::Explain(const absl::Status& status) {
+  const bool is_local = IsUnixTarget(target_);
   if (absl::IsUnimplemented(status)) {
     const std::filesystem::path admin = std::filesystem::path(target_).replace_filename(std::string(kAdminSocket));
-    return absl::PermissionDeniedError(
-        absl::StrCat("this needs the daemon's admin socket; use --target ", admin.string()));
+    return absl::PermissionDeniedError(absl::StrCat(
+        "this needs the daemon's admin socket; ", is_local ? "use --target " + admin.string() : "run it on that host"));
   }
-  if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) {
-    channel_ = nullptr;
-    return absl::UnavailableError(absl::StrCat("the daemon on ", target_, " stopped answering"));
+  if (absl::IsCancelled(status) && status.message() != absl::CancelledError().message())
+    return absl::AbortedError("the daemon gave up on an answer that was read too slowly; ask again");
+  if (!absl::IsUnavailable(status) && !absl::IsDeadlineExceeded(status)) return status;
+  const absl::string_view name = absl::StripPrefix(target_, "unix:");
+  if (is_local) channel_ = nullptr;
+  if (absl::IsDeadlineExceeded(status)) {
+    return absl::UnavailableError(absl::StrCat("the daemon on ", name,
+                                               " stopped answering, or needs more than --timeout ",
+                                               absl::FormatDuration(options_.timeout)));
   }
-  return status;
+  for (const auto& [sign, before, after] : kTcpFailures) {
+    if (!is_local && absl::StrContains(status.message(), sign))
+      return absl::UnavailableError(absl::StrCat(before, name, after));
+  }
+  return absl::UnavailableError(absl::StrCat("the daemon on ", name, " stopped answering"));
 }
 
 absl::Status DaemonClient::Query(const v1::QueryRequest& request, AnswerSink sink) {
@@ -111,9 +183,11 @@ absl::Status DaemonClient::Query(const v1::QueryRequest& request, AnswerSink sin
 }
 
 absl::Status DaemonClient::Watch(const v1::WatchRequest& request, WatchSink sink) {
-  return Call([&](grpc::ClientContext& context) {
-    return Drain(context, v1::Profiler::NewStub(channel_)->Watch(&context, request), sink);
-  });
+  return Call(
+      [&](grpc::ClientContext& context) {
+        return Drain(context, v1::Profiler::NewStub(channel_)->Watch(&context, request), sink);
+      },
+      /*has_timeout=*/request.slices() != 0);
 }
 
 absl::Status DaemonClient::ListSamples(const v1::SamplesRequest& request, SamplesSink sink) {
@@ -124,10 +198,15 @@ absl::Status DaemonClient::ListSamples(const v1::SamplesRequest& request, Sample
 
 absl::Status DaemonClient::Snapshot(const v1::SnapshotRequest& request, BytesSink sink) {
   return Call([&](grpc::ClientContext& context) {
-    const absl::Status status = Drain(context, v1::Profiler::NewStub(channel_)->Snapshot(&context, request),
-                                      [&](const v1::SnapshotPiece& piece) { return sink(piece.data()); });
-    return absl::IsUnimplemented(status) ? absl::FailedPreconditionError("this daemon has no snapshots; upgrade it")
-                                         : status;
+    return UnlessTooOld(Drain(context, v1::Profiler::NewStub(channel_)->Snapshot(&context, request),
+                              [&](const v1::SnapshotPiece& piece) { return sink(piece.data()); }));
+  });
+}
+
+absl::Status DaemonClient::Collect(const v1::CollectRequest& request,
+                                   absl::FunctionRef<absl::Status(const v1::CollectResponse&)> sink) {
+  return Call([&](grpc::ClientContext& context) {
+    return UnlessTooOld(Drain(context, v1::Profiler::NewStub(channel_)->Collect(&context, request), sink));
   });
 }
 

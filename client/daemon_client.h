@@ -3,30 +3,49 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include "absl/time/time.h"
 #include "profile/backend.h"
+#include "proto/tls.h"
 
 namespace grpc {
 class Channel;
+class ChannelCredentials;
 class ClientContext;
 }  // namespace grpc
 
 namespace memd {
 
+inline bool IsUnixTarget(const std::string& target) { return target.starts_with("unix:"); }
+
+// For any number of clients. The files are read again when they change.
+std::shared_ptr<grpc::ChannelCredentials> ClientTls(const TlsFiles& files);
+absl::Status NeedsTls();
+
 // Connects on first use, and again after a failure. Errors name the cause and the remedy.
 class DaemonClient final : public Backend {
  public:
-  // `target` is "unix:PATH". `timeout` bounds each call.
-  explicit DaemonClient(std::string target, absl::Duration timeout = absl::InfiniteDuration())
-      : target_(std::move(target)), timeout_(timeout) {}
+  struct Options {
+    // For each call, other than a stream that follows the windows.
+    absl::Duration timeout;
+    std::shared_ptr<grpc::ChannelCredentials> tls = {};  // Is needed for TCP.
+  };
+
+  // `target` is "unix:PATH" or "HOST:PORT".
+  explicit DaemonClient(std::string target, Options options = {absl::InfiniteDuration(), nullptr})
+      : target_(std::move(target)), options_(std::move(options)) {}
 
   absl::Status Query(const v1::QueryRequest& request, AnswerSink sink) override;
   absl::Status Watch(const v1::WatchRequest& request, WatchSink sink) override;
   absl::Status ListSamples(const v1::SamplesRequest& request, SamplesSink sink) override;
   absl::Status Snapshot(const v1::SnapshotRequest& request, BytesSink sink) override;
   absl::StatusOr<v1::Status> GetStatus() override;
+  void Cancel() override;
+
+  absl::Status Collect(const v1::CollectRequest& request,
+                       absl::FunctionRef<absl::Status(const v1::CollectResponse&)> sink);
 
   // These need the admin socket.
   absl::Status PauseFor(absl::Duration length);
@@ -37,11 +56,16 @@ class DaemonClient final : public Backend {
  private:
   absl::Status Connect();
   // Connects, runs `call`, and explains its failure.
-  absl::Status Call(absl::FunctionRef<absl::Status(grpc::ClientContext&)> call);
+  absl::Status Call(absl::FunctionRef<absl::Status(grpc::ClientContext&)> call, bool has_timeout = true);
+  absl::Status Explain(const absl::Status& status);
 
   const std::string target_;
-  const absl::Duration timeout_;
+  const Options options_;
   std::shared_ptr<grpc::Channel> channel_;
+
+  std::mutex mutex_;
+  grpc::ClientContext* context_ = nullptr;  // Of the call in progress.
+  bool is_cancelled_ = false;
 };
 
 }  // namespace memd

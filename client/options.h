@@ -11,14 +11,19 @@
 #include "absl/strings/string_view.h"
 #include "absl/time/clock.h"
 #include "decoders/spe/classify.h"
+#include "profile/typed_text.h"
 #include "proto/memd.pb.h"
+#include "proto/tls.h"
 
 namespace memd {
 
-enum class Format : uint8_t { kTable, kCsv, kJson, kHtml };
+enum class Format : uint8_t { kTable, kCsv, kJson, kHtml, kPprof };
 
 struct Options {
   std::vector<std::string> targets;
+  std::vector<std::string> target_files;
+  TlsFiles tls;
+  std::string timeout;
   std::string input;
   std::string symfs;
   std::optional<spe::SourceTable> spe_table;
@@ -44,6 +49,13 @@ struct Options {
   std::string before;
   std::string after;
   std::string fail_above;
+
+  std::string clickhouse;
+  std::string table = "memd.windows";
+  std::string shard = "0/1";
+  std::string interval = "10s";
+  std::optional<HostPort> http;
+  bool once = false;
 
   std::string length;
   std::vector<std::string> command;

@@ -1,12 +1,16 @@
 #include "daemon/config.h"
 
 #include <grp.h>
+#include <re2/re2.h>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "profile/command_line.h"
 #include "profile/keys.h"
+#include "profile/printable.h"
 #include "proto/defaults.h"
 
 namespace memd {
@@ -117,7 +121,51 @@ void AddReplayOptions(CLI::App& app, const std::vector<CLI::Option*>& live_optio
   });
 }
 
+void AddNetworkOptions(CLI::App& app, Endpoints::Options& options) {
+  CLI::Option* http = AddAddressOption(app, "--http", options.http, "Serve /metrics and pprof, to anyone who connects");
+  CLI::Option* workloads = app.add_option("--metrics-workloads", options.metrics_workloads,
+                                          "The most that have series of their own (default: 32)");
+  workloads->type_name("N")->check(CLI::Range(0, 256));
+  CLI::Option* listen = AddAddressOption(app, "--listen", options.listen, "Serve gRPC for reading, with mutual TLS");
+  std::vector<CLI::Option*> all = AddTlsOptions(app, options.tls, "clients'");
+  all.push_back(app.add_option("--tls-allow", options.allowed_clients, "Let in only clients with these names")
+                    ->type_name("NAME,NAME")
+                    ->delimiter(',')
+                    ->transform([](const std::string& name) { return CLI::detail::trim_copy(name); })
+                    ->check([](const std::string& name) { return name.empty() ? "a name is empty" : ""; }));
+  all.insert(all.end(), {http, workloads, listen});
+  for (CLI::Option* option : all) option->group("Network");
+}
+
+// A flag on each line, with or without its dashes, and then "=" or a space before its value.
+struct FlagFile : CLI::ConfigBase {
+  std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
+    const absl::StatusOr<std::vector<TypedLine>> lines = TypedLines(std::string(std::istreambuf_iterator(input), {}));
+    if (!lines.ok()) throw CLI::ValidationError("--config", std::string(lines.status().message()));
+    const RE2 pattern(R"((?:--)?([\w-]+)(?:\s*[=:]\s+|\s*=|\s+|$)["']?(.*?)["']?)");
+    std::vector<CLI::ConfigItem> items;
+    for (const TypedLine& line : *lines) {
+      std::string name;
+      std::string value;
+      if (!RE2::FullMatch(line.text, pattern, &name, &value))
+        throw CLI::ValidationError("--config", absl::StrCat("line ", line.number, " is not FLAG = VALUE"));
+      name = absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"_", "-"}});
+      // CLI11 would drop all but the first line of a flag.
+      auto item = std::ranges::find(items, name, &CLI::ConfigItem::name);
+      if (item == items.end()) item = items.insert(item, {{}, name, {}});
+      item->inputs.push_back(value.empty() ? "true" : value);
+    }
+    return items;
+  }
+};
+
 void AddCommonOptions(CLI::App& app, Config& config) {
+  app.set_config("--config", "", "Take flags from this file, one on each line; those given here win")
+      ->type_name("FILE");
+  app.config_formatter(std::make_shared<FlagFile>())->allow_config_extras(CLI::config_extras_mode::error);
+  app.add_option("--host", config.host, "The name that answers give this host (default: its own)")
+      ->type_name("NAME")
+      ->transform([](const std::string& name) { return Printable(name); });
   app.add_option("--run-dir", config.run_dir,
                  absl::StrCat("Holds memd.sock and admin.sock (default: ", kDefaultRunDir, ")"))
       ->type_name("DIR");
@@ -150,10 +198,15 @@ absl::StatusOr<Config> ParseConfig(int argc, const char* const* argv) {
   AddCommonOptions(app, config);
   const std::vector<CLI::Option*> live_options = AddLiveOptions(app, config.live);
   for (CLI::Option* option : live_options) option->group("Sampling");
+  AddNetworkOptions(app, config.endpoints);
   AddReplayOptions(app, live_options, config);
   const absl::StatusOr<std::string> text = ParseCommandLine(app, argc, argv);
   if (!text.ok()) return text.status();
   config.text = *text;
+  if (config.endpoints.listen && !config.endpoints.tls.complete()) {
+    return absl::InvalidArgumentError(
+        "--listen needs mutual TLS, on loopback too: give --tls-cert, --tls-key and --tls-ca");
+  }
   // Daemons that share a host have their own run directories, and so must not meet in the default state directory.
   config.state_dir_is_default = config.state_dir.empty() && config.replay.path.empty();
   if (config.state_dir_is_default) {

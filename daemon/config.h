@@ -9,6 +9,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "daemon/serve/endpoints.h"
 #include "daemon/sources/live/live_source.h"
 #include "daemon/sources/replay.h"
 
@@ -25,6 +26,10 @@ struct Config {
   std::string state_dir;
   bool state_dir_is_default = false;
   uint64_t disk_budget_bytes = uint64_t{1} << 30;
+
+  // If not empty, in place of the source's own.
+  std::string host;
+  Endpoints::Options endpoints;
 
   LiveSource::Options live;
   // With an empty path, the source is live.

@@ -11,14 +11,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "daemon/engine.h"
+#include "daemon/kernel/notify.h"
 #include "daemon/kernel/opener_process.h"
 #include "daemon/kernel/privileges.h"
 #include "daemon/recorder.h"
-#include "daemon/serve/admin_service.h"
-#include "daemon/serve/analyzer_service.h"
-#include "daemon/serve/profiler_service.h"
-#include "daemon/serve/run_dir.h"
-#include "daemon/serve/server.h"
 #include "profile/printable.h"
 #include "profile/times.h"
 #include "proto/defaults.h"
@@ -49,6 +45,22 @@ void LogState(v1::Status::State state, const std::string& reason) {
               reason.empty() ? "" : ": ", reason);
 }
 
+// Logs when it begins and when it ends.
+class Trouble {
+ public:
+  explicit Trouble(const char* all_clear) : all_clear_(all_clear) {}
+
+  // `text` is empty while all is well.
+  void Log(const std::string& text) {
+    if (std::exchange(is_present_, !text.empty()) == !text.empty()) return;
+    is_present_ ? spdlog::error("{}", Printable(text)) : spdlog::info("{}", all_clear_);
+  }
+
+ private:
+  const char* const all_clear_;
+  bool is_present_ = false;
+};
+
 // The same for a copy of a recording, and never 0.
 uint64_t Fingerprint(const v1::Status& recording) {
   uint64_t hash = 0;
@@ -77,24 +89,21 @@ class Daemon {
         served_{clock_, clock_.Now(), config.memory_budget_bytes,
                 History(absl::ToUnixMicros(clock_.Now()), MemoryShares(config.memory_budget_bytes).history / 2),
                 SampleTap(kMaxWaitingSamples)} {
-    served_.health = [this] {
-      if (served_.control != nullptr) return served_.control->health();
-      const std::lock_guard lock(mutex_);
-      return replay_health_;
-    };
+    served_.health = std::bind_front(&Daemon::CurrentHealth, this);
   }
 
   absl::Status Run();
 
  private:
   bool is_live() const { return config_.replay.path.empty(); }
+  Health CurrentHealth();
   absl::Status OpenHistory();
   absl::Status OpenLive();
   absl::Status OpenReplay();
   void OnFiled(const Delivery& delivery);
   void OnFailure(const absl::Status& status);
   absl::Status Serve(const RunDir& run_dir);
-  absl::Status Supervise(Server& readers, Server& admins);
+  absl::Status Supervise(Endpoints& endpoints);
 
   const Config& config_;
   OpenerProcess& opener_;
@@ -131,6 +140,13 @@ absl::Status Daemon::Run() {
   return Serve(**run_dir);
 }
 
+Health Daemon::CurrentHealth() {
+  const std::lock_guard lock(mutex_);
+  Health health = served_.control == nullptr ? replay_health_ : served_.control->health();
+  if (!config_.host.empty()) health.source.set_host(config_.host);
+  return health;
+}
+
 absl::Status Daemon::OpenHistory() {
   absl::StatusOr<std::unique_ptr<Archive>> archive = nullptr;
   if (!config_.state_dir.empty()) archive = Archive::Open(config_.state_dir, config_.disk_budget_bytes);
@@ -143,6 +159,7 @@ absl::Status Daemon::OpenHistory() {
   }
   keeper_.emplace(served_.history, std::move(archive).value_or(nullptr),
                   MemoryShares(config_.memory_budget_bytes).history, clock_);
+  served_.history_id = keeper_->id();
   for (const std::string& warning : keeper_->warnings()) spdlog::warn("{}", warning);
   return absl::OkStatus();
 }
@@ -220,51 +237,51 @@ void Daemon::OnFailure(const absl::Status& status) {
 }
 
 absl::Status Daemon::Serve(const RunDir& run_dir) {
-  // A service can belong to one server only.
-  ProfilerService for_readers(served_);
-  ProfilerService for_admins(served_);
-  AnalyzerService analyses_for_readers(served_);
-  AnalyzerService analyses_for_admins(served_);
-  AdminService admin(served_);
-  Server readers(run_dir.read_socket(), {&for_readers, &analyses_for_readers});
-  Server admins(run_dir.admin_socket(), {&for_admins, &analyses_for_admins, &admin});
-  absl::Status status = is_live() ? absl::OkStatus() : OpenReplay();
+  Endpoints endpoints(config_.endpoints, served_);
+  absl::Status status = endpoints.Start(run_dir);
+  if (status.ok() && !is_live()) status = OpenReplay();
   std::optional<Recorder> recorder;
   if (status.ok()) {
     const size_t threads = is_live() ? 1 + machine_.OnlineCpus().size() / (kCpusPerThread + 1) : 1;
     if (scout_ != nullptr) scout_->Start();
-    recorder.emplace(*source_, finder_, meter_, *keeper_, served_,
-                     Recorder::Options{threads, scout_, mark_, std::bind_front(&Daemon::OnFiled, this),
-                                       std::bind_front(&Daemon::OnFailure, this)});
+    recorder.emplace(
+        *source_, finder_, meter_, *keeper_, served_,
+        Recorder::Options{threads, scout_, mark_, config_.host, std::bind_front(&Endpoints::Count, &endpoints),
+                          std::bind_front(&Daemon::OnFiled, this), std::bind_front(&Daemon::OnFailure, this)});
     spdlog::info("listening on {}/{}", config_.run_dir, std::string(kReadSocket));
-    status = Supervise(readers, admins);
+    if (const auto& address = config_.endpoints.listen)
+      spdlog::info("listening on {}, with mutual TLS", address->Text());
+    if (const auto& address = config_.endpoints.http) spdlog::info("serving http://{}/metrics", address->Text());
+    NotifyManager("READY=1");
+    status = Supervise(endpoints);
+    NotifyManager("STOPPING=1");
   }
   served_.stopping = true;
   return status;
 }
 
 // Logs each change of state and each new warning, until it is time to stop.
-absl::Status Daemon::Supervise(Server& readers, Server& admins) {
+absl::Status Daemon::Supervise(Endpoints& endpoints) {
   const sigset_t signals = AwaitedSignals();
   v1::Status::State logged = v1::Status::STATE_SAMPLING;
   absl::flat_hash_set<std::string> warned;
-  bool disk_fails = false;
-  while (true) {
+  Trouble disk("history is being stored again");
+  Trouble certificate("the files of TLS are in order again");
+  for (uint64_t turn = 0; true; ++turn) {
     const Health health = served_.health();
     // A quiet host goes in and out of idleness all day.
     const auto state = health.state == v1::Status::STATE_IDLE ? v1::Status::STATE_SAMPLING : health.state;
     if (std::exchange(logged, state) != state) {
       LogState(state, health.reason);
-      for (Server* server : {&readers, &admins}) server->SetHealthy(!CollectsNothing(state));
+      endpoints.SetHealthy(!CollectsNothing(state));
     }
+    // A restart may help a daemon that has stalled, but not one whose PMU is missing or silent.
+    if (!health.is_stalled) NotifyManager(absl::StrCat("WATCHDOG=1\nSTATUS=", StateName(state)));
     for (const std::string& warning : health.source.warnings()) {
       if (warned.insert(warning).second) spdlog::warn("{}", warning);
     }
-
-    if (const std::string warning = served_.DiskWarning();
-        warning.empty() == std::exchange(disk_fails, !warning.empty())) {
-      disk_fails ? spdlog::error("{}", warning) : spdlog::info("history is being stored again");
-    }
+    disk.Log(served_.DiskWarning());
+    if (turn % 10 == 0) certificate.Log(endpoints.CheckCertificate());
 
     const timespec second{.tv_sec = 1, .tv_nsec = 0};
     const int signal = sigtimedwait(&signals, nullptr, &second);

@@ -189,7 +189,7 @@ TEST_F(EngineTest, EveryKeyHasItsValue) {
                 {"local_weight", "unknown"}},
                tested);
   EXPECT_EQ(answer_.summary().ledger().imprecise_level(), 0);
-  EXPECT_EQ(tested.size() + std::ranges::count(AllKeys(), Key::Kind::kDebugInfo, &Key::kind), AllKeys().size());
+  EXPECT_EQ(tested.size(), std::ranges::count_if(AllKeys(), &Key::is_counted));
 }
 
 TEST_F(EngineTest, AnOldPowerKernelWithoutSierIsFlagged) {

@@ -21,7 +21,7 @@ Plan PlanWithListing(size_t worker_bytes, const SampleTap& tap) {
   for (uint64_t& word : plan.secret) word = uint64_t{random()} << 32 | random();
   KeyList keys;
   for (const Key& key : AllKeys()) {
-    if (key.kind != Key::Kind::kDebugInfo) keys.push_back(&key);
+    if (key.is_counted()) keys.push_back(&key);
   }
   plan.max_listed = worker_bytes / 4 / (8 * plan.listing.emplace(keys).words());
   plan.wants_listing = [&tap] { return tap.has_readers(); };
@@ -88,6 +88,7 @@ void Recorder::RunNaming() {
   while (const std::unique_ptr<Delivery> delivery = handoff_.Receive()) {
     // A replay that is stopped has read a part of the coming seconds. The next run will store them whole.
     if (!is_live_ && served_.stopping) continue;
+    if (!options_.host.empty()) delivery->source.set_host(options_.host);
     assembler_.Add(*delivery, [this](Window window) { File(std::move(window)); });
     PublishSamples(*delivery);
     if (options_.scout != nullptr) options_.scout->LookAgain(SomePids(*delivery, plan_));
@@ -95,13 +96,14 @@ void Recorder::RunNaming() {
     meter_.ChargeThisThread();
   }
   served_.history.End();
+  if (!is_live_) keeper_.Work();
 }
 
 void Recorder::File(Window window) {
-  if (is_live_) return served_.history.Append(std::move(window));
-  if (!options_.mark(window)) return served_.history.Skip(window);
+  if (!is_live_ && !options_.mark(window)) return served_.history.Skip(window);
+  options_.on_window(window);
   served_.history.Append(std::move(window));
-  keeper_.Work();  // A replay can wait for the disk, and must not outrun it.
+  if (!is_live_) keeper_.Work();  // A replay can wait for the disk, and must not outrun it.
 }
 
 void Recorder::RunKeeper() {

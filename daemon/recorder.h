@@ -40,6 +40,9 @@ class Recorder {
     Scout* scout = nullptr;  // Is told which processes are sampled.
     // For a replay: marks a window with how far that has got. Returns false if an earlier run has stored it.
     std::function<bool(Window&)> mark;
+    std::string host;  // If not empty, in place of the source's own.
+    // On the naming thread, for each new window.
+    std::function<void(const Window&)> on_window;
     // On the naming thread, after each delivery has been filed.
     std::function<void(const Delivery&)> on_filed;
     // On the pipeline's thread, if the source fails.

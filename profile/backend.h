@@ -36,8 +36,13 @@ class Backend {
   virtual absl::Status Snapshot(const v1::SnapshotRequest& request, BytesSink sink) = 0;
   virtual absl::StatusOr<v1::Status> GetStatus() = 0;
 
+  // From another thread: ends the call in progress, if that waits for someone else, and any later one.
+  virtual void Cancel() {}
+
   // Whether it can tell keys such as `daddr`.
   virtual bool HasAddresses() const { return false; }
+  // Whether answers add up several hosts, among which a process or a line is told apart only with the key `host`.
+  virtual bool HasManyHosts() const { return false; }
   // What a time of day is the latest before.
   virtual absl::Time Now() const { return absl::Now(); }
 

@@ -13,7 +13,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "decoders/spe/classify.h"
+#include "profile/typed_text.h"
 #include "proto/defaults.h"
+#include "proto/tls.h"
 
 namespace memd {
 
@@ -44,6 +46,23 @@ inline absl::StatusOr<std::string> ParseCommandLine(CLI::App& app, int argc, con
 }
 
 inline CLI::Validator OneOf(const std::vector<std::string>& names) { return CLI::IsMember(names, CLI::ignore_case); }
+
+inline CLI::Option* AddAddressOption(CLI::App& app, const std::string& name, std::optional<HostPort>& address,
+                                     const std::string& help) {
+  const auto set = [&address, name](const std::string& text) {
+    const absl::StatusOr<HostPort> parsed = ParseHostPort(text);
+    if (!parsed.ok()) throw CLI::ValidationError(name, std::string(parsed.status().message()));
+    address = *parsed;
+  };
+  return app.add_option_function<std::string>(name, set, help)->type_name("HOST:PORT");
+}
+
+// `peers` are those at the other end.
+inline std::vector<CLI::Option*> AddTlsOptions(CLI::App& app, TlsFiles& files, const std::string& peers) {
+  return {app.add_option("--tls-cert", files.certificate, "This end's certificate")->type_name("FILE"),
+          app.add_option("--tls-key", files.key, "Its key")->type_name("FILE"),
+          app.add_option("--tls-ca", files.authority, "The authority that signs the " + peers)->type_name("FILE")};
+}
 
 inline CLI::Option* AddSpeTableOption(CLI::App& app, std::optional<spe::SourceTable>& table) {
   const std::vector<std::string> names(std::begin(spe::kSourceTableNames), std::end(spe::kSourceTableNames));

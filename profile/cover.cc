@@ -9,8 +9,27 @@
 namespace memd {
 namespace {
 
-// `windows` come shortest first.
-std::vector<WindowPtr> WithoutRepeats(const std::vector<WindowPtr>& windows) {
+// Where the clock has shown the same time twice, the later one holds.
+void DropSuperseded(std::vector<WindowPtr>& windows) {
+  std::ranges::stable_sort(windows, std::greater(), &Window::timeline);
+  Coverage later;
+  Coverage own;
+  uint64_t timeline = 0;
+  for (WindowPtr& window : windows) {
+    if (std::exchange(timeline, window->timeline) != window->timeline) later.Add(std::exchange(own, {}));
+    if (later.Overlaps(window->coverage)) {
+      window = nullptr;
+    } else if (!window->late) {
+      own.Add(window->coverage);
+    }
+  }
+  std::erase(windows, nullptr);
+}
+
+}  // namespace
+
+std::vector<WindowPtr> WithoutRepeats(std::vector<WindowPtr> windows) {
+  std::ranges::stable_sort(windows, {}, &Window::length_seconds);
   absl::btree_map<std::pair<int64_t, uint64_t>, WindowPtr> chosen;  // By start and sequence.
   for (const WindowPtr& window : windows) {
     const int64_t bound = window->BoundOf(window->length_seconds);
@@ -32,25 +51,6 @@ std::vector<WindowPtr> WithoutRepeats(const std::vector<WindowPtr>& windows) {
   return found;
 }
 
-// Where the clock has shown the same time twice, the later one holds.
-void DropSuperseded(std::vector<WindowPtr>& windows) {
-  std::ranges::stable_sort(windows, std::greater(), &Window::timeline);
-  Coverage later;
-  Coverage own;
-  uint64_t timeline = 0;
-  for (WindowPtr& window : windows) {
-    if (std::exchange(timeline, window->timeline) != window->timeline) later.Add(std::exchange(own, {}));
-    if (later.Overlaps(window->coverage)) {
-      window = nullptr;
-    } else if (!window->late) {
-      own.Add(window->coverage);
-    }
-  }
-  std::erase(windows, nullptr);
-}
-
-}  // namespace
-
 std::vector<WindowPtr> Cover(std::span<const WindowPtr> windows, absl::Time since, absl::Time until) {
   // Whether a window is needed depends on all those within its bounds, in the range or not.
   int64_t longest = 1;
@@ -60,8 +60,7 @@ std::vector<WindowPtr> Cover(std::span<const WindowPtr> windows, absl::Time sinc
   std::ranges::copy_if(
       windows, std::back_inserter(near),
       [from = since - margin, to = until + margin](const auto& each) { return each->coverage.Overlaps(from, to); });
-  std::ranges::stable_sort(near, {}, &Window::length_seconds);
-  std::vector<WindowPtr> chosen = WithoutRepeats(near);
+  std::vector<WindowPtr> chosen = WithoutRepeats(std::move(near));
   DropSuperseded(chosen);
   std::erase_if(chosen, [&](const WindowPtr& window) { return !window->coverage.Overlaps(since, until); });
   std::ranges::sort(chosen, {}, &Window::first_sequence);

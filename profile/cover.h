@@ -15,6 +15,9 @@ namespace memd {
 std::vector<WindowPtr> Cover(std::span<const WindowPtr> windows, absl::Time since = absl::InfinitePast(),
                              absl::Time until = absl::InfiniteFuture());
 
+// The same for all of time, in no order, and with the windows too that a later timeline hides.
+std::vector<WindowPtr> WithoutRepeats(std::vector<WindowPtr> windows);
+
 // The seconds that any of them covers.
 Coverage CoverageOf(std::span<const WindowPtr> windows);
 

@@ -72,6 +72,7 @@ constexpr Key kKeys[] = {
     {"stall_stage", kChoice, Column::kHazard, Hazard::kStallStage, "POWER: the unit that it waited in last", kStages},
     {"stall_reason", kChoice, Column::kHazard, Hazard::kStallReason, "POWER: what for", kStallReasons},
 
+    {"host", kHost, Column::kWorkload, kId, "The host's name; or its target, if it has none or shares it"},
     {"workload", kObjectName, Column::kWorkload, kId, "The pod's controller, the container or the systemd unit; else the command"},
     {"cgroup", kObjectName, Column::kCgroup, kId, "The path of the process's cgroup"},
     {"pod", kPod, Column::kCgroup, kId, "The Kubernetes pod, as namespace/name"},

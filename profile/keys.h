@@ -46,7 +46,9 @@ struct Key {
     kBinary,
     kSymbol,  // A location, like the next.
     kLocation,
-    kDebugInfo,  // A location and its binary, by memctl alone.
+    // These are memctl's alone.
+    kDebugInfo,  // A location and its binary.
+    kHost,
   };
 
   absl::string_view name;
@@ -60,6 +62,7 @@ struct Key {
 
   bool is_class() const { return kind <= Kind::kLatencyRange; }
   bool is_name() const { return kind >= Kind::kObjectName; }
+  bool is_counted() const { return kind < Kind::kDebugInfo; }
 
   // The next four are for keys other than names. Parse() gives a single bit for kEvents.
   Code CodeOf(uint64_t column_value) const {

@@ -137,7 +137,8 @@ TEST(QueryTest, ALargeAnswerComesInOrderedParts) {
     return absl::OkStatus();
   });
   EXPECT_TRUE(status.ok());
-  EXPECT_THAT(lasts, ElementsAre(false, false, false, true));
+  EXPECT_GT(lasts.size(), 3);
+  EXPECT_EQ(std::ranges::find(lasts, true), lasts.end() - 1);
   EXPECT_EQ(next, 0);
 }
 

@@ -5,13 +5,14 @@
 
 #include "decoders/access.h"
 #include "profile/demangle.h"
+#include "profile/fold.h"
 #include "profile/mix.h"
 
 namespace memd {
 namespace {
 
-// Well under gRPC's limit of 4 MiB for a message.
-constexpr size_t kPartBytes = size_t{1} << 20;
+// A message takes several times this in memory.
+constexpr size_t kPartBytes = size_t{256} << 10;
 
 // The first `limit` rows, costliest first. Ties go by value, so that an answer does not depend on the order of
 // counting.
@@ -85,11 +86,6 @@ void Query::Add(const v1::Table& table) {
   using Verdict = Selection::Verdict;
   const std::vector<Verdict> verdicts = selection_.Judge(table);
   const Code* ops = ColumnOf(table, KeyNamed("op"));
-  std::vector<const Code*> foldable;
-  for (const Key* key : selection_.keys()) {
-    if (!key->is_class() && key->kind != Key::Kind::kAddress) foldable.push_back(ColumnOf(table, key));
-  }
-
   const MeasureColumns table_measures(table);
   std::vector<uint32_t> counted;
   counted.reserve(verdicts.size());
@@ -99,15 +95,35 @@ void Query::Add(const v1::Table& table) {
       not_memory_ += measures.samples;
     } else if (verdicts[row] != Verdict::kMatch) {
       filtered_ += measures.samples;
-      if (verdicts[row] == Verdict::kMaybe) folded_ += measures;
+      if (verdicts[row] == Verdict::kMaybe) maybe_ += measures;
     } else {
       counted.push_back(row);
       total_ += measures;
-      if (std::ranges::any_of(foldable, [&](const Code* codes) { return codes[row] == kFoldedCode; }))
-        folded_ += measures;
     }
   }
   rows_.Merge(table, counted);
+}
+
+void Query::KeepWithin(size_t max_bytes) {
+  constexpr size_t kMaxWorkloads = 256;
+  // Rows that are all classes cannot be folded, and should not be tried again and again.
+  if (rows_.bytes() <= std::max(max_bytes, 2 * bytes_when_folded_)) return;
+  const v1::Table less = Fold(std::exchange(rows_, Table(rows_.keys())).Export(), max_bytes / 12, kMaxWorkloads);
+  rows_.Merge(less);
+  bytes_when_folded_ = rows_.bytes();
+}
+
+Measures Query::Folded() const {
+  Measures folded = maybe_;
+  const KeyList& keys = rows_.keys();
+  for (size_t row = 0; row < rows_.size(); ++row) {
+    for (size_t k = 0; k < keys.size(); ++k) {
+      if (rows_.code(row, k) != kFoldedCode || keys[k]->is_class() || keys[k]->kind == Key::Kind::kAddress) continue;
+      folded += rows_.measures(row);
+      break;
+    }
+  }
+  return folded;
 }
 
 // Several symbols can demangle alike, a process can be called "other", and a sample has several events.
@@ -145,7 +161,7 @@ absl::Status Query::Finish(v1::Summary summary, AnswerSink sink) const {
   for (const Key* key : table.keys()) summary.add_keys(std::string(key->name));
   *summary.mutable_filters() = request_.filters();
   *summary.mutable_total() = ToProto(total_);
-  *summary.mutable_folded() = ToProto(folded_);
+  *summary.mutable_folded() = ToProto(Folded());
   v1::Ledger& ledger = *summary.mutable_ledger();
   ledger.set_counted(total_.samples);
   ledger.set_not_memory(ledger.not_memory() + not_memory_);

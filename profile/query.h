@@ -29,6 +29,8 @@ class Query {
   bool memory_only() const { return memory_only_; }
 
   void Add(const v1::Table& table);
+  // Folds the cheapest rows, if they take more.
+  void KeepWithin(size_t max_bytes);
   uint64_t not_memory() const { return not_memory_; }
 
   // `summary` brings the source, the times and the source's side of the ledger.
@@ -39,13 +41,15 @@ class Query {
 
   // One row for each combination of printed values.
   Table Printed() const;
+  Measures Folded() const;
 
   v1::QueryRequest request_;
   Selection selection_;
   bool memory_only_;
   Table rows_;
   Measures total_;
-  Measures folded_;
+  Measures maybe_;  // Filtered out by a key that had been folded.
+  size_t bytes_when_folded_ = 0;
   uint64_t not_memory_ = 0;
   uint64_t filtered_ = 0;
 };

@@ -29,7 +29,9 @@ bool AllowsName(const Key& key, const std::vector<std::string>& allowed, const s
 
 absl::StatusOr<const Key*> FindCountedKey(absl::string_view name) {
   absl::StatusOr<const Key*> key = FindKey(name);
-  if (!key.ok() || (*key)->kind != Key::Kind::kDebugInfo) return key;
+  if (!key.ok() || (*key)->is_counted()) return key;
+  if ((*key)->kind == Key::Kind::kHost)
+    return absl::FailedPreconditionError("memctl adds the key host; here it is the same for all rows, in `source`");
   return absl::FailedPreconditionError(absl::StrCat((*key)->name,
                                                     " comes from debug information, which memctl reads; ask for ",
                                                     JoinNames(InputsOf(*key), ","), " and look it up"));

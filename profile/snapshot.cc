@@ -70,7 +70,7 @@ class SnapshotBackend final : public Backend {
 }  // namespace
 
 absl::Status SnapshotWriter::Send(absl::string_view bytes) {
-  constexpr size_t kPieceBytes = size_t{1} << 20;
+  constexpr size_t kPieceBytes = size_t{256} << 10;
   absl::Status status;
   for (size_t sent = 0; status.ok() && sent < bytes.size(); sent += kPieceBytes) {
     status = sink_(bytes.substr(sent, kPieceBytes));

@@ -63,6 +63,7 @@ absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origi
   size_t damaged = 0;
   size_t foreign = 0;
   for (auto each = windows.rbegin(); each != windows.rend(); ++each) {
+    if (absl::Status status = origin.still_wanted(); !status.ok()) return status;
     const Window& window = **each;
     if (window.source != nullptr && !AddsUpWith(*window.source, source)) {
       ++foreign;
@@ -79,12 +80,14 @@ absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origi
       continue;
     }
     query.Add(*table);
+    query.KeepWithin(origin.max_row_bytes);
     *summary.mutable_ledger() += window.ledger;
     touched.Add(window.coverage);
     if (!window.late) covered.Add(window.coverage);
     longest = std::max(longest, window.length_seconds);
   }
   WriteTimes(touched, covered, summary);
+  summary.set_history(origin.history);
   if (longest > 0) *summary.mutable_longest_window() = ToProto(absl::Seconds(longest));
   if (!origin.kept.empty()) Write(origin.kept.start(), origin.kept.end(), *summary.mutable_kept());
   if (damaged > 0) {

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <functional>
 #include <span>
 #include <string>
 
@@ -19,6 +20,11 @@ struct Origin {
   // For every answer.
   std::vector<std::string> warnings = {};
   Coverage kept = {};
+  std::string history = {};
+  // Beyond it, an answer's cheapest rows are folded.
+  size_t max_row_bytes = ~size_t{0};
+  // Its error ends an answer early.
+  std::function<absl::Status()> still_wanted = absl::OkStatus;
 };
 
 class WindowQuery {

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <cstdint>
+
 #include "absl/strings/string_view.h"
 
 namespace memd {
@@ -12,5 +14,7 @@ inline constexpr absl::string_view kDefaultRunDir = "/run/memd";
 inline constexpr absl::string_view kDefaultStateDir = "/var/lib/memd";
 inline constexpr absl::string_view kReadSocket = "memd.sock";
 inline constexpr absl::string_view kAdminSocket = "admin.sock";
+// For a target without one.
+inline constexpr uint16_t kDefaultPort = 7641;
 
 }  // namespace memd

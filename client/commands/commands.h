@@ -4,6 +4,7 @@
 
 #include "absl/status/status.h"
 #include "client/debug/debug_backend.h"
+#include "client/fleet/fleet.h"
 #include "client/options.h"
 #include "client/render/console.h"
 
@@ -21,7 +22,7 @@ absl::Status Annotate(const Options& options, DebugBackend& backend, Console& co
 // Returns the exit status, which is not 0 if the change is above --fail-above.
 absl::StatusOr<int> Diff(const Options& options, Backend& before, Backend& after, Console& console);
 absl::Status Snapshot(const Options& options, Backend& backend, Console& console);
-absl::Status ShowStatus(const Options& options, Backend& backend, Console& console);
+absl::Status ShowStatus(const Options& options, Fleet& fleet, Console& console);
 absl::Status ListKeys(Console& console);
 
 // Under a table, or on standard error beside CSV; JSON has it within. Then the warnings.

@@ -11,7 +11,7 @@ absl::Status ListKeys(Console& console) {
   constexpr int kNameWidth = 22;
   constexpr size_t kValuesWidth = 76;
   for (const Key& key : AllKeys()) {
-    const bool in_daemon = key.kind == Key::Kind::kDebugInfo || ChooseTable({&key}).ok();
+    const bool in_daemon = !key.is_counted() || ChooseTable({&key}).ok();
     console.Write(absl::StrFormat("%-*s%s%s\n", kNameWidth, key.name, key.help, in_daemon ? "" : " (*)"));
     std::string values;
     const auto write_values = [&] {

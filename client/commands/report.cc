@@ -5,6 +5,7 @@
 #include "client/render/json.h"
 #include "client/render/ledger_text.h"
 #include "client/views/html.h"
+#include "profile/export/pprof.h"
 
 namespace memd {
 namespace {
@@ -13,6 +14,17 @@ namespace {
 constexpr absl::string_view kDefaultKeys = "mem,symbol,dso,symbol_daddr,dso_daddr,snoop,tlb,locked";
 constexpr uint32_t kDefaultRows = 30;
 constexpr uint32_t kDefaultHtmlRows = 10;
+
+absl::Status WritePprof(const Options& options, Backend& backend, Console& console) {
+  if (console.width()) return absl::InvalidArgumentError("pprof's format is not text; send it to a file with >");
+  if (!options.keys.empty()) return absl::InvalidArgumentError("pprof has functions and labels, and takes no --sort");
+  const absl::StatusOr<v1::QueryRequest> query = MakeQuery(options, "", 0);
+  const absl::StatusOr<Pprof> profile = query.ok() ? MakePprof(*query, backend) : query.status();
+  if (!profile.ok()) return profile.status();
+  console.Write(profile->gzipped);
+  WriteSummary(profile->summary, 0, Format::kCsv, console);
+  return absl::OkStatus();
+}
 
 }  // namespace
 
@@ -27,6 +39,7 @@ void WriteSummary(const v1::Summary& summary, uint64_t shown_rows, Format format
 }
 
 absl::Status Report(const Options& options, DebugBackend& backend, Console& console) {
+  if (options.format == Format::kPprof) return WritePprof(options, backend, console);
   if (options.format == Format::kHtml) {
     const absl::StatusOr<v1::QueryRequest> query = MakeQuery(options, "", kDefaultHtmlRows);
     const absl::StatusOr<std::string> html = query.ok() ? HtmlReport(*query, backend) : query.status();

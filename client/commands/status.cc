@@ -40,29 +40,87 @@ void WriteTable(const v1::Status& status, Console& console) {
                                  Rounded(uptime), 100 * absl::FDivDuration(FromProto(daemon.cpu_time()), uptime)));
 }
 
-void WriteCsv(const v1::Status& status, Console& console) {
+void WriteCsv(const std::vector<Fleet::Roll>& roll, Console& console) {
   std::vector<Heading> headings = {{"state"}, {"source"}, {"cpus"}, {"cpus_online"}, {"period"}};
-  const v1::Source& source = status.source();
-  std::vector<std::string> cells = {StateName(status.state()), source.kind(), absl::StrCat(source.cpus()),
-                                    absl::StrCat(source.cpus_online()), absl::StrCat(source.period())};
-  for (const auto& [name, count] : Counters(status.ledger())) {
-    headings.push_back({name});
-    cells.push_back(absl::StrCat(count));
-  }
+  for (const auto& [name, count] : Counters({})) headings.push_back({name});
+  if (roll.size() > 1) headings.insert(headings.end(), {{"host"}, {"target"}});
   const std::unique_ptr<RowWriter> writer = NewCsvWriter(headings, console);
-  writer->Add(cells);
+  for (const auto& [target, host, status] : roll) {
+    std::vector<std::string> cells = {"unreachable"};
+    if (status.ok()) {
+      const v1::Source& source = status->source();
+      cells = {StateName(status->state()), source.kind(), absl::StrCat(source.cpus()),
+               absl::StrCat(source.cpus_online()), absl::StrCat(source.period())};
+      for (const auto& [name, count] : Counters(status->ledger())) cells.push_back(absl::StrCat(count));
+    }
+    if (roll.size() > 1) {
+      cells.resize(headings.size() - 2);
+      cells.insert(cells.end(), {host, target});
+    }
+    writer->Add(cells);
+  }
   writer->Flush();
+}
+
+void WriteTable(const std::vector<Fleet::Roll>& roll, Console& console) {
+  const std::unique_ptr<RowWriter> writer = NewTableWriter(
+      {{"host"}, {"state"}, {"source"}, {"cpus", true}, {"records", true}, {"lost", true}, {"version"}}, console);
+  for (const auto& [target, host, status] : roll) {
+    if (!status.ok()) {
+      writer->Add(std::vector<std::string>{host, "unreachable", "", "", "", "", ""});
+      continue;
+    }
+    const v1::Source& source = status->source();
+    const v1::Ledger& ledger = status->ledger();
+    writer->Add({host, StateName(status->state()), source.kind() + (source.simulated() ? ", SIMULATED" : ""),
+                 absl::StrCat(source.cpus(), "/", source.cpus_online()), WithCommas(ledger.decoded()),
+                 WithCommas(ledger.lost() + ledger.overrun()), status->daemon().version()});
+  }
+  writer->Flush();
+}
+
+void WriteJson(const std::vector<Fleet::Roll>& roll, Console& console) {
+  v1::Ledger ledger;
+  std::vector<std::string> hosts;
+  std::vector<std::string> missing;
+  for (const auto& [target, host, status] : roll) {
+    if (status.ok()) {
+      ledger += status->ledger();
+      hosts.push_back(
+          absl::StrCat(OpenJson(*status), ",\"host\":", JsonString(host), ",\"target\":", JsonString(target), "}"));
+    } else {
+      missing.push_back(
+          absl::StrCat("{\"target\":", JsonString(target), ",\"reason\":", JsonString(status.status().message()), "}"));
+    }
+  }
+  console.Write(absl::StrCat("{\"ledger\":", ToJson(ledger), ",\"missing_hosts\":[", absl::StrJoin(missing, ","),
+                             "],\"hosts\":[\n", absl::StrJoin(hosts, ",\n"), "\n]}\n"));
+}
+
+absl::Status ShowRoll(const std::vector<Fleet::Roll>& roll, Format format, Console& console) {
+  if (format == Format::kJson) {
+    WriteJson(roll, console);
+  } else {
+    format == Format::kCsv ? WriteCsv(roll, console) : WriteTable(roll, console);
+  }
+  for (const auto& [target, host, status] : roll) {
+    const absl::string_view reason = status.ok() ? status->reason() : status.status().message();
+    if (!reason.empty()) console.Note(absl::StrCat(host, ": ", reason));
+  }
+  if (std::ranges::any_of(roll, [](const Fleet::Roll& each) { return each.status.ok(); })) return absl::OkStatus();
+  return absl::UnavailableError("no host answered");
 }
 
 }  // namespace
 
-absl::Status ShowStatus(const Options& options, Backend& backend, Console& console) {
-  const absl::StatusOr<v1::Status> status = backend.GetStatus();
+absl::Status ShowStatus(const Options& options, Fleet& fleet, Console& console) {
+  if (fleet.HasManyHosts()) return ShowRoll(fleet.CallRoll(), options.format, console);
+  const absl::StatusOr<v1::Status> status = fleet.GetStatus();
   if (!status.ok()) return status.status();
   if (options.format == Format::kJson) {
     console.Write(ToJson(*status, /*indented=*/true) + "\n");
   } else {
-    options.format == Format::kCsv ? WriteCsv(*status, console) : WriteTable(*status, console);
+    options.format == Format::kCsv ? WriteCsv({{"", "", status}}, console) : WriteTable(*status, console);
   }
   NoteWarnings(status->source(), status->ledger(), console);
   return absl::OkStatus();

@@ -14,13 +14,15 @@ constexpr uint32_t kDefaultRows = 5;
 // Writes one window after another.
 class WindowWriter {
  public:
-  WindowWriter(const Options& options, const v1::QueryRequest& query, Console& console)
+  WindowWriter(const Options& options, const v1::QueryRequest& query, bool many_hosts, Console& console)
       : format_(options.format),
         as_mix_(options.keys.empty() && format_ != Format::kJson),
+        names_host_(as_mix_ && many_hosts),
         rows_(query.keys(), format_,
               format_ == Format::kJson ? std::vector<Heading>() : std::vector<Heading>{{"time"}}),
         console_(console) {
     std::vector<Heading> headings = as_mix_ ? MixHeadings() : rows_.headings();
+    if (names_host_) headings.push_back({"host"});
     if (format_ == Format::kCsv) headings.push_back({"seconds", true});
     if (format_ != Format::kJson) writer_ = NewRowWriter(format_, headings, console);
   }
@@ -38,6 +40,7 @@ class WindowWriter {
         format_ == Format::kCsv ? absl::StrCat(summary.start().seconds()) : TimeText(summary.start()) + mark;
     const auto add = [&](const auto& own) {
       std::vector<absl::string_view> cells(own.begin(), own.end());
+      if (names_host_) cells.emplace_back(summary.source().host());
       if (format_ == Format::kCsv) cells.emplace_back(seconds);
       writer_->Add(cells);
     };
@@ -79,6 +82,7 @@ class WindowWriter {
 
   const Format format_;
   const bool as_mix_;
+  const bool names_host_;
   AnswerRows rows_;
   Console& console_;
   std::unique_ptr<RowWriter> writer_;
@@ -98,11 +102,14 @@ absl::Status Watch(const Options& options, Backend& backend, Console& console) {
       MakeQuery(options, absl::StrCat("op,", absl::StrJoin(Mix::kKeys, ",")), kDefaultRows);
   if (!query.ok()) return query.status();
   if (options.keys.empty() && options.format != Format::kJson) query->clear_limit();  // Shares need every row.
+  // Each window is one host's.
+  if (backend.HasManyHosts() && !options.keys.empty() && std::ranges::count(query->keys(), "host") == 0)
+    query->add_keys("host");
   v1::WatchRequest request;
   *request.mutable_query() = *query;
   request.set_cursor(options.cursor);
 
-  WindowWriter writer(options, *query, console);
+  WindowWriter writer(options, *query, backend.HasManyHosts(), console);
   v1::Answer window;
   uint64_t shown = 0;
   const auto has_enough = [&] { return options.count != 0 && shown == options.count; };

@@ -22,6 +22,7 @@ class DebugBackend final : public Backend {
   }
   absl::StatusOr<v1::Status> GetStatus() override { return inner_.GetStatus(); }
   bool HasAddresses() const override { return inner_.HasAddresses(); }
+  bool HasManyHosts() const override { return inner_.HasManyHosts(); }
   absl::Time Now() const override { return inner_.Now(); }
 
   DebugKeys& keys() { return keys_; }

@@ -72,7 +72,8 @@ void Overview::Sums::Add(const NamedRow& row, const Dimension& dimension) {
 }
 
 absl::Status Overview::Refresh(Backend& backend, const v1::QueryRequest& query, size_t depth) {
-  const Dimension& upper = *kDepths.at(depth).first;
+  has_many_hosts_ = backend.HasManyHosts();
+  const Dimension& upper = UpperAt(depth);
   const Dimension* const lower = kDepths.at(depth).second;
   const std::string keys = absl::StrCat(upper.keys, ",", upper.label, ",", lower == nullptr ? "" : lower->keys, ",",
                                         is_faults() ? "data_kind" : "mem,hops,snoop,tlb");

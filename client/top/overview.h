@@ -23,7 +23,8 @@ struct Dimension {
 
 // From the top of the drill-down to its bottom.
 inline constexpr Dimension kWorkloads{"WORKLOAD", "workload"}, kProcesses{"PROCESS", "pid", "comm"},
-    kFunctions{"FUNCTION", "symbol,dso"}, kData{"DATA", "symbol_daddr,dso_daddr"};
+    kHostsProcesses{"PROCESS", "pid,host", "comm"}, kFunctions{"FUNCTION", "symbol,dso"},
+    kData{"DATA", "symbol_daddr,dso_daddr"};
 inline constexpr std::array<std::pair<const Dimension*, const Dimension*>, 4> kDepths = {
     {{&kWorkloads, &kFunctions}, {&kProcesses, &kFunctions}, {&kFunctions, &kData}, {&kData, nullptr}}};
 
@@ -33,6 +34,9 @@ class Overview {
 
   // Asks for the lists at `depth`. On failure, it keeps what it has.
   absl::Status Refresh(Backend& backend, const v1::QueryRequest& query, size_t depth);
+  const Dimension& UpperAt(size_t depth) const {
+    return kDepths.at(depth).first == &kProcesses && has_many_hosts_ ? kHostsProcesses : *kDepths.at(depth).first;
+  }
   const v1::Summary& summary() const { return summary_; }
 
   // Only rows that have this text are listed, in any case.
@@ -88,6 +92,7 @@ class Overview {
                                std::optional<size_t> selected, size_t width, size_t rows, bool has_colors) const;
 
   v1::Summary summary_;
+  bool has_many_hosts_ = false;
   size_t depth_ = 0;
   Group all_;
   std::map<Values, Group> groups_;

@@ -74,7 +74,7 @@ v1::QueryRequest TopView::QueryAt(size_t depth) const {
   time_.Apply(query);
   auto& filters = *query.mutable_filters();
   for (size_t i = 0; i < std::min(depth, path_.size()); ++i) {
-    const std::vector<std::string> keys = absl::StrSplit(kDepths.at(i).first->keys, ',');
+    const std::vector<std::string> keys = absl::StrSplit(overview_.UpperAt(i).keys, ',');
     for (size_t k = 0; k < path_[i].values.size(); ++k) {
       filters.erase(std::ranges::remove(filters, keys[k], &v1::Filter::key).begin(), filters.end());
       filters.Add()->set_key(keys[k]);

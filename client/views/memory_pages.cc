@@ -12,6 +12,10 @@
 namespace memd {
 namespace {
 
+std::string OnHost(const std::string& what, const std::string& host) {
+  return host.empty() ? what : absl::StrCat(what, " on ", host);
+}
+
 std::string PlaceOf(const v1::SharingReport::Line& line) {
   const std::string place = IsKnown(line.place()) || line.address().empty() ? line.place() : line.address();
   return IsKnown(line.variable()) ? absl::StrCat(line.variable(), " (", place, ")") : place;
@@ -63,12 +67,12 @@ Page PageOf(const v1::SharingReport& report) {
   std::vector<Cells> unclear;
   for (const v1::SharingReport::Line& line : report.rows()) {
     if (line.verdict() == "unclear") {
-      unclear.push_back({PlaceOf(line), line.workload(), PercentText(line.share()), WithCommas(line.samples()),
-                         line.advice().substr(0, line.advice().find_first_of(";,"))});
+      unclear.push_back({PlaceOf(line), OnHost(line.workload(), line.host()), PercentText(line.share()),
+                         WithCommas(line.samples()), line.advice().substr(0, line.advice().find_first_of(";,"))});
       continue;
     }
     page.Title(absl::StrCat(++rank, "  ", absl::AsciiStrToUpper(line.verdict()), " SHARING  ", PlaceOf(line), " in ",
-                            line.workload()));
+                            OnHost(line.workload(), line.host())));
     page.Text(absl::StrCat(PercentText(line.share()), " of latency, ", WithCommas(line.samples()), " samples, ",
                            line.threads(), " threads",
                            line.processes() > 1 ? absl::StrCat(" of ", line.processes(), " processes") : "",
@@ -100,7 +104,7 @@ Page PageOf(const v1::TlbReport& report) {
   for (const v1::TlbReport::Region& region : report.rows()) {
     const std::string ranges = absl::StrCat(region.more_ranges() ? ">" : "", WithCommas(region.hot_ranges()));
     rows.push_back(
-        {region.mapping(), absl::StrCat(region.workload(), " ", region.pid()),
+        {region.mapping(), OnHost(absl::StrCat(region.workload(), " ", region.pid()), region.host()),
          region.has_mapping_size() ? "<=" + ByteCount(region.mapping_size()) : "",
          region.has_page_size() ? ByteCount(region.page_size()) : "", PercentText(region.miss_rate()),
          is_timed ? PercentText(region.translation_share()) : PercentText(region.miss_share(), region.has_miss_share()),

@@ -15,6 +15,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "profile/printable.h"
 #include "profile/stored.h"
 
 namespace memd {
@@ -74,6 +75,15 @@ absl::StatusOr<Archive::Segment> Archive::OpenSegment(const std::string& name, i
   return Segment{name, length_seconds, file, file->size().value_or(0)};
 }
 
+// As the target of a link, it is written whole or not at all, and needs no block of a full disk.
+std::string Archive::KeepId(const std::string& fresh) {
+  constexpr const char* kName = "id";
+  directory_is_dirty_ = true;
+  std::string id(fresh.size(), '\0');
+  if (symlinkat(fresh.c_str(), directory_.get(), kName) == 0) return fresh;
+  return readlinkat(directory_.get(), kName, id.data(), id.size()) == std::ssize(id) ? Printable(id) : fresh;
+}
+
 Archive::Found Archive::Load() {
   std::map<std::string, int64_t> lengths;
   for (const std::string& name : ListDirectory(PathOf(directory_))) {
@@ -102,6 +112,7 @@ Archive::Found Archive::Load() {
       found.warnings.push_back(absl::StrCat(stored->damaged_bytes, " torn or damaged bytes of ", name, " are skipped"));
     }
     segment->windows = stored->windows.size();
+    segment->is_dirty = true;  // The last run may have been killed.
     segment->is_sealed = stored->damaged_bytes > 0;
     segments_.push_back(*std::move(segment));
     found.windows.insert(found.windows.end(), stored->windows.begin(), stored->windows.end());

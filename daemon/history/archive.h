@@ -27,7 +27,9 @@ class Archive {
   static absl::StatusOr<std::unique_ptr<Archive>> Open(const std::string& state_dir, uint64_t max_bytes);
   ~Archive() { Sync().IgnoreError(); }
 
-  // Call it once, first.
+  // The history's name, which is `fresh` if it has none yet.
+  std::string KeepId(const std::string& fresh);
+  // Call it once, before Write().
   Found Load();
 
   // Returns the window as read from its segment, whose `body` tells segments apart.

@@ -127,6 +127,12 @@ History::Totals History::totals() const {
   return {ledger_, seconds_.size() + longer_.size(), usage_};
 }
 
+std::optional<absl::Time> History::NewestEnd() const {
+  const std::lock_guard lock(mutex_);
+  const auto newest = std::ranges::find(seconds_.rbegin(), seconds_.rend(), false, &Window::late);
+  return newest == seconds_.rend() ? std::nullopt : std::optional((*newest)->coverage.end());
+}
+
 uint64_t History::next_sequence() const {
   const std::lock_guard lock(mutex_);
   return next_sequence_;

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <deque>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,8 @@ class History {
     size_t memory_bytes = 0;
     uint64_t disk_bytes = 0;
     std::string disk_error = {};
+    // Every second before this one has been added up, and its longer window is on disk to stay if there is a disk.
+    uint64_t settled_sequence = 0;
   };
   struct Totals {
     v1::Ledger ledger;  // Since this was made.
@@ -59,6 +62,8 @@ class History {
   // Of every length, and so with repeats.
   std::vector<WindowPtr> All() const;
   Totals totals() const;
+  // Of the last second that was not late.
+  std::optional<absl::Time> NewestEnd() const;
 
   uint64_t first_sequence() const { return first_sequence_; }
   uint64_t next_sequence() const;

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <map>
+#include <random>
 #include <ranges>
 #include <utility>
+
+#include "absl/strings/str_format.h"
 
 namespace memd {
 namespace {
@@ -33,6 +36,11 @@ size_t DiskAllowance(const Tier& tier, uint64_t budget) {
   return std::max(budget * tier.disk_share / 108 / tier.windows, std::min(budget / 128, kLeastUsefulBytes));
 }
 
+std::string RandomId() {
+  std::random_device random;
+  return absl::StrFormat("%08x%08x", random(), random());
+}
+
 }  // namespace
 
 Keeper::Keeper(History& history, std::unique_ptr<Archive> archive, size_t max_memory_bytes, const Clock& clock)
@@ -41,14 +49,17 @@ Keeper::Keeper(History& history, std::unique_ptr<Archive> archive, size_t max_me
       max_memory_bytes_(max_memory_bytes),
       max_window_bytes_(std::min<uint64_t>(max_memory_bytes / 20, (archive_ ? archive_->max_bytes() : kUnknown) / 32)),
       clock_(clock),
+      id_(RandomId()),
       synced_at_(clock.Uptime()) {
   if (archive_ != nullptr) {
+    id_ = archive_->KeepId(id_);
     Archive::Found found = archive_->Load();
     warnings_ = std::move(found.warnings);
     std::ranges::stable_sort(found.windows, {}, &Window::first_sequence);
     Adopt(found.windows);
     Expire();
     history_.Resume(found.windows);
+    Sync(/*at_once=*/true);
   }
   next_sequence_ = history_.first_sequence();
   Publish();
@@ -74,30 +85,33 @@ void Keeper::Adopt(const std::vector<WindowPtr>& stored) {
 
 bool Keeper::Work(absl::Duration timeout) {
   const History::Batch batch = history_.WaitForSeconds(next_sequence_, timeout);
-  if (batch.windows.empty()) return !batch.ended;
+  if (batch.windows.empty() && !batch.ended) return true;
   for (const WindowPtr& second : batch.windows) {
     tiers_[0].push_back({second});
     next_sequence_ = second->last_sequence + 1;
     timeline_ = second->timeline;
     if (!second->late) newest_ = second->coverage.end();
   }
-  for (size_t tier = 0; tier + 1 < kTiers.size(); ++tier) AddUp(tier);
+  for (size_t tier = 0; tier + 1 < kTiers.size(); ++tier) AddUp(tier, /*all=*/batch.ended && tier == 0);
   Expire();
-  if (archive_ != nullptr) Save();
+  if (archive_ != nullptr) {
+    Save();
+    Sync(/*at_once=*/batch.ended);
+  }
   FitMemory();
   Publish();
   return !batch.ended;
 }
 
 // Whenever a window is due, so is each shorter one within it. So it takes in all seconds that are within its bounds.
-void Keeper::AddUp(size_t tier) {
+void Keeper::AddUp(size_t tier, bool all) {
   const int64_t length = kTiers[tier + 1].length_seconds;
   std::map<std::pair<uint64_t, int64_t>, std::vector<WindowPtr>> due;  // By timeline and start.
   for (Entry& entry : tiers_[tier]) {
     if (entry.is_added_up) continue;
     const int64_t start = entry.window->BoundOf(length);
     entry.is_added_up =
-        entry.window->timeline < timeline_ || absl::FromUnixSeconds(start + length + kGraceSeconds) <= newest_;
+        all || entry.window->timeline < timeline_ || absl::FromUnixSeconds(start + length + kGraceSeconds) <= newest_;
     if (entry.is_added_up) due[{entry.window->timeline, start}].push_back(entry.window);
   }
   for (auto& [place, parts] : due) {
@@ -149,9 +163,26 @@ void Keeper::Save() {
       first_unsaved()->saved = saved.value_or(nullptr);
     }
   }
-  if (clock_.Uptime() - synced_at_ < kSyncInterval) return;
+}
+
+void Keeper::Sync(bool at_once) {
+  const bool is_awaited = !tiers_[1].empty() && !tiers_[1].back().is_synced;  // By collectors.
+  if (!at_once && clock_.Uptime() - synced_at_ < (is_awaited ? absl::Seconds(1) : kSyncInterval)) return;
   sync_status_ = archive_->Sync();
   synced_at_ = clock_.Uptime();
+  if (!sync_status_.ok()) return;
+  for (Entry& entry : tiers_ | std::views::join) entry.is_synced = entry.saved != nullptr;
+}
+
+uint64_t Keeper::SettledSequence() const {
+  uint64_t sequence = next_sequence_;
+  for (size_t tier = 0; tier < kTiers.size(); ++tier) {
+    for (const Entry& entry : tiers_[tier]) {
+      const bool is_settled = tier == 0 ? entry.is_added_up : entry.is_synced || archive_ == nullptr;
+      if (!is_settled) sequence = std::min(sequence, entry.window->first_sequence);
+    }
+  }
+  return sequence;
 }
 
 bool Keeper::MakeRoomOnDisk(uint64_t bytes) {
@@ -240,7 +271,7 @@ void Keeper::Publish() {
   }
   history_.Publish(next_sequence_, seconds, std::move(longer),
                    {MemoryBytes(), archive_ == nullptr ? 0 : archive_->bytes(),
-                    std::string((write_status_.ok() ? sync_status_ : write_status_).message())});
+                    std::string((write_status_.ok() ? sync_status_ : write_status_).message()), SettledSequence()});
 }
 
 }  // namespace memd

@@ -35,6 +35,8 @@ class Keeper {
 
   // What Archive::Load() had to skip.
   const std::vector<std::string>& warnings() const { return warnings_; }
+  // Tells this history from any other.
+  const std::string& id() const { return id_; }
   // How large a new window may be, before compression.
   size_t max_window_bytes() const { return max_window_bytes_; }
 
@@ -47,16 +49,20 @@ class Keeper {
     WindowPtr saved = {};      // As read from disk.
     bool is_added_up = false;  // A longer window contains it.
     bool is_thin = false;
+    bool is_synced = false;
 
     size_t memory_bytes() const { return window == saved ? 0 : window->memory_bytes(); }
   };
 
   void Adopt(const std::vector<WindowPtr>& stored);
-  void AddUp(size_t tier);
+  // With `all`, also the windows that more seconds could have come for.
+  void AddUp(size_t tier, bool all);
   // Leaves out, and drops from `tier`, the parts that cannot be read.
   WindowPtr Merge(std::vector<WindowPtr> parts, size_t tier);
   void Expire();
   void Save();
+  void Sync(bool at_once);
+  uint64_t SettledSequence() const;
   bool MakeRoomOnDisk(uint64_t bytes);
   void DeleteUnusedSegments();
   void FitMemory();
@@ -70,6 +76,7 @@ class Keeper {
   const size_t max_window_bytes_;
   const Clock& clock_;
   std::vector<std::string> warnings_;
+  std::string id_;
 
   std::array<std::deque<Entry>, kTiers.size()> tiers_;  // Each oldest first.
   uint64_t next_sequence_ = 0;

@@ -24,17 +24,17 @@ absl::Status Await(const Served& served, uint64_t version) {
   return absl::InternalError("the sampling thread does not respond; see `memctl status`");
 }
 
-absl::Status RunListing(const grpc::ServerContext& context, const v1::SamplesRequest& request, Served& served,
-                        grpc::ServerWriter<v1::Samples>& writer) {
+absl::Status RunListing(const v1::SamplesRequest& request, Stream<v1::Samples> stream) {
+  Served& served = stream.served();
   absl::StatusOr<Listing> listing = Listing::Parse(request);
   if (!listing.ok()) return listing.status();
   if (request.has_since() || request.has_until()) {
     return absl::FailedPreconditionError("a daemon keeps no single samples; without a time range it lists new ones");
   }
-  const auto send = [&](const v1::Samples& samples) { return Send(writer, samples); };
+  const auto send = [&](const v1::Samples& samples) { return stream.Send(samples); };
   SampleTap::Reader reader(served.tap);
   absl::Status status;
-  for (bool ended = false; status.ok() && !ended; status.Update(StillWanted(context, served))) {
+  for (bool ended = false; status.ok() && !ended; status.Update(stream.StillWanted())) {
     const SampleTap::Batch batch = reader.Take(kHandlerPoll);
     ended = batch.settled == absl::InfiniteFuture();
     if (ended && listing->released() == 0 && batch.tables.empty() && !served.stopping) {
@@ -51,23 +51,22 @@ absl::Status RunListing(const grpc::ServerContext& context, const v1::SamplesReq
   return status;
 }
 
-absl::Status RunPause(const grpc::ServerContext& context, const v1::PauseRequest& request, Served& served,
-                      grpc::ServerWriter<v1::PauseResponse>& writer) {
+absl::Status RunPause(const v1::PauseRequest& request, Stream<v1::PauseResponse> stream) {
+  const Served& served = stream.served();
   const absl::Duration length = FromProto(request.length());
   absl::Status status = CheckControl(served, "pause", length, kLongestPause);
   if (!status.ok()) return status;
   if (request.has_length()) {
     status = Await(served, served.control->PauseFor(length));
-    return status.ok() ? Send(writer, {}) : status;
+    return status.ok() ? stream.Send({}) : status;
   }
 
   const uint64_t version = served.control->AddHolds(1);
   const absl::Cleanup let_go = [&] { served.control->AddHolds(-1); };
   status = Await(served, version);
-  if (status.ok()) status = Send(writer, {});
+  if (status.ok()) status = stream.Send({});
   const absl::Duration end = served.clock.Uptime() + kLongestPause;
-  for (; status.ok() && served.clock.Uptime() < end; status = StillWanted(context, served))
-    absl::SleepFor(kHandlerPoll / 5);
+  for (; status.ok() && served.clock.Uptime() < end; status = stream.StillWanted()) absl::SleepFor(kHandlerPoll / 5);
   return status;
 }
 
@@ -75,12 +74,12 @@ absl::Status RunPause(const grpc::ServerContext& context, const v1::PauseRequest
 
 grpc::Status AdminService::ListSamples(grpc::ServerContext* context, const v1::SamplesRequest* request,
                                        grpc::ServerWriter<v1::Samples>* writer) {
-  return ToGrpc(RunListing(*context, *request, served_, *writer));
+  return ToGrpc(RunListing(*request, {served_, *context, *writer}));
 }
 
 grpc::Status AdminService::Pause(grpc::ServerContext* context, const v1::PauseRequest* request,
                                  grpc::ServerWriter<v1::PauseResponse>* writer) {
-  return ToGrpc(RunPause(*context, *request, served_, *writer));
+  return ToGrpc(RunPause(*request, {served_, *context, *writer}));
 }
 
 grpc::Status AdminService::Boost(grpc::ServerContext* /*context*/, const v1::BoostRequest* request,

@@ -18,11 +18,14 @@ class AnalyzerService final : public v1::Analyzer::Service {
   using Request = v1::AnalysisRequest;
 
   template <typename Analyze, typename Report>
-  grpc::Status Run(Analyze analyze, const Context& context, const auto& request, Report& out) {
-    HistoryBackend backend(served_, context);
-    absl::StatusOr<Report> report = analyze(request, backend);
-    if (report.ok()) out.Swap(&*report);
-    return ToGrpc(report.status());
+  grpc::Status Run(Analyze analyze, Context& context, const auto& request, Report& out) {
+    Rpc call(served_, context);
+    return ToGrpc(call.Query([&] {
+      HistoryBackend backend(call);
+      absl::StatusOr<Report> report = analyze(request, backend);
+      if (report.ok()) out.Swap(&*report);
+      return report.status();
+    }));
   }
 
   grpc::Status Sharing(Context* context, const Request* request, v1::SharingReport* out) override {

@@ -1,7 +1,6 @@
 #include "daemon/serve/history_backend.h"
 
 #include "absl/strings/str_cat.h"
-#include "daemon/serve/rpc.h"
 #include "profile/cover.h"
 #include "profile/snapshot.h"
 #include "profile/times.h"
@@ -17,7 +16,10 @@ Period HistoryBackend::PeriodOf(const v1::Moment& since, const v1::Moment& until
 
 Origin HistoryBackend::NewOrigin() const {
   Health health = served_.health();
-  Origin origin{std::move(health.source)};
+  Origin origin{.source = std::move(health.source),
+                .history = served_.history_id,
+                .max_row_bytes = served_.limits.max_row_bytes,
+                .still_wanted = [this] { return call_.StillWanted(); }};
   if (health.state > v1::Status::STATE_IDLE) {
     origin.warnings.push_back(absl::StrCat("the daemon is ", StateName(health.state),
                                            health.state == v1::Status::STATE_PAUSED ? " " : ": ", health.reason));
@@ -26,11 +28,8 @@ Origin HistoryBackend::NewOrigin() const {
   return origin;
 }
 
-absl::StatusOr<std::vector<WindowPtr>> HistoryBackend::WindowsOf(const v1::Moment& since, const v1::Moment& until,
-                                                                 Origin& origin) const {
-  while (!served_.caught_up.WaitForNotificationWithTimeout(kHandlerPoll)) {
-    if (absl::Status status = StillWanted(context_, served_); !status.ok()) return status;
-  }
+std::vector<WindowPtr> HistoryBackend::WindowsOf(const v1::Moment& since, const v1::Moment& until,
+                                                 Origin& origin) const {
   const std::vector<WindowPtr> all = served_.history.All();
   origin = NewOrigin();
   origin.kept = CoverageOf(all);
@@ -42,23 +41,22 @@ absl::Status HistoryBackend::Query(const v1::QueryRequest& request, AnswerSink s
   const absl::StatusOr<WindowQuery> query = WindowQuery::Parse(request);
   if (!query.ok()) return query.status();
   Origin origin;
-  const absl::StatusOr<std::vector<WindowPtr>> windows = WindowsOf(request.since(), request.until(), origin);
-  return windows.ok() ? query->Answer(*windows, origin, sink) : windows.status();
+  const std::vector<WindowPtr> windows = WindowsOf(request.since(), request.until(), origin);
+  return query->Answer(windows, origin, sink);
 }
 
 absl::Status HistoryBackend::Watch(const v1::WatchRequest& request, WatchSink sink) {
   const absl::StatusOr<WindowQuery> query = WindowQuery::Parse(request.query());
   if (!query.ok()) return query.status();
   Origin origin;
-  const absl::StatusOr<std::vector<WindowPtr>> windows =
-      WindowsOf(request.query().since(), request.query().until(), origin);
-  return windows.ok() ? query->AnswerInSlices(*windows, request.slices(), origin, sink) : windows.status();
+  const std::vector<WindowPtr> windows = WindowsOf(request.query().since(), request.query().until(), origin);
+  return query->AnswerInSlices(windows, request.slices(), origin, sink);
 }
 
 absl::Status HistoryBackend::Snapshot(const v1::SnapshotRequest& request, BytesSink sink) {
   Origin origin;
-  const absl::StatusOr<std::vector<WindowPtr>> windows = WindowsOf(request.since(), request.until(), origin);
-  return windows.ok() ? SnapshotWriter(sink).Write(origin.source, *windows) : windows.status();
+  const std::vector<WindowPtr> windows = WindowsOf(request.since(), request.until(), origin);
+  return SnapshotWriter(sink).Write(origin.source, windows);
 }
 
 }  // namespace memd

@@ -2,9 +2,7 @@
 
 #pragma once
 
-#include <grpcpp/grpcpp.h>
-
-#include "daemon/serve/served.h"
+#include "daemon/serve/call.h"
 #include "profile/backend.h"
 #include "profile/window_query.h"
 
@@ -18,7 +16,7 @@ struct Period {
 // Serves one call. It has no single samples or status, and its Watch() takes slices only.
 class HistoryBackend final : public Backend {
  public:
-  HistoryBackend(Served& served, const grpc::ServerContext& context) : served_(served), context_(context) {}
+  explicit HistoryBackend(const Call& call) : call_(call) {}
 
   absl::Status Query(const v1::QueryRequest& request, AnswerSink sink) override;
   absl::Status Watch(const v1::WatchRequest& request, WatchSink sink) override;
@@ -34,11 +32,10 @@ class HistoryBackend final : public Backend {
   Origin NewOrigin() const;
 
  private:
-  absl::StatusOr<std::vector<WindowPtr>> WindowsOf(const v1::Moment& since, const v1::Moment& until,
-                                                   Origin& origin) const;
+  std::vector<WindowPtr> WindowsOf(const v1::Moment& since, const v1::Moment& until, Origin& origin) const;
 
-  Served& served_;
-  const grpc::ServerContext& context_;
+  const Call& call_;
+  const Served& served_ = call_.served();
   const absl::Time now_ = served_.clock.Now();
 };
 

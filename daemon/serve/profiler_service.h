@@ -17,6 +17,8 @@ class ProfilerService final : public v1::Profiler::Service {
                      grpc::ServerWriter<v1::WatchResponse>* writer) override;
   grpc::Status Snapshot(grpc::ServerContext* context, const v1::SnapshotRequest* request,
                         grpc::ServerWriter<v1::SnapshotPiece>* writer) override;
+  grpc::Status Collect(grpc::ServerContext* context, const v1::CollectRequest* request,
+                       grpc::ServerWriter<v1::CollectResponse>* writer) override;
   grpc::Status GetStatus(grpc::ServerContext* context, const v1::StatusRequest* request, v1::Status* status) override;
 
  private:

@@ -1,33 +1,65 @@
-// What the services' handlers share.
+// What the gRPC services' handlers share.
 
 #pragma once
 
 #include <grpcpp/grpcpp.h>
+#include <grpcpp/support/sync_stream.h>
 
-#include "absl/status/status.h"
-#include "absl/time/time.h"
-#include "daemon/serve/served.h"
+#include <deque>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "daemon/serve/call.h"
 #include "profile/printable.h"
 
 namespace memd {
-
-// A handler that waits looks this often whether it should go on.
-inline constexpr absl::Duration kHandlerPoll = absl::Milliseconds(250);
 
 inline grpc::Status ToGrpc(const absl::Status& status) {
   // A message may quote the request, and must fit the trailers.
   return {static_cast<grpc::StatusCode>(status.code()), Printable(status.message().substr(0, 1000))};
 }
 
-// Fails once the caller has gone or the daemon is going.
-inline absl::Status StillWanted(const grpc::ServerContext& context, const Served& served) {
-  if (served.stopping) return absl::UnavailableError("the daemon is shutting down");
-  return context.IsCancelled() ? absl::CancelledError() : absl::OkStatus();
-}
+class Rpc : public Call {
+ public:
+  Rpc(Served& served, grpc::ServerContext& context) : Call(served, [&context] { return context.IsCancelled(); }) {}
+};
 
+// A call that answers with a stream. Messages are made in a turn and sent after it, so a slow reader holds up nobody.
 template <typename Message>
-absl::Status Send(grpc::ServerWriter<Message>& writer, const Message& message) {
-  return writer.Write(message) ? absl::OkStatus() : absl::CancelledError();
-}
+class Stream : public Rpc {
+ public:
+  Stream(Served& served, grpc::ServerContext& context, grpc::ServerWriter<Message>& writer)
+      : Rpc(served, context), context_(context), writer_(writer) {}
+
+  absl::Status Queue(const Message& message) {
+    queued_bytes_ += queue_.emplace_back(message.SerializeAsString()).size();
+    if (queued_bytes_ <= served().limits.outbox.max_bytes()) return absl::OkStatus();
+    return absl::ResourceExhaustedError(absl::StrCat("the answer is larger than ", queued_bytes_ >> 20,
+                                                     " MiB; ask for fewer keys or rows, or take a snapshot"));
+  }
+
+  // Sends what is queued, if `made` is OK.
+  absl::Status Flush(const absl::Status& made) {
+    if (!made.ok() || queue_.empty()) return made;
+    // The message in flight takes several times the bytes that it has on the wire.
+    const size_t bytes = std::exchange(queued_bytes_, 0) + 8 * queue_.front().size();
+    return served().limits.outbox.Hold(
+        bytes, [this] { context_.TryCancel(); },
+        [this] {
+          for (Message message; !queue_.empty(); queue_.pop_front()) {
+            if (!message.ParseFromString(queue_.front()) || !writer_.Write(message)) return absl::CancelledError();
+          }
+          return absl::OkStatus();
+        });
+  }
+
+  absl::Status Send(const Message& message) { return Flush(Queue(message)); }
+
+ private:
+  grpc::ServerContext& context_;
+  grpc::ServerWriter<Message>& writer_;
+  std::deque<std::string> queue_;
+  size_t queued_bytes_ = 0;
+};
 
 }  // namespace memd

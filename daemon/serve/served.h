@@ -11,6 +11,7 @@
 #include "absl/time/time.h"
 #include "daemon/history/history.h"
 #include "daemon/kernel/clock.h"
+#include "daemon/serve/limits.h"
 #include "daemon/serve/sample_tap.h"
 #include "daemon/sources/live/control.h"
 
@@ -22,6 +23,8 @@ struct Served {
   const uint64_t memory_budget_bytes;
   History history;
   SampleTap tap;
+  Limits limits{memory_budget_bytes};
+  std::string history_id = {};
   // Empty and 0 if history is in memory only.
   std::string state_dir = {};
   uint64_t disk_budget_bytes = 0;
@@ -31,6 +34,7 @@ struct Served {
   // A replay that fills the past answers nothing until it has, since the answer would be a part passing for the whole.
   absl::Notification caught_up = {};
   std::atomic<bool> stopping = false;
+  std::atomic<int64_t> tls_expiry_seconds = -1;  // Negative without TLS.
 
   // Both are empty while all is well.
   std::string DiskError() const { return state_dir.empty() ? state_dir_error : history.totals().usage.disk_error; }

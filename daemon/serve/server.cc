@@ -2,7 +2,6 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
-#include <grpcpp/server_posix.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -11,19 +10,58 @@
 #include <cerrno>
 
 #include "absl/time/clock.h"
-#include "proto/memd.grpc.pb.h"
+#include "daemon/serve/admin_service.h"
+#include "daemon/serve/analyzer_service.h"
+#include "daemon/serve/profiler_service.h"
 
 namespace memd {
+namespace {
 
-Server::Server(const Fd& listener, const std::vector<grpc::Service*>& services)
-    : listener_(listener), stop_(eventfd(0, EFD_CLOEXEC)) {
-  constexpr int kMaxRequestBytes = 1 << 20;
+void SetLimits(grpc::ServerBuilder& builder) {
+  constexpr size_t kBufferBytes = size_t{32} << 20;
+  builder.SetMaxReceiveMessageSize(Limits::kMaxRequestBytes);
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(Limits::kMaxCalls + 1).Resize(kBufferBytes));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, Limits::kMaxCalls);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 300'000);
+}
+
+// So that a peer that has vanished gives up its calls, and a client can tell that of the daemon.
+void SetKeepalive(grpc::ServerBuilder& builder) {
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 300'000);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10'000);
+}
+
+}  // namespace
+
+// A service can belong to one server only.
+struct Server::Parts {
+  explicit Parts(Served& served) : profiler(served), analyzer(served), admin(served) {}
+
+  ProfilerService profiler;
+  AnalyzerService analyzer;
+  AdminService admin;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> door;
+  std::unique_ptr<grpc::Server> server;
+};
+
+// A new descriptor has the lowest number that is free, so its number tells how many are open.
+Server::Server(const Fd& listener, Served& served, const Options& options)
+    : listener_(listener),
+      stop_(eventfd(0, EFD_CLOEXEC)),
+      max_descriptor_(stop_.get() + options.max_connections),
+      parts_(std::make_unique<Parts>(served)) {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
-  for (grpc::Service* service : services) builder.RegisterService(service);
-  server_ = builder.BuildAndStart();
+  SetLimits(builder);
+  if (options.tls != nullptr) SetKeepalive(builder);
+  builder.RegisterService(&parts_->profiler).RegisterService(&parts_->analyzer);
+  if (options.is_admin) builder.RegisterService(&parts_->admin);
+  parts_->door = builder.experimental().AddExternalConnectionAcceptor(
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+      options.tls != nullptr ? options.tls : grpc::InsecureServerCredentials());
+  parts_->server = builder.BuildAndStart();
   SetHealthy(true);
   acceptor_ = std::thread(&Server::Accept, this);
 }
@@ -31,21 +69,25 @@ Server::Server(const Fd& listener, const std::vector<grpc::Service*>& services)
 Server::~Server() {
   eventfd_write(stop_.get(), 1);
   acceptor_.join();
-  server_->Shutdown(absl::ToChronoTime(absl::Now() + absl::Milliseconds(300)));
+  parts_->server->Shutdown(absl::ToChronoTime(absl::Now() + absl::Milliseconds(300)));
 }
 
 void Server::SetHealthy(bool healthy) {
   for (const char* service : {"", v1::Profiler::service_full_name()}) {
-    server_->GetHealthCheckService()->SetServingStatus(service, healthy);
+    parts_->server->GetHealthCheckService()->SetServingStatus(service, healthy);
   }
 }
 
 void Server::Accept() {
   std::array<pollfd, 2> polled = {{{stop_.get(), POLLIN, 0}, {listener_.get(), POLLIN, 0}}};
   while (poll(polled.data(), polled.size(), -1) < 0 || polled[0].revents == 0) {
-    const int connection = accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (connection >= 0) {
-      grpc::AddInsecureChannelFromFd(server_.get(), connection);
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
+    connection.listener_fd = listener_.get();
+    connection.fd = accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (connection.fd > max_descriptor_) {
+      close(connection.fd);
+    } else if (connection.fd >= 0) {
+      parts_->door->HandleNewConnection(&connection);
     } else if (errno != EAGAIN && errno != EINTR) {
       absl::SleepFor(absl::Milliseconds(100));  // Until a descriptor is free again.
     }

@@ -4,34 +4,43 @@
 
 #include <memory>
 #include <thread>
-#include <vector>
 
 #include "daemon/kernel/fd.h"
+#include "daemon/serve/served.h"
 
 namespace grpc {
-class Server;
-class Service;
+class ServerCredentials;
 }  // namespace grpc
 
 namespace memd {
 
 // gRPC would bind the socket itself, after the privilege to do so is gone and with whatever permissions the umask
-// gives. So this accepts connections and hands them over.
+// gives, and would accept without limit. So this accepts connections and hands them over.
 class Server {
  public:
-  // Adds the health and reflection services. `listener` and `services` must outlive it.
-  Server(const Fd& listener, const std::vector<grpc::Service*>& services);
+  struct Options {
+    bool is_admin = false;
+    std::shared_ptr<grpc::ServerCredentials> tls = {};
+    // About how many connections the process may have before this server refuses more.
+    int max_connections;
+  };
+
+  // Serves health and reflection too. `listener` and `served` must outlive it.
+  Server(const Fd& listener, Served& served, const Options& options);
   // Cancels the calls that do not end at once.
   ~Server();
 
   void SetHealthy(bool healthy);
 
  private:
+  struct Parts;
+
   void Accept();
 
   const Fd& listener_;
   const Fd stop_;
-  std::unique_ptr<grpc::Server> server_;
+  const int max_descriptor_;
+  const std::unique_ptr<Parts> parts_;
   std::thread acceptor_;
 };
 

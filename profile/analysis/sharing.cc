@@ -139,7 +139,8 @@ absl::StatusOr<v1::SharingReport> AnalyzeSharing(const v1::AnalysisRequest& requ
   }
   // The line size may depend on the source, which comes with the answer.
   v1::Answer answer;
-  const v1::QueryRequest query = WithKeys(WithOnlyKeys(request.query(), kKeys), backend.HasAddresses() ? "daddr" : "");
+  const v1::QueryRequest query = WithKeys(WithOnlyKeys(request.query(), kKeys),
+                                          backend.HasAddresses() ? "daddr" : (backend.HasManyHosts() ? "host" : ""));
   bool samples_stores = false;
   const absl::StatusOr<v1::Summary> summary = AskRows(backend, query, [&](const NamedRow& row) {
     samples_stores |= row["op"] == "store";
@@ -153,12 +154,12 @@ absl::StatusOr<v1::SharingReport> AnalyzeSharing(const v1::AnalysisRequest& requ
   *report.mutable_summary() = *summary;
   const uint32_t line_bytes = request.line_bytes() != 0 ? request.line_bytes() : (source.kind() == "power" ? 128 : 64);
   report.set_line_bytes(line_bytes);
-  std::map<std::pair<uint64_t, uint64_t>, Line> lines;
+  std::map<std::tuple<std::string, uint64_t, uint64_t>, Line> lines;
   NamedRow row(query.keys());
   for (const v1::Row& each : answer.rows()) {
     row.Set(each);
     const uint64_t offset = row.Number("line_offset").value_or(0);
-    lines[{row.Number("line").value_or(0), offset / line_bytes}].Add(row, offset % line_bytes);
+    lines[{row["host"], row.Number("line").value_or(0), offset / line_bytes}].Add(row, offset % line_bytes);
   }
   for (const auto& [id, line] : lines) {
     const uint64_t from_others = line.contended.samples + line.other_chip.samples;
@@ -166,6 +167,7 @@ absl::StatusOr<v1::SharingReport> AnalyzeSharing(const v1::AnalysisRequest& requ
     if (is_read_only || (line.contended.samples == 0 && line.other_chip.samples < 2)) continue;
     v1::SharingReport::Line& added = *report.add_rows();
     line.Write(added);
+    added.set_host(std::get<std::string>(id));
     added.set_share(CostShare(Measures(line.contended) += line.other_chip, FromProto(summary->total())));
   }
   report.mutable_summary()->set_row_count(report.rows_size());

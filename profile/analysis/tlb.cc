@@ -1,3 +1,4 @@
+#include <array>
 #include <map>
 #include <set>
 #include <tuple>
@@ -77,20 +78,20 @@ void WriteLayout(const Sums& sums, Region& out) {
 }  // namespace
 
 absl::StatusOr<v1::TlbReport> AnalyzeTlb(const v1::AnalysisRequest& request, Backend& backend) {
-  // By workload, pid, mapping, kind and, if it is anonymous, size.
-  std::map<std::tuple<std::string, std::string, std::string, std::string, std::string>, Sums> regions;
+  // By host, workload, pid, mapping, kind and, if it is anonymous, size.
+  std::map<std::array<std::string, 6>, Sums> regions;
   Sums all;
   const auto take = [&](const NamedRow& row) {
     if (!IsKnown(row["tlb"])) return;
     const std::string size = row["dso_daddr"] == "[anon]" ? row["mapping_size"] : "";
-    regions[{row["workload"], row["pid"], row["dso_daddr"], row["data_kind"], size}].Add(row);
+    regions[{row["host"], row["workload"], row["pid"], row["dso_daddr"], row["data_kind"], size}].Add(row);
     all.known += row.measures();
     if (row["tlb"] == "miss") all.missed += row.measures();
   };
-  const absl::StatusOr<v1::Summary> summary = AskRows(
-      backend,
-      WithOnlyKeys(request.query(), "workload,pid,dso_daddr,data_kind,mapping_size,data_page_size,tlb,hot_range"),
-      take);
+  const v1::QueryRequest query =
+      WithOnlyKeys(request.query(), "workload,pid,dso_daddr,data_kind,mapping_size,data_page_size,tlb,hot_range");
+  const absl::StatusOr<v1::Summary> summary =
+      AskRows(backend, WithKeys(query, backend.HasManyHosts() ? "host" : ""), take);
   if (!summary.ok()) return summary.status();
   const v1::Source& source = summary->source();
   if (source.kind() == "faults" || (regions.empty() && summary->total().samples() > 0)) {
@@ -104,9 +105,10 @@ absl::StatusOr<v1::TlbReport> AnalyzeTlb(const v1::AnalysisRequest& request, Bac
   const Measures total = FromProto(summary->total());
   Write(all, total, source, *report.mutable_total());
   for (const auto& [key, sums] : regions) {
-    const auto& [workload, pid, mapping, kind, size] = key;
+    const auto& [host, workload, pid, mapping, kind, size] = key;
     if (sums.missed.samples == 0) continue;
     Region& region = *report.add_rows();
+    region.set_host(host);
     region.set_workload(workload);
     region.set_pid(pid);
     region.set_mapping(mapping);

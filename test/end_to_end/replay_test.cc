@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "profile/mix.h"
 #include "profile/times.h"
 #include "proto/memd.grpc.pb.h"
 #include "test/end_to_end/daemon_fixture.h"
@@ -87,6 +88,23 @@ TEST_F(ReplayTest, AnAnswerMayBeLargerThanAMessage) {
                   .ok());
   EXPECT_GT(bytes, 4 << 20);
   EXPECT_EQ(samples, 320'000);
+}
+
+TEST_F(ReplayTest, AnAnswerTooLargeForTheBudgetIsFoldedAndSaysSo) {
+  Replay({.records_per_cpu_second = 2000, .seconds = 30, .plain_functions = 60'000},
+         "--speed max --memory-budget 16MiB");
+  v1::Answer answer;
+  ASSERT_TRUE(
+      DaemonClient(Target()).Query(Ask("workload,symbol,mem", "op=load op=store op=branch"), Into(answer)).ok());
+  Measures listed;
+  uint64_t folded = 0;
+  for (const v1::Row& row : answer.rows()) {
+    listed += FromProto(row.measures());
+    if (row.values(1) == "other") folded += row.measures().samples();
+  }
+  EXPECT_EQ(listed.samples, 480'000);
+  EXPECT_EQ(answer.summary().folded().samples(), folded);
+  EXPECT_LT(answer.rows_size(), 20'000);
 }
 
 TEST_F(ReplayTest, AStreamResumesAtItsCursorAndTellsOfARestart) {

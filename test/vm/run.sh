@@ -17,7 +17,8 @@ fetch() {
   "$unpack" arm64 "$packages" --no-deps 'linux-image-arm64/linux-image-[0-9].*-arm64' \
     'linux-headers-arm64/linux-headers-[0-9].*'
   "$unpack" "$host" "$packages" --no-deps "linux-headers-$host/linux-kbuild-[0-9].*"
-  "$unpack" arm64 "$packages" busybox-static libatomic1 libspdlog-dev linux-perf util-linux
+  "$unpack" arm64 "$packages" busybox-static libatomic1 libcpp-httplib-dev libspdlog-dev linux-perf \
+    prometheus-cpp-dev util-linux
   # The headers expect to lie under /, and their vmlinux would call for tools that we do without.
   sed -i "s|^include /usr|include $packages/usr|" "$packages"/usr/src/linux-headers-*-arm64/Makefile
   rm -f "$packages"/usr/src/linux-headers-*-arm64/vmlinux

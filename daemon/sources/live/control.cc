@@ -44,6 +44,7 @@ Health Control::health() const {
   };
   if (now - reported_ > kStalledAfter) {
     health.state = v1::Status::STATE_BROKEN;
+    health.is_stalled = true;
     health.reason = absl::StrCat("the sampling thread has not run for ", whole_seconds(now - reported_));
   } else if (health.state == v1::Status::STATE_PAUSED) {
     health.reason = holds_ > 0

@@ -18,6 +18,7 @@ struct Health {
   v1::Status::State state = v1::Status::STATE_UNSPECIFIED;
   std::string reason;
   v1::Source source;
+  bool is_stalled = false;
 };
 
 // Any thread may call it. The sampling thread takes its lock twice a round, and nobody holds that for long.

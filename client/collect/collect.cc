@@ -1,0 +1,178 @@
+#include "client/collect/collect.h"
+
+#include <prometheus/counter.h>
+#include <prometheus/exposer.h>
+#include <prometheus/gauge.h>
+#include <prometheus/registry.h>
+#include <re2/re2.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include <csignal>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "client/collect/collector.h"
+#include "client/fleet/targets.h"
+#include "client/open.h"
+#include "client/time_text.h"
+
+namespace memd {
+namespace {
+
+constexpr uint32_t kDefaultFunctions = 200;
+constexpr absl::Duration kDefaultTimeout = absl::Seconds(10);
+
+// The same on every machine and in every version.
+uint64_t StableHash(absl::string_view text) {
+  return (crc32_z(0, reinterpret_cast<const Bytef*>(text.data()), text.size()) * kHashMultiplier) >> 32;
+}
+
+struct Shard {
+  static absl::StatusOr<Shard> Parse(const std::string& text) {
+    Shard shard;
+    if (RE2::FullMatch(text, R"((\d+)/(\d+))", &shard.index, &shard.count) && shard.index < shard.count) return shard;
+    return absl::InvalidArgumentError("--shard takes INDEX/COUNT, counted from 0: from 0/4 to 3/4");
+  }
+
+  uint32_t index = 0;
+  uint32_t count = 1;
+};
+
+class Metrics {
+ public:
+  absl::Status Serve(const HostPort& address) {
+    try {
+      exposer_.emplace(address.host.empty() ? absl::StrCat(address.port) : address.Text());
+    } catch (const std::exception&) {
+      return absl::FailedPreconditionError(absl::StrCat("cannot listen on ", address.Text(),
+                                                        "; give --http an address of this machine and a free port"));
+    }
+    exposer_->RegisterCollectable(registry_);
+    return absl::OkStatus();
+  }
+
+  void Update(const Collector::Progress& progress, bool succeeded) {
+    Gauge("targets", "The daemons of this shard.").Set(static_cast<double>(progress.targets));
+    Gauge("failing_targets", "Those that gave an error.").Set(static_cast<double>(progress.failing_targets));
+    Gauge("waiting_windows", "Windows that daemons have ready.").Set(static_cast<double>(progress.waiting_windows));
+    prometheus::Gauge& last = Gauge("last_success_time_seconds", "When a round last ended without ClickHouse failing.");
+    if (succeeded) last.SetToCurrentTime();
+    Raise("windows_total", "Windows inserted.", progress.windows);
+    Raise("bytes_total", "Bytes inserted.", progress.bytes);
+    Raise("failed_rounds_total", "Rounds that ClickHouse failed.", failures_ += succeeded ? 0 : 1);
+  }
+
+ private:
+  prometheus::Gauge& Gauge(const std::string& name, const std::string& help) {
+    return prometheus::BuildGauge().Name("memd_collector_" + name).Help(help).Register(*registry_).Add({});
+  }
+  void Raise(const std::string& name, const std::string& help, uint64_t total) {
+    auto& counter = prometheus::BuildCounter().Name("memd_collector_" + name).Help(help).Register(*registry_).Add({});
+    counter.Increment(static_cast<double>(total) - counter.Value());
+  }
+
+  const std::shared_ptr<prometheus::Registry> registry_ = std::make_shared<prometheus::Registry>();
+  std::optional<prometheus::Exposer> exposer_;
+  uint64_t failures_ = 0;
+};
+
+class Service {
+ public:
+  Service(const Options& options, Console& console) : options_(options), console_(console) {}
+
+  absl::Status Run() {
+    const absl::StatusOr<absl::Duration> interval = ParseLength(options_.interval);
+    absl::Status status = interval.ok() ? Open() : interval.status();
+    if (status.ok()) status = FollowTargets();
+    if (status.ok() && options_.http) status = metrics_.Serve(*options_.http);
+    if (!status.ok()) return status;
+    for (absl::Time start = absl::Now(); true;) {
+      const absl::StatusOr<bool> has_more = collector_->Round();
+      const Collector::Progress progress = collector_->progress();
+      metrics_.Update(progress, has_more.ok());
+      if (options_.once && !has_more.value_or(false)) return Finish(has_more.status(), progress);
+      LogChange(clickhouse_trouble_, has_more.status(), "ClickHouse answers again");
+      if (!has_more.value_or(false)) absl::SleepFor(start + *interval - absl::Now());
+      if (options_.once || absl::Now() < start + *interval) continue;
+      start = absl::Now();
+      // A list that is half written or gone must not end the collection.
+      LogChange(list_trouble_, FollowTargets(), "the list of targets is in order again");
+    }
+  }
+
+ private:
+  absl::Status Open() {
+    if (options_.targets.empty() && options_.target_files.empty())
+      return absl::InvalidArgumentError("name the daemons with --targets FILE");
+    if (!RE2::FullMatch(options_.table, R"(\w+(\.\w+)?)"))
+      return absl::InvalidArgumentError("--table takes DATABASE.TABLE");
+    const absl::StatusOr<Shard> shard = Shard::Parse(options_.shard);
+    if (!shard.ok()) return shard.status();
+    shard_ = *shard;
+    const absl::StatusOr<v1::QueryRequest> query = MakeQuery(options_, "", 0);
+    if (!query.ok()) return query.status();
+    absl::StatusOr<DaemonClient::Options> client = ClientOptions(options_, kDefaultTimeout);
+    if (!client.ok()) return client.status();
+    has_tls_ = client->tls != nullptr;
+
+    std::array<char, 256> machine{};
+    gethostname(machine.data(), machine.size() - 1);
+    const uint64_t id =
+        StableHash(absl::StrCat(machine.data(), options_.table, options_.shard,
+                                absl::StrJoin(options_.target_files, ""), absl::StrJoin(options_.targets, "")));
+    absl::StatusOr<std::unique_ptr<ClickHouse>> server =
+        ClickHouse::Open(options_.clickhouse, absl::StrCat("memd-collect-", id));
+    if (!server.ok()) return server.status();
+    server_ = *std::move(server);
+    table_.emplace(*server_, options_.table);
+    const auto connect = [client = *client](const std::string& target) {
+      return std::make_unique<DaemonClient>(target, client);
+    };
+    collector_.emplace(*table_, Collector::Options{connect, std::bind_front(&Service::Log, this),
+                                                   options_.limit.value_or(kDefaultFunctions), query->since()});
+    return absl::OkStatus();
+  }
+
+  absl::Status FollowTargets() {
+    absl::StatusOr<std::vector<std::string>> targets = ReadTargets(options_.targets, options_.target_files);
+    if (!targets.ok()) return targets.status();
+    if (!has_tls_ && !std::ranges::all_of(*targets, IsUnixTarget)) return NeedsTls();
+    std::erase_if(*targets, [&](const std::string& each) { return StableHash(each) % shard_.count != shard_.index; });
+    collector_->SetTargets(*targets);
+    return absl::OkStatus();
+  }
+
+  absl::Status Finish(const absl::Status& status, const Collector::Progress& progress) {
+    Log(absl::StrCat("windows inserted: ", progress.windows));
+    if (!status.ok() || progress.failing_targets == 0) return status;
+    return absl::UnavailableError(absl::StrCat(progress.failing_targets, " of ", progress.targets, " targets failed"));
+  }
+
+  void Log(const std::string& text) {
+    console_.Note(absl::StrCat(absl::FormatTime("%F %T ", absl::Now(), absl::LocalTimeZone()), text));
+  }
+  void LogChange(std::string& last, const absl::Status& status, const char* all_clear) {
+    if (std::exchange(last, std::string(status.message())) != status.message()) Log(status.ok() ? all_clear : last);
+  }
+
+  const Options& options_;
+  Console& console_;
+  Shard shard_;
+  bool has_tls_ = false;
+  std::unique_ptr<ClickHouse> server_;
+  std::optional<WindowTable> table_;
+  std::optional<Collector> collector_;
+  Metrics metrics_;
+  std::string clickhouse_trouble_;
+  std::string list_trouble_;
+};
+
+}  // namespace
+
+absl::Status Collect(const Options& options, Console& console) {
+  std::signal(SIGPIPE, SIG_IGN);
+  return Service(options, console).Run();
+}
+
+}  // namespace memd

@@ -1,0 +1,80 @@
+// Moves windows from daemons into ClickHouse, round by round.
+
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "client/collect/window_table.h"
+#include "client/daemon_client.h"
+
+namespace memd {
+
+// It trusts a position only while every insert since it was read has succeeded, so it may be killed at any moment.
+class Collector {
+ public:
+  struct Options {
+    std::function<std::unique_ptr<DaemonClient>(const std::string& target)> connect;
+    std::function<void(const std::string&)> log;
+    uint32_t max_functions;
+    v1::Moment since;
+  };
+  struct Progress {
+    size_t targets = 0;
+    size_t failing_targets = 0;
+    uint64_t waiting_windows = 0;
+    // Since the start.
+    uint64_t windows = 0;
+    uint64_t bytes = 0;
+  };
+
+  // `table` must outlive it.
+  Collector(WindowTable& table, Options options);
+
+  void SetTargets(const std::vector<std::string>& targets);
+  // Returns whether more is waiting. An error is ClickHouse's.
+  absl::StatusOr<bool> Round();
+  Progress progress() const;
+
+ private:
+  struct Host {
+    std::string target;
+    std::unique_ptr<DaemonClient> daemon;
+    std::optional<Owner> owner = {};
+    std::optional<v1::Position> position = {};
+    uint64_t waiting_windows = 0;
+    std::string failure = {};
+    absl::Duration rest = {};  // After a failure, so that dead hosts seldom hold up a round.
+    absl::Time resting_until = absl::InfinitePast();
+  };
+  // What one host gave in one round.
+  struct Load {
+    absl::Status status;
+    Owner owner;
+    uint64_t waiting_windows = 0;
+    uint64_t windows = 0;
+    std::string rows;
+    v1::Position end;
+    std::optional<v1::CollectResponse::Window> replacing;
+  };
+
+  absl::Status CollectBatch(std::span<Host* const> hosts);
+  absl::Status FindPositions(std::span<Host* const> hosts);
+  Load Fetch(const Host& host, uint32_t max_windows) const;
+  void Settle(Host& host, Load& load);
+
+  WindowTable& table_;
+  const Options options_;
+  v1::CollectRequest request_;
+  std::list<Host> hosts_;
+  std::map<Owner, std::string> targets_by_owner_;
+  Progress progress_;
+};
+
+}  // namespace memd

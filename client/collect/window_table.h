@@ -1,0 +1,46 @@
+// The table of deploy/clickhouse/schema.sql. It is the collector's only state: a window's row also marks it as done.
+
+#pragma once
+
+#include <compare>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "client/collect/clickhouse.h"
+#include "proto/memd.pb.h"
+
+namespace memd {
+
+// Whose windows they are. Hosts cloned from one image can have histories of the same name.
+struct Owner {
+  std::string host;
+  std::string history;
+
+  auto operator<=>(const Owner&) const = default;
+};
+
+class WindowTable {
+ public:
+  // `name` is a plain identifier. `server` must outlive it.
+  WindowTable(ClickHouse& server, std::string name) : server_(server), name_(std::move(name)) {}
+
+  // What to ask a daemon for each window. 0 is all functions.
+  static void AddQueries(uint32_t max_functions, v1::CollectRequest& request);
+  static absl::Status AppendRow(const Owner& owner, const std::string& target,
+                                const v1::CollectResponse::Window& window, std::string& rows);
+  // One owner's rows are inserted whole or from the front, as long as they have the same.
+  static int64_t PartitionOf(const v1::CollectResponse::Window& window);
+
+  // Has an entry for each of `owners`.
+  absl::StatusOr<std::map<Owner, v1::Position>> Positions(const std::vector<Owner>& owners);
+  // Marks the windows that `window` replaces. It comes before that one's row, and does no harm if repeated.
+  absl::Status Retire(const Owner& owner, const v1::CollectResponse::Window& window);
+  absl::Status Insert(const std::vector<absl::string_view>& rows);
+
+ private:
+  ClickHouse& server_;
+  const std::string name_;
+};
+
+}  // namespace memd

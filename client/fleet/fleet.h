@@ -1,0 +1,54 @@
+// Asks many hosts as if they were one, and adds the key `host`.
+
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "profile/backend.h"
+
+namespace memd {
+
+// Rows are merged before they are cut to a limit. An answer covers the hosts that answered and whose samples add up,
+// and names the rest. With one host and no use of that key, it changes nothing.
+class Fleet final : public Backend {
+ public:
+  struct Host {
+    std::string target;
+    std::unique_ptr<Backend> backend;
+  };
+
+  explicit Fleet(std::vector<Host> hosts) : hosts_(std::move(hosts)) {}
+
+  absl::Status Query(const v1::QueryRequest& request, AnswerSink sink) override;
+  // Slices are merged. Single windows are not: each is one host's, which its source names.
+  absl::Status Watch(const v1::WatchRequest& request, WatchSink sink) override;
+  // These three are for one host.
+  absl::Status ListSamples(const v1::SamplesRequest& request, SamplesSink sink) override;
+  absl::Status Snapshot(const v1::SnapshotRequest& request, BytesSink sink) override;
+  absl::StatusOr<v1::Status> GetStatus() override;
+
+  bool HasAddresses() const override { return hosts_.front().backend->HasAddresses(); }
+  bool HasManyHosts() const override { return hosts_.size() > 1; }
+  absl::Time Now() const override { return hosts_.front().backend->Now(); }
+
+  struct Roll {
+    std::string target;
+    std::string name;  // The value of the key.
+    absl::StatusOr<v1::Status> status;
+  };
+  std::vector<Roll> CallRoll();
+
+ private:
+  class Question;
+
+  bool PassesOn(const v1::QueryRequest& request) const;
+  absl::Status AnswerInSlices(const v1::WatchRequest& request, WatchSink sink);
+  absl::Status Follow(const v1::WatchRequest& request, WatchSink sink);
+
+  const std::vector<Host> hosts_;
+  std::vector<std::string> names_;  // Empty until every host has told its own.
+};
+
+}  // namespace memd

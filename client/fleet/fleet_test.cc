@@ -1,0 +1,52 @@
+#include "client/fleet/fleet.h"
+
+#include <gmock/gmock.h>
+
+#include "client/fleet/targets.h"
+#include "daemon/engine.h"
+#include "test/fixtures/answers.h"
+#include "test/fixtures/files.h"
+#include "test/fixtures/recording.h"
+#include "test/fixtures/simulation.h"
+
+namespace memd::fixtures {
+namespace {
+
+using ::testing::ElementsAre, ::testing::HasSubstr;
+
+TEST(TargetsTest, AListIsReadAsPeopleTypeIt) {
+  const TempDir directory;
+  const std::string path = directory.Write(
+      "list",
+      "\xEF\xBB\xBF"
+      "DB-17\r\n\r\n# canaries\r\n  db-17:7641 \t\rdb-18:99  # new\n[::1]:5\n::1\n/run/a.sock\nunix:///run/a.sock");
+  EXPECT_THAT(ReadTargets({"db-18:99"}, {path}).value(),
+              ElementsAre("db-18:99", "db-17:7641", "[::1]:5", "[::1]:7641", "unix:/run/a.sock"));
+  for (const char* wrong : {"db-1 db-2", "db-1,db-2", "db-1:0", "db-1:70000", "http://db-1", ":80"})
+    EXPECT_THAT(std::string(ReadTargets({}, {directory.Write("list", "db\n" + std::string(wrong))}).status().message()),
+                HasSubstr("line 2"));
+  EXPECT_FALSE(ReadTargets({}, {directory.Write("list", "# nothing\n")}).ok());
+  EXPECT_FALSE(ReadTargets({}, {directory.path()}).ok());
+}
+
+TEST(FleetTest, LatenciesOfDifferentKindsAreNotMerged) {
+  const TempDir directory;
+  Recording intel;
+  intel.Add(intel.AddPebsEvent().Write(Sample{.time_ns = 1}));
+  directory.Write("intel/simulated.data", intel.Build());
+  for (const char* name : {"a", "b"}) Simulation{.cpus = 2, .seconds = 1, .host = "same"}.WriteTo(directory / name);
+  std::vector<Fleet::Host> hosts;
+  for (const std::string name : {"intel", "a", "b"})
+    hosts.push_back({name, NewEngine({directory / (name + "/simulated.data")})});
+
+  v1::Answer answer;
+  ASSERT_TRUE(Fleet(std::move(hosts)).Query(Ask("host,event"), Into(answer)).ok());
+  EXPECT_EQ(answer.summary().hosts(), 2);
+  EXPECT_EQ(answer.summary().total().samples(), 4000);
+  ASSERT_EQ(answer.summary().missing_hosts_size(), 1);
+  EXPECT_EQ(answer.summary().missing_hosts(0).target(), "intel");
+  EXPECT_THAT(answer.summary().missing_hosts(0).reason(), HasSubstr("do not add up"));
+}
+
+}  // namespace
+}  // namespace memd::fixtures

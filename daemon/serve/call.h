@@ -1,0 +1,56 @@
+// One client's request, over gRPC or HTTP, within the daemon's limits.
+
+#pragma once
+
+#include <functional>
+
+#include "absl/status/status.h"
+#include "daemon/serve/served.h"
+
+namespace memd {
+
+class Call {
+ public:
+  explicit Call(
+      Served& served, std::function<bool()> is_cancelled = [] { return false; })
+      : served_(served), is_cancelled_(std::move(is_cancelled)) {}
+
+  Served& served() const { return served_; }
+
+  // Fails once the caller has gone, the daemon is going, or the work in hand has taken too long.
+  absl::Status StillWanted() const {
+    if (served_.stopping) return absl::UnavailableError("the daemon is shutting down");
+    if (served_.clock.Uptime() > deadline_)
+      return absl::ResourceExhaustedError("this takes the daemon too long; ask for a shorter time or fewer keys");
+    return is_cancelled_() ? absl::CancelledError() : absl::OkStatus();
+  }
+
+  absl::Status AwaitHistory() const {
+    absl::Status status;
+    while (status.ok() && !served_.caught_up.WaitForNotificationWithTimeout(kHandlerPoll)) status = StillWanted();
+    return status;
+  }
+
+  // `work` must not wait for the client.
+  absl::Status Work(Turns& turns, absl::FunctionRef<absl::Status()> work) {
+    return turns.Take([this] { return StillWanted(); },
+                      [&] {
+                        deadline_ = served_.clock.Uptime() + Limits::kLongestWork;
+                        absl::Status status = work();
+                        deadline_ = absl::InfiniteDuration();
+                        return status;
+                      });
+  }
+  // The same for a question about a stretch of history.
+  absl::Status Query(absl::FunctionRef<absl::Status()> work) {
+    const absl::Status status = AwaitHistory();
+    return status.ok() ? Work(served_.limits.queries, work) : status;
+  }
+
+ private:
+  Served& served_;
+  const std::function<bool()> is_cancelled_;
+  absl::Duration deadline_ = absl::InfiniteDuration();
+};
+
+}  // namespace memd

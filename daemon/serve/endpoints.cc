@@ -1,0 +1,45 @@
+#include "daemon/serve/endpoints.h"
+
+#include "absl/strings/str_cat.h"
+#include "daemon/serve/tcp.h"
+
+namespace memd {
+
+absl::Status Endpoints::Start(const RunDir& run_dir) {
+  // The more trusted a socket is, the longer it stays open when connections abound.
+  constexpr int kTcpConnections = 1024, kReaderConnections = 1536, kAdminConnections = 2048;
+  if (options_.listen) {
+    if (absl::Status status = options_.tls.Expiry().status(); !status.ok()) return status;
+    absl::StatusOr<Fd> listener = ListenOn(*options_.listen);
+    if (!listener.ok()) return listener.status();
+    tcp_ = *std::move(listener);
+    servers_.emplace_back(
+        tcp_, served_,
+        Server::Options{.tls = MutualTls(options_.tls, options_.allowed_clients), .max_connections = kTcpConnections});
+  }
+  if (options_.http) {
+    absl::StatusOr<std::unique_ptr<HttpServer>> http = HttpServer::Start(*options_.http, served_, counters_);
+    if (!http.ok()) return http.status();
+    http_ = *std::move(http);
+  }
+  servers_.emplace_back(run_dir.admin_socket(), served_,
+                        Server::Options{.is_admin = true, .max_connections = kAdminConnections});
+  servers_.emplace_back(run_dir.read_socket(), served_, Server::Options{.max_connections = kReaderConnections});
+  return absl::OkStatus();
+}
+
+void Endpoints::SetHealthy(bool healthy) {
+  for (Server& server : servers_) server.SetHealthy(healthy);
+}
+
+std::string Endpoints::CheckCertificate() {
+  if (!options_.listen) return "";
+  const absl::StatusOr<absl::Time> expiry = options_.tls.Expiry();
+  served_.tls_expiry_seconds = absl::ToUnixSeconds(expiry.value_or(absl::UnixEpoch()));
+  if (!expiry.ok()) return std::string(expiry.status().message());
+  return *expiry > served_.clock.Now()
+             ? ""
+             : absl::StrCat("--tls-cert ", options_.tls.certificate, " has expired; replace it, with no restart");
+}
+
+}  // namespace memd

@@ -1,0 +1,38 @@
+-- The table that `memctl collect` fills: one row for each window of each host. Read it with FINAL and `NOT replaced`.
+--
+--   clickhouse-client --multiquery <schema.sql
+
+CREATE DATABASE IF NOT EXISTS memd;
+
+CREATE TABLE IF NOT EXISTS memd.windows
+(
+    -- These five tell windows apart. `history` names the daemon's state directory.
+    host String,
+    history String,
+    start DateTime,
+    length_seconds UInt32,
+    first_sequence UInt64,
+    -- 1 if a longer window has taken over its samples.
+    replaced UInt8,
+
+    target String,
+    covered_seconds UInt32,
+    source String,
+    processor String,
+    -- Latencies of different kinds do not add up.
+    latency_kind String,
+    simulated UInt8,
+    decoded UInt64,
+    lost UInt64,
+
+    -- `weight` is the latency of the `timed_samples`. `accesses` and `cycles` are samples and latency scaled by period.
+    totals Nested(workload String, op String, mem String, hops String, snoop String, tlb String,
+        samples UInt64, timed_samples UInt64, weight UInt64, accesses Float64, cycles Float64),
+    -- The costliest rows, and one of 'other' for the rest.
+    functions Nested(workload String, dso String, symbol String, op String, mem String, hops String,
+        samples UInt64, timed_samples UInt64, weight UInt64, accesses Float64, cycles Float64)
+)
+ENGINE = ReplacingMergeTree(replaced)
+PARTITION BY toDate(start, 'UTC')
+ORDER BY (host, history, start, length_seconds, first_sequence)
+SETTINGS index_granularity = 256;

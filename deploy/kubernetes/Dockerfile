@@ -1,0 +1,10 @@
+# This has not been built or run. From the project's root, after `./dev package`:
+#
+#   docker build -f deploy/kubernetes/Dockerfile -t memd:0.2.0 dist
+
+FROM debian:12-slim
+COPY memd_*.deb /tmp/
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends /tmp/memd_*_"$(dpkg --print-architecture)".deb \
+ && rm -rf /tmp/*.deb /var/lib/apt/lists/*
+ENTRYPOINT ["/usr/bin/memd"]

@@ -1,0 +1,68 @@
+// Adds up windows into Prometheus's cumulative counters and histograms.
+
+#pragma once
+
+#include <prometheus/metric_family.h>
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "absl/container/btree_map.h"
+#include "profile/export/roster.h"
+#include "profile/string_pool.h"
+#include "profile/window.h"
+
+namespace memd {
+
+// Any thread may call it.
+class ProfileCounters {
+ public:
+  // A workload's series end after it has been idle for one whole term.
+  static constexpr int64_t kTermSeconds = 600;
+
+  explicit ProfileCounters(size_t max_workloads) : roster_(max_workloads) {}
+
+  void Add(const Window& window);
+  std::vector<prometheus::MetricFamily> Families() const;
+
+ private:
+  // A family's index, and the codes of its labels.
+  using Series = std::array<uint16_t, 4>;
+  // In doubles, as Prometheus has them: a large host's cycles would overflow 64 bits within weeks.
+  using Sums = absl::btree_map<Series, double>;
+
+  struct Workload {
+    Sums sums;
+    bool was_absent = false;  // From the roster, at the last review.
+  };
+  struct Histogram {
+    // Bucket N has latencies of N bits.
+    std::array<uint64_t, 65> loads{};
+    double cycles = 0;
+  };
+
+  void Review();
+  void Observe(const v1::Table& classes);
+  // For each row, the sums that it goes to.
+  std::vector<Sums*> SumsOf(const v1::Table& table);
+  void AddClasses(const v1::Table& table);
+  void AddHazards(const v1::Table& table, const v1::Source& source);
+  void AddLatencies(const v1::Table& table);
+  bool IsShown(const std::string& workload) const { return workload == kFoldedText || roster_.Has(workload); }
+  prometheus::MetricFamily LatencyFamily() const;
+
+  mutable std::mutex mutex_;
+  Roster roster_;
+  int64_t term_seconds_ = 0;
+  // One that has left the roster stays here for a term, so that its counters go on should it return.
+  std::map<std::string, Workload> workloads_;
+  StringPool causes_;
+  absl::flat_hash_map<std::vector<Code>, std::vector<uint16_t>> causes_by_codes_;
+  std::map<Code, Histogram> histograms_;  // By level.
+};
+
+}  // namespace memd

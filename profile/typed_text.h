@@ -1,0 +1,33 @@
+// Reads what people type: lists in files, and network addresses.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+
+namespace memd {
+
+struct TypedLine {
+  int number;
+  std::string text;
+};
+
+// The lines that say something, less surrounding space and comments, which start with #.
+absl::StatusOr<std::vector<TypedLine>> TypedLines(absl::string_view text);
+
+struct HostPort {
+  std::string host;  // In lower case. Empty is every address of this machine.
+  uint16_t port = 0;
+
+  std::string Text() const;
+};
+
+// "db-17:7641", "[::1]:7641" or ":7641". With a default port, also a name or address alone.
+absl::StatusOr<HostPort> ParseHostPort(absl::string_view text, std::optional<uint16_t> default_port = {});
+
+}  // namespace memd

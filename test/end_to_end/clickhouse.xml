@@ -1,0 +1,24 @@
+<!-- A ClickHouse for tests and benchmarks: on loopback, with its data in the working directory. It is a cluster of one. -->
+<yandex>
+  <logger><level>warning</level><console>1</console></logger>
+  <listen_host>127.0.0.1</listen_host>
+  <http_port>HTTP_PORT</http_port>
+  <tcp_port>TCP_PORT</tcp_port>
+  <path>DIRECTORY/</path>
+  <mark_cache_size>5368709120</mark_cache_size>
+  <users_config>clickhouse.xml</users_config>
+  <remote_servers>
+    <memd><shard><replica><host>127.0.0.1</host><port>TCP_PORT</port></replica></shard></memd>
+  </remote_servers>
+  <profiles><default/></profiles>
+  <quotas><default/></quotas>
+  <users>
+    <default>
+      <password/><networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota>
+    </default>
+    <collector>
+      <password>not-so-secret</password>
+      <networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota>
+    </collector>
+  </users>
+</yandex>

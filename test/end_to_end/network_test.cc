@@ -1,0 +1,164 @@
+// TLS, limits, and memctl on many hosts.
+
+#include <grpcpp/grpcpp.h>
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+
+#include "absl/strings/str_cat.h"
+#include "client/daemon_client.h"
+#include "proto/memd.grpc.pb.h"
+#include "test/end_to_end/hosts.h"
+
+namespace memd::fixtures {
+namespace {
+
+using ::testing::AllOf, ::testing::ContainsRegex, ::testing::HasSubstr;
+
+class NetworkTest : public HostsTest {
+ protected:
+  std::string Pem(const std::string& name) const {
+    return {std::istreambuf_iterator<char>(std::ifstream(directory_ / name).rdbuf()), {}};
+  }
+  // Without memctl, which would not even try some of these. An empty name is no certificate.
+  std::shared_ptr<grpc::Channel> Channel(const Host& host, const std::string& name) const {
+    grpc::ChannelArguments arguments;
+    arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+    return grpc::CreateCustomChannel(
+        host.grpc, grpc::SslCredentials({Pem("ca.pem"), Pem(name + ".key"), Pem(name + ".pem")}), arguments);
+  }
+  static bool Answers(const std::shared_ptr<grpc::Channel>& channel) {
+    grpc::ClientContext context;
+    v1::Status status;
+    return v1::Profiler::NewStub(channel)->GetStatus(&context, {}, &status).ok();
+  }
+  std::string Report(const std::string& options) const {
+    const Outcome outcome = Memctl("report --format csv --no-demangle " + options);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return outcome.out;
+  }
+};
+
+TEST_F(NetworkTest, OnlyAValidCertificateOfTheRightNameGetsAnything) {
+  Certify("expired", "ca", /*days=*/0);
+  const absl::Time expired_by = absl::Now() + absl::Seconds(2);
+  Certify("stranger", "ca");
+  Certify("other-ca");
+  Certify("foreign", "other-ca");
+  const Host& host = AddHost({.seconds = 2}, "--speed max --tls-allow CLIENT,expired,foreign");
+  absl::SleepFor(expired_by - absl::Now());
+
+  EXPECT_TRUE(Answers(Channel(host, "client")));
+  for (const char* name : {"", "expired", "foreign", "stranger"}) EXPECT_FALSE(Answers(Channel(host, name))) << name;
+  EXPECT_FALSE(Answers(grpc::CreateChannel(host.grpc, grpc::InsecureChannelCredentials())));
+
+  const auto error = [&](const std::string& flags) { return Memctl("status --target " + host.grpc + flags).err; };
+  EXPECT_THAT(error(""), HasSubstr("needs --tls-cert"));
+  EXPECT_THAT(error(TlsFlags("expired")), HasSubstr("has expired"));
+  EXPECT_THAT(error(TlsFlags("stranger")), HasSubstr("--tls-allow"));
+  EXPECT_THAT(error(TlsFlags("client", "other-ca")), HasSubstr("signed by --tls-ca"));
+}
+
+TEST_F(NetworkTest, TcpOffersNoControlAndNoAddress) {
+  const Host& host = AddHost({.seconds = 2});
+  grpc::ClientContext context;
+  v1::BoostResponse response;
+  EXPECT_EQ(v1::Admin::NewStub(Channel(host, "client"))->Boost(&context, {}, &response).error_code(),
+            grpc::UNIMPLEMENTED);
+  EXPECT_THAT(Memctl("samples" + AllTargets()).err, HasSubstr("admin socket"));
+  EXPECT_THAT(Memctl("report --sort daddr" + AllTargets()).err, HasSubstr("does not keep daddr"));
+}
+
+TEST_F(NetworkTest, ListenIsRefusedWithoutUsableFiles) {
+  const std::string start =
+      absl::StrCat("daemon/memd --run-dir ", directory_ / "run", " --replay x --listen ", FreeAddress());
+  EXPECT_EQ(Shell(start).status, 2);
+  std::filesystem::copy(directory_ / "host.key", directory_ / "client.key",
+                        std::filesystem::copy_options::overwrite_existing);
+  EXPECT_THAT(Shell(start + TlsFlags()).err, HasSubstr("not the certificate's key"));
+}
+
+TEST_F(NetworkTest, NewCertificatesApplyWithoutARestart) {
+  const Host& host = AddHost({.seconds = 2});
+  for (const std::string ending : {".pem", ".key"})
+    std::filesystem::copy(directory_ / ("client" + ending), directory_ / ("old" + ending));
+  Certify("ca");
+  Certify("client", "ca");
+  Certify("host", "ca");
+  EXPECT_TRUE(Eventually([&] { return Answers(Channel(host, "client")); }));
+  EXPECT_FALSE(Answers(Channel(host, "old")));
+}
+
+TEST_F(NetworkTest, CallsBeyondTheLimitAreRefusedAndOtherSocketsStillAnswer) {
+  const Host& host = AddHost({.seconds = 2}, "--loop");
+  const auto stub = v1::Profiler::NewStub(Channel(host, "client"));
+  std::list<grpc::ClientContext> contexts;
+  std::vector<std::unique_ptr<grpc::ClientReader<v1::WatchResponse>>> streams;
+  v1::WatchResponse response;
+  for (int i = 0; i < 250; ++i) {
+    ASSERT_TRUE(streams.emplace_back(stub->Watch(&contexts.emplace_back(), {}))->Read(&response)) << i;
+  }
+  const auto second = v1::Profiler::NewStub(Channel(host, "client"));
+  while (streams.size() < 270 && streams.emplace_back(second->Watch(&contexts.emplace_back(), {}))->Read(&response)) {
+  }
+  ASSERT_LT(streams.size(), 270);
+  EXPECT_EQ(streams.back()->Finish().error_code(), grpc::RESOURCE_EXHAUSTED);
+  EXPECT_TRUE(DaemonClient(host.socket()).GetStatus().ok());
+  for (grpc::ClientContext& context : contexts) context.TryCancel();
+  EXPECT_TRUE(Eventually([&] { return Answers(Channel(host, "client")); }));
+}
+
+TEST_F(NetworkTest, ManyHostsAreMergedBeforeTheCut) {
+  AddHost({.seconds = 6, .seed = 1});
+  AddHost({.seconds = 4, .seed = 2});
+  const Host& third = AddHost({.cpus = 2, .seconds = 5, .seed = 3});
+  const std::string all = AllTargets();
+  const Counts truth = Truth({0, 1, 3});
+  EXPECT_EQ(SumCsv(Report("--sort comm,symbol,mem" + all)), truth);
+  const Counts top = SumCsv(Report("--sort comm,symbol,mem --limit 30" + all));
+  EXPECT_EQ(top.size(), 30);
+  EXPECT_THAT(top, testing::IsSubsetOf(truth));
+
+  EXPECT_EQ(SumCsv(Report("--sort host" + all)).size(), 3);
+  EXPECT_EQ(Report("--sort host,mem --filter host=DB-3" + all), Report("--sort host,mem --target " + third.socket()));
+  EXPECT_THAT(Memctl("sharing" + all).out, ContainsRegex("FALSE SHARING .* in checkout on db-1"));
+  EXPECT_THAT(Memctl("tlb" + all).out, HasSubstr("search 1100 on db-2"));
+  EXPECT_THAT(Memctl("status" + all).out, ContainsRegex("db-3 +finished"));
+  EXPECT_THAT(Memctl("watch --count 12" + all).out, AllOf(HasSubstr("db-1"), HasSubstr("db-2"), HasSubstr("db-3")));
+  EXPECT_THAT(Memctl("diff --sort host --before ..3s --after 3s.." + all).out, HasSubstr("CYCLES PER LOAD"));
+  for (const char* command : {"top", "latency", "numa", "hazards", "annotate FindEntry", "report --format html"})
+    EXPECT_THAT(Memctl(command + all).out, HasSubstr("3 hosts")) << command;
+}
+
+TEST_F(NetworkTest, HostsThatAreLeftOutAreNamed) {
+  const Host& good = AddHost({.seconds = 2});
+  const Counts truth = Truth({3});
+  const Host& stopped = AddHost({.seconds = 2});
+  stopped.process->Signal(SIGSTOP);
+  const std::string nobody = FreeAddress();
+  const Outcome outcome = Memctl(absl::StrCat("report --format csv --sort mem --timeout 2s --target ", nobody,
+                                              " --target ", good.socket(), AllTargets()));
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_EQ(SumCsv(outcome.out), truth);
+  EXPECT_THAT(outcome.err, AllOf(HasSubstr("1 of 4 hosts"), HasSubstr(nobody + ": nothing listens"),
+                                 HasSubstr("left out " + stopped.grpc), HasSubstr("the same daemon as")));
+  EXPECT_EQ(Memctl(absl::StrCat("report --target ", nobody, " --target ", FreeAddress(), TlsFlags())).status, 1);
+}
+
+TEST_F(NetworkTest, FlagsComeFromAFileAsPeopleTypeIt) {
+  const std::string file = directory_.Write(
+      "memd.conf", "\xEF\xBB\xBF# ours\r\n\r\n  HOST = \"ignored\"\r\n--speed max # at once\r\nloop\r\n");
+  const Host& host = AddHost({.seconds = 2}, "--config " + file);
+  const v1::Status status = DaemonClient(host.socket()).GetStatus().value();
+  EXPECT_EQ(status.source().host(), "db-1");
+  EXPECT_EQ(status.state(), v1::Status::STATE_REPLAYING);
+  EXPECT_GE(status.ledger().decoded(), 16000);
+  const Outcome wrong = Shell("daemon/memd --config " + directory_.Write("wrong.conf", "htpp = :7640"));
+  EXPECT_EQ(wrong.status, 2);
+  EXPECT_THAT(wrong.err, HasSubstr("htpp"));
+}
+
+}  // namespace
+}  // namespace memd::fixtures
