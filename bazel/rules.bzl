@@ -2,14 +2,16 @@
 
 # Generated code is built without these.
 _WARNINGS = ["-Wall", "-Wextra", "-Werror"]
+_TUNED = ["-O3", "-DMEMD_TUNED", "-fomit-frame-pointer"]
 
-def memd_library(name, srcs = None, hdrs = None, **kwargs):
-    """A library; by default of NAME.cc and NAME.h, whichever exist."""
+def memd_library(name, srcs = None, hdrs = None, hot = False, deps = [], **kwargs):
+    """A library; by default of NAME.cc and NAME.h, whichever exist. A `hot` one has loops that are worth vectorizing."""
     native.cc_library(
         name = name,
         srcs = native.glob([name + ".cc"]) if srcs == None else srcs,
         hdrs = native.glob([name + ".h"]) if hdrs == None else hdrs,
-        copts = _WARNINGS,
+        copts = _WARNINGS + (select({"//bazel:sanitized": [], "//conditions:default": _TUNED}) if hot else []),
+        deps = deps + (["//decoders:hot"] if hot else []),
         **kwargs
     )
 

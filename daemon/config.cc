@@ -16,6 +16,8 @@
 namespace memd {
 namespace {
 
+constexpr uint32_t kDefaultDetailRate = 3000;
+
 CLI::Option* AddSize(CLI::App& app, const std::string& name, uint64_t& bytes, uint64_t least_mib,
                      const std::string& help) {
   const auto at_least = [least_mib](const std::string& text) {
@@ -185,6 +187,11 @@ void AddCommonOptions(CLI::App& app, Config& config) {
          absl::StrCat("Holds history (default: ", kDefaultStateDir, ", or another --run-dir; none for a replay)"))
       ->type_name("DIR");
   AddSize(app, "--disk-budget", config.disk_budget_bytes, 1, "Disk space for history (default: 1GiB)");
+  app.add_option_function<uint32_t>(
+         "--detail", [&config](uint32_t rate) { config.detail_rate = rate; },
+         absl::StrCat("Samples a second that get more than their class and workload; 0 is all (default: ",
+                      kDefaultDetailRate, ", and all with --period or --speed max)"))
+      ->type_name("N");
   AddSpeTableOption(app, config.live.sampling.spe_table);
 }
 
@@ -212,6 +219,8 @@ absl::StatusOr<Config> ParseConfig(int argc, const char* const* argv) {
   if (config.state_dir_is_default) {
     config.state_dir = config.run_dir == kDefaultRunDir ? std::string(kDefaultStateDir) : config.run_dir;
   }
+  if (!config.detail_rate && config.live.rate.fixed_period == 0 && !config.replay.ends_now)
+    config.detail_rate = kDefaultDetailRate;
   config.replay.spe_table = config.live.sampling.spe_table;
   return config;
 }

@@ -31,6 +31,9 @@ struct Config {
   std::string host;
   Endpoints::Options endpoints;
 
+  // Rows of detail a second; 0 or none is all.
+  std::optional<uint32_t> detail_rate;
+
   LiveSource::Options live;
   // With an empty path, the source is live.
   ReplaySource::Options replay;

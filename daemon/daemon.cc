@@ -246,8 +246,9 @@ absl::Status Daemon::Serve(const RunDir& run_dir) {
     if (scout_ != nullptr) scout_->Start();
     recorder.emplace(
         *source_, finder_, meter_, *keeper_, served_,
-        Recorder::Options{threads, scout_, mark_, config_.host, std::bind_front(&Endpoints::Count, &endpoints),
-                          std::bind_front(&Daemon::OnFiled, this), std::bind_front(&Daemon::OnFailure, this)});
+        Recorder::Options{threads, config_.detail_rate.value_or(0), scout_, mark_, config_.host,
+                          std::bind_front(&Endpoints::Count, &endpoints), std::bind_front(&Daemon::OnFiled, this),
+                          std::bind_front(&Daemon::OnFailure, this)});
     spdlog::info("listening on {}/{}", config_.run_dir, std::string(kReadSocket));
     if (const auto& address = config_.endpoints.listen)
       spdlog::info("listening on {}, with mutual TLS", address->Text());

@@ -1,7 +1,10 @@
 #include "daemon/engine.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <map>
 #include <utility>
 
@@ -61,6 +64,19 @@ Plan PlanFor(const Query& query, Interval times) {
   return plan;
 }
 
+// A small recording is read before more threads would have started.
+Pipeline::Options SharedAmongCores(const std::string& path) {
+  constexpr uint64_t kBytesPerThread = uint64_t{32} << 20, kMaxThreads = 16;
+  cpu_set_t allowed;
+  const uint64_t cores = sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : kMaxThreads;
+  std::error_code error;
+  const uint64_t bytes = std::filesystem::file_size(path, error);
+  Pipeline::Options options;
+  options.threads = std::clamp<uint64_t>(error ? 1 : bytes / kBytesPerThread, 1, std::min(cores, kMaxThreads));
+  options.max_tally_bytes *= std::min<size_t>(options.threads, 2);
+  return options;
+}
+
 class Engine final : public Backend {
  public:
   Engine(EngineOptions options, std::shared_ptr<perf_data::Input> opened)
@@ -97,7 +113,8 @@ class Engine final : public Backend {
 // A first pass finds the contended lines, so that the second has all their samples.
 absl::StatusOr<v1::Summary> Engine::Run(const Plan& plan, Pipeline::Sink sink) {
   constexpr size_t kCandidateLines = size_t{1} << 17, kWatchedLines = size_t{1} << 12;
-  Pipeline::Options options;
+  Pipeline::Options options = plan.by_second ? Pipeline::Options() : SharedAmongCores(options_.path);
+  if (plan.listing) options.max_tally_bytes /= 2;
   if (Counter::ColumnsOf(plan).HasAny({Column::kLine, Column::kLineOffset, Column::kLinePlace}) && IsRepeatable()) {
     Plan search;
     search.only_finds_lines = true;
@@ -194,7 +211,7 @@ absl::Status Engine::Assemble(const v1::Moment& since, const v1::Moment& until,
   const Plan plan = WindowPlan();
   Assembler assembler(plan, symbolizer_, {.max_open_bytes = size_t{256} << 20});
   uint64_t sequence = 0;
-  const auto assemble = [&](const Delivery& delivery) {
+  const auto assemble = [&](Delivery delivery) {
     absl::Status status;
     assembler.Add(delivery, [&](Window window) {
       window.first_sequence = window.last_sequence = ++sequence;
@@ -280,7 +297,7 @@ absl::Status Engine::ListSamples(const v1::SamplesRequest& request, SamplesSink 
   plan.times = *times;
   absl::StatusOr<v1::Summary> summary = Run(plan, [&](const Delivery& delivery) {
     for (const Tally& tally : delivery.tallies) {
-      listing->Add(std::make_shared<v1::Table>(NameSamples(tally.listed, packer, delivery.catalog, symbolizer_)));
+      listing->Add(NameSamples(tally.listed, packer, delivery.catalog, symbolizer_));
     }
     return listing->Release(std::max<int64_t>(absl::ToUnixNanos(delivery.settled), 0), sink);
   });

@@ -15,8 +15,9 @@ namespace {
 constexpr size_t kWatchedLines = 2048;
 
 // For one second on one thread, and no more than a quarter of what its tallies may take.
-Plan PlanWithListing(size_t worker_bytes, const SampleTap& tap) {
+Plan PlanWithListing(size_t worker_bytes, const SampleTap& tap, uint32_t detail_rate) {
   Plan plan = WindowPlan();
+  plan.detail_rate = detail_rate;
   std::random_device random;
   for (uint64_t& word : plan.secret) word = uint64_t{random()} << 32 | random();
   KeyList keys;
@@ -32,7 +33,7 @@ Plan PlanWithListing(size_t worker_bytes, const SampleTap& tap) {
 std::vector<uint32_t> SomePids(const Delivery& delivery, const Plan& plan) {
   constexpr size_t kMaxRows = 32;
   const Key* const key = KeyNamed("pid");
-  const size_t type = ChooseTable(Keys("pid,tid")).value();
+  const size_t type = plan.tables.size() - 1;
   std::vector<uint32_t> pids;
   for (const Tally& tally : delivery.tallies) {
     if (type >= tally.tables.size()) continue;
@@ -60,11 +61,11 @@ Recorder::Recorder(Source& source, Finder& finder, CpuMeter& meter, Keeper& keep
       meter_(meter),
       keeper_(keeper),
       memory_(served.memory_budget_bytes),
-      plan_(PlanWithListing(memory_.tallies / options_.threads, served.tap)),
+      plan_(PlanWithListing(memory_.tallies / options_.threads, served.tap, options_.detail_rate)),
       pipeline_(
           plan_, source,
           {options_.threads, memory_.tallies, &meter, WatchList(kWatchedLines, absl::ToUnixMicros(served.started))}),
-      handoff_({.may_wait = !is_live_, .max_bytes = 2 * memory_.queue, .essential_tables = EssentialTables()}),
+      handoff_({.may_wait = !is_live_, .max_bytes = 2 * memory_.queue, .essential_tables = kTotalsTables}),
       symbolizer_(finder, memory_.symbols),
       assembler_(plan_, symbolizer_, {keeper.max_window_bytes(), memory_.open_windows}),
       keeper_thread_(is_live_ ? std::jthread(&Recorder::RunKeeper, this) : std::jthread()),
@@ -89,9 +90,9 @@ void Recorder::RunNaming() {
     // A replay that is stopped has read a part of the coming seconds. The next run will store them whole.
     if (!is_live_ && served_.stopping) continue;
     if (!options_.host.empty()) delivery->source.set_host(options_.host);
+    if (options_.scout != nullptr) options_.scout->LookAgain(SomePids(*delivery, plan_));
     assembler_.Add(*delivery, [this](Window window) { File(std::move(window)); });
     PublishSamples(*delivery);
-    if (options_.scout != nullptr) options_.scout->LookAgain(SomePids(*delivery, plan_));
     options_.on_filed(*delivery);
     meter_.ChargeThisThread();
   }

@@ -37,7 +37,8 @@ class Recorder {
  public:
   struct Options {
     size_t threads = 1;
-    Scout* scout = nullptr;  // Is told which processes are sampled.
+    uint32_t detail_rate = 0;  // As in a Plan.
+    Scout* scout = nullptr;    // Is told which processes are sampled.
     // For a replay: marks a window with how far that has got. Returns false if an earlier run has stored it.
     std::function<bool(Window&)> mark;
     std::string host;  // If not empty, in place of the source's own.

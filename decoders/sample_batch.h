@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <span>
 
 namespace memd {
 
@@ -81,11 +82,20 @@ class SampleBatch {
   explicit SampleBatch(ColumnSet wanted = ColumnSet::All()) : wanted_(wanted) {}
 
   bool Wants(Column column) const { return wanted_.Has(column); }
+  void set_wanted(ColumnSet wanted) { wanted_ = wanted; }
   uint64_t* operator[](Column column) { return columns_[static_cast<size_t>(column)].data(); }
   const uint64_t* operator[](Column column) const { return columns_[static_cast<size_t>(column)].data(); }
 
   size_t size() const { return size_; }
   void set_size(size_t size) { size_ = size; }
+
+  // Becomes some samples of `other`, as a decoder has filled them.
+  void Gather(const SampleBatch& other, std::span<const uint16_t> indexes) {
+    size_ = indexes.size();
+    for (size_t column = 0; column <= static_cast<size_t>(Column::kRawSource); ++column) {
+      for (size_t i = 0; i < size_; ++i) columns_[column][i] = other.columns_[column][indexes[i]];
+    }
+  }
 
  private:
   // The slack keeps one sample's values out of a single cache set.

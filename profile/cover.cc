@@ -67,6 +67,34 @@ std::vector<WindowPtr> Cover(std::span<const WindowPtr> windows, absl::Time sinc
   return chosen;
 }
 
+std::vector<WindowPtr> Coarsen(std::span<const WindowPtr> cover, std::span<const WindowPtr> longer) {
+  constexpr int kLeastWindows = 6;
+  const absl::Duration whole = CoverageOf(cover).total();
+  std::vector<WindowPtr> candidates;
+  std::ranges::copy_if(longer, std::back_inserter(candidates), [&](const WindowPtr& each) {
+    return each->length_seconds > 1 && absl::Seconds(each->length_seconds * kLeastWindows) <= whole + absl::Seconds(2);
+  });
+  std::ranges::stable_sort(candidates, std::greater(), &Window::length_seconds);
+  absl::btree_map<uint64_t, WindowPtr> chosen;  // By sequence.
+  for (const WindowPtr& window : cover) chosen[window->first_sequence] = window;
+  for (const WindowPtr& window : candidates) {
+    std::vector<uint64_t> members;
+    uint64_t parts = 0;
+    for (auto each = chosen.lower_bound(window->first_sequence);
+         each != chosen.end() && each->first <= window->last_sequence; ++each) {
+      if (!window->Contains(*each->second)) continue;
+      members.push_back(each->first);
+      parts += each->second->parts;
+    }
+    if (parts != window->parts) continue;
+    for (const uint64_t member : members) chosen.erase(member);
+    chosen[window->first_sequence] = window;
+  }
+  std::vector<WindowPtr> found;
+  for (auto& [sequence, window] : chosen) found.push_back(std::move(window));
+  return found;
+}
+
 Coverage CoverageOf(std::span<const WindowPtr> windows) {
   Coverage coverage;
   for (const WindowPtr& window : windows) coverage.Add(window->coverage);

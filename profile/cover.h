@@ -18,6 +18,10 @@ std::vector<WindowPtr> Cover(std::span<const WindowPtr> windows, absl::Time sinc
 // The same for all of time, in no order, and with the windows too that a later timeline hides.
 std::vector<WindowPtr> WithoutRepeats(std::vector<WindowPtr> windows);
 
+// Lets a few of `longer` stand in for many of the windows of a cover, where they have just the same samples and are
+// short beside the whole. They have less detail, but take far less time to read.
+std::vector<WindowPtr> Coarsen(std::span<const WindowPtr> cover, std::span<const WindowPtr> longer);
+
 // The seconds that any of them covers.
 Coverage CoverageOf(std::span<const WindowPtr> windows);
 

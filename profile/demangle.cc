@@ -3,7 +3,9 @@
 #include <array>
 #include <csetjmp>
 #include <cstring>
+#include <mutex>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
 #include "profile/printable.h"
 
@@ -34,10 +36,7 @@ bool Run(decltype(cplus_demangle_v3_callback)* demangler, const char* symbol, in
   return demangler(symbol, options, Append, &output) != 0;
 }
 
-}  // namespace
-
-std::string Demangle(const std::string& symbol, bool with_parameters) {
-  if (!absl::StartsWith(symbol, "_Z") && !absl::StartsWith(symbol, "_R")) return symbol;
+std::string DemangleAnew(const std::string& symbol, bool with_parameters) {
   constexpr absl::string_view kStub = "@plt";
   const size_t length = symbol.size() - (absl::EndsWith(symbol, kStub) ? kStub.size() : 0);
   const std::string name = symbol.substr(0, length);
@@ -49,6 +48,31 @@ std::string Demangle(const std::string& symbol, bool with_parameters) {
     return symbol;
   }
   return Printable({output.buffer.data(), output.size}) + symbol.substr(length);
+}
+
+}  // namespace
+
+// Every query of a daemon prints much the same symbols.
+std::string Demangle(const std::string& symbol, bool with_parameters) {
+  if (!absl::StartsWith(symbol, "_Z") && !absl::StartsWith(symbol, "_R")) return symbol;
+  constexpr size_t kMaxBytes = size_t{4} << 20, kOverheadBytes = 128;
+  struct Cache {
+    std::mutex mutex;
+    std::array<absl::flat_hash_map<std::string, std::string>, 2> names;
+    size_t bytes = 0;
+  };
+  static Cache& cache = *new Cache;
+  const std::lock_guard lock(cache.mutex);
+  if (cache.bytes > kMaxBytes) {
+    cache.names = {};
+    cache.bytes = 0;
+  }
+  const auto [entry, is_new] = cache.names[with_parameters ? 1 : 0].try_emplace(symbol);
+  if (is_new) {
+    entry->second = DemangleAnew(symbol, with_parameters);
+    cache.bytes += symbol.size() + entry->second.size() + kOverheadBytes;
+  }
+  return entry->second;
 }
 
 }  // namespace memd

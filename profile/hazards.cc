@@ -117,13 +117,13 @@ std::vector<HazardReport::Stage> HazardReport::Stages() const {
 
 std::vector<std::string> HazardReport::Causes() const { return {causes_.begin(), causes_.end()}; }
 
-uint64_t HazardReport::Cost(const Measures& measures) const {
+double HazardReport::Cost(const Measures& measures) const {
   const auto cycles = AllStages(source_.kind()).front().cycles;
-  return cycles(total_) == 0 ? measures.samples : cycles(measures);
+  return measures.Scaled(cycles(total_) == 0 ? measures.samples : cycles(measures));
 }
 
 std::vector<const HazardReport::Group*> HazardReport::Ranked() const {
-  std::vector<std::pair<uint64_t, const Group*>> costs;
+  std::vector<std::pair<double, const Group*>> costs;
   for (const auto& [values, group] : groups_) costs.emplace_back(Cost(group.measures), &group);
   std::ranges::stable_sort(costs, std::greater(), [](const auto& entry) { return entry.first; });
   std::vector<const Group*> ranked;
@@ -132,7 +132,7 @@ std::vector<const HazardReport::Group*> HazardReport::Ranked() const {
 }
 
 double HazardReport::Share(const Group& group) const {
-  return 100 * static_cast<double>(Cost(group.measures)) / static_cast<double>(std::max<uint64_t>(Cost(total_), 1));
+  return 100 * Cost(group.measures) / std::max(Cost(total_), 1.0);
 }
 
 std::vector<std::string> HazardReport::Limits() const {

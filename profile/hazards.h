@@ -44,13 +44,13 @@ class HazardReport {
   std::vector<std::string> Causes() const;
   // Costliest first.
   std::vector<const Group*> Ranked() const;
-  // In percent of all cycles or, where there are none, of all samples.
+  // In percent of all cycles or, where there are none, of all samples; scaled by period.
   double Share(const Group& group) const;
   // What this hardware, as it was set up, cannot tell.
   std::vector<std::string> Limits() const;
 
  private:
-  uint64_t Cost(const Measures& measures) const;
+  double Cost(const Measures& measures) const;
 
   const v1::Source source_;
   std::map<std::vector<std::string>, Group> groups_;

@@ -1,11 +1,15 @@
 #include "profile/keys.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <charconv>
+#include <cstring>
 #include <numeric>
 #include <optional>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -151,6 +155,22 @@ void PrintLatencyRange(uint64_t bucket, std::string& out) {
   if (last != first) absl::StrAppend(&out, "-", last);
 }
 
+// Writes 16 bytes, of which the digits are the first, so that their number takes no branch.
+char* PrintHex(uint64_t value, char* out) {
+  const int digits = (static_cast<int>(std::bit_width(value | 1)) + 3) / 4;
+  value <<= 4 * (16 - digits);
+  for (const int half : {0, 1}) {
+    uint64_t word = static_cast<uint32_t>(value >> (32 - 32 * half));
+    word = (word >> 16 | word << 32) & 0x0000FFFF0000FFFF;
+    word = (word >> 8 | word << 16) & 0x00FF00FF00FF00FF;
+    word = (word >> 4 | word << 8) & 0x0F0F0F0F0F0F0F0F;
+    constexpr uint64_t kEach = 0x0101010101010101;
+    word += '0' * kEach + (((word + 6 * kEach) >> 4) & kEach) * ('a' - '0' - 10);
+    std::memcpy(out + 8 * half, &word, 8);
+  }
+  return out + digits;
+}
+
 std::optional<uint64_t> ParseNumber(string_view text, bool hex) {
   uint64_t number = 0;
   const bool parsed = hex ? absl::SimpleHexAtoi(text, &number) : absl::SimpleAtoi(text, &number);
@@ -166,24 +186,28 @@ Code Key::MaxCode() const {
 }
 
 void Key::Print(Code code, std::string& out) const {
-  const auto value = static_cast<uint64_t>(code);
-  if (code == kUnknownCode) {
-    absl::StrAppend(&out, kUnknownText);
-  } else if (kind == kAddress) {
-    absl::StrAppend(&out, "0x", absl::Hex(value));
-  } else if (code == kFoldedCode) {
-    absl::StrAppend(&out, kFoldedText);
+  if (code < 0 || !is_class()) {
+    std::array<char, kMaxNumberChars> text;
+    out.append(text.data(), PrintNumber(code, text.data()));
   } else if (kind == kChoice) {
-    absl::StrAppend(&out, values[value]);
-  } else if (kind == kEvents) {
-    PrintEvents(value, out);
-  } else if (kind == kLatencyRange) {
-    PrintLatencyRange(value, out);
-  } else if (kind == kTime) {
-    absl::StrAppend(&out, value / kNanosPerSecond, ".", absl::Dec(value % kNanosPerSecond, absl::kZeroPad9));
+    absl::StrAppend(&out, values[code]);
   } else {
-    absl::StrAppend(&out, value);
+    kind == kEvents ? PrintEvents(code, out) : PrintLatencyRange(code, out);
   }
+}
+
+char* Key::PrintNumber(Code code, char* out) const {
+  const auto value = static_cast<uint64_t>(code);
+  char* const end = out + kMaxNumberChars;
+  if (code == kUnknownCode) return static_cast<char*>(mempcpy(out, kUnknownText.data(), kUnknownText.size()));
+  if (kind == kAddress) return PrintHex(value, std::copy_n("0x", 2, out));
+  if (code == kFoldedCode) return static_cast<char*>(mempcpy(out, kFoldedText.data(), kFoldedText.size()));
+  if (kind != kTime) return std::to_chars(out, end, value).ptr;
+  // A 1 in front keeps the zeros, and then makes way for the point.
+  char* const point = std::to_chars(out, end, value / kNanosPerSecond).ptr;
+  out = std::to_chars(point, end, static_cast<uint32_t>(kNanosPerSecond + value % kNanosPerSecond)).ptr;
+  *point = '.';
+  return out;
 }
 
 absl::StatusOr<Code> Key::Parse(string_view text) const {
@@ -226,8 +250,13 @@ absl::StatusOr<const Key*> FindKey(string_view name) {
 }
 
 const Key* KeyOrNull(string_view name) {
-  const Key* key = std::ranges::find(kKeys, name, &Key::name);
-  return key == std::end(kKeys) ? nullptr : key;
+  static const auto& by_name = *new absl::flat_hash_map<string_view, const Key*>([] {
+    absl::flat_hash_map<string_view, const Key*> keys;
+    for (const Key& key : kKeys) keys[key.name] = &key;
+    return keys;
+  }());
+  const auto found = by_name.find(name);
+  return found == by_name.end() ? nullptr : found->second;
 }
 
 const Key* KeyNamed(string_view name) {

@@ -72,6 +72,9 @@ struct Key {
   }
   Code MaxCode() const;
   void Print(Code code, std::string& out) const;
+  // The same for keys that are neither classes nor names. Returns the end of what it wrote.
+  static constexpr size_t kMaxNumberChars = 24;
+  char* PrintNumber(Code code, char* out) const;
   absl::StatusOr<Code> Parse(absl::string_view text) const;
 };
 

@@ -1,76 +1,101 @@
 #include "profile/listing.h"
 
 #include <algorithm>
-#include <string>
 
-#include "profile/demangle.h"
+#include "absl/strings/str_split.h"
 #include "profile/table.h"
 
 namespace memd {
+namespace {
 
-struct Listing::Batch {
-  std::shared_ptr<const v1::Table> table;
-  std::vector<const Code*> columns;    // For each key to print.
-  std::vector<std::string> demangled;  // For each string; empty until needed.
-};
+constexpr size_t kBlockBytes = size_t{256} << 10, kMessageBytes = size_t{64} << 10;
+
+}  // namespace
 
 absl::StatusOr<Listing> Listing::Parse(const v1::SamplesRequest& request) {
   absl::StatusOr<Selection> selection = Selection::Parse(request.keys(), request.filters());
   if (!selection.ok()) return selection.status();
-  return Listing(*std::move(selection), !request.no_demangle());
+  return Listing(*std::move(selection), {.demangles = !request.no_demangle(), .as_csv = request.as_csv()});
 }
 
 KeyList Listing::NeededKeys() const { return selection_.KeysWith(KeyNamed("time")); }
 
-void Listing::Add(std::shared_ptr<const v1::Table> table) {
-  const auto batch = std::make_shared<Batch>();
-  batch->table = std::move(table);
-  for (const Key* key : selection_.keys()) batch->columns.push_back(ColumnOf(*batch->table, key));
-  batch->demangled.resize(batch->table->strings_size());
-  const Code* times = ColumnOf(*batch->table, KeyNamed("time"));
-  const std::vector<Selection::Verdict> verdicts = selection_.Judge(*batch->table);
+void Listing::Add(const v1::Table& table) {
+  LinePrinter printer(table, selection_.keys(), options_);
+  const Code* times = ColumnOf(table, KeyNamed("time"));
+  const std::vector<Selection::Verdict> verdicts = selection_.Judge(table);
   for (uint32_t row = 0; row < verdicts.size(); ++row) {
-    if (verdicts[row] != Selection::Verdict::kMatch) continue;
-    waiting_.push_back({times[row] == kUnknownCode ? 0 : static_cast<uint64_t>(times[row]), batch, row});
+    if (verdicts[row] == Selection::Verdict::kMatch)
+      Hold(times[row] == kUnknownCode ? 0 : times[row], printer.Print(row));
+  }
+}
+
+void Listing::Hold(uint64_t time_ns, absl::string_view line) {
+  if (blocks_.empty() || blocks_.back().text.size() + line.size() > blocks_.back().text.capacity()) {
+    if (spare_blocks_.empty()) spare_blocks_.emplace_back();
+    blocks_.splice(blocks_.end(), spare_blocks_, spare_blocks_.begin());
+    blocks_.back().text.clear();
+    blocks_.back().text.reserve(std::max(line.size(), kBlockBytes));
+    blocks_.back().last_ns = 0;
+  }
+  Block& block = blocks_.back();
+  block.last_ns = std::max(block.last_ns, time_ns);
+  if (!waiting_.empty() && time_ns < waiting_.back().time_ns) run_ends_.push_back(waiting_.size());
+  waiting_.push_back({time_ns, {block.text.data() + block.text.size(), line.size()}});
+  block.text.append(line.data(), line.size());
+}
+
+// Each CPU's samples are in order already, so merging those runs takes a fraction of a full sort's time.
+void Listing::Sort() {
+  while (!run_ends_.empty()) {
+    run_ends_.push_back(waiting_.size());
+    scratch_.resize(waiting_.size());
+    std::vector<size_t> merged_ends;
+    for (size_t run = 0, begin = 0; run < run_ends_.size(); run += 2, begin = merged_ends.back()) {
+      const size_t middle = run_ends_[run];
+      const size_t end = merged_ends.emplace_back(run_ends_[std::min(run + 1, run_ends_.size() - 1)]);
+      const Waiting* const all = waiting_.data();
+      std::merge(all + begin, all + middle, all + middle, all + end, scratch_.data() + begin,
+                 [](const Waiting& a, const Waiting& b) { return a.time_ns < b.time_ns; });
+    }
+    merged_ends.pop_back();
+    run_ends_ = std::move(merged_ends);
+    waiting_.swap(scratch_);
   }
 }
 
 absl::Status Listing::Release(uint64_t time_ns, SamplesSink sink) {
-  constexpr int kRowsPerMessage = 64;  // Under gRPC's limit even if every name is as long as can be.
-  const auto unsorted = waiting_.begin() + static_cast<ptrdiff_t>(sorted_);
-  std::ranges::stable_sort(unsorted, waiting_.end(), {}, &Waiting::time_ns);
-  std::ranges::inplace_merge(waiting_, unsorted, {}, &Waiting::time_ns);
+  Sort();
   auto end = std::ranges::upper_bound(waiting_, time_ns, {}, &Waiting::time_ns);
   if (waiting_.end() - end > static_cast<ptrdiff_t>(kMaxWaiting)) end = waiting_.end() - kMaxWaiting / 2;
 
   v1::Samples message;
+  size_t bytes = 0;
   for (auto sample = waiting_.begin(); sample != end; ++sample) {
-    Print(*sample, *message.add_rows());
-    if (message.rows_size() < kRowsPerMessage && sample + 1 != end) continue;
+    constexpr int kAhead = 16;
+    if (end - sample > kAhead) __builtin_prefetch(sample[kAhead].line.data());
+    if (options_.as_csv) {
+      message.mutable_csv()->append(sample->line.data(), sample->line.size());
+    } else {
+      v1::Row& row = *message.add_rows();
+      for (const absl::string_view value : absl::StrSplit(sample->line, '\n'))
+        row.add_values(value.data(), value.size());
+      row.mutable_values()->RemoveLast();
+    }
+    bytes += sample->line.size() + 1;
+    if (bytes < kMessageBytes && sample + 1 != end) continue;
     if (absl::Status status = sink(message); !status.ok()) return status;
     message.Clear();
+    bytes = 0;
   }
   released_ += end - waiting_.begin();
   waiting_.erase(waiting_.begin(), end);
-  sorted_ = waiting_.size();
-  return absl::OkStatus();
-}
-
-void Listing::Print(const Waiting& sample, v1::Row& row) const {
-  Batch& batch = *sample.batch;
-  for (size_t k = 0; k < batch.columns.size(); ++k) {
-    const Key& key = *selection_.keys()[k];
-    const Code code = batch.columns[k][sample.row];
-    std::string& value = *row.add_values();
-    if (!key.is_name() || code < 0) {
-      key.Print(code, value);
-    } else if (key.kind == Key::Kind::kSymbol && demangle_) {
-      if (batch.demangled[code].empty()) batch.demangled[code] = Demangle(batch.table->strings(static_cast<int>(code)));
-      value = batch.demangled[code];
-    } else {
-      value = batch.table->strings(static_cast<int>(code));
-    }
+  for (auto block = blocks_.begin(); block != blocks_.end();) {
+    const auto each = block++;
+    if (waiting_.empty() || each->last_ns < waiting_.front().time_ns)
+      spare_blocks_.splice(spare_blocks_.end(), blocks_, each);
   }
+  return absl::OkStatus();
 }
 
 }  // namespace memd

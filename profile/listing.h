@@ -3,11 +3,13 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <list>
+#include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "profile/line_printer.h"
 #include "profile/selection.h"
 #include "proto/memd.pb.h"
 
@@ -25,29 +27,36 @@ class Listing {
   // The keys that each table must have.
   KeyList NeededKeys() const;
 
-  void Add(std::shared_ptr<const v1::Table> table);
+  void Add(const v1::Table& table);
 
   // Gives out the samples from before `time_ns`, and those whose time is unknown.
   absl::Status Release(uint64_t time_ns, SamplesSink sink);
   uint64_t released() const { return released_; }
 
  private:
-  struct Batch;
+  // Lines are printed as they come, while their table is in the cache.
   struct Waiting {
     uint64_t time_ns;
-    std::shared_ptr<Batch> batch;
-    uint32_t row;
+    absl::string_view line;
+  };
+  struct Block {
+    std::string text;
+    uint64_t last_ns = 0;
   };
 
-  Listing(Selection selection, bool demangle) : selection_(std::move(selection)), demangle_(demangle) {}
+  Listing(Selection selection, LinePrinter::Options options) : selection_(std::move(selection)), options_(options) {}
 
-  void Print(const Waiting& sample, v1::Row& row) const;
+  void Hold(uint64_t time_ns, absl::string_view line);
+  void Sort();
 
   Selection selection_;
-  bool demangle_;
+  LinePrinter::Options options_;
+  std::list<Block> blocks_;
+  std::list<Block> spare_blocks_;
   std::vector<Waiting> waiting_;
+  std::vector<size_t> run_ends_;  // Of all but the last stretch of `waiting_` that is in order.
+  std::vector<Waiting> scratch_;
   uint64_t released_ = 0;
-  size_t sorted_ = 0;  // How many at the front of `waiting_` are in order.
 };
 
 }  // namespace memd

@@ -19,6 +19,12 @@ struct Measures {
   // What decides which rows are kept. Samples count too, because some have no latency.
   uint64_t cost() const { return weight + samples; }
 
+  // One of the sums of cycles, scaled by the mean period.
+  double Scaled(uint64_t cycles) const {
+    return samples == 0 ? 0
+                        : static_cast<double>(cycles) * static_cast<double>(accesses) / static_cast<double>(samples);
+  }
+
   Measures& operator+=(const Measures& other) {
     samples += other.samples;
     weight += other.weight;

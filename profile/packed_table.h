@@ -1,4 +1,4 @@
-// A table as it is kept: serialized and compressed, with a checksum.
+// A table as it is kept in memory and on disk: serialized, in a zstd frame.
 
 #pragma once
 
@@ -7,17 +7,18 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "profile/keys.h"
 #include "proto/window.pb.h"
 
 namespace memd {
 
-// Before compression.
 inline constexpr size_t kMaxTableBytes = size_t{64} << 20;
 
 std::string PackTable(const v1::Table& table);
 
-// Trusts nothing: the result is safe to index and to print. Columns of keys that are not known here are left out.
-// Fails with DATA_LOSS.
-absl::StatusOr<v1::Table> UnpackTable(absl::string_view packed);
+// Unpacking takes two steps, since several sets of keys may be wanted of one table.
+absl::StatusOr<std::string> DecompressTable(absl::string_view packed);
+// The bytes may come from anywhere. The result has those of `keys` that they have, and is safe to use and to print.
+absl::StatusOr<v1::Table> ParseTable(absl::string_view bytes, KeySet keys);
 
 }  // namespace memd

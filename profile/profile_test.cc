@@ -147,7 +147,10 @@ TEST(FoldTest, KeepsTheHeaviestAndAllTotals) {
   for (int i = 0; i < 5000; ++i)
     rows.emplace_back(absl::StrCat("w", i % 4, ",f", i, i % 3 == 0 ? ",store" : ",load"), 4 - i % 4);
   const v1::Table whole = MakeTable("workload,symbol,op", rows);
-  const v1::Table folded = Fold(whole, 2000, /*max_workloads=*/2);
+  Table table(KeysOf(whole));
+  table.Merge(whole);
+  Fold(table, 2000, /*max_workloads=*/2);
+  const v1::Table folded = table.Export();
   EXPECT_LT(folded.ByteSizeLong(), 2400);
   EXPECT_EQ(CountsOf(Answer(Ask("op"), {folded})), CountsOf(Answer(Ask("op"), {whole})));
   EXPECT_EQ(CountsOf(Answer(Ask("workload"), {folded})), (Counts{{"w0", 105'000}, {"w1", 3750}, {"other", 3750}}));
@@ -174,7 +177,7 @@ TEST(ListingTest, HoldsSamplesUntilTheirTimeIsSettled) {
   const auto samples = [](std::vector<Code> times) {
     v1::Table table = NewTable(Keys("time"));
     table.mutable_columns(0)->mutable_codes()->Add(times.begin(), times.end());
-    return std::make_shared<v1::Table>(table);
+    return table;
   };
   Listing listing = Listing::Parse(Ask<v1::SamplesRequest>("time")).value();
   std::vector<std::string> times;

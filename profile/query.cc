@@ -16,7 +16,7 @@ constexpr size_t kPartBytes = size_t{256} << 10;
 
 // The first `limit` rows, costliest first. Ties go by value, so that an answer does not depend on the order of
 // counting.
-std::vector<uint32_t> Ranked(const Table& table, size_t limit) {
+std::vector<uint32_t> Ranked(const Table& table, size_t limit, bool by_estimates) {
   struct Rank {
     uint64_t weight;
     uint64_t samples;
@@ -24,7 +24,8 @@ std::vector<uint32_t> Ranked(const Table& table, size_t limit) {
   };
   std::vector<Rank> ranks(table.size());
   for (uint32_t row = 0; row < ranks.size(); ++row) {
-    ranks[row] = {table.measures(row).weight, table.measures(row).samples, row};
+    const Measures& own = table.measures(row);
+    ranks[row] = by_estimates ? Rank{own.scaled_weight, own.accesses, row} : Rank{own.weight, own.samples, row};
   }
   const auto before = [&](const Rank& a, const Rank& b) {
     if (a.weight != b.weight) return a.weight > b.weight;
@@ -108,8 +109,8 @@ void Query::KeepWithin(size_t max_bytes) {
   constexpr size_t kMaxWorkloads = 256;
   // Rows that are all classes cannot be folded, and should not be tried again and again.
   if (rows_.bytes() <= std::max(max_bytes, 2 * bytes_when_folded_)) return;
-  const v1::Table less = Fold(std::exchange(rows_, Table(rows_.keys())).Export(), max_bytes / 12, kMaxWorkloads);
-  rows_.Merge(less);
+  Fold(rows_, max_bytes / 12, kMaxWorkloads);
+  rows_.DropUnusedNames();
   bytes_when_folded_ = rows_.bytes();
 }
 
@@ -171,10 +172,12 @@ absl::Status Query::Finish(v1::Summary summary, AnswerSink sink) const {
 
 absl::Status SendRanked(const Table& table, v1::Summary summary, uint32_t limit, AnswerSink sink) {
   summary.set_row_count(table.size());
+  // In windows, samples differ in how many they stand for.
+  const std::vector<uint32_t> ranked = Ranked(table, limit, summary.has_longest_window());
   v1::Answer part;
   *part.mutable_summary() = std::move(summary);
   size_t bytes = 0;
-  for (const uint32_t row : Ranked(table, limit)) {
+  for (const uint32_t row : ranked) {
     if (bytes >= kPartBytes) {
       if (absl::Status status = sink(part, /*last=*/false); !status.ok()) return status;
       part.Clear();

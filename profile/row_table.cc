@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "decoders/bits.h"
+#include "decoders/hot.h"
 
 namespace memd {
 namespace {
@@ -17,6 +18,8 @@ namespace {
 constexpr size_t kGroup = 256;
 // A smaller table stays in the L2 cache, and prefetching it would be wasted work.
 constexpr size_t kPrefetchAboveRows = 4096;
+// A collision costs a mispredicted branch, which is worth many empty slots.
+constexpr size_t kSlotsPerRow = 4;
 
 template <size_t kValue>
 using Constant = std::integral_constant<size_t, kValue>;
@@ -27,6 +30,9 @@ uint64_t Hash(const uint64_t* key, Width width) {
   for (size_t i = 0; i < width; ++i) hash = (std::rotl(hash, 32) ^ key[i] ^ (key[i] >> 29)) * kHashMultiplier;
   return hash;
 }
+
+// For the bits of a slot that its row's number leaves free. They spare fetching most rows that have another key.
+uint32_t TagOf(uint64_t hash) { return static_cast<uint32_t>(hash >> 8); }
 
 template <typename Width>
 bool Equal(const uint64_t* a, const uint64_t* b, Width width) {
@@ -46,7 +52,7 @@ void PreferHugePages(void* memory, size_t bytes) {
 
 }  // namespace
 
-void RowTable::Add(std::span<const uint64_t> keys, std::span<const Measures> measures) {
+MEMD_HOT void RowTable::Add(std::span<const uint64_t> keys, std::span<const Measures> measures) {
   Reserve(size_ + measures.size());
   for (size_t first = 0; first < measures.size(); first += kGroup) {
     const uint64_t* group_keys = keys.data() + first * width_;
@@ -74,30 +80,40 @@ template <typename Width>
 void RowTable::AddRows(Width width, const uint64_t* keys, std::span<const Measures> measures) {
   uint32_t* const slots = slots_.data();
   const size_t slot_mask = slots_.size() - 1;
-  std::array<uint32_t, kGroup> homes;
-  for (size_t i = 0; i < measures.size(); ++i) homes[i] = Hash(keys + i * width, width) >> slot_shift_;
+  const int shift = slot_shift_;
+  const size_t count = measures.size();
+  std::array<uint64_t, kGroup> hashes;
+  for (size_t i = 0; i < count; ++i) hashes[i] = Hash(keys + i * width, width);
+  const auto row_mask = static_cast<uint32_t>(slot_mask);
+  const auto row_at = [row_mask, width, rows = static_cast<char*>(rows_.get())](uint32_t slot) {
+    return reinterpret_cast<Measures*>(rows + ((slot & row_mask) - 1) * RowBytes(width));
+  };
   if (size_ > kPrefetchAboveRows) {
-    for (size_t i = 0; i < measures.size(); ++i) __builtin_prefetch(&slots[homes[i]]);
-    for (size_t i = 0; i < measures.size(); ++i) {
-      const uint32_t slot = slots[homes[i]];
-      const Measures* row = At(slot - (slot != 0 ? 1 : 0), width);
+    for (size_t i = 0; i < count; ++i) __builtin_prefetch(&slots[hashes[i] >> shift]);
+    for (size_t i = 0; i < count; ++i) {
+      const size_t home = hashes[i] >> shift;
+      const bool is_at_home = ((slots[home] ^ TagOf(hashes[i])) & ~row_mask) == 0;
+      const char* row =
+          reinterpret_cast<const char*>(row_at(std::max(slots[(home + (is_at_home ? 0 : 1)) & slot_mask], 1U)));
       __builtin_prefetch(row);
-      __builtin_prefetch(reinterpret_cast<const char*>(row) + RowBytes(width) - 1);
+      __builtin_prefetch(row + RowBytes(width) - 1);
     }
   }
 
-  for (size_t i = 0; i < measures.size(); ++i) {
+  for (size_t i = 0; i < count; ++i) {
     const uint64_t* key = keys + i * width;
-    for (size_t slot = homes[i];; slot = (slot + 1) & slot_mask) {
-      if (slots[slot] == 0) [[unlikely]] {
+    const uint32_t tag = TagOf(hashes[i]) & ~row_mask;
+    for (size_t index = hashes[i] >> shift;; index = (index + 1) & slot_mask) {
+      const uint32_t slot = slots[index];
+      if (slot == 0) [[unlikely]] {
         auto* row = new (At(size_, width)) Measures(measures[i]);
         std::copy_n(key, size_t{width}, reinterpret_cast<uint64_t*>(row + 1));
-        slots[slot] = static_cast<uint32_t>(++size_);
+        slots[index] = static_cast<uint32_t>(++size_) | tag;
         break;
       }
-      Measures* row = At(slots[slot] - 1, width);
-      if (Equal(reinterpret_cast<const uint64_t*>(row + 1), key, width)) [[likely]] {
-        *row += measures[i];
+      Measures* row = row_at(slot);
+      if ((slot & ~row_mask) == tag && Equal(reinterpret_cast<const uint64_t*>(row + 1), key, width)) [[likely]] {
+        *row = Measures(*row) += measures[i];
         break;
       }
     }
@@ -110,15 +126,16 @@ void RowTable::Reserve(size_t rows) {
   rows_.reset(std::realloc(rows_.release(), capacity_ * RowBytes(width_)));
   if (rows_ == nullptr) std::abort();
   slots_ = {};
-  slots_.reserve(2 * capacity_);
-  PreferHugePages(slots_.data(), 2 * capacity_ * sizeof(uint32_t));
-  slots_.resize(2 * capacity_);
+  slots_.reserve(kSlotsPerRow * capacity_);
+  PreferHugePages(slots_.data(), kSlotsPerRow * capacity_ * sizeof(uint32_t));
+  slots_.resize(kSlotsPerRow * capacity_);
   PreferHugePages(rows_.get(), capacity_ * RowBytes(width_));
   slot_shift_ = 64 - std::countr_zero(slots_.size());
   for (size_t row = 0; row < size_; ++row) {
-    size_t slot = Hash(key(row), width_) >> slot_shift_;
+    const uint64_t hash = Hash(key(row), width_);
+    size_t slot = hash >> slot_shift_;
     while (slots_[slot] != 0) slot = (slot + 1) & (slots_.size() - 1);
-    slots_[slot] = static_cast<uint32_t>(row + 1);
+    slots_[slot] = static_cast<uint32_t>((row + 1) | (TagOf(hash) & ~(slots_.size() - 1)));
   }
 }
 

@@ -25,6 +25,7 @@ class RowTable {
   size_t bytes() const { return size_ * RowBytes(width_) + slots_.size() * sizeof(uint32_t); }
   const uint64_t* key(size_t row) const { return reinterpret_cast<const uint64_t*>(At(row, width_) + 1); }
   const Measures& measures(size_t row) const { return *At(row, width_); }
+  Measures& measures(size_t row) { return *At(row, width_); }
 
  private:
   // A row is its Measures and then its key.

@@ -79,7 +79,9 @@ void FoldRanges(size_t max_rows, v1::Table& table) {
   const Code* const hashes = ColumnOf(table, key);
   std::vector<uint32_t> surplus;
   size_t kept_rows = 0;
-  for (Group& region : GroupsOf(table, Keys("pid,dso_daddr,mapping_size"), key)) {
+  KeyList by = Keys("pid,dso_daddr,mapping_size");
+  std::erase_if(by, [all = KeysOf(table)](const Key* each) { return !Contains(all, each); });
+  for (Group& region : GroupsOf(table, by, key)) {
     std::ranges::sort(region.rows, {}, [&](uint32_t row) { return hashes[row]; });
     size_t end = 0;
     for (size_t distinct = 0; end < region.rows.size(); ++end) {

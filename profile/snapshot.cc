@@ -1,5 +1,6 @@
 #include "profile/snapshot.h"
 
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -39,7 +40,7 @@ class SnapshotBackend final : public Backend {
   }
 
   absl::Status Snapshot(const v1::SnapshotRequest& request, BytesSink sink) override {
-    return SnapshotWriter(sink).Write(origin_.source, Within(request));
+    return SnapshotWriter(sink).Write(origin_.source, Within(request), origin_.all);
   }
 
   absl::StatusOr<v1::Status> GetStatus() override {
@@ -92,7 +93,21 @@ absl::Status SnapshotWriter::End() {
   return Send(EncodeRecord(record));
 }
 
-absl::Status SnapshotWriter::Write(const v1::Source& source, std::span<const WindowPtr> windows) {
+absl::Status SnapshotWriter::Write(const v1::Source& source, std::span<const WindowPtr> cover,
+                                   std::vector<WindowPtr> all) {
+  // Any that an answer may take in place of its parts goes along, so that answers stay the same.
+  std::set<WindowPtr> longer;
+  while (!all.empty()) {
+    for (const WindowPtr& window : Coarsen(cover, all)) longer.insert(window);
+    const int64_t longest = std::ranges::max(all, {}, &Window::length_seconds)->length_seconds;
+    std::erase_if(all, [&](const WindowPtr& window) { return window->length_seconds == longest; });
+  }
+  for (const WindowPtr& window : cover) longer.erase(window);
+  std::vector<WindowPtr> windows(cover.begin(), cover.end());
+  windows.insert(windows.end(), longer.begin(), longer.end());
+  std::ranges::sort(windows, {},
+                    [](const WindowPtr& each) { return std::pair(each->last_sequence, each->length_seconds); });
+
   absl::Status status = Start(source);
   for (const WindowPtr& window : windows) {
     if (status.ok()) status = Add(*window);
@@ -113,7 +128,8 @@ absl::StatusOr<std::unique_ptr<Backend>> OpenSnapshot(const std::shared_ptr<perf
     return refuse("this snapshot is cut short or damaged, and no window is whole; copy or take it again");
   }
   std::vector<WindowPtr> windows = Cover(stored->windows);
-  Origin origin{.source = stored->snapshot_source.value_or(v1::Source()), .kept = CoverageOf(windows)};
+  Origin origin{
+      .source = stored->snapshot_source.value_or(v1::Source()), .kept = CoverageOf(windows), .all = stored->windows};
   if (is_cut) {
     origin.warnings.emplace_back("the snapshot is cut short, so its last windows are missing; copy or take it again");
   } else if (stored->damaged_bytes > 0) {

@@ -22,7 +22,7 @@ class SnapshotWriter {
   absl::Status End();
 
   // All three.
-  absl::Status Write(const v1::Source& source, std::span<const WindowPtr> windows);
+  absl::Status Write(const v1::Source& source, std::span<const WindowPtr> cover, std::vector<WindowPtr> all = {});
 
  private:
   absl::Status Send(absl::string_view bytes);

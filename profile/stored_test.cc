@@ -135,7 +135,8 @@ TEST(StoredTest, TrustsNeitherCodesNorText) {
                                 TableWith("latency", 999), TableWith("events", 1 << 30), TableWith("op", 2)};
   bad.emplace_back(TableWith("mem", 1)).add_samples(1);
   for (const v1::Table& table : bad) {
-    EXPECT_THAT(Query(RecordWith({{0, table}}), "op").summary().source().warnings(), ElementsAre(HasSubstr("damaged")));
+    EXPECT_THAT(Query(RecordWith({{0, table}}), table.columns(1).key()).summary().source().warnings(),
+                ElementsAre(HasSubstr("damaged")));
   }
 }
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "profile/keys.h"
@@ -22,9 +23,12 @@ KeyList KeysOf(const v1::Table& table);
 // The codes of a key that `table` has.
 const Code* ColumnOf(const v1::Table& table, const Key* key);
 size_t RowCount(const v1::Table& table);
-void SetMeasures(const RowTable& rows, v1::Table& table);
+void SetMeasures(const RowTable& rows, size_t first, size_t count, v1::Table& table);
 // In the order of the members of Measures.
 std::array<const google::protobuf::RepeatedField<uint64_t>*, 8> MeasureFields(const v1::Table& table);
+std::array<google::protobuf::RepeatedField<uint64_t>*, 8> MeasureFields(v1::Table& table);
+// Both have the same keys in the same order, unless `table` is empty.
+void Append(v1::Table rows, v1::Table& table);
 // Gives `table` a column of folded detail for each of `keys` that it lacks.
 void AddFoldedKeys(const KeyList& keys, v1::Table& table);
 
@@ -63,10 +67,16 @@ class Table {
   void Merge(const v1::Table& source);
   void Merge(const v1::Table& source, std::span<const uint32_t> rows);
 
+  // Folds each row's other keys, and adds up the rows that are then alike.
+  enum class Keep : uint8_t { kAll, kClassAndWorkload, kClass };
+  void Reduce(std::span<const Keep> keeps);
+  void DropUnusedNames() { Merge(std::exchange(*this, Table(keys_)).Export()); }
+
   v1::Table Export() const;
 
   const KeyList& keys() const { return keys_; }
   size_t size() const { return rows_.size(); }
+  size_t name_count() const { return strings_.size(); }
   size_t bytes() const { return rows_.bytes() + strings_.bytes(); }
   Code code(size_t row, size_t key_index) const {
     const auto& [word, field] = places_[key_index];

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "profile/table.h"
 
 namespace memd {
 namespace {
@@ -57,9 +58,37 @@ const std::vector<TableType>& TableTypes() {
   return types;
 }
 
+const KeyList& DetailKeys() {
+  static const KeyList& keys = *new KeyList([] {
+    KeySet all;
+    for (const TableType& type : std::span(TableTypes()).subspan(kTotalsTables)) {
+      for (const Key* key : type.keys) all.Add(key);
+    }
+    return all.List();
+  }());
+  return keys;
+}
+
+KeyList LineOnlyKeys(const KeyList& keys) {
+  using enum Column;
+  constexpr ColumnSet kOfEverySample = {kAccess, kHazard, kLatencyBucket, kWorkload, kCgroup, kComm, kPid};
+  KeyList detail = Contains(keys, KeyNamed("line")) && keys != DetailKeys() ? keys : KeyList();
+  std::erase_if(detail, [&](const Key* key) { return kOfEverySample.Has(key->column); });
+  return detail;
+}
+
+void KeepToLines(const KeyList& keys, v1::Table& table) {
+  const KeyList detail = LineOnlyKeys(keys);
+  for (v1::Table::Column& column : *table.mutable_columns()) {
+    if (!Contains(detail, KeyNamed(column.key()))) continue;
+    const Code* line = ColumnOf(table, KeyNamed("line"));
+    for (Code& code : *column.mutable_codes()) code = *line++ == kUnknownCode ? kUnknownCode : code;
+  }
+}
+
 bool Serves(KeySet table, const KeyList& keys) {
   static const KeyList& line_keys = *new KeyList(Keys("line,line_offset,line_place"));
-  return !table.Has(line_keys[0]) ||
+  return !table.Has(line_keys[0]) || table.Has(KeyNamed("hot_range")) ||
          std::ranges::any_of(line_keys, [&](const Key* key) { return Contains(keys, key); });
 }
 

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "profile/keys.h"
+#include "proto/window.pb.h"
 
 namespace memd {
 
@@ -21,7 +22,17 @@ struct TableType {
 // In order of preference. Every one counts every sample. A stored table names its keys, so this list may change.
 const std::vector<TableType>& TableTypes();
 
-// A table by `line` has detail for contended lines alone, and so answers only questions about them.
+// The first so many have no names but the workload's, and so stay small.
+inline constexpr size_t kTotalsTables = 3;
+// Those of all the others. One table with these can stand in for them.
+const KeyList& DetailKeys();
+
+// Of a table's keys, those that are unknown outside contended lines: none, unless it is by `line`.
+KeyList LineOnlyKeys(const KeyList& keys);
+// Makes them so in `table`, which has `keys` and perhaps more.
+void KeepToLines(const KeyList& keys, v1::Table& table);
+
+// The type by `line` has detail for contended lines alone, and so answers only questions about them.
 bool Serves(KeySet table, const KeyList& keys);
 
 // The first type that has all of `keys`. The error says which keys go together.

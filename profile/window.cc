@@ -16,15 +16,43 @@ namespace {
 constexpr size_t kMaxMergedBytes = size_t{8} << 20;
 
 // Even folded rows take room, one for each class of each workload. Only the first table has to keep them all.
-v1::Table FoldToFit(v1::Table table, size_t max_bytes, const TableType& type) {
-  table = Fold(std::move(table), max_bytes, type.max_workloads);
+void FoldToFit(Table& table, size_t max_bytes, const TableType& type) {
+  Fold(table, max_bytes, type.max_workloads);
   constexpr size_t kLeastBytes = 4096;
   for (size_t workloads = type.max_workloads / 2;
-       type.share != 0 && workloads > 0 && table.ByteSizeLong() > 2 * max_bytes + kLeastBytes; workloads /= 2) {
-    table = Fold(std::move(table), max_bytes, workloads);
+       type.share != 0 && workloads > 0 && StoredBytes(table) > 2 * max_bytes + kLeastBytes; workloads /= 2) {
+    Fold(table, max_bytes, workloads);
   }
-  return table;
 }
+
+// Spares decompressing a table again when it stands in for several.
+class Unpacker {
+ public:
+  explicit Unpacker(const Window& window) : window_(window) {}
+
+  absl::StatusOr<v1::Table> Unpack(const KeyList& keys) {
+    const Window::Table* const stored = window_.TableFor(keys);
+    if (stored == nullptr) return NewTable(keys);
+    if (std::exchange(last_, stored) != stored) {
+      const absl::StatusOr<std::string> packed = window_.ReadPacked(*stored);
+      bytes_ = packed.ok() ? DecompressTable(*packed) : packed.status();
+    }
+    absl::StatusOr<v1::Table> table = bytes_.ok() ? ParseTable(*bytes_, KeySet(keys)) : bytes_.status();
+    if (stored != &window_.tables.back()) {
+      last_ = nullptr;
+      bytes_ = absl::UnknownError("");
+    }
+    if (!table.ok()) return table;
+    AddFoldedKeys(keys, *table);
+    KeepToLines(keys, *table);
+    return table;
+  }
+
+ private:
+  const Window& window_;
+  const Window::Table* last_ = nullptr;
+  absl::StatusOr<std::string> bytes_;
+};
 
 }  // namespace
 
@@ -43,33 +71,37 @@ absl::StatusOr<std::string> Window::ReadPacked(const Table& table) const {
   return ReadExactly(*body, table.offset, table.bytes);
 }
 
-absl::StatusOr<v1::Table> Window::Unpack(const KeyList& keys) const {
-  if (tables.empty()) return NewTable(keys);
-  const auto found = [&](const Table& table) {
-    return Serves(table.keys, keys) ? std::ranges::count_if(keys, [&](const Key* key) { return table.keys.Has(key); })
-                                    : 0;
-  };
-  const absl::StatusOr<std::string> packed = ReadPacked(*std::ranges::max_element(tables, {}, found));
-  if (!packed.ok()) return packed.status();
-  absl::StatusOr<v1::Table> table = UnpackTable(*packed);
-  if (table.ok()) AddFoldedKeys(keys, *table);
-  return table;
+const Window::Table* Window::TableFor(const KeyList& keys) const {
+  const Table* best = nullptr;
+  ptrdiff_t most_found = -1;
+  for (const Table& table : tables) {
+    const auto has = [&](const Key* key) { return table.keys.Has(key); };
+    const ptrdiff_t found = Serves(table.keys, keys) ? std::ranges::count_if(keys, has) : 0;
+    if (found > most_found) std::tie(best, most_found) = std::pair(&table, found);
+  }
+  return best;
 }
 
-void Window::Pack(absl::FunctionRef<v1::Table(size_t type)> table_of, size_t max_bytes) {
+absl::StatusOr<v1::Table> Window::Unpack(const KeyList& keys) const { return Unpacker(*this).Unpack(keys); }
+
+void Window::Pack(absl::FunctionRef<memd::Table(size_t type)> table_of, size_t max_bytes, const v1::Table* detail) {
   tables.clear();
   std::string packed;
   size_t available = 0;
-  for (size_t i = 0; i < TableTypes().size(); ++i) {
-    const TableType& type = TableTypes()[i];
-    available += std::min(max_bytes, kMaxTableBytes / 4) * type.share / 100;
-    const v1::Table folded = FoldToFit(table_of(i), available, type);
-    if (RowCount(folded) == 0) continue;
-    const std::string table = PackTable(folded);
-    tables.push_back({KeySet(type.keys), packed.size(), table.size()});
+  const auto add = [&](const v1::Table& rows) {
+    if (RowCount(rows) == 0) return;
+    const std::string table = PackTable(rows);
+    tables.push_back({KeySet(KeysOf(rows)), packed.size(), table.size()});
     packed += table;
-    available -= std::min<size_t>(available, folded.GetCachedSize());
+    available -= std::min<size_t>(available, rows.GetCachedSize());
+  };
+  for (size_t i = 0; i < (detail == nullptr ? TableTypes().size() : kTotalsTables); ++i) {
+    available += std::min(max_bytes, kMaxTableBytes / 4) * TableTypes()[i].share / 100;
+    memd::Table table = table_of(i);
+    FoldToFit(table, available, TableTypes()[i]);
+    add(table.Export());
   }
+  if (detail != nullptr) add(*detail);
   body = std::make_shared<perf_data::MemoryInput>(std::move(packed));
 }
 
@@ -88,20 +120,22 @@ Window MergeWindows(std::span<const WindowPtr> windows, int64_t length_seconds, 
     merged.ledger += window->ledger;
     merged.replay.set_played_ns(std::max(merged.replay.played_ns(), window->replay.played_ns()));
   }
+  std::vector<Unpacker> unpackers;
+  for (const WindowPtr& window : windows) unpackers.emplace_back(*window);
   const auto sum_of = [&](size_t index) {
     const TableType& type = TableTypes()[index];
     Table sum(type.keys);
-    for (const WindowPtr& window : windows) {
-      if (const absl::StatusOr<v1::Table> table = window->Unpack(type.keys); table.ok()) {
+    for (size_t i = 0; i < windows.size(); ++i) {
+      if (const absl::StatusOr<v1::Table> table = unpackers[i].Unpack(type.keys); table.ok()) {
         sum.Merge(*table);
-      } else if (std::ranges::count(unreadable, window) == 0) {
-        unreadable.push_back(window);
+      } else if (std::ranges::count(unreadable, windows[i]) == 0) {
+        unreadable.push_back(windows[i]);
       }
       if (type.share == 0 || sum.bytes() <= std::max(kMaxMergedBytes, 8 * max_bytes)) continue;
-      const v1::Table less = Fold(std::exchange(sum, Table(type.keys)).Export(), max_bytes / 2, type.max_workloads);
-      sum.Merge(less);
+      Fold(sum, max_bytes / 2, type.max_workloads);
+      sum.DropUnusedNames();
     }
-    return sum.Export();
+    return sum;
   };
   merged.Pack(sum_of, max_bytes);
   return merged;

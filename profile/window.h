@@ -12,7 +12,7 @@
 #include "absl/status/statusor.h"
 #include "decoders/perf_data/input.h"
 #include "profile/coverage.h"
-#include "profile/keys.h"
+#include "profile/table.h"
 #include "proto/stored.pb.h"
 
 namespace memd {
@@ -51,9 +51,12 @@ struct Window {
   absl::StatusOr<std::string> ReadPacked(const Table& table) const;
   // The first table that has `keys`. If none does, as when an older version stored it, they count as folded.
   absl::StatusOr<v1::Table> Unpack(const KeyList& keys) const;
+  // The one that that reads, unless there is none.
+  const Table* TableFor(const KeyList& keys) const;
 
   // Takes a table for each of TableTypes(), one at a time, and folds them to about `max_bytes` before compression.
-  void Pack(absl::FunctionRef<v1::Table(size_t type)> table_of, size_t max_bytes);
+  // `detail` takes the place of all but those of totals.
+  void Pack(absl::FunctionRef<memd::Table(size_t type)> table_of, size_t max_bytes, const v1::Table* detail = nullptr);
 };
 
 using WindowPtr = std::shared_ptr<const Window>;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "profile/cover.h"
 #include "profile/ledger.h"
 #include "profile/table_types.h"
 #include "profile/times.h"
@@ -11,6 +12,8 @@ namespace memd {
 namespace {
 
 constexpr size_t kMaxListedGaps = 100;
+// Compressed. Reading that much takes about 20 ms.
+constexpr size_t kMaxFineBytes = size_t{2} << 20;
 
 // Latencies of different kinds do not add up, and nor do made-up samples and real ones.
 bool AddsUpWith(const v1::Source& a, const v1::Source& b) {
@@ -55,6 +58,12 @@ absl::StatusOr<WindowQuery> WindowQuery::Parse(const v1::QueryRequest& request) 
 absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origin& origin, AnswerSink sink) const {
   Query query = Query::Parse(request_).value();
   const KeyList keys = query.NeededKeys();
+  size_t bytes = 0;
+  for (const WindowPtr& window : windows) {
+    if (const Window::Table* table = window->TableFor(keys)) bytes += table->bytes;
+  }
+  std::vector<WindowPtr> fewer;
+  if (bytes > kMaxFineBytes && !origin.all.empty()) windows = fewer = Coarsen(windows, origin.all);
   v1::Summary summary;
   v1::Source& source = *summary.mutable_source() = SourceOf(windows, origin);
   Coverage touched;

@@ -21,6 +21,8 @@ struct Origin {
   std::vector<std::string> warnings = {};
   Coverage kept = {};
   std::string history = {};
+  // Of every length. Long ones stand in for their parts in an answer that would else take long.
+  std::vector<WindowPtr> all = {};
   // Beyond it, an answer's cheapest rows are folded.
   size_t max_row_bytes = ~size_t{0};
   // Its error ends an answer early.

@@ -18,6 +18,8 @@ make_root() {
   mmdebstrap --quiet --variant=apt ${3:+"--include=$3"} "$2" "$root" "$mirror"
   mkdir "$root/data"
   "$simulate" "$root/data" --seconds 3
+  mkdir -p "$root/data$root" # For --symfs.
+  ln -s /data "$root/data$root/data"
   cp dist/*"$arch"* "$root/data"
 }
 contain() { systemd-nspawn --quiet --register=no --keep-unit --pipe --directory "$root" "$@"; }
@@ -33,7 +35,7 @@ systemd-analyze verify memd.service
 systemctl is-active memd
 [ "$(systemctl show -p WatchdogTimestampMonotonic --value memd)" != 0 ]
 grep -E '^CapEff:\s0+$' "/proc/$(systemctl show -p MainPID --value memd)/status"
-for _ in $(seq 30); do memctl --version; sleep 0.1; done >/dev/null
+sh -c 'for _ in $(seq 30); do memctl --version; sleep 0.1; done' >/dev/null
 systemctl restart memd
 memctl status
 memctl report --sort comm | grep memctl
@@ -68,8 +70,8 @@ TEXT
 check_tarball() {
   make_root tarball bullseye
   contain --private-network bash -euxc 'tar -C /opt -xf /data/*.tar.gz; ln -s /opt/memd-*/bin/* /usr/local/bin
-    memd --replay /data/simulated.data --symfs /data --speed max --group adm --http localhost:7640 &
-    until memctl status; do sleep 0.2; done
+    memd --replay /data/simulated.data --symfs /data --speed max --group adm --http 127.0.0.1:7640 &
+    until memctl status; do kill -0 $!; sleep 0.2; done
     [ "$(cat /proc/$!/comm)" = memd ]
     memctl sharing | grep "FALSE SHARING"
     kill $! && wait $!'

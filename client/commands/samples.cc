@@ -26,6 +26,8 @@ absl::Status Samples(const Options& options, Backend& backend, Console& console)
   if (query->has_until()) *request.mutable_until() = query->until();
   request.set_no_demangle(query->no_demangle());
 
+  request.set_as_csv(options.format == Format::kCsv);
+
   std::vector<Heading> headings;
   for (const std::string& key : request.keys()) headings.push_back({key});
   const bool as_json = options.format == Format::kJson;
@@ -42,6 +44,10 @@ absl::Status Samples(const Options& options, Backend& backend, Console& console)
       ++shown;
     }
     if (!as_json) writer->Flush();
+    size_t end = query->limit() == 0 ? samples.csv().size() : 0;
+    for (; end < samples.csv().size() && !has_enough(); ++shown)
+      end = std::min(samples.csv().find('\n', end), samples.csv().size() - 1) + 1;
+    console.Write(absl::string_view(samples.csv()).substr(0, end));
     if (samples.skipped() > 0) {
       console.Note(absl::StrCat("warning: ", WithCommas(samples.skipped()), " samples came too fast to be listed"));
     }

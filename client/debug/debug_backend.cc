@@ -141,6 +141,7 @@ absl::Status DebugBackend::Watch(const v1::WatchRequest& request, WatchSink sink
 absl::Status DebugBackend::ListSamples(const v1::SamplesRequest& request, SamplesSink sink) {
   if (!HasDebugKeys(request)) return inner_.ListSamples(request, sink);
   v1::SamplesRequest asked = request;
+  asked.clear_as_csv();
   const Translation translation(asked, keys_);
   Measures counted;
   return inner_.ListSamples(asked, [&](const v1::Samples& samples) {

@@ -33,6 +33,19 @@ std::string GapsText(const v1::Summary& summary) {
   return summary.gaps_size() > kMaxShown ? text + ", and in later gaps" : text;
 }
 
+std::string FoldedText(const v1::Summary& summary) {
+  const v1::Measures& folded = summary.folded();
+  const v1::Measures& total = summary.total();
+  const auto ratio = [](uint64_t part, uint64_t whole) {
+    return static_cast<double>(part) / static_cast<double>(std::max<uint64_t>(whole, 1));
+  };
+  const double percent = 100 * ratio(folded.samples(), summary.ledger().counted() + summary.ledger().filtered());
+  const bool is_thinned = ratio(folded.accesses(), folded.samples()) < 0.8 * ratio(total.accesses(), total.samples());
+  return absl::StrFormat(
+      "%.3g%% of samples were folded into 'other' to save %s", percent,
+      is_thinned ? "CPU: counts are lower bounds, shares estimates" : "memory, so rows are lower bounds");
+}
+
 }  // namespace
 
 std::string SourceText(const v1::Source& source) {
@@ -124,13 +137,7 @@ std::vector<std::string> SummaryLines(const v1::Summary& summary, uint64_t shown
     lines.push_back(
         absl::StrCat(WithCommas(shown_rows), " of ", WithCommas(summary.row_count()), " rows; --limit 0 shows all"));
   }
-  if (summary.folded().samples() > 0) {
-    const v1::Ledger& ledger = summary.ledger();
-    const auto share =
-        static_cast<double>(summary.folded().samples()) / static_cast<double>(ledger.counted() + ledger.filtered());
-    lines.push_back(absl::StrFormat(
-        "%.3g%% of samples were folded into 'other' to save memory, so rows are lower bounds", 100 * share));
-  }
+  if (summary.folded().samples() > 0) lines.push_back(FoldedText(summary));
   return lines;
 }
 

@@ -6,8 +6,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "client/render/text.h"
+#include "profile/csv.h"
 
 namespace memd {
 namespace {
@@ -80,7 +80,7 @@ class CsvWriter final : public RowWriter {
 
   void Add(std::span<const absl::string_view> cells) override {
     for (size_t i = 0; i < cells.size(); ++i) {
-      is_number_[i] ? void(held_.append(cells[i].data(), cells[i].size())) : AppendCell(cells[i]);
+      is_number_[i] ? void(held_.append(cells[i].data(), cells[i].size())) : AppendCsvCell(cells[i], held_);
       held_ += ',';
     }
     held_.back() = '\n';
@@ -92,17 +92,6 @@ class CsvWriter final : public RowWriter {
   }
 
  private:
-  void AppendCell(absl::string_view cell) {
-    // A spreadsheet would run a name such as "=cmd|..." as a formula.
-    const absl::string_view start = absl::StripLeadingAsciiWhitespace(cell).substr(0, 1);
-    const absl::string_view guard = start == "=" || start == "+" || start == "-" || start == "@" ? "'" : "";
-    if (std::ranges::any_of(cell, [](char c) { return c == ',' || c == '"' || c == ';'; })) {
-      absl::StrAppend(&held_, "\"", guard, absl::StrReplaceAll(cell, {{"\"", "\"\""}}), "\"");
-    } else {
-      held_.append(guard.data(), guard.size()).append(cell.data(), cell.size());
-    }
-  }
-
   Console& console_;
   std::vector<bool> is_number_;
   std::string held_;

@@ -5,22 +5,17 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "daemon/pipeline/tally.h"
 #include "daemon/symbols/symbolizer.h"
-#include "profile/table.h"
 #include "profile/table_types.h"
-#include "profile/window.h"
+#include "profile/window_builder.h"
 
 namespace memd {
 
-// What the pipeline has to count for windows: a table of each type, by second.
+// What the pipeline has to count for windows, by second: the tables of totals, and one of detail.
 Plan WindowPlan();
-
-// The number of table types, from the first, that have no names but the workload's and so stay small.
-size_t EssentialTables();
 
 // Belongs to one thread.
 class Assembler {
@@ -37,17 +32,15 @@ class Assembler {
       : plan_(plan), symbolizer_(symbolizer), options_(options) {}
 
   // Gives `sink` the windows that this completes, in order but for late ones. A second without samples has one too.
-  void Add(const Delivery& delivery, Sink sink);
+  void Add(Delivery& delivery, Sink sink);
 
  private:
   struct Open {
     v1::Ledger ledger;
-    std::vector<Table> tables;
-
-    size_t bytes() const;
+    WindowBuilder tables;
   };
 
-  void Merge(const Tally& tally, const Catalog::Snapshot& catalog);
+  void Merge(Tally& tally, const Catalog::Snapshot& catalog);
   void CloseOldest(Sink sink);
   Window NewWindow(int64_t second) const;
   void FillUntil(int64_t second, Sink sink);

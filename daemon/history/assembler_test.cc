@@ -55,7 +55,7 @@ class AssemblerTest : public ::testing::Test {
   }
 
   const fixtures::TempDir directory_;
-  const Plan plan_ = WindowPlan();
+  Plan plan_ = WindowPlan();
   size_t max_window_bytes_ = 2 << 20;
   fixtures::FakeClock clock_;
   DirectOpener opener_;
@@ -93,11 +93,57 @@ TEST_F(AssemblerTest, ATightBudgetCostsDetailButNotTotalsOrTime) {
   EXPECT_EQ(functions.ledger().decoded(), functions.ledger().counted() + functions.ledger().not_memory());
 }
 
+TEST_F(AssemblerTest, ThinnedDetailHasExactTotalsAndEstimatesEachFunction) {
+  const fixtures::Simulation simulation{.records_per_cpu_second = 5000, .seconds = 10, .is_steady = true};
+  History whole;
+  Replay(simulation, {}, whole);
+  plan_.detail_rate = 1000;
+  History thinned;
+  Replay(simulation, {}, thinned);
+
+  const v1::Answer exact = Ask(whole, "symbol");
+  const v1::Answer answer = Ask(thinned, "symbol");
+  EXPECT_EQ(answer.summary().total().SerializeAsString(), exact.summary().total().SerializeAsString());
+  EXPECT_GT(answer.summary().folded().samples(), 0.9 * answer.summary().total().samples());
+  EXPECT_EQ(fixtures::CountsOf(Ask(thinned, "workload,op,mem,hops,snoop,tlb")), ClassTruth());
+  std::map<std::string, v1::Measures> estimates;
+  for (const v1::Row& row : answer.rows()) estimates[row.values(0)] = row.measures();
+  EXPECT_LT(estimates["other"].scaled_weight(), answer.summary().total().scaled_weight() / 50);
+  for (int i = 0; i < 3; ++i) {
+    const v1::Row& row = exact.rows(i);
+    const v1::Measures& estimate = estimates[row.values(0)];
+    EXPECT_LT(estimate.samples(), row.measures().samples());
+    EXPECT_NEAR(1.0 * estimate.scaled_weight() / row.measures().scaled_weight(), 1, 0.15) << row.values(0);
+  }
+}
+
+TEST(ThinnerTest, ABurstHasAllItsDetailAndALastingLoadTheRate) {
+  Thinner thinner(1000);
+  int64_t second = 0;
+  const auto rows_of = [&](size_t samples) {
+    size_t rows = 0;
+    ++second;
+    for (size_t done = 0; done < samples; done += 100) {
+      const size_t chosen = thinner.stride() == 1 ? 100 : thinner.Choose(100).size();
+      thinner.Note(second, chosen, /*boost=*/1);
+      rows += chosen;
+    }
+    return rows;
+  };
+  for (int i = 0; i < 10; ++i) EXPECT_EQ(rows_of(5000), 5000);
+  EXPECT_LT(rows_of(500'000), 12'000);
+  for (int i = 0; i < 3; ++i) rows_of(100'000);
+  EXPECT_NEAR(rows_of(100'000), 1000, 150);
+  rows_of(500);
+  rows_of(500);
+  EXPECT_EQ(rows_of(500), 500);
+}
+
 TEST_F(AssemblerTest, DroppedTablesShowAsFoldedDetail) {
   History history;
   Replay({.cpus = 2, .seconds = 1}, {}, history, 9999, [](Delivery& delivery) {
     for (Tally& tally : delivery.tallies) {
-      while (tally.tables.size() > EssentialTables()) tally.tables.pop_back();
+      while (tally.tables.size() > kTotalsTables) tally.tables.pop_back();
     }
   });
   const v1::Answer answer = Ask(history, "symbol");

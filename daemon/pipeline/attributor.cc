@@ -5,6 +5,7 @@
 
 #include "absl/numeric/int128.h"
 #include "decoders/access.h"
+#include "decoders/hot.h"
 #include "profile/keys.h"
 #include "profile/latency_bucket.h"
 #include "profile/sketches.h"
@@ -45,6 +46,16 @@ uint64_t SecretHash(uint64_t value, const std::array<uint64_t, 4>& secret) {
   return value;
 }
 
+MEMD_HOT void FillLatencyBuckets(const uint64_t* cycles, size_t count, uint64_t* buckets) {
+  for (size_t i = 0; i < count; ++i) buckets[i] = LatencyBucket(cycles[i]) | -uint64_t{cycles[i] == kUnknown};
+}
+
+MEMD_HOT bool HasUnknown(const uint64_t* values, size_t count) {
+  uint64_t found = 0;
+  for (size_t i = 0; i < count; ++i) found |= uint64_t{values[i] == kUnknown};
+  return found != 0;
+}
+
 template <typename Derive>
 void FillFrom(SampleBatch& batch, Column from, Column to, Derive derive) {
   if (batch.Wants(to)) std::transform(batch[from], batch[from] + batch.size(), batch[to], derive);
@@ -75,11 +86,10 @@ void Attributor::Attribute(const Chunk& chunk, const Topology& topology, const u
   FillFrom(batch, kCpu, kCpu, [&](uint64_t cpu) { return cpu == kUnknown ? chunk.cpu : cpu; });
   FillFrom(batch, kCpu, kCpuNode, [&](uint64_t cpu) { return topology.NodeOfCpu(cpu); });
   FillFrom(batch, kPhysical, kDataNode, [&](uint64_t address) { return topology.NodeOfPhysical(address); });
-  FillFrom(batch, kLatency, kLatencyBucket,
-           [](uint64_t cycles) { return cycles == kUnknown ? kUnknown : LatencyBucket(cycles); });
+  if (batch.Wants(kLatencyBucket)) FillLatencyBuckets(batch[kLatency], batch.size(), batch[kLatencyBucket]);
   if (!batch.Wants(kTid)) return;
   const bool is_spe = std::holds_alternative<spe::Format>(chunk.format);
-  if (is_spe) FillThreads(chunk, times, batch);
+  if (is_spe && HasUnknown(batch[kTid], batch.size())) FillThreads(chunk, times, batch);
   FillTasks(times, batch);
   if (!is_spe && !model_.cgroups().empty()) FillCgroups(batch);
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "decoders/access.h"
+#include "decoders/hot.h"
+#include "profile/table_types.h"
 
 namespace memd {
 namespace {
@@ -15,10 +17,13 @@ constexpr std::pair<Column, uint64_t Measures::*> kStages[] = {
 
 }  // namespace
 
-ColumnSet Counter::ColumnsOf(const Plan& plan) {
+ColumnSet Counter::ColumnsOf(const Plan& plan, Tables tables) {
   ColumnSet columns;
-  for (const KeyPacker& packer : plan.tables) columns |= packer.columns();
-  if (plan.listing) columns |= plan.listing->columns();
+  const bool has_all = tables != Tables::kTotals;
+  for (const KeyPacker& packer : plan.tables) {
+    if (has_all || &packer != &plan.tables.back()) columns |= packer.columns();
+  }
+  if (plan.listing && has_all) columns |= plan.listing->columns();
   if (plan.by_second || plan.slice_ns != 0 || plan.times != Interval{}) columns |= {Column::kTime};
   if (plan.only_finds_lines) columns |= {Column::kLine};
   if (plan.sums_stages) {
@@ -30,17 +35,14 @@ ColumnSet Counter::ColumnsOf(const Plan& plan) {
 Counter::Counter(const Plan& plan)
     : plan_(plan), last_sizes_(plan.tables.size()), keys_(SampleBatch::kCapacity * kColumnCount) {
   measures_.fill({.samples = 1});
-  using enum Column;
-  constexpr ColumnSet kOfEverySample = {kAccess, kHazard, kLatencyBucket, kWorkload, kCgroup, kComm, kPid};
   for (const KeyPacker& packer : plan.tables) {
-    KeyList detail = packer.keys();
-    std::erase_if(detail, [&](const Key* key) { return kOfEverySample.Has(key->column); });
-    line_detail_.push_back(Contains(detail, KeyNamed("line")) ? packer.MaskOf(detail) : std::vector<uint64_t>());
+    const KeyList detail = LineOnlyKeys(packer.keys());
+    line_detail_.push_back(detail.empty() ? std::vector<uint64_t>() : packer.MaskOf(detail));
   }
 }
 
-void Counter::Count(SampleBatch& batch, const uint64_t* times, uint64_t first_ns, uint64_t last_ns,
-                    const WallClock& clock, bool list) {
+size_t Counter::Count(SampleBatch& batch, Times batch_times, const WallClock& clock, bool list, Tables tables) {
+  const auto [times, first_ns, last_ns] = batch_times;
   if (list) {
     uint64_t* const column = batch[Column::kTime];
     std::transform(column, column + batch.size(), column,
@@ -56,6 +58,7 @@ void Counter::Count(SampleBatch& batch, const uint64_t* times, uint64_t first_ns
     return std::tuple(second, time_ns < plan_.times.begin, time_ns >= plan_.times.end);
   };
   const bool one_run = place_of(first_ns) == place_of(last_ns);
+  size_t added = 0;
   for (size_t begin = 0, end = 0; begin < batch.size(); begin = end) {
     const auto place = place_of(times[begin]);
     end = one_run ? batch.size() : begin + 1;
@@ -63,21 +66,26 @@ void Counter::Count(SampleBatch& batch, const uint64_t* times, uint64_t first_ns
 
     const auto [second, too_early, too_late] = place;
     Tally& tally = TallyOf(second);
-    tally.ledger.set_decoded(tally.ledger.decoded() + (end - begin));
+    const size_t accounted = tables == Tables::kDetail ? 0 : end - begin;
+    tally.ledger.set_decoded(tally.ledger.decoded() + accounted);
     if (too_early || too_late) {
-      tally.ledger.set_filtered(tally.ledger.filtered() + (end - begin));
+      tally.ledger.set_filtered(tally.ledger.filtered() + accounted);
       continue;
     }
     tally.first = std::min(tally.first, clock.Wall(one_run ? first_ns : *std::min_element(times + begin, times + end)));
     tally.last = std::max(tally.last, clock.Wall(one_run ? last_ns : *std::max_element(times + begin, times + end)));
+    tally.is_thinned |= tables != Tables::kAll;
     bytes_ -= tally.bytes();
-    CountRun(batch, begin, end, list, tally);
+    const uint64_t imprecise = Measure(batch, begin, end - begin);
+    if (accounted > 0) tally.ledger.set_imprecise_level(tally.ledger.imprecise_level() + imprecise);
+    added += AddRows(batch, begin, end, tables, tally);
+    if (list) List(batch, begin, end - begin, tally);
     bytes_ += tally.bytes();
   }
+  return added;
 }
 
-void Counter::CountRun(const SampleBatch& batch, size_t begin, size_t end, bool list, Tally& tally) {
-  const size_t count = end - begin;
+MEMD_HOT uint64_t Counter::Measure(const SampleBatch& batch, size_t begin, size_t count) {
   const uint64_t* const accesses = batch[Column::kAccess] + begin;
   const uint64_t* const latencies = batch[Column::kLatency] + begin;
   const uint64_t* const periods = batch[Column::kPeriod] + begin;
@@ -98,9 +106,16 @@ void Counter::CountRun(const SampleBatch& batch, size_t begin, size_t end, bool 
       for (size_t i = 0; i < count; ++i) measures_[i].*measure = cycles[i] == kUnknown ? 0 : cycles[i];
     }
   }
-  tally.ledger.set_imprecise_level(tally.ledger.imprecise_level() + imprecise);
+  return imprecise;
+}
 
-  for (size_t table = 0; table < plan_.tables.size(); ++table) {
+size_t Counter::AddRows(const SampleBatch& batch, size_t begin, size_t end, Tables tables, Tally& tally) {
+  if (tally.tables.empty()) return 0;
+  const size_t count = end - begin;
+  const size_t last = tally.tables.size() - 1;
+  const size_t rows_before = tally.tables[last].size();
+  for (size_t table = tables == Tables::kDetail ? last : 0; table < last + (tables == Tables::kTotals ? 0 : 1);
+       ++table) {
     const KeyPacker& packer = plan_.tables[table];
     packer.Pack(batch, begin, end, keys_.data());
     if (const std::vector<uint64_t>& detail = line_detail_[table]; !detail.empty()) {
@@ -111,7 +126,10 @@ void Counter::CountRun(const SampleBatch& batch, size_t begin, size_t end, bool 
     }
     tally.tables[table].Add(std::span(keys_).first(count * packer.words()), std::span(measures_).first(count));
   }
-  if (!list || !plan_.listing) return;
+  return tally.tables[last].size() - rows_before;
+}
+
+void Counter::List(const SampleBatch& batch, size_t begin, size_t count, Tally& tally) {
   const size_t words = plan_.listing->words();
   const size_t listed = std::min(count, plan_.max_listed - tally.listed.size() / words);
   plan_.listing->Pack(batch, begin, begin + listed, keys_.data());

@@ -16,14 +16,22 @@ namespace memd {
 // Serves one thread.
 class Counter {
  public:
+  // Of a plan that thins its last table, a batch may be for that one alone, or for all but it.
+  enum class Tables : uint8_t { kAll, kTotals, kDetail };
+  // The times of a batch's samples.
+  struct Times {
+    const uint64_t* each;
+    uint64_t first_ns;
+    uint64_t last_ns;
+  };
+
   // Those that counting reads.
-  static ColumnSet ColumnsOf(const Plan& plan);
+  static ColumnSet ColumnsOf(const Plan& plan, Tables tables = Tables::kAll);
 
   explicit Counter(const Plan& plan);
 
-  // `times` has a time for each sample, from `first_ns` to `last_ns`.
-  void Count(SampleBatch& batch, const uint64_t* times, uint64_t first_ns, uint64_t last_ns, const WallClock& clock,
-             bool list);
+  // Returns the number of rows that this adds to the last table.
+  size_t Count(SampleBatch& batch, Times times, const WallClock& clock, bool list, Tables tables);
 
   // The ledger of the second that `time` lies in.
   v1::Ledger& LedgerAt(absl::Time time) { return TallyOf(plan_.by_second ? absl::ToUnixSeconds(time) : 0).ledger; }
@@ -36,7 +44,10 @@ class Counter {
 
  private:
   Tally& TallyOf(int64_t second);
-  void CountRun(const SampleBatch& batch, size_t begin, size_t end, bool list, Tally& tally);
+  // Returns how many have an imprecise level.
+  uint64_t Measure(const SampleBatch& batch, size_t begin, size_t count);
+  size_t AddRows(const SampleBatch& batch, size_t begin, size_t end, Tables tables, Tally& tally);
+  void List(const SampleBatch& batch, size_t begin, size_t count, Tally& tally);
 
   const Plan& plan_;
   std::map<int64_t, Tally> tallies_;

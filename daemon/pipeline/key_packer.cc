@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "decoders/hot.h"
 #include "profile/word_packer.h"
 
 namespace memd {
@@ -30,13 +31,17 @@ std::vector<uint64_t> KeyPacker::MaskOf(const KeyList& some) const {
   return mask;
 }
 
-void KeyPacker::Pack(const SampleBatch& batch, size_t begin, size_t end, uint64_t* out) const {
+MEMD_HOT void KeyPacker::Pack(const SampleBatch& batch, size_t begin, size_t end, uint64_t* out) const {
   const size_t stride = words_;
   for (const Part part : parts_) {
     const uint64_t* column = batch[part.column];
     const int rotation = part.rotation & 63;
     uint64_t* word = out + part.word;
-    if (part.opens_word) {
+    if (stride == 1) {  // The same, in a form that is vectorized.
+      const uint64_t kept = part.opens_word ? 0 : ~uint64_t{0};
+      for (size_t i = 0; i < end - begin; ++i)
+        word[i] = (word[i] & kept) | std::rotl(column[begin + i] & part.mask, rotation);
+    } else if (part.opens_word) {
       for (size_t i = begin; i < end; ++i, word += stride) *word = std::rotl(column[i] & part.mask, rotation);
     } else {
       for (size_t i = begin; i < end; ++i, word += stride) *word |= std::rotl(column[i] & part.mask, rotation);

@@ -1,17 +1,31 @@
 #include "daemon/pipeline/namer.h"
 
 #include <algorithm>
-#include <functional>
-#include <memory>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
-#include "profile/fold.h"
 #include "profile/table.h"
 
 namespace memd {
 namespace {
+
+// The codes that one key's values have been given.
+class Known {
+ public:
+  static constexpr Code kNotYet = -3;
+
+  Code& At(Key::Kind kind, uint64_t value, size_t objects) {
+    constexpr size_t kMaxListed = 1 << 13;
+    if (kind >= Key::Kind::kSymbol || objects > kMaxListed) return by_value_.try_emplace(value, kNotYet).first->second;
+    by_object_.resize(objects + 1, kNotYet);
+    return by_object_[std::min(value, objects)];
+  }
+
+ private:
+  std::vector<Code> by_object_;
+  absl::flat_hash_map<uint64_t, Code> by_value_;
+};
 
 class Namer {
  public:
@@ -21,7 +35,8 @@ class Namer {
 
   // `packed_at(row)` gives a row's packed keys.
   template <typename PackedAt>
-  v1::Table Name(size_t rows, const KeyPacker& packer, const KeyList& keys, PackedAt packed_at) {
+  v1::Table Name(size_t rows, const KeyPacker& packer, PackedAt packed_at) {
+    const KeyList& keys = packer.keys();
     v1::Table table = NewTable(keys);
     std::vector<Code*> columns;
     for (v1::Table::Column& column : *table.mutable_columns()) {
@@ -32,20 +47,21 @@ class Namer {
     const KeyPacker::Part* const pids = Contains(keys, pid_key) ? &packer.PartOf(pid_key) : nullptr;
     // A few rows at a time, so that they stay in the cache from one key to the next.
     constexpr size_t kStep = 256;
-    std::vector<absl::flat_hash_map<uint64_t, Code>> known(keys.size());
+    std::vector<Known> known(keys.size());
     for (size_t first = 0; first < rows; first += kStep) {
+      const size_t end = std::min(first + kStep, rows);
       for (size_t k = 0; k < keys.size(); ++k) {
         const Key key = *keys[k];
         const KeyPacker::Part part = packer.PartOf(keys[k]);
-        for (size_t row = first, end = std::min(first + kStep, rows); row < end; ++row) {
-          const uint64_t column = part.Unpack(packed_at(row));
-          if (!key.is_name()) {
-            columns[k][row] = key.CodeOf(column);
-            continue;
-          }
-          const auto [entry, added] = known[k].try_emplace(key.field.Get(column));
-          if (added) entry->second = LookUp(key.kind, entry->first, pids == nullptr ? 0 : pids->Unpack(packed_at(row)));
-          columns[k][row] = entry->second;
+        Code* const codes = columns[k];
+        for (size_t row = first; !key.is_name() && row < end; ++row)
+          codes[row] = key.CodeOf(part.Unpack(packed_at(row)));
+        for (size_t row = first; key.is_name() && row < end; ++row) {
+          const uint64_t value = key.field.Get(part.Unpack(packed_at(row)));
+          Code& code = known[k].At(key.kind, value, objects_.size());
+          if (code == Known::kNotYet)
+            code = LookUp(key.kind, value, pids == nullptr ? 0 : pids->Unpack(packed_at(row)));
+          codes[row] = code;
         }
       }
     }
@@ -104,48 +120,24 @@ class Namer {
   absl::flat_hash_map<absl::string_view, Code> symbol_codes_;
 };
 
-v1::Table NameBy(const KeyList& keys, const RowTable& rows, const KeyPacker& packer, const Catalog::Snapshot& catalog,
-                 Symbolizer& symbolizer) {
-  v1::Table table =
-      Namer(catalog, symbolizer).Name(rows.size(), packer, keys, [&](size_t row) { return rows.key(row); });
-  SetMeasures(rows, table);
+}  // namespace
+
+v1::Table NameRows(const RowTable& rows, size_t first, size_t count, const KeyPacker& packer,
+                   const Catalog::Snapshot& catalog, Symbolizer& symbolizer) {
+  v1::Table table = Namer(catalog, symbolizer).Name(count, packer, [&](size_t row) { return rows.key(first + row); });
+  SetMeasures(rows, first, count, table);
   return table;
 }
 
-}  // namespace
-
 v1::Table NameRows(const RowTable& rows, const KeyPacker& packer, const Catalog::Snapshot& catalog,
                    Symbolizer& symbolizer) {
-  return NameBy(packer.keys(), rows, packer, catalog, symbolizer);
-}
-
-std::pair<v1::Table, v1::Table> NameCostliestRows(const RowTable& rows, size_t max_rows, const KeyPacker& packer,
-                                                  const Catalog::Snapshot& catalog, Symbolizer& symbolizer) {
-  KeyList surviving = packer.keys();
-  std::erase_if(surviving, std::not_fn(SurvivesFolding));
-  if (rows.size() <= max_rows) return {NameRows(rows, packer, catalog, symbolizer), NewTable(surviving)};
-
-  std::vector<uint64_t> costs(rows.size());
-  for (size_t row = 0; row < rows.size(); ++row) costs[row] = rows.measures(row).cost();
-  const std::vector<uint32_t> order = CostliestFirst(costs, max_rows);
-  std::vector<uint8_t> is_kept(rows.size());
-  for (const uint32_t row : std::span(order).first(max_rows)) is_kept[row] = 1;
-
-  const std::vector<uint64_t> mask = packer.MaskOf(surviving);
-  RowTable kept(mask.size());
-  RowTable folded(mask.size());
-  std::vector<uint64_t> key(mask.size());
-  for (size_t row = 0; row < rows.size(); ++row) {
-    for (size_t i = 0; i < key.size(); ++i) key[i] = rows.key(row)[i] & (is_kept[row] != 0 ? ~uint64_t{0} : mask[i]);
-    (is_kept[row] != 0 ? kept : folded).Add(key, {&rows.measures(row), 1});
-  }
-  return {NameRows(kept, packer, catalog, symbolizer), NameBy(surviving, folded, packer, catalog, symbolizer)};
+  return NameRows(rows, 0, rows.size(), packer, catalog, symbolizer);
 }
 
 v1::Table NameSamples(std::span<const uint64_t> packed, const KeyPacker& packer, const Catalog::Snapshot& catalog,
                       Symbolizer& symbolizer) {
   const size_t words = packer.words();
-  return Namer(catalog, symbolizer).Name(packed.size() / words, packer, packer.keys(), [&](size_t row) {
+  return Namer(catalog, symbolizer).Name(packed.size() / words, packer, [&](size_t row) {
     return &packed[row * words];
   });
 }

@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <span>
-#include <utility>
 
 #include "daemon/host/catalog.h"
 #include "daemon/pipeline/key_packer.h"
@@ -18,10 +17,9 @@ namespace memd {
 v1::Table NameRows(const RowTable& rows, const KeyPacker& packer, const Catalog::Snapshot& catalog,
                    Symbolizer& symbolizer);
 
-// The same for the `max_rows` costliest rows. Naming costs far more than counting, so the rest are folded first: they
-// go into a second table, which has only the keys that survive that.
-std::pair<v1::Table, v1::Table> NameCostliestRows(const RowTable& rows, size_t max_rows, const KeyPacker& packer,
-                                                  const Catalog::Snapshot& catalog, Symbolizer& symbolizer);
+// The same for `count` of them from `first` on.
+v1::Table NameRows(const RowTable& rows, size_t first, size_t count, const KeyPacker& packer,
+                   const Catalog::Snapshot& catalog, Symbolizer& symbolizer);
 
 // A row for each sample, without measures.
 v1::Table NameSamples(std::span<const uint64_t> packed, const KeyPacker& packer, const Catalog::Snapshot& catalog,

@@ -25,7 +25,8 @@ Pipeline::Pipeline(const Plan& plan, Source& source, Options options)
         workers_[index]->Work(max_worker_bytes_);
         if (meter != nullptr && index != 0) meter->ChargeThisThread();
       }) {
-  for (size_t i = 0; i < options.threads; ++i) workers_.push_back(std::make_unique<Worker>(plan, model_, watched_));
+  for (size_t i = 0; i < options.threads; ++i)
+    workers_.push_back(std::make_unique<Worker>(plan, model_, watched_, options.threads));
 }
 
 void Pipeline::Stop() {

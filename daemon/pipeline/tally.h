@@ -20,6 +20,8 @@ namespace memd {
 struct Plan {
   // One table of sums for each.
   std::vector<KeyPacker> tables;
+  // Unless 0, the last table is thinned to about so many rows a second, from all threads together.
+  double detail_rate = 0;
   // What to keep of single samples, and whether to in the coming round.
   std::optional<KeyPacker> listing;
   std::function<bool()> wants_listing = [] { return true; };
@@ -46,6 +48,7 @@ struct Tally {
   v1::Ledger ledger;
   // As in the plan. Those at the end may have been dropped to save memory.
   std::vector<RowTable> tables;
+  bool is_thinned = false;
   std::vector<uint64_t> listed;  // Packed samples, one after another.
   uint64_t unlisted = 0;
   // Of the samples, by the wall clock.

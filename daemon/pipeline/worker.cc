@@ -2,10 +2,30 @@
 
 #include <algorithm>
 
-namespace memd {
+#include "decoders/hot.h"
 
-Worker::Worker(const Plan& plan, const HostModel& model, const WatchList& watched)
-    : batch_(Attributor::WithInputs(Counter::ColumnsOf(plan))), attributor_(model, plan, watched), counter_(plan) {}
+namespace memd {
+namespace {
+
+MEMD_HOT Counter::Times RangeOf(const uint64_t* times, size_t count) {
+  uint64_t first_ns = kUnknown;
+  uint64_t last_ns = 0;
+  for (size_t i = 0; i < count; ++i) {
+    first_ns = times[i] < first_ns ? times[i] : first_ns;
+    last_ns = times[i] > last_ns ? times[i] : last_ns;
+  }
+  return {times, first_ns, last_ns};
+}
+
+}  // namespace
+
+Worker::Worker(const Plan& plan, const HostModel& model, const WatchList& watched, size_t threads)
+    : all_columns_(Attributor::WithInputs(Counter::ColumnsOf(plan))),
+      totals_columns_(Attributor::WithInputs(Counter::ColumnsOf(plan, Counter::Tables::kTotals))),
+      thinner_(plan.detail_rate / static_cast<double>(threads)),
+      chosen_(all_columns_),
+      attributor_(model, plan, watched),
+      counter_(plan) {}
 
 void Worker::Begin(const Round& round, bool list) {
   round_ = &round;
@@ -44,31 +64,45 @@ void Worker::OpenChunk(const Chunk& chunk) {
 }
 
 void Worker::ProcessBatch(const Chunk& chunk) {
+  const bool thins = thinner_.stride() > 1;
+  const bool needs_all = !thins || list_;
   uint64_t malformed = 0;
   if (const auto* format = std::get_if<spe::Format>(&chunk.format)) {
     spe::Parser& parser = traces_[chunk.stream].parser;
+    batch_.set_wanted(needs_all ? all_columns_ : totals_columns_);
     spe_decoder_.Decode(*format, parser, rest_, batch_);
     if (rest_.empty() && chunk.cut_off) parser.Interrupt();
+    if (thins) spe_decoder_.DecodeAgain(*format, thinner_.Choose(batch_.size()), chosen_);
     malformed = parser.TakeMalformed();
   } else {
+    batch_.set_wanted(all_columns_);
     malformed = sample_decoder_.Decode(*std::get<const perf::EventSet*>(chunk.format), rest_, batch_);
+    if (thins) chosen_.Gather(batch_, thinner_.Choose(batch_.size()));
+    if (!needs_all) batch_.set_wanted(totals_columns_);
   }
-  if (chunk.period != 0) std::fill_n(batch_[Column::kPeriod], batch_.size(), chunk.period);
-
-  const uint64_t* const own_times = batch_[Column::kTime];
-  const uint64_t fallback_ns = chunk.time_ns;
-  uint64_t first_ns = kUnknown;
-  uint64_t last_ns = 0;
-  for (size_t i = 0, size = batch_.size(); i < size; ++i) {
-    const uint64_t time_ns = own_times[i] == kUnknown ? fallback_ns : own_times[i];
-    times_[i] = time_ns;
-    first_ns = std::min(first_ns, time_ns);
-    last_ns = std::max(last_ns, time_ns);
-  }
-  latest_ = round_->clock.Wall(batch_.size() == 0 ? fallback_ns : last_ns);
+  if (thins && chosen_.size() > 0) Count(chunk, chosen_, Counter::Tables::kDetail);
+  Count(chunk, batch_, thins ? Counter::Tables::kTotals : Counter::Tables::kAll);
   CountMalformed(malformed);
-  attributor_.Attribute(chunk, *round_->topology, times_.data(), batch_);
-  counter_.Count(batch_, times_.data(), first_ns, last_ns, round_->clock, list_);
+}
+
+void Worker::Count(const Chunk& chunk, SampleBatch& batch, Counter::Tables tables) {
+  const size_t size = batch.size();
+  const bool is_detail = tables == Counter::Tables::kDetail;
+  uint64_t* const periods = batch[Column::kPeriod];
+  if (chunk.period != 0) std::fill_n(periods, size, chunk.period);
+  for (size_t i = 0; is_detail && i < size; ++i) periods[i] *= thinner_.stride();
+
+  const uint64_t* const own_times = batch[Column::kTime];
+  Counter::Times times = size == 0 ? Counter::Times{own_times, chunk.time_ns, chunk.time_ns} : RangeOf(own_times, size);
+  // Listing overwrites the batch's own.
+  if (size > 0 && (times.last_ns == kUnknown || list_)) {
+    std::replace_copy(own_times, own_times + size, times_.begin(), kUnknown, chunk.time_ns);
+    times = RangeOf(times_.data(), size);
+  }
+  latest_ = round_->clock.Wall(times.last_ns);
+  attributor_.Attribute(chunk, *round_->topology, times.each, batch);
+  const size_t rows = counter_.Count(batch, times, round_->clock, list_ && !is_detail, tables);
+  thinner_.Note(absl::ToUnixSeconds(latest_), rows, round_->boost);
 }
 
 void Worker::EndTraces() {

@@ -12,6 +12,7 @@
 #include "daemon/host/model.h"
 #include "daemon/pipeline/attributor.h"
 #include "daemon/pipeline/counter.h"
+#include "daemon/pipeline/thinning.h"
 #include "daemon/sources/source.h"
 #include "decoders/perf/sample_decoder.h"
 #include "decoders/spe/decoder.h"
@@ -20,7 +21,7 @@ namespace memd {
 
 class Worker {
  public:
-  Worker(const Plan& plan, const HostModel& model, const WatchList& watched);
+  Worker(const Plan& plan, const HostModel& model, const WatchList& watched, size_t threads);
 
   // Starts a round, which must outlive the work on it.
   void Begin(const Round& round, bool list);
@@ -45,6 +46,7 @@ class Worker {
 
   void OpenChunk(const Chunk& chunk);
   void ProcessBatch(const Chunk& chunk);
+  void Count(const Chunk& chunk, SampleBatch& batch, Counter::Tables tables);
   void CountMalformed(uint64_t count);
 
   const Round* round_ = nullptr;
@@ -59,7 +61,11 @@ class Worker {
   absl::flat_hash_map<uint32_t, Trace> traces_;
   spe::Decoder spe_decoder_;
   perf::SampleDecoder sample_decoder_;
+  const ColumnSet all_columns_;
+  const ColumnSet totals_columns_;
+  Thinner thinner_;
   SampleBatch batch_;
+  SampleBatch chosen_;
   std::array<uint64_t, SampleBatch::kCapacity> times_{};
   Attributor attributor_;
   Counter counter_;

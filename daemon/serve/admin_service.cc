@@ -41,7 +41,7 @@ absl::Status RunListing(const v1::SamplesRequest& request, Stream<v1::Samples> s
       return absl::FailedPreconditionError(
           "the replay has ended, and a daemon keeps no single samples; list the file with -i");
     }
-    for (const auto& table : batch.tables) listing->Add(table);
+    for (const auto& table : batch.tables) listing->Add(*table);
     status = listing->Release(std::max<int64_t>(absl::ToUnixNanos(batch.settled), 0), send);
     if (batch.skipped == 0) continue;
     v1::Samples notice;

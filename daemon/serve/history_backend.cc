@@ -30,11 +30,11 @@ Origin HistoryBackend::NewOrigin() const {
 
 std::vector<WindowPtr> HistoryBackend::WindowsOf(const v1::Moment& since, const v1::Moment& until,
                                                  Origin& origin) const {
-  const std::vector<WindowPtr> all = served_.history.All();
   origin = NewOrigin();
-  origin.kept = CoverageOf(all);
+  origin.all = served_.history.All();
+  origin.kept = CoverageOf(origin.all);
   const Period period = PeriodOf(since, until);
-  return Cover(all, period.since, period.until);
+  return Cover(origin.all, period.since, period.until);
 }
 
 absl::Status HistoryBackend::Query(const v1::QueryRequest& request, AnswerSink sink) {
@@ -56,7 +56,7 @@ absl::Status HistoryBackend::Watch(const v1::WatchRequest& request, WatchSink si
 absl::Status HistoryBackend::Snapshot(const v1::SnapshotRequest& request, BytesSink sink) {
   Origin origin;
   const std::vector<WindowPtr> windows = WindowsOf(request.since(), request.until(), origin);
-  return SnapshotWriter(sink).Write(origin.source, windows);
+  return SnapshotWriter(sink).Write(origin.source, windows, std::move(origin.all));
 }
 
 }  // namespace memd

@@ -94,6 +94,8 @@ struct Round {
   absl::Time settled = absl::InfinitePast();
   // Later rounds will have no sample from before this, by the source's clock.
   uint64_t forget_before_ns = 0;
+  // How many times the usual CPU it may cost.
+  double boost = 1;
   bool last = false;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "decoders/hot.h"
 #include "decoders/perf/data_src.h"
 #include "decoders/perf/ibs.h"
 #include "decoders/perf/power.h"
@@ -68,7 +69,7 @@ void AddRegisterDetails(const EventSet& events, const Event& event, const Sample
 
 }  // namespace
 
-uint64_t SampleDecoder::Decode(const EventSet& events, Bytes& records, SampleBatch& batch) {
+MEMD_HOT uint64_t SampleDecoder::Decode(const EventSet& events, Bytes& records, SampleBatch& batch) {
   const std::endian order = events.order();
   const Processor& processor = events.processor();
   const bool wants_stages = batch.Wants(kIssueLatency) || batch.Wants(kRetireLatency);

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "decoders/bits.h"
+#include "decoders/hot.h"
 
 namespace memd::spe {
 namespace {
@@ -39,7 +40,7 @@ size_t LeadingPadding(Bytes bytes) {
 
 }  // namespace
 
-void Decoder::Decode(const Format& format, Parser& stream, Bytes& bytes, SampleBatch& batch) {
+MEMD_HOT void Decoder::Decode(const Format& format, Parser& stream, Bytes& bytes, SampleBatch& batch) {
   layouts_.ForgetIfStale();
   count_ = 0;
   while (count_ < found_.size() && !bytes.empty()) {
@@ -54,10 +55,17 @@ void Decoder::Decode(const Format& format, Parser& stream, Bytes& bytes, SampleB
   Fill(format, batch);
 }
 
+void Decoder::DecodeAgain(const Format& format, std::span<const uint16_t> indexes, SampleBatch& batch) {
+  count_ = indexes.size();
+  for (size_t i = 0; i < count_; ++i) found_[i] = found_[indexes[i]];
+  Fill(format, batch);
+}
+
 // With a common size, the next record's address does not wait for this one's layout, and records overlap in the CPU.
 template <bool kCommonSize>
 void Decoder::Recognize(Bytes& bytes) {
   const size_t common_size = layouts_.common_size();
+  Found* __restrict const found = found_.data();
   Bytes rest = bytes;
   size_t count = count_;
   while (count < found_.size() && rest.size() >= Layout::kReach) {
@@ -67,7 +75,7 @@ void Decoder::Recognize(Bytes& bytes) {
     }
     const Layout* layout = layouts_.Find(rest.data());
     if (layout == nullptr) break;
-    found_[count++] = {rest.data(), layout};
+    found[count++] = {rest.data(), layout};
     rest = rest.subspan(kCommonSize ? common_size : layout->size());
   }
   bytes = rest;
@@ -86,45 +94,57 @@ void Decoder::Parse(Parser& stream, Bytes& bytes) {
 }
 
 template <typename Value>
-void Decoder::FillColumn(uint64_t* column, Value value) const {
+void Decoder::FillColumn(uint64_t* __restrict column, Value value) const {
   const size_t count = count_;
+#pragma GCC unroll 4
   for (size_t i = 0; i < count; ++i) column[i] = value(found_[i]);
 }
 
-void Decoder::Fill(const Format& format, SampleBatch& batch) {
+MEMD_HOT void Decoder::Fill(const Format& format, SampleBatch& batch) {
   batch.set_size(count_);
   // An operation's header has bits to spare for the core, and the top one keeps the key from being all ones.
   const Core core = format.core;
   const uint64_t core_key = (0x80 | static_cast<uint64_t>(core.table) << 3 | uint64_t{core.reports_snoops} << 2) << 32;
-  FillColumn(batch[Column::kAccess], [&, core_key](Found record) {
-    const Facts facts{static_cast<uint32_t>(record[Field::kEvents]), static_cast<uint16_t>(record[Field::kOperation]),
-                      static_cast<uint16_t>(record[Field::kSource])};
-    return accesses_.Get(std::bit_cast<uint64_t>(facts) ^ core_key, [&] { return Classify(core, facts).Pack(); });
-  });
-  FillColumn(batch[Column::kLatency], [](Found record) { return record[Field::kTotalLatency]; });
+  uint64_t* __restrict const keys = batch[Column::kAccess];
+  uint64_t* __restrict const latencies = batch[Column::kLatency];
+  for (size_t i = 0, count = count_; i < count; ++i) {
+    const Found record = found_[i];
+    keys[i] = static_cast<uint32_t>(record[Field::kEvents]) | (record[Field::kOperation] & 0xFFFF) << 32 |
+              record[Field::kSource] << 48;
+    latencies[i] = record[Field::kTotalLatency];
+  }
+  for (uint64_t& key : std::span(keys, count_)) {
+    key = accesses_.Get(key ^ core_key, [&] { return Classify(core, std::bit_cast<Facts>(key)).Pack(); });
+  }
   std::fill_n(batch[Column::kPeriod], count_, format.period);
-  const auto time_of = [clock = format.clock.value_or(TimeConversion())](Found record) {
-    const uint64_t ticks = record[Field::kTimestamp];
-    return ticks == kUnknown ? kUnknown : clock.Nanoseconds(ticks);
+  // Fields are fetched one by one, and then converted many at a time.
+  const auto fill_converted = [&](Column column, Field field, auto convert) {
+    if (!batch.Wants(column)) return;
+    uint64_t* const values = batch[column];
+    FillColumn(values, [field](Found record) { return record[field]; });
+    for (size_t i = 0, count = count_; i < count; ++i) values[i] = convert(values[i]);
+  };
+  const auto time_of = [clock = format.clock.value_or(TimeConversion())](uint64_t ticks) {
+    return clock.Nanoseconds(ticks) | MaskIf(ticks == kUnknown);
   };
   if (!format.clock) {
     std::fill_n(batch[Column::kTime], count_, kUnknown);
   } else if (batch.Wants(Column::kTime)) {
-    FillColumn(batch[Column::kTime], time_of);
+    fill_converted(Column::kTime, Field::kTimestamp, time_of);
   } else if (count_ > 0) {
-    std::fill_n(batch[Column::kTime], count_, time_of(found_[count_ - 1]));
-    batch[Column::kTime][0] = time_of(found_[0]);
+    std::fill_n(batch[Column::kTime], count_, time_of(found_[count_ - 1][Field::kTimestamp]));
+    batch[Column::kTime][0] = time_of(found_[0][Field::kTimestamp]);
   }
+  fill_converted(Column::kIp, Field::kPc, [](uint64_t value) { return CodeAddress(value); });
+  fill_converted(Column::kTarget, Field::kTarget, [](uint64_t value) { return CodeAddress(value); });
+  fill_converted(Column::kAddress, Field::kAddress, [](uint64_t value) { return DataAddress(value); });
+  fill_converted(Column::kPhysical, Field::kPhysical, [](uint64_t value) { return PhysicalAddress(value); });
 
   const auto fill_if_wanted = [&](Column column, auto value) {
     if (batch.Wants(column)) FillColumn(batch[column], value);
   };
   fill_if_wanted(Column::kTid,
                  [hidden = MaskIf(!format.trusts_context)](Found record) { return record[Field::kContext] | hidden; });
-  fill_if_wanted(Column::kIp, [](Found record) { return CodeAddress(record[Field::kPc]); });
-  fill_if_wanted(Column::kTarget, [](Found record) { return CodeAddress(record[Field::kTarget]); });
-  fill_if_wanted(Column::kAddress, [](Found record) { return DataAddress(record[Field::kAddress]); });
-  fill_if_wanted(Column::kPhysical, [](Found record) { return PhysicalAddress(record[Field::kPhysical]); });
   fill_if_wanted(Column::kIssueLatency, [](Found record) { return record[Field::kIssueLatency]; });
   fill_if_wanted(Column::kTranslationLatency, [](Found record) { return record[Field::kTranslationLatency]; });
   fill_if_wanted(Column::kRawSource, [](Found record) { return record[Field::kSource]; });

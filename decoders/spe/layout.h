@@ -55,12 +55,12 @@ class Layout {
   static constexpr size_t kHalf = kMaxSize / 2;
 
   uint64_t Difference(const uint8_t* record, size_t from) const {
-    const auto word = [from](const uint8_t* bytes, size_t index) {
-      return Load<uint64_t>(bytes + from + 8 * index, std::endian::native);
-    };
     uint64_t difference = 0;
-    for (size_t i = 0; i < kHalf / 8; ++i) {
-      difference |= (word(record, i) & word(header_mask_.data(), i)) ^ word(headers_.data(), i);
+    // Left as a loop, it is vectorized.
+#pragma GCC unroll 1
+    for (size_t at = from; at < from + kHalf; at += 8) {
+      const auto word = [at](const uint8_t* bytes) { return Load<uint64_t>(bytes + at, std::endian::native); };
+      difference |= (word(record) & word(header_mask_.data())) ^ word(headers_.data());
     }
     return difference;
   }
@@ -107,7 +107,7 @@ class LayoutSet {
   size_t count_ = 0;
   size_t common_size_ = 0;
   size_t misses_while_full_ = 0;
-  std::array<size_t, kProbes> probe_offsets_{};
+  std::array<uint32_t, kProbes> probe_offsets_{};
   std::array<std::array<uint32_t, 256>, kProbes> allowed_{};  // By probe and byte, a bit for each layout.
 };
 

@@ -58,9 +58,11 @@ void Write(const Sums& sums, const Measures& total, const v1::Source& source, Re
   out.set_miss_rate(Percent(sums.missed.accesses, sums.known.accesses));
   // Only SPE's latency includes translation.
   const auto cycles = [&](const Measures& each) {
-    return each.weight + (source.kind() == "spe" ? 0 : each.translation_cycles);
+    return static_cast<double>(each.scaled_weight) +
+           (source.kind() == "spe" ? 0 : each.Scaled(each.translation_cycles));
   };
-  if (total.translation_cycles > 0) out.set_translation_share(Percent(sums.missed.translation_cycles, cycles(total)));
+  if (total.translation_cycles > 0)
+    out.set_translation_share(Percent(sums.missed.Scaled(sums.missed.translation_cycles), cycles(total)));
   if (total.weight > 0) out.set_miss_share(Percent(cycles(sums.missed), cycles(total)));
 }
 

@@ -196,7 +196,7 @@ std::vector<prometheus::MetricFamily> ProfileCounters::Families() const {
       metric.label = {{"workload", name}};
       for (const auto& [label, key] : AllFamilies()[series[0]].labels) {
         const Code code = series[metric.label.size()];
-        metric.label.push_back({label, key == nullptr ? causes_[code] : Printed(key, code)});
+        metric.label.push_back({label, key == nullptr ? std::string(causes_[code]) : Printed(key, code)});
       }
     }
   }

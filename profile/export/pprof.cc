@@ -66,7 +66,7 @@ class Builder {
     if (summary.source().simulated()) profile_.add_comments(Text("SIMULATED DATA"));
     for (const std::string& warning : summary.source().warnings()) profile_.add_comments(Text(warning));
     for (const auto& [place, measures] : samples_) WriteSample(place.first, place.second, measures);
-    profile_.mutable_strings()->Add(strings_.strings().begin(), strings_.strings().end());
+    for (const absl::string_view text : strings_.strings()) profile_.add_strings(text.data(), text.size());
 
     std::string bytes;
     google::protobuf::io::StringOutputStream sink(&bytes);

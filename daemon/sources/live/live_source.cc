@@ -91,6 +91,7 @@ absl::StatusOr<Round> LiveSource::NextRound() {
   round.clock = perf_clock_.wall_clock();
   round.clock_jumped = perf_clock_.TakeJump();
   round.topology = &topology_;
+  round.boost = wishes_.boost;
   round.ledger_ns = perf_clock_.PerfNanos(now);
   if (can_place && !hold) round.forget_before_ns = TimeToForget(now);
   vitals_.Note(clock.Uptime(), cpus_.has_samplers(), !round.chunks.empty(), round.ledger);

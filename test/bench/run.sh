@@ -1,0 +1,193 @@
+#!/usr/bin/env bash
+# Times memd through the interfaces that users call, beside $PERF where that can do the same.
+# Usage: run.sh [files] [daemon] [live] [fleet]
+# FILES names more recordings for `files`, and LOAD one of a busy host for `daemon` and `fleet`. `live` needs root.
+set -euo pipefail
+
+bin=$PWD/bazel-bin
+memd=$bin/daemon/memd memctl=$bin/client/memctl perf=${PERF:-perf}
+work=$(mktemp -d /var/tmp/memd-bench.XXXXXX)
+trap 'jobs -p | xargs -r kill; wait; rm -rf "$work"' EXIT
+target=(--target "unix:$work/run/memd.sock")
+http=127.0.0.1:20640
+
+simulate() { "$bin/test/fixtures/simulate" "$work" --functions 1250 --name "$@"; }
+calc() { awk "BEGIN { printf \"$1\", $2 }"; }
+
+# The median of RUNS: CPU seconds, wall seconds and peak MiB.
+cost() {
+  for _ in $(seq "${RUNS:-3}"); do
+    /usr/bin/time -o "$work/time" -f '%U %S %e %M' "$@" >/dev/null 2>&1
+    awk '{ printf "%.2f %.2f %.0f\n", $1 + $2, $3, $4 / 1024 }' "$work/time"
+  done | sort -n | sed -n "$(((${RUNS:-3} + 1) / 2))p"
+}
+
+# Usage: race TITLE MEMCTL_ARGUMENT... -- PERF_ARGUMENT...
+race() {
+  local title=$1 ours=() cpu wall mib their_cpu their_mib
+  while shift && [[ $1 != -- ]]; do
+    ours+=("$1")
+  done
+  read -r cpu wall mib < <(cost "$memctl" "${ours[@]}")
+  read -r their_cpu _ their_mib < <(RUNS=1 cost "$perf" "${@:2}")
+  printf '%-48s %5s s (%s wall) %4s MiB | perf %6s s %5s MiB | %4s times less CPU\n' "$title" "$cpu" "$wall" "$mib" \
+    "$their_cpu" "$their_mib" "$(calc %.0f "$their_cpu / ($cpu + 0.001)")"
+}
+
+# The median and the 99th percentile of a command's wall time.
+latency() {
+  hyperfine -N --warmup 2 --runs "${2:-100}" --export-json "$work/times" "${*:3}" >/dev/null 2>&1
+  jq -r --arg title "$1" '.results[0].times | sort | map(. * 10000 | round / 10)
+    | "\($title): \(.[length / 2 | floor]) ms, p99 \(.[length * 0.99 | ceil - 1]) ms"' "$work/times"
+}
+
+files() {
+  local file keys
+  "$perf" --version
+  simulate padded --cpus 16 --seconds 10 --rate 62500
+  simulate packed --cpus 64 --seconds 10 --rate 6300 --packed --no-context
+  simulate medium --cpus 16 --seconds 10 --rate 12500
+  simulate tiny --cpus 4 --seconds 10 --rate 250
+  for file in "$work"/{padded,packed}.data ${FILES:-}; do
+    for keys in mem,snoop,tlb comm,dso,symbol,mem; do
+      race "${file##*/} $keys" report -i "$file" --sort "$keys" --limit 0 -- \
+        report -i "$file" --stdio --itrace=M --mem-mode --sort "$keys"
+      echo "  on one core: $(cost taskset -c 0 "$memctl" report -i "$file" --sort "$keys" --limit 0 | cut -d' ' -f2) s"
+    done
+  done
+  file=$work/medium.data
+  race "medium.data, plain report" report -i "$file" -- mem report -i "$file" --stdio
+  race "medium.data, samples" samples -i "$file" --format csv -- script -i "$file" --itrace=M
+  race "medium.data, samples with perf's fields" samples -i "$file" --format csv \
+    --fields comm,tid,cpu,time,period,ip,symbol,dso -- script -i "$file" --itrace=M
+  latency "tiny.data" 100 "$memctl" report -i "$work/tiny.data" --sort comm,dso,symbol,mem
+  rm "$work"/*.data
+}
+
+start() {
+  "$memd" --run-dir "$work/run" --http "$http" "$@" 2>"$work/log" &
+  daemon=$!
+  until "$memctl" status "${target[@]}" >/dev/null 2>&1; do
+    kill -0 "$daemon"
+    sleep 0.1
+  done
+}
+stop() { kill "$daemon" && wait "$daemon"; }
+cpu_ns() { "$memctl" status "${target[@]}" --format json 2>/dev/null | jq '.daemon.cpu_time * 1e9 | round'; }
+ledger() { "$memctl" status "${target[@]}" --format json 2>/dev/null | jq ".ledger | $1"; }
+memory() { awk -v field="$1:" '$1 == field { printf "%.0f MiB", $2 / 1024 }' "/proc/$daemon/status"; }
+
+# With one stream open, and metrics scraped every 15 seconds.
+steady() {
+  local before stream
+  "$memctl" watch "${target[@]}" --since now >/dev/null 2>&1 &
+  stream=$!
+  sleep 5
+  before=$(cpu_ns)
+  for _ in 1 2; do
+    sleep 15
+    curl -s --noproxy '*' -o /dev/null "$http/metrics"
+  done
+  echo "$1: $(calc %.2f "($(cpu_ns) - $before) / 3e8")% of a core; $(memory VmRSS), at most $(memory VmHWM)"
+  kill "$stream"
+}
+
+# Leaves a busy host's seconds in $work/seconds.
+record_seconds() {
+  [[ ! -e $work/seconds ]] || return 0
+  [[ -n ${LOAD:-} ]] || simulate load --cpus 192 --seconds 20
+  LOAD=${LOAD:-$work/load.data}
+  start --replay "$LOAD" --state-dir "$work/seconds"
+  "$memctl" watch "${target[@]}" >/dev/null 2>&1
+  stop
+}
+
+daemon() {
+  local range stalled=()
+  record_seconds
+  "$bin/test/bench/rig" "$work/seconds" "$work/scratch" --week "$work/week"
+  start --replay "$LOAD" --loop --state-dir "$work/week"
+  steady "Replay, with a week of history"
+  for range in "1m 100" "24h 20"; do
+    latency "Top 50 functions of ${range% *}" "${range#* }" "$memctl" report "${target[@]}" --sort symbol --limit 50 \
+      --since "${range% *}"
+  done
+  latency "Levels of 24h" 20 "$memctl" report "${target[@]}" --sort mem --since 24h
+  latency "Starting memctl" 100 "$memctl" --version
+  latency "pprof of 10s, with curl" 20 curl -s --noproxy "'*'" "$http/debug/pprof/memaccess?seconds=10"
+  echo "/metrics: $(for _ in {1..21}; do curl -s --noproxy '*' -o /dev/null -w '%{time_total}\n' "$http/metrics"; done |
+    sort -n | sed -n 11p) s"
+  for stream in {1..200}; do
+    "$memctl" watch "${target[@]}" --since now --sort symbol --limit $((stream % 4 == 0 ? 0 : 5)) >/dev/null 2>&1 &
+    ((stream % 4 != 0)) || stalled+=($!)
+  done
+  sleep 3
+  kill -STOP "${stalled[@]}" 2>/dev/null || true
+  sleep 20
+  echo "200 streams, 50 not reading: $(ledger '.lost + .overrun') samples lost; at most $(memory VmHWM)"
+  kill -CONT "${stalled[@]}" 2>/dev/null || true
+  stop
+  wait
+  rm -r "$work"/{week,scratch}
+}
+
+live() {
+  local faults=3000000 faulter=$bin/test/bench/faulter before slowed
+  start --source faults --state-dir "$work/idle"
+  steady "Idle"
+  stop
+  echo "A fault takes $("$faulter" $faults) ns"
+  start --source faults --period 1 --state-dir "$work/storm"
+  sleep 1
+  before=$(cpu_ns)
+  slowed=$("$faulter" $faults)
+  sleep 2
+  echo "Under memd, $slowed ns; memd takes $((($(cpu_ns) - before) / $(ledger .decoded))) ns a sample, and lost $(ledger '.lost + .overrun')"
+  stop
+  /usr/bin/time -o "$work/record" -f '%U %S' "$perf" record -q -a -d -e page-faults -c 1 -o "$work/faults.data" &
+  sleep 1
+  slowed=$("$faulter" $faults)
+  pkill -INT -P $!
+  wait $! || true
+  read -r report _ < <(RUNS=1 cost "$perf" report -i "$work/faults.data" --stdio --sort comm,dso,symbol)
+  echo "Under perf, $slowed ns; record and report take $(calc %.0f "($(tail -1 "$work/record" | tr ' ' +) + $report) * 1e9 / $faults") ns a sample"
+}
+
+fleet() {
+  local tls=(--tls-cert "$work/cert" --tls-key "$work/key" --tls-ca "$work/cert") url=http://127.0.0.1:20123 hosts
+  sql() { curl -s --noproxy '*' --data-raw "$1" "$url"; }
+  record_seconds
+  openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout "$work/key" -out "$work/cert" \
+    -subj /CN=bench -addext subjectAltName=IP:127.0.0.1 2>/dev/null
+  "$bin/test/bench/rig" "$work/seconds" "$work/hosts" --hosts 500 "${tls[@]}" >"$work/500" &
+  hosts=$!
+  mkdir "$work/clickhouse"
+  sed "s|HTTP_PORT|20123|; s|TCP_PORT|20900|; s|DIRECTORY|$work/clickhouse|" test/end_to_end/clickhouse.xml \
+    >"$work/clickhouse/clickhouse.xml"
+  clickhouse-server --config-file "$work/clickhouse/clickhouse.xml" >/dev/null 2>&1 &
+  until [[ -s $work/500 ]] && sql 'SELECT 1' >/dev/null; do
+    kill -0 "$hosts" $!
+    sleep 0.5
+  done
+  sql 'CREATE DATABASE memd'
+  sql "$(sed -n '/^CREATE TABLE/,$p' deploy/clickhouse/schema.sql)"
+
+  head -100 "$work/500" >"$work/100"
+  for keys in workload,mem symbol; do
+    echo "report --sort $keys, a minute of 100 hosts (CPU s, wall s, MiB): $(
+      cost "$memctl" report --targets "$work/100" "${tls[@]}" --sort $keys --since 2m --timeout 1m)"
+  done
+  echo "collect, a minute of 500 hosts (CPU s, wall s, MiB): $(
+    RUNS=1 cost "$memctl" collect --once --targets "$work/500" "${tls[@]}" --clickhouse "$url" --timeout 1m)"
+  echo "Of that, to connect and find nothing new: $(
+    RUNS=1 cost "$memctl" collect --once --targets "$work/500" "${tls[@]}" --clickhouse "$url")"
+  echo "ClickHouse took $(calc %.1f "$(awk '{ print $14 + $15 }' "/proc/$!/stat") / $(getconf CLK_TCK)") s of CPU"
+  sql "SELECT sum(rows) AS windows, round(sum(data_uncompressed_bytes) / windows) AS bytes_each,
+    round(sum(bytes_on_disk) / windows) AS on_disk_each FROM system.parts WHERE active AND table = 'windows' FORMAT TSKV"
+}
+
+(($# > 0)) || set -- files daemon live fleet
+for part in "$@"; do
+  echo "== $part"
+  "$part"
+done
