@@ -1,5 +1,6 @@
 #include "daemon/daemon.h"
 
+#include <malloc.h>
 #include <spdlog/spdlog.h>
 #include <sys/wait.h>
 
@@ -282,6 +283,7 @@ absl::Status Daemon::Supervise(Endpoints& endpoints) {
       if (warned.insert(warning).second) spdlog::warn("{}", warning);
     }
     disk.Log(served_.DiskWarning());
+    if (turn % 30 == 0) malloc_trim(0);  // What queries and merges have freed.
     if (turn % 10 == 0) certificate.Log(endpoints.CheckCertificate());
 
     const timespec second{.tv_sec = 1, .tv_nsec = 0};

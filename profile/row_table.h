@@ -46,7 +46,7 @@ class RowTable {
   size_t size_ = 0;
   size_t capacity_ = 0;
   std::unique_ptr<void, Free> rows_;  // realloc() grows a large block without a second copy of it.
-  std::vector<uint32_t> slots_;       // A row's index plus one, or 0. At most half full.
+  std::vector<uint32_t> slots_;       // A row's index plus one, under a few bits of its hash; or 0.
   int slot_shift_ = 63;
 };
 

@@ -26,6 +26,7 @@ AddressSpace AddressSpace::Inherit() const {
 }
 
 void AddressSpace::Map(const Mapping& mapping) {
+  ++version_;
   if (current_.use_count() > 1) current_ = std::make_shared<Mappings>(*current_);
   Mappings& current = *current_;
   const Interval added = mapping.addresses;

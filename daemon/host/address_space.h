@@ -46,6 +46,9 @@ class AddressSpace {
 
   Found Find(uint64_t address, uint64_t time_ns) const;
 
+  // Rises whenever an answer may have changed.
+  uint64_t version() const { return version_; }
+
   void ForEachObject(absl::FunctionRef<void(ObjectId)> visit) const;
 
  private:
@@ -59,6 +62,7 @@ class AddressSpace {
 
   std::shared_ptr<Mappings> current_ = std::make_shared<Mappings>();
   std::vector<Replaced> replaced_;  // In order of `until_ns`.
+  uint64_t version_ = 0;
 };
 
 }  // namespace memd

@@ -210,6 +210,7 @@ void HostModel::Forget(uint64_t before_ns) {
 }
 
 void HostModel::Clear() {
+  ++epoch_;
   tasks_.clear();
   stale_.clear();
   running_.clear();
@@ -250,6 +251,7 @@ perf::TaskId HostModel::FindRunning(uint64_t cpu, uint64_t time_ns, Interval& va
 }
 
 void HostModel::Sweep() {
+  ++epoch_;
   std::vector<bool> in_use(catalog_.id_limit());
   const auto mark = [&](ObjectId id) {
     if (id != kNoObject) in_use[id] = true;

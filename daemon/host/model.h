@@ -67,6 +67,9 @@ class HostModel {
   bool WantsSweep() const { return catalog_.size() > sweep_above_; }
   void Sweep();
 
+  // Rises whenever ids are freed, or all is forgotten.
+  uint64_t epoch() const { return epoch_; }
+
   size_t task_count() const { return tasks_.size(); }
 
  private:
@@ -126,6 +129,7 @@ class HostModel {
   absl::flat_hash_map<uint64_t, Placement> cgroups_;
   AddressSpace kernel_space_;
   uint64_t processes_ = 0;
+  uint64_t epoch_ = 0;
   uint64_t forgotten_ns_ = 0;
 };
 

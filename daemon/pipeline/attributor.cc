@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "absl/numeric/int128.h"
 #include "decoders/access.h"
@@ -76,10 +77,16 @@ ColumnSet Attributor::WithInputs(ColumnSet columns) {
 
 bool Attributor::NeedsModel(ColumnSet columns) { return columns.HasAny(kFromTask) || columns.HasAny(kLayout); }
 
-void Attributor::Invalidate() {
-  task_ = {.valid = {0, 0}};
-  code_.Clear();
-  data_.Clear();
+Attributor::Ranges& Attributor::RangesOfTask() {
+  std::unique_ptr<Ranges>& ranges = ranges_[task_.space_id % ranges_.size()];
+  if (ranges == nullptr) ranges = std::make_unique<Ranges>();
+  const std::array version = {task_.space_id, task_.space == nullptr ? 0 : task_.space->version(),
+                              model_.kernel_space().version(), model_.epoch()};
+  if (std::exchange(ranges->version, version) != version) {
+    ranges->code.Clear();
+    ranges->data.Clear();
+  }
+  return *ranges;
 }
 
 void Attributor::Attribute(const Chunk& chunk, const Topology& topology, const uint64_t* times, SampleBatch& batch) {
@@ -128,12 +135,7 @@ void Attributor::FillTasks(const uint64_t* times, SampleBatch& batch) {
     if (!same_task(begin)) {
       pid_ = pids[begin];
       tid_ = tids[begin];
-      const AddressSpace* const previous = task_.space;
       task_ = model_.FindTask(pid_, tid_, times[begin]);
-      if (task_.space != previous) {
-        code_.Clear();
-        data_.Clear();
-      }
     }
     for (end = begin + 1; end < batch.size() && same_task(end);) ++end;
 
@@ -151,7 +153,7 @@ void Attributor::FillTasks(const uint64_t* times, SampleBatch& batch) {
 void Attributor::FillLocations(Column from, Column to, size_t begin, size_t end, const uint64_t* times,
                                SampleBatch& batch) {
   if (!batch.Wants(to)) return;
-  RangeCache& cache = to == kData ? data_ : code_;
+  RangeCache& cache = to == kData ? RangesOfTask().data : RangesOfTask().code;
   const uint64_t* const accesses = batch[kAccess];
   const uint64_t* const addresses = batch[from];
   uint64_t* const locations = batch[to];
@@ -172,6 +174,7 @@ void Attributor::FillLocations(Column from, Column to, size_t begin, size_t end,
 
 void Attributor::FillLayout(size_t begin, size_t end, const uint64_t* times, SampleBatch& batch) {
   constexpr int kHugePageBits = 21;
+  RangeCache& cache = RangesOfTask().data;
   for (const Column column : {kMappingSize, kHotRange, kLine, kLineOffset, kLinePlace}) {
     std::fill(batch[column] + begin, batch[column] + end, kUnknown);
   }
@@ -181,9 +184,9 @@ void Attributor::FillLayout(size_t begin, size_t end, const uint64_t* times, Sam
     const auto mode = static_cast<Mode>(Access::kMode.Get(access));
     const uint64_t score = ContentionScore(access);
     if (address == kUnknown || mode == Mode::kGuest || (plan_.only_finds_lines && score == 0)) continue;
-    const RangeCache::Range* cached = data_.Find(address, times[i]);
+    const RangeCache::Range* cached = cache.Find(address, times[i]);
     const RangeCache::Range range =
-        cached != nullptr ? *cached : Locate(address, times[i], mode == Mode::kKernel, /*is_data=*/true, data_);
+        cached != nullptr ? *cached : Locate(address, times[i], mode == Mode::kKernel, /*is_data=*/true, cache);
     const bool is_kernels = kUpperHalf.Contains(address);
     if (range.origin != kUnknown && !is_kernels)
       batch[kMappingSize][i] = std::bit_ceil(range.addresses.end - range.addresses.begin);

@@ -2,7 +2,9 @@
 
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <memory>
 
 #include "daemon/host/model.h"
 #include "daemon/pipeline/range_cache.h"
@@ -29,13 +31,21 @@ class Attributor {
   WatchList& contended() { return contended_; }
 
   // Call it whenever the model has changed.
-  void Invalidate();
+  void Invalidate() { task_ = {.valid = {0, 0}}; }
 
   // Fills the derived columns that `batch` wants. `times` has a time for each sample, even one that has none of its
   // own.
   void Attribute(const Chunk& chunk, const Topology& topology, const uint64_t* times, SampleBatch& batch);
 
  private:
+  // Those of one address space, which outlast the switches between tasks.
+  struct Ranges {
+    std::array<uint64_t, 4> version{kUnknown};  // Of all that they were found in.
+    RangeCache code;
+    RangeCache data;
+  };
+
+  Ranges& RangesOfTask();
   void FillThreads(const Chunk& chunk, const uint64_t* times, SampleBatch& batch) const;
   void FillTasks(const uint64_t* times, SampleBatch& batch);
   void FillCgroups(SampleBatch& batch) const;
@@ -51,8 +61,7 @@ class Attributor {
   uint64_t pid_ = kUnknown;
   uint64_t tid_ = kUnknown;
   HostModel::TaskView task_{.valid = {0, 0}};
-  RangeCache code_;
-  RangeCache data_;
+  std::array<std::unique_ptr<Ranges>, 512> ranges_;  // By the space's id; each is made when first needed.
 };
 
 }  // namespace memd

@@ -7,7 +7,7 @@ set -euo pipefail
 bin=$PWD/bazel-bin
 memd=$bin/daemon/memd memctl=$bin/client/memctl perf=${PERF:-perf}
 work=$(mktemp -d /var/tmp/memd-bench.XXXXXX)
-trap 'jobs -p | xargs -r kill; wait; rm -rf "$work"' EXIT
+trap 'jobs -p | xargs -r kill 2>/dev/null || true; wait; rm -rf "$work"' EXIT
 target=(--target "unix:$work/run/memd.sock")
 http=127.0.0.1:20640
 
