@@ -16,8 +16,6 @@
 namespace memd {
 namespace {
 
-constexpr uint32_t kDefaultDetailRate = 3000;
-
 CLI::Option* AddSize(CLI::App& app, const std::string& name, uint64_t& bytes, uint64_t least_mib,
                      const std::string& help) {
   const auto at_least = [least_mib](const std::string& text) {
@@ -189,8 +187,8 @@ void AddCommonOptions(CLI::App& app, Config& config) {
   AddSize(app, "--disk-budget", config.disk_budget_bytes, 1, "Disk space for history (default: 1GiB)");
   app.add_option_function<uint32_t>(
          "--detail", [&config](uint32_t rate) { config.detail_rate = rate; },
-         absl::StrCat("Samples a second that get more than their class and workload; 0 is all (default: ",
-                      kDefaultDetailRate, ", and all with --period or --speed max)"))
+         "Samples a second that get more than their class and workload; 0 is all (default: 3000 to 1000, by the number "
+         "of CPUs, and all with --period or --speed max)")
       ->type_name("N");
   AddSpeTableOption(app, config.live.sampling.spe_table);
 }
@@ -219,8 +217,7 @@ absl::StatusOr<Config> ParseConfig(int argc, const char* const* argv) {
   if (config.state_dir_is_default) {
     config.state_dir = config.run_dir == kDefaultRunDir ? std::string(kDefaultStateDir) : config.run_dir;
   }
-  if (!config.detail_rate && config.live.rate.fixed_period == 0 && !config.replay.ends_now)
-    config.detail_rate = kDefaultDetailRate;
+  if (!config.detail_rate && (config.live.rate.fixed_period != 0 || config.replay.ends_now)) config.detail_rate = 0;
   config.replay.spe_table = config.live.sampling.spe_table;
   return config;
 }

@@ -31,7 +31,7 @@ struct Config {
   std::string host;
   Endpoints::Options endpoints;
 
-  // Rows of detail a second; 0 or none is all.
+  // Rows of detail a second; 0 is all. By default it follows the number of CPUs.
   std::optional<uint32_t> detail_rate;
 
   LiveSource::Options live;

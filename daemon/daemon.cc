@@ -4,6 +4,7 @@
 #include <spdlog/spdlog.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <bit>
 #include <csignal>
 #include <mutex>
@@ -27,6 +28,11 @@ namespace {
 // One thread keeps up with far more, but a round should be over soon after its tick.
 constexpr size_t kCpusPerThread = 128;
 constexpr uint64_t kMaxWaitingSamples = 50'000;
+
+// The more CPUs there are, the less their totals leave of 2% of a core.
+uint32_t DefaultDetailRate(const v1::Source& source) {
+  return std::clamp(192'000 / std::max({source.cpus(), source.cpus_online(), 1U}), 1000U, 3000U);
+}
 
 // Every thread blocks these, and the first one waits for them. SIGUSR1 is how the others call it.
 sigset_t AwaitedSignals() {
@@ -247,9 +253,9 @@ absl::Status Daemon::Serve(const RunDir& run_dir) {
     if (scout_ != nullptr) scout_->Start();
     recorder.emplace(
         *source_, finder_, meter_, *keeper_, served_,
-        Recorder::Options{threads, config_.detail_rate.value_or(0), scout_, mark_, config_.host,
-                          std::bind_front(&Endpoints::Count, &endpoints), std::bind_front(&Daemon::OnFiled, this),
-                          std::bind_front(&Daemon::OnFailure, this)});
+        Recorder::Options{threads, config_.detail_rate.value_or(DefaultDetailRate(CurrentHealth().source)), scout_,
+                          mark_, config_.host, std::bind_front(&Endpoints::Count, &endpoints),
+                          std::bind_front(&Daemon::OnFiled, this), std::bind_front(&Daemon::OnFailure, this)});
     spdlog::info("listening on {}/{}", config_.run_dir, std::string(kReadSocket));
     if (const auto& address = config_.endpoints.listen)
       spdlog::info("listening on {}, with mutual TLS", address->Text());

@@ -219,6 +219,18 @@ TEST_F(EngineTest, OffsetsNeverGiveAwayAnAddress) {
       (Counts{{"[kernel],unknown", 1}, {"[anon]+0x10,unknown", 1}, {"unknown,unknown", 1}, {"[guest],unknown", 1}}));
 }
 
+TEST_F(EngineTest, AKernelThatReachesToTheEndOfMemoryHasOffsets) {
+  constexpr uint64_t kStart = 0xFFFFB7D678810000;
+  Recording recording;
+  const RecordWriter event = recording.AddPebsEvent();
+  Launch(recording, event);
+  recording.Add(event.Write(0, 0, perf::Mmap{{}, kStart, ~kStart, kStart, "[kernel.kallsyms]_stext", {}, true, true}));
+  for (const uint64_t ip : {kStart + 0x10, ~uint64_t{0xFF}, kStart + 0x10})
+    recording.Add(event.Write({.task = kLeader, .time_ns = 9, .ip = ip}));
+  Save(recording);
+  EXPECT_EQ(Count(Ask("code")), (Counts{{"[kernel]+0x10", 2}, {"[kernel]", 1}}));
+}
+
 TEST_F(EngineTest, ARemappedAddressIsNamedAsOfEachSample) {
   Recording recording;
   const RecordWriter event = recording.AddPebsEvent();

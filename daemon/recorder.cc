@@ -65,7 +65,7 @@ Recorder::Recorder(Source& source, Finder& finder, CpuMeter& meter, Keeper& keep
       pipeline_(
           plan_, source,
           {options_.threads, memory_.tallies, &meter, WatchList(kWatchedLines, absl::ToUnixMicros(served.started))}),
-      handoff_({.may_wait = !is_live_, .max_bytes = 2 * memory_.queue, .essential_tables = kTotalsTables}),
+      handoff_({.may_wait = !is_live_, .max_bytes = 2 * memory_.queue, .essential_tables = plan_.tables.size() - 1}),
       symbolizer_(finder, memory_.symbols),
       assembler_(plan_, symbolizer_, {keeper.max_window_bytes(), memory_.open_windows}),
       keeper_thread_(is_live_ ? std::jthread(&Recorder::RunKeeper, this) : std::jthread()),

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
 #include <type_traits>
 
 #include "decoders/bits.h"
@@ -41,10 +42,12 @@ bool Equal(const uint64_t* a, const uint64_t* b, Width width) {
   return difference == 0;
 }
 
+size_t PaddingOf(const void* block) { return -reinterpret_cast<uintptr_t>(block) % sizeof(Measures); }
+
 // Rows are hit at random, so a large table spends much of its time on TLB misses.
 void PreferHugePages(void* memory, size_t bytes) {
   constexpr size_t kHugePage = size_t{2} << 20;
-  if (bytes < 4 * kHugePage) return;
+  if (bytes < 2 * kHugePage) return;
   // The whole of malloc's mapping, or it would be split in two and realloc() could no longer move it.
   const size_t before = reinterpret_cast<uintptr_t>(memory) % getpagesize();
   madvise(static_cast<char*>(memory) - before, before + bytes, MADV_HUGEPAGE);
@@ -85,18 +88,16 @@ void RowTable::AddRows(Width width, const uint64_t* keys, std::span<const Measur
   std::array<uint64_t, kGroup> hashes;
   for (size_t i = 0; i < count; ++i) hashes[i] = Hash(keys + i * width, width);
   const auto row_mask = static_cast<uint32_t>(slot_mask);
-  const auto row_at = [row_mask, width, rows = static_cast<char*>(rows_.get())](uint32_t slot) {
-    return reinterpret_cast<Measures*>(rows + ((slot & row_mask) - 1) * RowBytes(width));
-  };
+  auto* const row_keys = static_cast<uint64_t*>(keys_.get());
+  Measures* const sums = measures_;
   if (size_ > kPrefetchAboveRows) {
     for (size_t i = 0; i < count; ++i) __builtin_prefetch(&slots[hashes[i] >> shift]);
     for (size_t i = 0; i < count; ++i) {
       const size_t home = hashes[i] >> shift;
       const bool is_at_home = ((slots[home] ^ TagOf(hashes[i])) & ~row_mask) == 0;
-      const char* row =
-          reinterpret_cast<const char*>(row_at(std::max(slots[(home + (is_at_home ? 0 : 1)) & slot_mask], 1U)));
-      __builtin_prefetch(row);
-      __builtin_prefetch(row + RowBytes(width) - 1);
+      const size_t row = (std::max(slots[(home + (is_at_home ? 0 : 1)) & slot_mask], 1U) & row_mask) - 1;
+      __builtin_prefetch(row_keys + row * width);
+      __builtin_prefetch(sums + row);
     }
   }
 
@@ -106,14 +107,14 @@ void RowTable::AddRows(Width width, const uint64_t* keys, std::span<const Measur
     for (size_t index = hashes[i] >> shift;; index = (index + 1) & slot_mask) {
       const uint32_t slot = slots[index];
       if (slot == 0) [[unlikely]] {
-        auto* row = new (At(size_, width)) Measures(measures[i]);
-        std::copy_n(key, size_t{width}, reinterpret_cast<uint64_t*>(row + 1));
+        new (sums + size_) Measures(measures[i]);
+        std::copy_n(key, size_t{width}, row_keys + size_ * width);
         slots[index] = static_cast<uint32_t>(++size_) | tag;
         break;
       }
-      Measures* row = row_at(slot);
-      if ((slot & ~row_mask) == tag && Equal(reinterpret_cast<const uint64_t*>(row + 1), key, width)) [[likely]] {
-        *row = Measures(*row) += measures[i];
+      const size_t row = (slot & row_mask) - 1;
+      if ((slot & ~row_mask) == tag && Equal(row_keys + row * width, key, width)) [[likely]] {
+        sums[row] = Measures(sums[row]) += measures[i];
         break;
       }
     }
@@ -123,13 +124,22 @@ void RowTable::AddRows(Width width, const uint64_t* keys, std::span<const Measur
 void RowTable::Reserve(size_t rows) {
   if (rows <= capacity_) return;
   capacity_ = std::bit_ceil(rows);
-  rows_.reset(std::realloc(rows_.release(), capacity_ * RowBytes(width_)));
-  if (rows_ == nullptr) std::abort();
+  const auto grow = [](std::unique_ptr<void, Free>& block, size_t bytes) {
+    block.reset(std::realloc(block.release(), bytes));
+    if (block == nullptr) std::abort();
+    PreferHugePages(block.get(), bytes);
+    return static_cast<char*>(block.get());
+  };
+  grow(keys_, 8 * (capacity_ * width_ + 1));
+  const size_t old_padding = PaddingOf(block_.get());
+  char* const block = grow(block_, (capacity_ + 1) * sizeof(Measures));
+  measures_ = reinterpret_cast<Measures*>(block + PaddingOf(block));
+  if (PaddingOf(block) != old_padding)
+    std::memmove(block + PaddingOf(block), block + old_padding, size_ * sizeof(Measures));
   slots_ = {};
   slots_.reserve(kSlotsPerRow * capacity_);
   PreferHugePages(slots_.data(), kSlotsPerRow * capacity_ * sizeof(uint32_t));
   slots_.resize(kSlotsPerRow * capacity_);
-  PreferHugePages(rows_.get(), capacity_ * RowBytes(width_));
   slot_shift_ = 64 - std::countr_zero(slots_.size());
   for (size_t row = 0; row < size_; ++row) {
     const uint64_t hash = Hash(key(row), width_);

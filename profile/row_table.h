@@ -22,18 +22,12 @@ class RowTable {
   void Reserve(size_t rows);
 
   size_t size() const { return size_; }
-  size_t bytes() const { return size_ * RowBytes(width_) + slots_.size() * sizeof(uint32_t); }
-  const uint64_t* key(size_t row) const { return reinterpret_cast<const uint64_t*>(At(row, width_) + 1); }
-  const Measures& measures(size_t row) const { return *At(row, width_); }
-  Measures& measures(size_t row) { return *At(row, width_); }
+  size_t bytes() const { return size_ * (sizeof(Measures) + 8 * width_) + slots_.size() * sizeof(uint32_t); }
+  const uint64_t* key(size_t row) const { return static_cast<const uint64_t*>(keys_.get()) + row * width_; }
+  const Measures& measures(size_t row) const { return measures_[row]; }
+  Measures& measures(size_t row) { return measures_[row]; }
 
  private:
-  // A row is its Measures and then its key.
-  static constexpr size_t RowBytes(size_t width) { return sizeof(Measures) + 8 * width; }
-  Measures* At(size_t row, size_t width) const {
-    return reinterpret_cast<Measures*>(static_cast<char*>(rows_.get()) + row * RowBytes(width));
-  }
-
   // `Width` is size_t, or a constant that lets the compiler unroll.
   template <typename Width>
   void AddRows(Width width, const uint64_t* keys, std::span<const Measures> measures);
@@ -45,8 +39,12 @@ class RowTable {
   size_t width_;
   size_t size_ = 0;
   size_t capacity_ = 0;
-  std::unique_ptr<void, Free> rows_;  // realloc() grows a large block without a second copy of it.
-  std::vector<uint32_t> slots_;       // A row's index plus one, under a few bits of its hash; or 0.
+  // realloc() grows a large block without a second copy of it.
+  std::unique_ptr<void, Free> keys_;
+  std::unique_ptr<void, Free> block_;
+  // Within `block_`, one to a cache line. A sum that straddled two would wait for the last one's store.
+  Measures* measures_ = nullptr;
+  std::vector<uint32_t> slots_;  // A row's index plus one, under a few bits of its hash; or 0.
   int slot_shift_ = 63;
 };
 

@@ -1,6 +1,7 @@
 #include "profile/window.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "profile/fold.h"
@@ -14,6 +15,8 @@ namespace {
 
 // While windows are added up, a table is folded whenever it outgrows this, which bounds the memory that it takes.
 constexpr size_t kMaxMergedBytes = size_t{8} << 20;
+// Of unpacked detail, at 400 bytes each.
+constexpr size_t kMaxKeptRows = 40'000;
 
 // Even folded rows take room, one for each class of each workload. Only the first table has to keep them all.
 void FoldToFit(Table& table, size_t max_bytes, const TableType& type) {
@@ -25,33 +28,54 @@ void FoldToFit(Table& table, size_t max_bytes, const TableType& type) {
   }
 }
 
-// Spares decompressing a table again when it stands in for several.
-class Unpacker {
- public:
-  explicit Unpacker(const Window& window) : window_(window) {}
+bool IsDetail(const Window::Table& table) {
+  return std::ranges::all_of(DetailKeys(), [&](const Key* key) { return table.keys.Has(key); });
+}
 
-  absl::StatusOr<v1::Table> Unpack(const KeyList& keys) {
-    const Window::Table* const stored = window_.TableFor(keys);
-    if (stored == nullptr) return NewTable(keys);
-    if (std::exchange(last_, stored) != stored) {
-      const absl::StatusOr<std::string> packed = window_.ReadPacked(*stored);
-      bytes_ = packed.ok() ? DecompressTable(*packed) : packed.status();
+// The detail of seconds as one table, if it is small enough to stay one. Making a table of each type costs far more.
+std::optional<v1::Table> JoinDetail(std::span<const WindowPtr> windows, size_t max_bytes) {
+  size_t packed_bytes = 0;
+  for (const WindowPtr& window : windows) {
+    if (window->length_seconds != 1 || !(window->tables.empty() || IsDetail(window->tables.back()))) return {};
+    packed_bytes += window->tables.empty() ? 0 : window->tables.back().bytes;
+  }
+  if (windows.size() == 1 || packed_bytes > max_bytes / 2) return {};
+  Table sum(DetailKeys());
+  for (const WindowPtr& window : windows) {
+    const absl::StatusOr<v1::Table> rows = window->Unpack(DetailKeys());
+    if (!rows.ok() || sum.size() + RowCount(*rows) > kMaxKeptRows / 2) return {};
+    sum.Merge(*rows);
+  }
+  return sum.Export();
+}
+
+// Adds a window to the sum of each type in turn. Its table of detail stands in for most, and if it has few rows is
+// unpacked only once.
+class Addend {
+ public:
+  Addend(const Window& window, size_t max_kept_rows) : window_(window), max_kept_rows_(max_kept_rows) {}
+
+  bool AddTo(Table& sum) {
+    const Window::Table* const stored = window_.TableFor(sum.keys());
+    const bool is_detail = stored != nullptr && IsDetail(*stored);
+    if (is_detail && is_small_ && !detail_.ok()) detail_ = window_.Unpack(DetailKeys());
+    if (is_detail && detail_.ok()) {
+      KeepToLines(sum.keys(), *detail_);  // That type is the last.
+      sum.Merge(*detail_);
+      return true;
     }
-    absl::StatusOr<v1::Table> table = bytes_.ok() ? ParseTable(*bytes_, KeySet(keys)) : bytes_.status();
-    if (stored != &window_.tables.back()) {
-      last_ = nullptr;
-      bytes_ = absl::UnknownError("");
-    }
-    if (!table.ok()) return table;
-    AddFoldedKeys(keys, *table);
-    KeepToLines(keys, *table);
-    return table;
+    const absl::StatusOr<v1::Table> rows = window_.Unpack(sum.keys());
+    if (!rows.ok()) return false;
+    is_small_ = is_detail && RowCount(*rows) <= max_kept_rows_;
+    sum.Merge(*rows);
+    return true;
   }
 
  private:
   const Window& window_;
-  const Window::Table* last_ = nullptr;
-  absl::StatusOr<std::string> bytes_;
+  const size_t max_kept_rows_;
+  bool is_small_ = false;
+  absl::StatusOr<v1::Table> detail_;
 };
 
 }  // namespace
@@ -82,7 +106,17 @@ const Window::Table* Window::TableFor(const KeyList& keys) const {
   return best;
 }
 
-absl::StatusOr<v1::Table> Window::Unpack(const KeyList& keys) const { return Unpacker(*this).Unpack(keys); }
+absl::StatusOr<v1::Table> Window::Unpack(const KeyList& keys) const {
+  const Table* const stored = TableFor(keys);
+  if (stored == nullptr) return NewTable(keys);
+  absl::StatusOr<std::string> bytes = ReadPacked(*stored);
+  if (bytes.ok()) bytes = DecompressTable(*bytes);
+  absl::StatusOr<v1::Table> table = bytes.ok() ? ParseTable(*bytes, KeySet(keys)) : bytes.status();
+  if (!table.ok()) return table;
+  AddFoldedKeys(keys, *table);
+  KeepToLines(keys, *table);
+  return table;
+}
 
 void Window::Pack(absl::FunctionRef<memd::Table(size_t type)> table_of, size_t max_bytes, const v1::Table* detail) {
   tables.clear();
@@ -120,24 +154,21 @@ Window MergeWindows(std::span<const WindowPtr> windows, int64_t length_seconds, 
     merged.ledger += window->ledger;
     merged.replay.set_played_ns(std::max(merged.replay.played_ns(), window->replay.played_ns()));
   }
-  std::vector<Unpacker> unpackers;
-  for (const WindowPtr& window : windows) unpackers.emplace_back(*window);
+  std::vector<Addend> addends;
+  for (const WindowPtr& window : windows) addends.emplace_back(*window, kMaxKeptRows / windows.size());
   const auto sum_of = [&](size_t index) {
     const TableType& type = TableTypes()[index];
     Table sum(type.keys);
     for (size_t i = 0; i < windows.size(); ++i) {
-      if (const absl::StatusOr<v1::Table> table = unpackers[i].Unpack(type.keys); table.ok()) {
-        sum.Merge(*table);
-      } else if (std::ranges::count(unreadable, windows[i]) == 0) {
-        unreadable.push_back(windows[i]);
-      }
+      if (!addends[i].AddTo(sum) && std::ranges::count(unreadable, windows[i]) == 0) unreadable.push_back(windows[i]);
       if (type.share == 0 || sum.bytes() <= std::max(kMaxMergedBytes, 8 * max_bytes)) continue;
       Fold(sum, max_bytes / 2, type.max_workloads);
       sum.DropUnusedNames();
     }
     return sum;
   };
-  merged.Pack(sum_of, max_bytes);
+  const std::optional<v1::Table> detail = JoinDetail(windows, max_bytes);
+  merged.Pack(sum_of, max_bytes, detail ? &*detail : nullptr);
   return merged;
 }
 

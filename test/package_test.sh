@@ -69,6 +69,7 @@ TEXT
 # Debian 11 has glibc 2.31.
 check_tarball() {
   make_root tarball bullseye
+  # shellcheck disable=SC2016  # That shell expands these.
   contain --private-network bash -euxc 'tar -C /opt -xf /data/*.tar.gz; ln -s /opt/memd-*/bin/* /usr/local/bin
     memd --replay /data/simulated.data --symfs /data --speed max --group adm --http 127.0.0.1:7640 &
     until memctl status; do kill -0 $!; sleep 0.2; done

@@ -33,7 +33,11 @@ Plan WindowPlan() {
   Plan plan;
   plan.by_second = true;
   plan.sums_stages = true;
-  for (size_t type = 0; type < kTotalsTables; ++type) plan.tables.emplace_back(TableTypes()[type].keys);
+  // Events mostly follow from the class, so one table counts both.
+  KeySet classes(TableTypes()[0].keys);
+  for (const Key* key : TableTypes()[1].keys) classes.Add(key);
+  plan.tables.emplace_back(classes.List());
+  plan.tables.emplace_back(TableTypes()[2].keys);
   plan.tables.emplace_back(DetailKeys());
   return plan;
 }
@@ -58,14 +62,13 @@ void Assembler::Merge(Tally& tally, const Catalog::Snapshot& catalog) {
   Open& open = entry->second;
   open_bytes_ -= is_new ? 0 : open.tables.bytes();
   open.ledger += tally.ledger;
-  // Tables that were dropped count as folded.
+  // Detail that was dropped counts as folded.
   const bool has_detail = tally.tables.size() == plan_.tables.size();
-  for (size_t type = 0; type < kTotalsTables; ++type) {
-    const size_t source = type < tally.tables.size() ? type : 0;
-    v1::Table rows = NameRows(tally.tables[source], plan_.tables[source], catalog, symbolizer_);
-    AddFoldedKeys(plan_.tables[type].keys(), rows);
-    open.tables.AddTotals(type, rows);
-  }
+  static_assert(kTotalsTables == 3);
+  const v1::Table classes = NameRows(tally.tables[0], plan_.tables[0], catalog, symbolizer_);
+  open.tables.AddTotals(0, classes);
+  open.tables.AddTotals(1, classes);
+  open.tables.AddTotals(2, NameRows(tally.tables[1], plan_.tables[1], catalog, symbolizer_));
   const KeyPacker& packer = plan_.tables.back();
   RowTable detail = has_detail ? std::move(tally.tables.back()) : RowTable(packer.words());
   const RowTable rest =

@@ -143,7 +143,7 @@ TEST_F(AssemblerTest, DroppedTablesShowAsFoldedDetail) {
   History history;
   Replay({.cpus = 2, .seconds = 1}, {}, history, 9999, [](Delivery& delivery) {
     for (Tally& tally : delivery.tallies) {
-      while (tally.tables.size() > kTotalsTables) tally.tables.pop_back();
+      tally.tables.pop_back();
     }
   });
   const v1::Answer answer = Ask(history, "symbol");

@@ -51,6 +51,7 @@ class HostModel {
 
   // `pid` may be kUnknown.
   TaskView FindTask(uint64_t pid, uint64_t tid, uint64_t time_ns) const;
+  void PrefetchTask(uint64_t tid) const { tasks_.prefetch(static_cast<uint32_t>(tid)); }
   // Narrows `valid` to the times that have the same answer.
   perf::TaskId FindRunning(uint64_t cpu, uint64_t time_ns, Interval& valid) const;
 

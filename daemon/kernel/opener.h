@@ -55,7 +55,7 @@ class Opener {
 };
 
 // Opens with the rights of the calling process.
-class DirectOpener final : public Opener {
+class DirectOpener : public Opener {
  public:
   absl::StatusOr<Fd> OpenEvent(const perf::Attr& attr, uint32_t cpu, const Fd* leader) override;
   absl::StatusOr<Fd> OpenMaps(uint32_t pid) override;

@@ -29,6 +29,7 @@ constexpr uint64_t Location(ObjectId object, uint64_t offset) {
 
 constexpr uint64_t Widen(uint32_t id) { return id == perf::kNoTask ? kUnknown : id; }
 
+constexpr size_t kPrefetchStep = 8;
 constexpr RangeCache::Range kNowhere{{0, 0}, kUnknown, 0};
 
 // On Neoverse, "another chip" may be plain memory, and there is much of that.
@@ -131,6 +132,10 @@ void Attributor::FillTasks(const uint64_t* times, SampleBatch& batch) {
   const uint64_t* const pids = batch[kPid];
   const uint64_t* const tids = batch[kTid];
   const auto same_task = [&](size_t i) { return tids[i] == tid_ && pids[i] == pid_ && task_.valid.Contains(times[i]); };
+  // Since the last round, the stream of samples has pushed the model out of the cache.
+  for (size_t i = kPrefetchStep; i < batch.size(); i += kPrefetchStep) {
+    if (tids[i] != tids[i - kPrefetchStep]) model_.PrefetchTask(tids[i]);
+  }
   for (size_t begin = 0, end = 0; begin < batch.size(); begin = end) {
     if (!same_task(begin)) {
       pid_ = pids[begin];
@@ -229,11 +234,15 @@ RangeCache::Range Attributor::Locate(uint64_t address, uint64_t time_ns, bool ke
     if (!upper) found.valid = {0, 0};
   }
 
-  const Mapping& mapping = found.mapping;
-  const uint64_t size = mapping.addresses.end - mapping.addresses.begin;
+  Mapping& mapping = found.mapping;
   const uint64_t limit = location::kOffset.mask();
-  const bool has_offsets =
-      mapping.offset < limit && size <= limit - mapping.offset && (!is_data || model_.IsBinary(mapping.object));
+  bool has_offsets = mapping.offset < limit && (!is_data || model_.IsBinary(mapping.object));
+  // Some versions of perf let the kernel reach to the end of the address space, which offsets do not.
+  if (has_offsets && mapping.addresses.end - mapping.addresses.begin > limit - mapping.offset) {
+    const uint64_t reach = mapping.addresses.begin + limit - mapping.offset;
+    has_offsets = address < reach;
+    mapping = mapping.Within(has_offsets ? Interval{.end = reach} : Interval{.begin = reach});
+  }
   const RangeCache::Range range{mapping.addresses, Location(mapping.object, has_offsets ? mapping.offset : kUnknown),
                                 has_offsets ? ~uint64_t{0} : 0,
                                 mapping.offset == kUnknown ? kUnknown : mapping.addresses.begin - mapping.offset,

@@ -9,6 +9,9 @@
 namespace memd {
 namespace {
 
+// A window comes each second, and the end of history wakes the stream too.
+constexpr absl::Duration kWindowWait = absl::Milliseconds(1500);
+
 // A cursor is the sequence number of the next second, as that of this run's first and the distance from there.
 std::string CursorAt(uint64_t sequence, const History& history) {
   const uint64_t base = std::min(sequence, history.first_sequence());
@@ -81,7 +84,7 @@ absl::Status FollowWindows(const v1::WatchRequest& request, Stream<v1::WatchResp
   Follower follower(*query, backend, stream, resumed);
   absl::Status status;
   for (bool ended = false; status.ok() && !ended; status.Update(stream.StillWanted())) {
-    History::Batch batch = served.history.WaitFrom(follower.sequence(), kHandlerPoll);
+    History::Batch batch = served.history.WaitFrom(follower.sequence(), kWindowWait);
     ended = batch.ended || (!batch.windows.empty() && batch.windows.back()->coverage.start() >= range.until);
     // Each is let go as soon as it has been sent, since it may hold a deleted segment.
     for (WindowPtr& window : batch.windows) {

@@ -34,10 +34,11 @@ absl::StatusOr<Round> ReplaySource::NextRound() {
   const absl::Time now = clock_.Now();
   absl::StatusOr<Round> round = Round{};
   const bool all_is_read = pass_is_read_ && !options_.loop;
-  if (read_until_ <= now && !all_is_read) {
+  // Like a live source it works once a second, and then with warm caches.
+  if (read_until_ <= FloorToSecond(now) && !all_is_read) {
     round = Read();
     if (!round.ok()) return round;
-  } else if (read_until_ > now) {
+  } else if (read_until_ > now || !all_is_read) {
     clock_.SleepFor(std::min(FloorToSecond(now) + absl::Seconds(1) - now, kLongestSleep));
   }
   round->settled = std::min(read_until_, clock_.Now());

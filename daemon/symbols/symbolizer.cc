@@ -1,6 +1,7 @@
 #include "daemon/symbols/symbolizer.h"
 
 #include <algorithm>
+#include <future>
 #include <utility>
 #include <vector>
 
@@ -12,6 +13,8 @@ namespace memd {
 namespace {
 
 constexpr absl::Duration kLongestWait = absl::Seconds(2);
+// So one slow file does not hold up the others' names.
+constexpr size_t kMaxLoading = 2;
 // Each second of reading is paid off in twenty, and up to 15 seconds may be owed.
 constexpr int kPayOffFactor = 20;
 constexpr absl::Duration kMostOwed = absl::Seconds(kPayOffFactor * 15);
@@ -25,6 +28,7 @@ struct Symbolizer::Entry {
 
   NamedRanges names;
   std::optional<SymbolTable> table;
+  std::future<Loaded> loading;
   JitMap jit_map;
   uint64_t last_use = 0;
   // After a file was not found. Each sample's process is a new place to look, so the first one is tried at once.
@@ -61,7 +65,7 @@ Symbolizer::Handle Symbolizer::Open(const Object& object) {
 
 void Symbolizer::UpdateJit(Entry& entry, uint32_t pid) {
   const absl::Duration now = clock_.Uptime();
-  if (now < entry.next_try || !HasTime() || loading_.valid()) return;
+  if (now < entry.next_try || !HasTime() || !loading_.empty()) return;
   entry.next_try = finder_.is_live() ? now + kJitMapInterval : absl::InfiniteDuration();
   name_bytes_ -= entry.names.bytes();
   if (const std::shared_ptr<const Fd> file = finder_.FindJitMap(pid)) {
@@ -106,8 +110,8 @@ void Symbolizer::Load(Entry& entry, const Object& object, uint32_t pid) {
     const bool is_held = is_live && object.file && !entry.has_tried_a_pid && finder_.Holds(*object.file);
     if (!is_live || (!is_held && (pid == 0 || entry.has_tried_a_pid))) return;
   }
-  TakeLoaded(absl::ZeroDuration());
-  if (entry.table || loading_.valid() || !HasTime()) return;
+  TakeLoaded();
+  if (entry.table || entry.loading.valid() || loading_.size() == kMaxLoading || !HasTime()) return;
   entry.has_tried_a_pid = pid != 0;
   entry.next_try = is_live ? now + entry.back_off : absl::InfiniteDuration();
   entry.back_off = std::min(2 * entry.back_off, kLongestBackOff);
@@ -117,21 +121,24 @@ void Symbolizer::Load(Entry& entry, const Object& object, uint32_t pid) {
     const std::shared_ptr<const BinaryFiles> files = object.file ? finder.Find(*object.file, pid) : nullptr;
     return files == nullptr ? Loaded() : LoadSymbols(*files, max_bytes);
   };
-  loading_for_ = &entry;
-  loading_ = std::async(is_live ? std::launch::async : std::launch::deferred, load);
-  TakeLoaded(kLongestWait);
+  loading_.push_back(&entry);
+  entry.loading = std::async(is_live ? std::launch::async : std::launch::deferred, load);
+  entry.loading.wait_for(absl::ToChronoNanoseconds(kLongestWait));
+  TakeLoaded();
   Spend(now);
 }
 
-void Symbolizer::TakeLoaded(absl::Duration timeout) {
-  if (!loading_.valid() || loading_.wait_for(absl::ToChronoNanoseconds(timeout)) == std::future_status::timeout) return;
-  Entry& entry = *std::exchange(loading_for_, nullptr);
-  entry.table = loading_.get();
-  if (!entry.table) return;
-  entry.next_try = -absl::InfiniteDuration();
-  entry.last_use = ++uses_;
-  table_bytes_ += entry.table->bytes();
-  DropTablesBut(&entry);
+void Symbolizer::TakeLoaded() {
+  std::erase_if(loading_, [&](Entry* entry) {
+    if (entry->loading.wait_for(std::chrono::seconds(0)) == std::future_status::timeout) return false;
+    entry->table = entry->loading.get();
+    if (!entry->table) return true;
+    entry->next_try = -absl::InfiniteDuration();
+    entry->last_use = ++uses_;
+    table_bytes_ += entry->table->bytes();
+    DropTablesBut(entry);
+    return true;
+  });
 }
 
 void Symbolizer::DropTablesBut(const Entry* kept) {
@@ -148,12 +155,12 @@ void Symbolizer::DropTablesBut(const Entry* kept) {
 }
 
 void Symbolizer::EndRound() {
-  TakeLoaded(absl::ZeroDuration());
+  TakeLoaded();
   // Names may take half. Going well below that keeps this rare.
   if (name_bytes_ > max_bytes_ / 2) {
     std::vector<std::pair<uint64_t, std::string>> by_use;
     for (const auto& [identity, entry] : entries_) {
-      if (entry.get() != loading_for_) by_use.emplace_back(entry->last_use, identity);
+      if (!entry->loading.valid()) by_use.emplace_back(entry->last_use, identity);
     }
     std::ranges::sort(by_use);
     for (auto each = by_use.begin(); each != by_use.end() && name_bytes_ > max_bytes_ / 8 * 3; ++each) {

@@ -3,10 +3,10 @@
 #pragma once
 
 #include <cstdint>
-#include <future>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "daemon/symbols/finder.h"
@@ -49,7 +49,7 @@ class Symbolizer {
   void UpdateJit(Entry& entry, uint32_t pid);
   const std::string* LookUp(Entry& entry, const Object& object, uint64_t at, uint32_t pid);
   void Load(Entry& entry, const Object& object, uint32_t pid);
-  void TakeLoaded(absl::Duration timeout);
+  void TakeLoaded();
   void DropTablesBut(const Entry* kept);
   // Reading is limited to a small share of time, after a generous start.
   bool HasTime();
@@ -64,9 +64,8 @@ class Symbolizer {
   uint64_t uses_ = 0;
   absl::Duration spent_until_ = -absl::InfiniteDuration();
 
-  // Another thread reads the files, so that one that hangs costs only names.
-  Entry* loading_for_ = nullptr;
-  std::future<Loaded> loading_;
+  // Other threads read the files, so that one that hangs costs only names.
+  std::vector<Entry*> loading_;
 };
 
 }  // namespace memd

@@ -10,6 +10,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "absl/synchronization/notification.h"
 #include "test/fixtures/elf_image.h"
 #include "test/fixtures/files.h"
 #include "test/fixtures/windows.h"
@@ -183,6 +184,21 @@ TEST_F(SymbolizerTest, NamesOutlastTablesThatDoNotFitTogether) {
     }
   }
   EXPECT_EQ(NameAt(symbolizer, objects[0], kText + 16), "");
+}
+
+TEST_F(SymbolizerTest, AFileThatHangsDoesNotHoldUpTheOthers) {
+  struct HangingOpener final : DirectOpener {
+    absl::StatusOr<Fd> OpenKernelSymbols() override {
+      released.WaitForNotification();
+      return absl::UnavailableError("");
+    }
+    absl::Notification released;
+  } opener;
+  Finder finder(opener, clock_, {.live = true});
+  Symbolizer symbolizer(finder);
+  EXPECT_EQ(NameAt(symbolizer, {.name = "", .kernel = KernelCode{}}, 0), "");
+  EXPECT_EQ(NameAt(symbolizer, FileObject(directory_.Write("binary", image_.Encode()), id_), kText), "outer");
+  opener.released.Notify();
 }
 
 TEST_F(SymbolizerTest, ABinaryIsHeldBrieflyAndLookedForAgainLater) {

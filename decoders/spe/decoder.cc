@@ -43,11 +43,13 @@ size_t LeadingPadding(Bytes bytes) {
 MEMD_HOT void Decoder::Decode(const Format& format, Parser& stream, Bytes& bytes, SampleBatch& batch) {
   layouts_.ForgetIfStale();
   count_ = 0;
+  std::ranges::copy_backward(bytes.last(std::min(bytes.size(), Layout::kReach)), tail_.begin() + Layout::kReach);
   while (count_ < found_.size() && !bytes.empty()) {
     if (path_ == Path::kTuned && stream.between_records()) {
       const size_t size_before = bytes.size();
       const size_t count_before = count_;
       layouts_.common_size() != 0 ? Recognize<true>(bytes) : Recognize<false>(bytes);
+      if (bytes.size() < Layout::kReach) RecognizeTail(bytes);
       stream.Skip(size_before - bytes.size(), count_ > count_before);
     }
     if (count_ < found_.size()) Parse(stream, bytes);
@@ -82,9 +84,22 @@ void Decoder::Recognize(Bytes& bytes) {
   count_ = count;
 }
 
+void Decoder::RecognizeTail(Bytes& bytes) {
+  while (count_ < found_.size() && !bytes.empty()) {
+    size_t size = 1;
+    if (bytes[0] != 0) {
+      const uint8_t* const copy = &tail_[Layout::kReach - bytes.size()];
+      const Layout* layout = layouts_.Find(copy);
+      if (layout == nullptr || layout->size() > bytes.size()) return;
+      found_[count_++] = {copy, layout};
+      size = layout->size();
+    }
+    bytes = bytes.subspan(size);
+  }
+}
+
 void Decoder::Parse(Parser& stream, Bytes& bytes) {
-  // Near the end of the bytes, Recognize() has not looked, so the layout may be a known one.
-  const bool is_new = path_ == Path::kTuned && stream.between_records() && bytes.size() >= Layout::kReach;
+  const bool is_new = path_ == Path::kTuned && stream.between_records();
   const Bytes before = bytes;
   Record& record = parsed_[count_];
   if (!stream.Next(bytes, record)) return;

@@ -54,6 +54,7 @@ class Decoder {
   // These append to `found_`.
   template <bool kCommonSize>
   void Recognize(Bytes& bytes);
+  void RecognizeTail(Bytes& bytes);
   void Parse(Parser& stream, Bytes& bytes);
 
   template <typename Value>
@@ -66,6 +67,8 @@ class Decoder {
   Memo accesses_;
   std::array<Found, SampleBatch::kCapacity> found_{};
   std::array<Record, SampleBatch::kCapacity> parsed_;
+  // Layouts read past a record's end. So the input's last bytes are copied here, to end in the middle.
+  std::array<uint8_t, 2 * Layout::kReach> tail_{};
   size_t count_ = 0;
   uint64_t parsed_records_ = 0;
 };

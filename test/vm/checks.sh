@@ -218,7 +218,7 @@ check_kernel_and_module_in_a_recording() {
   mkdir -p "$release"
   cp /spe_rig.ko "$release"
   # shellcheck disable=SC2016  # That shell expands it.
-  perf record -q -N -d -e page-faults -c 1 -o /tmp/perf.data -- sh -c 'for file in /dev/zero /proc/spe_rig; do
+  perf record -q -N --buildid-all -d -e page-faults -c 1 -o /tmp/perf.data -- sh -c 'for file in /dev/zero /proc/spe_rig; do
     dd if=$file of=/dev/null bs=1M count=1 2>/dev/null; done'
   memctl report -i /tmp/perf.data --sort dso,symbol --format csv >/tmp/report
   grep -q '^\[kernel\],__arch_clear_user,2[0-9][0-9],' /tmp/report
