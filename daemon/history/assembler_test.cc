@@ -158,7 +158,7 @@ TEST_F(AssemblerTest, QuietSecondsGetWindowsLateSamplesTheirOwnAndLongSilenceNon
     Delivery delivery{{}, Catalog().TakeSnapshot(), absl::FromUnixSeconds(settled), {}};
     for (const int64_t second : seconds) {
       delivery.tallies.emplace_back().second = second;
-      delivery.tallies.back().tables.emplace_back(plan_.tables[0].words());
+      for (const KeyPacker& packer : plan_.tables) delivery.tallies.back().tables.emplace_back(packer.words());
     }
     assembler.Add(delivery, [&](const Window& window) {
       seen.push_back(std::to_string(absl::ToUnixSeconds(window.coverage.start())) + (window.late ? " late" : ""));

@@ -31,7 +31,7 @@ void Worker::Begin(const Round& round, bool list) {
   round_ = &round;
   list_ = list;
   chunks_.clear();
-  next_ = read_until_ = 0;
+  next_ = 0;
   attributor_.Invalidate();
 }
 
@@ -43,7 +43,17 @@ void Worker::Work(size_t max_bytes) {
 }
 
 void Worker::OpenChunk(const Chunk& chunk) {
-  rest_ = chunk.file == nullptr ? Bytes(chunk.memory, chunk.size) : Read(chunk);
+  if (chunk.file == nullptr) {
+    rest_ = {chunk.memory, chunk.size};
+  } else {
+    if (file_buffer_.size() < chunk.size) file_buffer_.resize(chunk.size);
+    const std::span<uint8_t> buffer = std::span(file_buffer_).first(chunk.size);
+    const absl::StatusOr<size_t> size = ReadFully(*chunk.file, chunk.file_offset, buffer);
+    status_.Update(size.status());
+    if (size.value_or(chunk.size) != chunk.size)
+      status_.Update(absl::DataLossError("the file shrank while being read"));
+    rest_ = buffer.first(size.value_or(0));
+  }
   if (!std::holds_alternative<spe::Format>(chunk.format)) return;
   Trace& trace = traces_[chunk.stream];
   if (trace.position != chunk.position) {
@@ -51,26 +61,6 @@ void Worker::OpenChunk(const Chunk& chunk) {
     trace.parser.Seek(chunk.position);
   }
   trace.position = chunk.position + chunk.size;
-}
-
-// Small chunks that lie close together are read with one call.
-Bytes Worker::Read(const Chunk& chunk) {
-  constexpr uint64_t kMaxGapBytes = 4096, kMaxJoinedBytes = uint64_t{128} << 10;
-  if (next_ > read_until_) {
-    buffer_offset_ = chunk.file_offset;
-    size_t size = chunk.size;
-    for (read_until_ = next_; read_until_ < chunks_.size(); ++read_until_) {
-      const Chunk& other = *chunks_[read_until_];
-      const uint64_t start = other.file_offset - buffer_offset_;
-      if (other.file != chunk.file || start - size > kMaxGapBytes || start + other.size > kMaxJoinedBytes) break;
-      size = start + other.size;
-    }
-    if (file_buffer_.size() < size) file_buffer_.resize(size);
-    const absl::StatusOr<size_t> read = ReadFully(*chunk.file, buffer_offset_, std::span(file_buffer_).first(size));
-    status_.Update(read.status());
-    if (read.value_or(size) != size) status_.Update(absl::DataLossError("the file shrank while being read"));
-  }
-  return status_.ok() ? Bytes(file_buffer_).subspan(chunk.file_offset - buffer_offset_, chunk.size) : Bytes();
 }
 
 void Worker::ProcessBatch(const Chunk& chunk) {

@@ -45,7 +45,6 @@ class Worker {
   };
 
   void OpenChunk(const Chunk& chunk);
-  Bytes Read(const Chunk& chunk);
   void ProcessBatch(const Chunk& chunk);
   void Count(const Chunk& chunk, SampleBatch& batch, Counter::Tables tables);
   void CountMalformed(uint64_t count);
@@ -56,8 +55,6 @@ class Worker {
   size_t next_ = 0;
   Bytes rest_;  // Of the chunk before `next_`.
   std::vector<uint8_t> file_buffer_;
-  uint64_t buffer_offset_ = 0;  // In the file.
-  size_t read_until_ = 0;       // The buffer has the chunks before this one.
   absl::Status status_;
   absl::Time latest_ = absl::UnixEpoch();  // About when the last batch was sampled.
 

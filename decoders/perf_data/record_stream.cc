@@ -14,6 +14,8 @@ using MaybeItem = std::optional<Item>;
 
 // Reading starts small after a skip, since the next record is likely to be skipped as well.
 constexpr size_t kFirstReadAhead = 1024;
+// Copying less than this is cheaper than the two system calls that it takes to skip it and come back.
+constexpr size_t kLeastSkippedBytes = size_t{12} << 10;
 // Far above the highest type in use. A larger one means that the bytes are not a record.
 constexpr uint32_t kMaxRecordType = 255;
 
@@ -122,7 +124,7 @@ absl::StatusOr<MaybeItem> RecordStream::Unwrap(const perf::Record& record) {
 absl::StatusOr<MaybeItem> RecordStream::NextTracePiece() {
   TracePiece piece = trace_;
   piece.size = std::min<uint64_t>({piece.size, kMaxItemBytes, limit_ - std::min(offset_, limit_)});
-  if (input_.size()) {
+  if (input_.size() && piece.size >= kLeastSkippedBytes) {
     piece.file_offset = offset_;
   } else {
     if (absl::Status status = Buffer(piece.size); !status.ok()) return status;

@@ -27,7 +27,7 @@ struct SampleRun {
   bool follows_foreign_bytes = false;
 };
 
-// A piece of hardware trace. In a file it is not read, only located.
+// A piece of hardware trace. In a file a large one is not read, only located.
 struct TracePiece {
   uint32_t ring = 0;
   uint64_t cpu = 0;  // kUnknown for a ring that follows a thread.
