@@ -264,7 +264,7 @@ if [ $# -gt 0 ]; then
   exit
 fi
 
-all=$(sed -n 's/^check_\([a-z_]*\)().*/\1/p' "$0")
+all=$(sed -n 's/^check_\([a-z0-9_]*\)().*/\1/p' "$0")
 [ "$CPUS" -le 8 ] || all="context_padded switches_packed cpu_off_and_on kernel_log"
 echo "Linux $(uname -r) on $CPUS CPUs"
 verdict="ALL PASSED"
