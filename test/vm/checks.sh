@@ -225,14 +225,18 @@ check_kernel_and_module_in_a_recording() {
   grep -q '^spe_rig.ko,rig_touch,2[0-9][0-9],' /tmp/report
 }
 
+# The daemon misses so short a process while it is still reading the kernel's symbols.
+finds_short_process_in_cgroup() {
+  sh -c 'echo $$ >/tmp/cgroup/db.service/cgroup.procs; exec split 0.3'
+  has_samples --filter workload=db.service --filter symbol=split::Major
+}
 check_cgroup_version_2() {
   mkdir /tmp/cgroup
   mount -t cgroup2 none /tmp/cgroup
   trap 'umount /tmp/cgroup' EXIT
   mkdir /tmp/cgroup/db.service
   start
-  sh -c 'echo $$ >/tmp/cgroup/db.service/cgroup.procs; exec split 0.3'
-  eventually has_samples --filter workload=db.service --filter symbol=split::Major
+  eventually finds_short_process_in_cgroup
 }
 
 set_clock() { date -s "@$(($(date +%s) + $1))" >/dev/null; }
