@@ -13,6 +13,9 @@ struct Prefix {
 
 // The longest that fits. A byte that the locale cannot read takes one column.
 Prefix Measure(absl::string_view text, size_t max_width) {
+  char high_bits = 0;
+  for (const char byte : text) high_bits |= static_cast<char>(byte & 0x80);
+  if (high_bits == 0) return {std::min(text.size(), max_width), std::min(text.size(), max_width)};
   Prefix prefix;
   while (prefix.bytes < text.size()) {
     size_t bytes = 1;

@@ -1,7 +1,6 @@
 #include "daemon/sources/side_band_queue.h"
 
 #include <algorithm>
-#include <iterator>
 #include <utility>
 
 namespace memd {
@@ -15,12 +14,15 @@ void SideBandQueue::Add(perf::SideBand record) {
 }
 
 void SideBandQueue::Release(uint64_t time_ns, Round& round) {
-  if (!std::ranges::is_sorted(waiting_, {}, &perf::SideBand::time_ns)) {
-    std::ranges::stable_sort(waiting_, {}, &perf::SideBand::time_ns);
+  // Records are large, so their places are sorted instead, and each moves once.
+  std::vector<std::pair<uint64_t, size_t>> due;
+  for (size_t i = 0; i < waiting_.size(); ++i) {
+    if (waiting_[i].time_ns <= time_ns) due.emplace_back(waiting_[i].time_ns, i);
   }
-  const auto end = std::ranges::upper_bound(waiting_, time_ns, {}, &perf::SideBand::time_ns);
-  std::move(waiting_.begin(), end, std::back_inserter(round.side_band));
-  waiting_.erase(waiting_.begin(), end);
+  std::ranges::sort(due);
+  if (round.side_band.empty()) round.side_band.reserve(due.size());
+  for (const auto& [time, i] : due) round.side_band.push_back(std::move(waiting_[i]));
+  std::erase_if(waiting_, [&](const perf::SideBand& record) { return record.time_ns <= time_ns; });
   round.switches.insert(round.switches.end(), switches_.begin(), switches_.end());
   switches_.clear();
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <vector>
 
 #include "daemon/sources/source.h"
@@ -21,7 +22,7 @@ class SideBandQueue {
   void Release(uint64_t time_ns, Round& round);
 
  private:
-  std::vector<perf::SideBand> waiting_;
+  std::deque<perf::SideBand> waiting_;
   std::vector<Round::TimedSwitch> switches_;  // Each CPU's come from one ring, already in order.
 };
 

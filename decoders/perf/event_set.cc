@@ -31,8 +31,10 @@ std::optional<Op> OpOfEvent(const Attr& attr, Vendor vendor) {
 void EventSet::Add(const Attr& attr, std::span<const uint64_t> ids, std::optional<Op> op) {
   const Event& event =
       events_.emplace_back(Event{attr, SampleLayout(attr), op ? op : OpOfEvent(attr, processor_.vendor)});
-  for (const uint64_t id : ids) by_id_[id] = &event;
-  id_offset_ = events_.front().layout.id_offset();
+  constexpr size_t kLowIds = 4096;
+  if (!ids.empty()) by_low_bits_.resize(kLowIds);
+  for (const uint64_t id : ids) by_low_bits_[id % kLowIds] = {id, by_id_[id] = &event};
+  if (events_.size() > 1) id_offset_ = events_.front().layout.id_offset();
 }
 
 void EventSet::SetProcessor(const Processor& processor) {

@@ -8,6 +8,8 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "decoders/access.h"
@@ -46,7 +48,7 @@ class EventSet {
 
   // Null if the sample names no event of the set.
   const Event* OfSample(Bytes body) const {
-    if (events_.size() <= 1 || !id_offset_) return events_.empty() ? nullptr : &events_.front();
+    if (!id_offset_) return events_.empty() ? nullptr : &events_.front();
     return *id_offset_ + 8 <= body.size() ? WithId(Load<uint64_t>(&body[*id_offset_], order_)) : nullptr;
   }
 
@@ -63,6 +65,8 @@ class EventSet {
  private:
   // The records that perf makes up at the start of a recording have id 0, and the first event's layout.
   const Event* WithId(uint64_t id) const {
+    if (const auto& [own_id, event] = by_low_bits_[id & (by_low_bits_.size() - 1)]; own_id == id && event != nullptr)
+      return event;
     const auto found = by_id_.find(id);
     if (found != by_id_.end()) return found->second;
     return id == 0 ? &events_.front() : nullptr;
@@ -73,7 +77,9 @@ class EventSet {
   std::optional<uint32_t> ibs_pmu_;
   std::deque<Event> events_;
   absl::flat_hash_map<uint64_t, const Event*> by_id_;
-  std::optional<size_t> id_offset_;  // perf requires it to be the same for all events.
+  // The kernel counts ids up, so this has nearly all of them, without a hash.
+  std::vector<std::pair<uint64_t, const Event*>> by_low_bits_{1};
+  std::optional<size_t> id_offset_;  // If there are several events. perf requires it to be the same for all.
 };
 
 }  // namespace memd::perf

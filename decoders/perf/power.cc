@@ -95,6 +95,11 @@ bool Registers::valid() const {
   return sier != kUnknown && generation != 0 && (sier & kInstructionValid) != 0 && (mmcra & kSampling) != 0;
 }
 
+uint64_t RefiningBits(const Registers& registers) {
+  return kType.Get(registers.sier) | kSource.Get(registers.sier) << 3 | kSourceDetail.Get(registers.sier) << 6 |
+         (registers.mmcra == kUnknown ? 0 : kEligibility.Get(registers.mmcra)) << 9;
+}
+
 Access Refine(Access access, const Registers& registers) {
   if (access.op == Op::kOther) {
     const InstructionType type = TypeOf(registers);

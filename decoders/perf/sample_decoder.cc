@@ -49,22 +49,17 @@ void AddIbsDetails(const EventSet& events, Bytes raw, size_t i, SampleBatch& bat
 }
 
 void AddPowerDetails(const EventSet& events, const Event& event, const SampleFields& fields, uint64_t data_src,
-                     size_t i, SampleBatch& batch) {
+                     Memo& accesses, size_t i, SampleBatch& batch) {
+  // A software event's registers hold something else in SIER's place.
+  if (events.processor().vendor != Vendor::kPower || event.attr.type == kSoftwarePmu) return;
   const power::Registers registers{event.layout.Register(fields, power::kSierRegister, events.order()),
                                    event.layout.Register(fields, power::kMmcraRegister, events.order()),
                                    events.processor().family};
   if (!registers.valid()) return;
-  batch[kAccess][i] = power::Refine(DecodeDataSource(data_src, events.processor()), registers).Pack();
-  batch[kHazard][i] = power::DecodeHazard(registers).Pack();
-}
-
-void AddRegisterDetails(const EventSet& events, const Event& event, const SampleFields& fields, uint64_t data_src,
-                        size_t i, SampleBatch& batch) {
-  if (!fields.raw.empty() && events.IsIbs(event)) AddIbsDetails(events, fields.raw, i, batch);
-  // A software event's registers hold something else in SIER's place.
-  if (!fields.registers.empty() && events.processor().vendor == Vendor::kPower && event.attr.type != kSoftwarePmu) {
-    AddPowerDetails(events, event, fields, data_src, i, batch);
-  }
+  const uint64_t key = data_src | power::RefiningBits(registers) << kDefinedDataSource.bits;
+  batch[kAccess][i] = accesses.Get(
+      key, [&] { return power::Refine(DecodeDataSource(data_src, events.processor()), registers).Pack(); });
+  if (batch.Wants(kHazard)) batch[kHazard][i] = power::DecodeHazard(registers).Pack();
 }
 
 }  // namespace
@@ -72,7 +67,10 @@ void AddRegisterDetails(const EventSet& events, const Event& event, const Sample
 MEMD_HOT uint64_t SampleDecoder::Decode(const EventSet& events, Bytes& records, SampleBatch& batch) {
   const std::endian order = events.order();
   const Processor& processor = events.processor();
-  const bool wants_stages = batch.Wants(kIssueLatency) || batch.Wants(kRetireLatency);
+  const auto wants_any = [&](auto... columns) { return (batch.Wants(columns) || ...); };
+  const bool wants_stages = wants_any(kIssueLatency, kRetireLatency);
+  const bool wants_task = wants_any(kCpu, kPid, kTid, kIp, kCgroupId);
+  const bool wants_data = wants_any(kAddress, kPhysical, kPageSize, kRawSource);
   for (const Column column : {kIssueLatency, kTranslationLatency, kRetireLatency, kTarget, kHazard}) {
     if (batch.Wants(column)) std::fill_n(batch[column], SampleBatch::kCapacity, column == kHazard ? 0 : kUnknown);
   }
@@ -104,18 +102,23 @@ MEMD_HOT uint64_t SampleDecoder::Decode(const EventSet& events, Bytes& records, 
     batch[kTime][i] = fields.time_ns;
     batch[kPeriod][i] = fields.period == kUnknown ? fixed_period : fields.period;
     batch[kLatency][i] = UnlessZero(has_three_weights ? kFirstWeight.Get(fields.weight) : fields.weight);
-    batch[kCpu][i] = fields.cpu;
-    batch[kPid][i] = fields.pid;
-    batch[kTid][i] = fields.tid;
-    batch[kIp][i] = fields.ip;
-    batch[kAddress][i] = UnlessZero(fields.address);
-    batch[kPhysical][i] = UnlessZero(fields.physical);
-    batch[kPageSize][i] = UnlessZero(fields.page_bytes);
-    batch[kCgroupId][i] = fields.cgroup;
-    batch[kRawSource][i] = fields.data_src;
+    if (wants_task) {
+      batch[kCpu][i] = fields.cpu;
+      batch[kPid][i] = fields.pid;
+      batch[kTid][i] = fields.tid;
+      batch[kIp][i] = fields.ip;
+      batch[kCgroupId][i] = fields.cgroup;
+    }
+    if (wants_data) {
+      batch[kAddress][i] = UnlessZero(fields.address);
+      batch[kPhysical][i] = UnlessZero(fields.physical);
+      batch[kPageSize][i] = UnlessZero(fields.page_bytes);
+      batch[kRawSource][i] = fields.data_src;
+    }
 
     if (wants_stages && has_three_weights) AddStageCycles(processor, fields.weight, i, batch);
-    AddRegisterDetails(events, *event, fields, data_src, i, batch);
+    if (!fields.raw.empty() && events.IsIbs(*event)) AddIbsDetails(events, fields.raw, i, batch);
+    if (!fields.registers.empty()) AddPowerDetails(events, *event, fields, data_src, power_accesses_, i, batch);
     if (event->op) batch[kAccess][i] = Replace(batch[kAccess][i], Access::kOp, *event->op);
     batch[kAccess][i] |= Access::kMode.Put(kModes[misc::kCpuMode.Get(record->misc)]);
   }

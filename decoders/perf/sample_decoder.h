@@ -20,6 +20,7 @@ class SampleDecoder {
 
  private:
   Memo accesses_;
+  Memo power_accesses_;
 };
 
 }  // namespace memd::perf

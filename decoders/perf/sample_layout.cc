@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "decoders/bits.h"
-
 namespace memd::perf {
 
 // The order is the one that the kernel writes, which is not the order of the bits.
@@ -55,12 +53,6 @@ Bytes SampleLayout::SkipVariableMiddle(ByteReader& in) const {
   // The stack's size, its bytes, and how many of them are in use.
   if (attr_.Samples(sample::kStackUser) && !in.Take(in.U64()).empty()) in.U64();
   return raw;
-}
-
-uint64_t SampleLayout::Register(const SampleFields& fields, int index, std::endian order) const {
-  if (fields.registers.empty() || (attr_.regs_intr & Bit(index)) == 0) return kUnknown;
-  const size_t position = std::popcount(attr_.regs_intr & LowBits(index));
-  return Load<uint64_t>(&fields.registers[8 * position], order);
 }
 
 }  // namespace memd::perf

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "decoders/bits.h"
 #include "decoders/byte_reader.h"
 #include "decoders/perf/attr.h"
 #include "decoders/sample_batch.h"
@@ -70,7 +71,11 @@ class SampleLayout {
   }
 
   // The interrupt register with this index in the attribute's mask, or kUnknown.
-  uint64_t Register(const SampleFields& fields, int index, std::endian order) const;
+  uint64_t Register(const SampleFields& fields, int index, std::endian order) const {
+    if (fields.registers.empty() || (attr_.regs_intr & Bit(index)) == 0) return kUnknown;
+    const size_t position = std::popcount(attr_.regs_intr & LowBits(index));
+    return Load<uint64_t>(&fields.registers[8 * position], order);
+  }
 
   // Where the event's id lies in a sample's body, if it is there.
   std::optional<size_t> id_offset() const { return id_ == kAbsent ? std::nullopt : std::optional<size_t>(id_); }
