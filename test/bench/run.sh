@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Times memd through the interfaces that users call, beside $PERF where that can do the same.
-# Usage: run.sh [files] [daemon] [live] [fleet]
+# Usage: run.sh [files] [daemon] [live] [fleet] [arm64]
 # FILES names more recordings for `files`, and LOAD one of a busy host for `daemon` and `fleet`. `live` needs root.
+# `arm64` runs ARM64_MEMCTL, a command.
 set -euo pipefail
 
 bin=$PWD/bazel-bin
@@ -11,7 +12,7 @@ trap 'jobs -p | xargs -r kill 2>/dev/null || true; wait; rm -rf "$work"' EXIT
 target=(--target "unix:$work/run/memd.sock")
 http=127.0.0.1:20640
 
-simulate() { "$bin/test/fixtures/simulate" "$work" --functions 1250 --name "$@"; }
+simulate() { "$bin/test/fixtures/simulate" "$work" --functions "${FUNCTIONS:-1250}" --name "$@"; }
 calc() { awk "BEGIN { printf \"$1\", $2 }"; }
 
 # The median of RUNS: CPU seconds, wall seconds and peak MiB.
@@ -42,7 +43,7 @@ latency() {
 }
 
 files() {
-  local file keys
+  local file keys command
   "$perf" --version
   simulate padded --cpus 16 --seconds 10 --rate 62500
   simulate packed --cpus 64 --seconds 10 --rate 6300 --packed --no-context
@@ -60,6 +61,15 @@ files() {
   race "medium.data, samples" samples -i "$file" --format csv -- script -i "$file" --itrace=M
   race "medium.data, samples with perf's fields" samples -i "$file" --format csv \
     --fields comm,tid,cpu,time,period,ip,symbol,dso -- script -i "$file" --itrace=M
+  race "medium.data, sharing" sharing -i "$file" -- c2c report -i "$file" --stdio
+  for command in latency tlb numa hazards "annotate FindEntry" "report --format html" "report --format pprof" \
+    "snapshot --output $work/snapshot"; do
+    # shellcheck disable=SC2086  # A command's words.
+    echo "medium.data, ${command%% --output*} (CPU s, wall s, MiB): $(cost "$memctl" $command -i "$file")"
+  done
+  echo "medium.data, diff: $(cost "$memctl" diff "$file" "$file")"
+  # shellcheck disable=SC2002  # It has to be a pipe.
+  echo "padded.data from a pipe: $(cat "$work/padded.data" | RUNS=1 cost "$memctl" report -i - --sort comm,dso,symbol,mem)"
   latency "tiny.data" 100 "$memctl" report -i "$work/tiny.data" --sort comm,dso,symbol,mem
   rm "$work"/*.data
 }
@@ -77,18 +87,18 @@ cpu_ns() { "$memctl" status "${target[@]}" --format json 2>/dev/null | jq '.daem
 ledger() { "$memctl" status "${target[@]}" --format json 2>/dev/null | jq ".ledger | $1"; }
 memory() { awk -v field="$1:" '$1 == field { printf "%.0f MiB", $2 / 1024 }' "/proc/$daemon/status"; }
 
-# With one stream open, and metrics scraped every 15 seconds.
+# Usage: steady TITLE SECONDS. With one stream open, and metrics scraped every 15 seconds.
 steady() {
   local before stream
   "$memctl" watch "${target[@]}" --since now >/dev/null 2>&1 &
   stream=$!
   sleep 5
   before=$(cpu_ns)
-  for _ in 1 2; do
+  for _ in $(seq $(($2 / 15))); do
     sleep 15
     curl -s --noproxy '*' -o /dev/null "$http/metrics"
   done
-  echo "$1: $(calc %.2f "($(cpu_ns) - $before) / 3e8")% of a core; $(memory VmRSS), at most $(memory VmHWM)"
+  echo "$1: $(calc %.2f "($(cpu_ns) - $before) / $2 / 1e7")% of a core; $(memory VmRSS), at most $(memory VmHWM)"
   kill "$stream"
 }
 
@@ -103,16 +113,19 @@ record_seconds() {
 }
 
 daemon() {
-  local range stalled=()
+  local range command stalled=()
   record_seconds
   "$bin/test/bench/rig" "$work/seconds" "$work/scratch" --week "$work/week"
   start --replay "$LOAD" --loop --state-dir "$work/week"
-  steady "Replay, with a week of history"
+  steady "Replay, with a week of history" 300 # So that it adds up a window of each length.
   for range in "1m 100" "24h 20"; do
     latency "Top 50 functions of ${range% *}" "${range#* }" "$memctl" report "${target[@]}" --sort symbol --limit 50 \
       --since "${range% *}"
   done
   latency "Levels of 24h" 20 "$memctl" report "${target[@]}" --sort mem --since 24h
+  for command in sharing latency tlb numa hazards; do
+    latency "$command of 1m" 10 "$memctl" "$command" "${target[@]}" --since 1m
+  done
   latency "Starting memctl" 100 "$memctl" --version
   latency "pprof of 10s, with curl" 20 curl -s --noproxy "'*'" "$http/debug/pprof/memaccess?seconds=10"
   echo "/metrics: $(for _ in {1..21}; do curl -s --noproxy '*' -o /dev/null -w '%{time_total}\n' "$http/metrics"; done |
@@ -131,10 +144,28 @@ daemon() {
   rm -r "$work"/{week,scratch}
 }
 
+delays_in_top() {
+  local tmux=(tmux -S "$work/tmux") turn began
+  "${tmux[@]}" new-session -d -x 120 -y 50 "$memctl" top "${target[@]}"
+  for turn in {1..7}; do
+    sleep "1.$turn"
+    cp "$bin/test/bench/faulter" "$work/probe$turn"
+    began=$(date +%s%3N)
+    "$work/probe$turn" 20000 >/dev/null
+    until "${tmux[@]}" capture-pane -p | grep -q "probe$turn"; do
+      (($(date +%s%3N) - began < 10000)) || break
+      sleep 0.02
+    done
+    echo $(($(date +%s%3N) - began))
+  done
+  "${tmux[@]}" kill-server
+}
+
 live() {
   local faults=3000000 faulter=$bin/test/bench/faulter before slowed
   start --source faults --state-dir "$work/idle"
-  steady "Idle"
+  steady "Idle" 60
+  echo "A process shows in top after (ms): $(delays_in_top | sort -n | xargs)"
   stop
   echo "A fault takes $("$faulter" $faults) ns"
   start --source faults --period 1 --state-dir "$work/storm"
@@ -151,6 +182,23 @@ live() {
   wait $! || true
   read -r report _ < <(RUNS=1 cost "$perf" report -i "$work/faults.data" --stdio --sort comm,dso,symbol)
   echo "Under perf, $slowed ns; record and report take $(calc %.0f "($(tail -1 "$work/record" | tr ' ' +) + $report) * 1e9 / $faults") ns a sample"
+  "$perf" record -q -z -d -e page-faults -c 1 -o "$work/zstd.data" "$faulter" $faults >/dev/null
+  race "Those faults, compressed with zstd" report -i "$work/zstd.data" --sort comm,dso,symbol -- \
+    report -i "$work/zstd.data" --stdio --sort comm,dso,symbol
+}
+
+# QEMU logs a line for each instruction. The difference between two files leaves out the start.
+arm64() {
+  local keys
+  instructions() {
+    QEMU_SINGLESTEP=1 QEMU_ONE_INSN_PER_TB=1 QEMU_LOG=exec,nochain $ARM64_MEMCTL report -i "$work/$1.data" \
+      --sort "$keys" 2>&1 >/dev/null | grep -c '^Trace'
+  }
+  FUNCTIONS=20 simulate short --cpus 4 --seconds 1 --rate 10000
+  FUNCTIONS=20 simulate long --cpus 4 --seconds 1 --rate 20000
+  for keys in mem,snoop,tlb comm,dso,symbol,mem; do
+    echo "$keys: $((($(instructions long) - $(instructions short)) / 40000)) instructions a record"
+  done
 }
 
 fleet() {
