@@ -75,20 +75,28 @@ absl::Status Overview::Refresh(Backend& backend, const v1::QueryRequest& query, 
   has_many_hosts_ = backend.HasManyHosts();
   const Dimension& upper = UpperAt(depth);
   const Dimension* const lower = kDepths.at(depth).second;
-  const std::string keys = absl::StrCat(upper.keys, ",", upper.label, ",", lower == nullptr ? "" : lower->keys, ",",
-                                        is_faults() ? "data_kind" : "mem,hops,snoop,tlb");
+  const std::string keys =
+      absl::StrCat(upper.keys, ",", upper.label, ",", is_faults() ? "data_kind" : "mem,hops,snoop,tlb");
   Group all;
   std::map<Values, Group> groups;
-  const absl::StatusOr<v1::Summary> summary = AskRows(backend, WithOnlyKeys(query, keys), [&](const NamedRow& row) {
-    for (Group* group : {&all, &groups[ValuesOf(row, upper)]}) {
-      group->sums.Add(row, upper);
-      if (lower != nullptr) group->parts[ValuesOf(row, *lower)].Add(row, *lower);
-    }
-  });
+  const absl::StatusOr<v1::Summary> summary =
+      AskRows(backend, WithOnlyKeys(query, absl::StrCat(keys, ",", lower == nullptr ? "" : lower->keys)),
+              [&](const NamedRow& row) {
+                for (Group* group : {&all, &groups[ValuesOf(row, upper)]}) {
+                  group->sums.Add(row, upper);
+                  if (lower != nullptr) group->parts[ValuesOf(row, *lower)].Add(row, *lower);
+                }
+              });
   if (!summary.ok()) return summary.status();
   const bool was_faults = is_faults();
   summary_ = *summary;
   if (was_faults != is_faults()) return Refresh(backend, query, depth);
+  // With fewer keys less is folded, and by workload nothing.
+  if (lower != nullptr && summary->folded().samples() > 0) {
+    for (auto& [values, group] : groups) group.sums = {};
+    const auto take = [&](const NamedRow& row) { groups[ValuesOf(row, upper)].sums.Add(row, upper); };
+    if (absl::Status status = AskRows(backend, WithOnlyKeys(query, keys), take).status(); !status.ok()) return status;
+  }
   depth_ = depth;
   all_ = std::move(all);
   groups_ = std::move(groups);

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "absl/container/flat_hash_map.h"
+#include "decoders/access.h"
 
 namespace memd {
 namespace {
@@ -76,10 +77,12 @@ RowTable ScaleToTotals(RowTable& detail, const KeyPacker& detail_packer, const R
   };
   const Key* const op = KeyNamed("op");
   const Key* const workload = KeyNamed("workload");
-  const uint64_t class_mask = totals_packer.PartOf(op).mask;
+  const uint64_t access_mask = totals_packer.PartOf(op).mask;
+  // With its events, a class would too often have no detail to stand for it.
+  const uint64_t class_mask = ~Access::kEvents.mask();
   const auto place_of = [&](const KeyPacker& packer) {
-    return [class_mask, access = packer.PartOf(op), owner = packer.PartOf(workload)](const uint64_t* key) {
-      return std::pair(access.Unpack(key) & class_mask, owner.Unpack(key));
+    return [access_mask, access = packer.PartOf(op), owner = packer.PartOf(workload)](const uint64_t* key) {
+      return std::pair(access.Unpack(key) & access_mask, owner.Unpack(key));
     };
   };
   const auto in_detail = place_of(detail_packer);
@@ -90,7 +93,7 @@ RowTable ScaleToTotals(RowTable& detail, const KeyPacker& detail_packer, const R
   for (size_t row = 0; row < detail.size(); ++row) {
     const auto place = in_detail(detail.key(row));
     detailed[place] += detail.measures(row);
-    Class& own = classes[place.first];
+    Class& own = classes[place.first & class_mask];
     own.accesses.parts += detail.measures(row).accesses;
     own.cycles.parts += detail.measures(row).scaled_weight;
   }
@@ -98,7 +101,7 @@ RowTable ScaleToTotals(RowTable& detail, const KeyPacker& detail_packer, const R
   for (size_t row = 0; row < totals.size(); ++row) {
     const auto place = in_totals(totals.key(row));
     const Measures& all = totals.measures(row);
-    Class& own = classes[place.first];
+    Class& own = classes[place.first & class_mask];
     own.accesses.whole += all.accesses;
     own.cycles.whole += all.scaled_weight;
     Measures left = Less(all, detailed[place]);
@@ -107,7 +110,7 @@ RowTable ScaleToTotals(RowTable& detail, const KeyPacker& detail_packer, const R
     if (left.samples > 0) rest.Add({totals.key(row), totals_packer.words()}, {&left, 1});
   }
   for (size_t row = 0; row < detail.size(); ++row) {
-    Class& own = classes[in_detail(detail.key(row)).first];
+    Class& own = classes[in_detail(detail.key(row)).first & class_mask];
     Measures& measures = detail.measures(row);
     measures.accesses = own.accesses.Take(measures.accesses);
     measures.scaled_weight = own.cycles.Take(measures.scaled_weight);

@@ -108,7 +108,7 @@ absl::StatusOr<v1::TlbReport> AnalyzeTlb(const v1::AnalysisRequest& request, Bac
   Write(all, total, source, *report.mutable_total());
   for (const auto& [key, sums] : regions) {
     const auto& [host, workload, pid, mapping, kind, size] = key;
-    if (sums.missed.samples == 0) continue;
+    if (sums.missed.samples == 0 || mapping == kFoldedText) continue;
     Region& region = *report.add_rows();
     region.set_host(host);
     region.set_workload(workload);
@@ -124,7 +124,8 @@ absl::StatusOr<v1::TlbReport> AnalyzeTlb(const v1::AnalysisRequest& request, Bac
   });
 
   if (report.rows().empty()) {
-    report.add_notes("No TLB miss was sampled.");
+    report.add_notes(all.missed.samples == 0 ? "No TLB miss was sampled."
+                                             : "The mappings behind these misses were not kept.");
     return report;
   }
   if (!report.total().has_translation_share())
