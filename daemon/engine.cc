@@ -114,7 +114,7 @@ class Engine final : public Backend {
 absl::StatusOr<v1::Summary> Engine::Run(const Plan& plan, Pipeline::Sink sink) {
   constexpr size_t kCandidateLines = size_t{1} << 17, kWatchedLines = size_t{1} << 12;
   Pipeline::Options options = plan.by_second ? Pipeline::Options() : SharedAmongCores(options_.path);
-  if (plan.listing) options.max_tally_bytes /= 2;
+  if (plan.listing) options.max_tally_bytes = size_t{256} << 10;  // So they are printed from the cache.
   if (Counter::ColumnsOf(plan).HasAny({Column::kLine, Column::kLineOffset, Column::kLinePlace}) && IsRepeatable()) {
     Plan search;
     search.only_finds_lines = true;
@@ -292,12 +292,13 @@ absl::Status Engine::ListSamples(const v1::SamplesRequest& request, SamplesSink 
   const absl::StatusOr<Interval> times = TimesOf(request.since(), request.until());
   if (!times.ok()) return times.status();
   Plan plan;
-  const KeyPacker& packer = plan.listing.emplace(listing->NeededKeys());
+  SampleNamer namer(plan.listing.emplace(listing->NeededKeys()), symbolizer_);
   plan.by_second = true;
   plan.times = *times;
   absl::StatusOr<v1::Summary> summary = Run(plan, [&](const Delivery& delivery) {
     for (const Tally& tally : delivery.tallies) {
-      listing->Add(NameSamples(tally.listed, packer, delivery.catalog, symbolizer_));
+      const v1::Table& table = namer.Name(tally.listed, delivery.catalog);
+      listing->Add(table, namer.has_continued());
     }
     return listing->Release(std::max<int64_t>(absl::ToUnixNanos(delivery.settled), 0), sink);
   });

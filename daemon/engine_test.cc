@@ -255,6 +255,27 @@ TEST_F(EngineTest, TheSimulatedHostComesOutExactly) {
   }
 }
 
+TEST_F(EngineTest, AListingKeepsItsNamesWhileIdsAreUsedAgain) {
+  constexpr uint32_t kProcesses = 12'000;
+  Recording recording;
+  const RecordWriter event = recording.AddPebsEvent();
+  for (uint32_t pid = 1; pid <= kProcesses; ++pid) {
+    const uint64_t time_ns = pid * kSecond / 100;
+    recording.Add(event.Write(time_ns, 0, perf::Comm{{pid, pid}, absl::StrCat("p", pid), true}) +
+                  event.Write({.task = {pid, pid}, .time_ns = time_ns + 1}) +
+                  event.Write(time_ns + 2, 0, perf::Exit{{pid, pid}}));
+    if (pid % 50 == 0) recording.FinishRound();
+  }
+  Save(recording);
+  uint32_t right = 0;
+  const auto check = [&](const v1::Samples& samples) {
+    for (const v1::Row& row : samples.rows()) right += row.values(0) == "p" + row.values(1) ? 1 : 0;
+    return absl::OkStatus();
+  };
+  EXPECT_TRUE(Engine()->ListSamples(Ask<v1::SamplesRequest>("comm,pid"), check).ok());
+  EXPECT_EQ(right, kProcesses);
+}
+
 TEST_F(EngineTest, TimeRangesWindowsAndListingsAgree) {
   fixtures::Simulation{.cpus = 4, .seconds = 3}.WriteTo(directory_.path());
   v1::WatchRequest watch;

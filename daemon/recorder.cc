@@ -117,8 +117,8 @@ void Recorder::PublishSamples(const Delivery& delivery) {
   for (const Tally& tally : delivery.tallies) {
     batch.skipped += tally.unlisted;
     if (tally.listed.empty()) continue;
-    batch.tables.push_back(
-        std::make_shared<v1::Table>(NameSamples(tally.listed, plan_.listing.value(), delivery.catalog, symbolizer_)));
+    SampleNamer namer(plan_.listing.value(), symbolizer_);
+    batch.tables.push_back(std::make_shared<v1::Table>(std::move(namer.Name(tally.listed, delivery.catalog))));
     batch.rows += RowCount(*batch.tables.back());
   }
   served_.tap.Publish(batch);

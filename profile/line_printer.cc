@@ -12,6 +12,7 @@ namespace {
 
 // Short texts are copied as this many bytes, whatever their length, which takes no call and no branch.
 constexpr size_t kCopyBytes = 32;
+constexpr size_t kRememberedNumbers = 1024;
 static_assert(kCopyBytes > Key::kMaxNumberChars);
 
 }  // namespace
@@ -19,9 +20,17 @@ static_assert(kCopyBytes > Key::kMaxNumberChars);
 LinePrinter::LinePrinter(const v1::Table& table, const KeyList& keys, Options options)
     : table_(table), options_(options), line_(kCopyBytes * (keys.size() + 1)) {
   for (const Key* key : keys) {
-    Column& column = columns_.emplace_back(Column{key, ColumnOf(table, key)});
-    if (key->is_name()) column.texts.resize(table.strings_size() - kFoldedCode);
+    Column& column = columns_.emplace_back(Column{key});
     if (key->kind == Key::Kind::kChoice) column.texts.resize(key->values.size() - kFoldedCode);
+    if (key->kind == Key::Kind::kNumber) column.texts.resize(kRememberedNumbers);
+  }
+}
+
+void LinePrinter::Reread() {
+  block_start_ = ~size_t{0};
+  for (Column& column : columns_) {
+    column.codes = ColumnOf(table_, column.key);
+    if (column.key->is_name()) column.texts.resize(table_.strings_size() - kFoldedCode);
   }
 }
 
@@ -59,12 +68,14 @@ absl::string_view LinePrinter::Print(size_t row) {
   const Code* codes = block_.data() + (row - start) * width;
   for (Column& column : columns_) {
     const Code code = *codes++;
-    if (!column.key->is_class() && !column.key->is_name()) {
+    const uint64_t index = static_cast<uint64_t>(code) - kFoldedCode;
+    const bool is_listed = index < column.texts.size();
+    if (!is_listed && !column.key->is_class()) {
       out = column.key->PrintNumber(code, out);
       *out++ = separator;
       continue;
     }
-    absl::string_view& text = column.texts.empty() ? column.sparse_texts[code] : column.texts[code - kFoldedCode];
+    absl::string_view& text = is_listed ? column.texts[index] : column.sparse_texts[code];
     if (text.empty()) [[unlikely]] {
       text = Remember(*column.key, code);
     }

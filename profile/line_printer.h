@@ -24,13 +24,15 @@ class LinePrinter {
   // `table` has `keys`, and must outlive it.
   LinePrinter(const v1::Table& table, const KeyList& keys, Options options);
 
+  // Call it first, and whenever the table has other rows or more strings.
+  void Reread();
   // Valid until the next call.
   absl::string_view Print(size_t row);
 
  private:
   struct Column {
     const Key* key;
-    const Code* codes;
+    const Code* codes = nullptr;
     // What has been printed already, with its separator: by code counted from the lowest, or for large codes by code.
     std::vector<absl::string_view> texts = {};
     absl::flat_hash_map<Code, absl::string_view> sparse_texts = {};

@@ -1,6 +1,7 @@
 #include "profile/listing.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_split.h"
 #include "profile/table.h"
@@ -20,13 +21,14 @@ absl::StatusOr<Listing> Listing::Parse(const v1::SamplesRequest& request) {
 
 KeyList Listing::NeededKeys() const { return selection_.KeysWith(KeyNamed("time")); }
 
-void Listing::Add(const v1::Table& table) {
-  LinePrinter printer(table, selection_.keys(), options_);
+void Listing::Add(const v1::Table& table, bool continues) {
+  if (!continues || !printer_) printer_.emplace(table, selection_.keys(), options_);
+  printer_->Reread();
   const Code* times = ColumnOf(table, KeyNamed("time"));
   const std::vector<Selection::Verdict> verdicts = selection_.Judge(table);
   for (uint32_t row = 0; row < verdicts.size(); ++row) {
     if (verdicts[row] == Selection::Verdict::kMatch)
-      Hold(times[row] == kUnknownCode ? 0 : times[row], printer.Print(row));
+      Hold(times[row] == kUnknownCode ? 0 : times[row], printer_->Print(row));
   }
 }
 
@@ -65,6 +67,8 @@ void Listing::Sort() {
 }
 
 absl::Status Listing::Release(uint64_t time_ns, SamplesSink sink) {
+  if (std::exchange(released_ns_, time_ns) == time_ns && time_ns != kUnknown && waiting_.size() <= kMaxWaiting)
+    return absl::OkStatus();
   Sort();
   auto end = std::ranges::upper_bound(waiting_, time_ns, {}, &Waiting::time_ns);
   if (waiting_.end() - end > static_cast<ptrdiff_t>(kMaxWaiting)) end = waiting_.end() - kMaxWaiting / 2;

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <list>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,7 +28,8 @@ class Listing {
   // The keys that each table must have.
   KeyList NeededKeys() const;
 
-  void Add(const v1::Table& table);
+  // If it `continues`, it is the last table, with other rows and perhaps more strings.
+  void Add(const v1::Table& table, bool continues = false);
 
   // Gives out the samples from before `time_ns`, and those whose time is unknown.
   absl::Status Release(uint64_t time_ns, SamplesSink sink);
@@ -51,12 +53,14 @@ class Listing {
 
   Selection selection_;
   LinePrinter::Options options_;
+  std::optional<LinePrinter> printer_;  // Of the last table.
   std::list<Block> blocks_;
   std::list<Block> spare_blocks_;
   std::vector<Waiting> waiting_;
   std::vector<size_t> run_ends_;  // Of all but the last stretch of `waiting_` that is in order.
   std::vector<Waiting> scratch_;
   uint64_t released_ = 0;
+  uint64_t released_ns_ = 0;
 };
 
 }  // namespace memd

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 
 #include "daemon/host/catalog.h"
@@ -21,8 +22,27 @@ v1::Table NameRows(const RowTable& rows, const KeyPacker& packer, const Catalog:
 v1::Table NameRows(const RowTable& rows, size_t first, size_t count, const KeyPacker& packer,
                    const Catalog::Snapshot& catalog, Symbolizer& symbolizer);
 
-// A row for each sample, without measures.
-v1::Table NameSamples(std::span<const uint64_t> packed, const KeyPacker& packer, const Catalog::Snapshot& catalog,
-                      Symbolizer& symbolizer);
+class Namer;
+
+// Makes tables that have a row for each sample, and no measures. Small ones stay in the cache, so it remembers names
+// from one to the next.
+class SampleNamer {
+ public:
+  // Both must outlive it.
+  SampleNamer(const KeyPacker& packer, Symbolizer& symbolizer);
+  ~SampleNamer();
+
+  // Valid until the next call.
+  v1::Table& Name(std::span<const uint64_t> packed, const Catalog::Snapshot& catalog);
+  // Whether that is the table of the call before, with other rows and perhaps more strings.
+  bool has_continued() const { return has_continued_; }
+
+ private:
+  const KeyPacker& packer_;
+  Symbolizer& symbolizer_;
+  Catalog::Snapshot catalog_;
+  std::unique_ptr<Namer> namer_;
+  bool has_continued_ = false;
+};
 
 }  // namespace memd
