@@ -25,6 +25,33 @@ uint64_t UnlessZero(uint64_t value) { return value == 0 ? kUnknown : value; }
 
 uint64_t Replace(uint64_t word, BitField field, auto value) { return (word & ~field.mask()) | field.Put(value); }
 
+void CopyTask(const SampleFields& fields, size_t i, SampleBatch& batch) {
+  batch[kCpu][i] = fields.cpu;
+  batch[kPid][i] = fields.pid;
+  batch[kTid][i] = fields.tid;
+  batch[kIp][i] = fields.ip;
+  batch[kCgroupId][i] = fields.cgroup;
+}
+
+void CopyData(const SampleFields& fields, size_t i, SampleBatch& batch) {
+  batch[kAddress][i] = UnlessZero(fields.address);
+  batch[kPhysical][i] = UnlessZero(fields.physical);
+  batch[kPageSize][i] = UnlessZero(fields.page_bytes);
+  batch[kRawSource][i] = fields.data_src;
+}
+
+uint64_t PeriodOf(const Attr& attr, const SampleFields& fields) {
+  if (fields.period != kUnknown) return fields.period;
+  return attr.Has(flag::kFrequency) ? 1 : attr.period;
+}
+
+// Those that only some PMUs fill.
+void ClearRareColumns(SampleBatch& batch) {
+  for (const Column column : {kIssueLatency, kTranslationLatency, kRetireLatency, kTarget, kHazard}) {
+    if (batch.Wants(column)) std::fill_n(batch[column], SampleBatch::kCapacity, column == kHazard ? 0 : kUnknown);
+  }
+}
+
 // Only some drivers write the second and third weight, and each means something else by them.
 void AddStageCycles(const Processor& processor, uint64_t weight, size_t i, SampleBatch& batch) {
   const uint64_t second = kSecondWeight.Get(weight);
@@ -71,9 +98,7 @@ MEMD_HOT uint64_t SampleDecoder::Decode(const EventSet& events, Bytes& records, 
   const bool wants_stages = wants_any(kIssueLatency, kRetireLatency);
   const bool wants_task = wants_any(kCpu, kPid, kTid, kIp, kCgroupId);
   const bool wants_data = wants_any(kAddress, kPhysical, kPageSize, kRawSource);
-  for (const Column column : {kIssueLatency, kTranslationLatency, kRetireLatency, kTarget, kHazard}) {
-    if (batch.Wants(column)) std::fill_n(batch[column], SampleBatch::kCapacity, column == kHazard ? 0 : kUnknown);
-  }
+  ClearRareColumns(batch);
 
   Bytes rest = records;
   uint64_t malformed = 0;
@@ -94,28 +119,15 @@ MEMD_HOT uint64_t SampleDecoder::Decode(const EventSet& events, Bytes& records, 
     }
 
     const Attr& attr = event->attr;
-    const uint64_t fixed_period = attr.Has(flag::kFrequency) ? 1 : attr.period;
     const uint64_t data_src = fields.data_src == kUnknown ? 0 : kDefinedDataSource.Get(fields.data_src);
     const bool has_three_weights = attr.Samples(sample::kWeightStruct);
     const size_t i = count++;
     batch[kAccess][i] = accesses_.Get(data_src, [&] { return DecodeDataSource(data_src, processor).Pack(); });
     batch[kTime][i] = fields.time_ns;
-    batch[kPeriod][i] = fields.period == kUnknown ? fixed_period : fields.period;
+    batch[kPeriod][i] = PeriodOf(attr, fields);
     batch[kLatency][i] = UnlessZero(has_three_weights ? kFirstWeight.Get(fields.weight) : fields.weight);
-    if (wants_task) {
-      batch[kCpu][i] = fields.cpu;
-      batch[kPid][i] = fields.pid;
-      batch[kTid][i] = fields.tid;
-      batch[kIp][i] = fields.ip;
-      batch[kCgroupId][i] = fields.cgroup;
-    }
-    if (wants_data) {
-      batch[kAddress][i] = UnlessZero(fields.address);
-      batch[kPhysical][i] = UnlessZero(fields.physical);
-      batch[kPageSize][i] = UnlessZero(fields.page_bytes);
-      batch[kRawSource][i] = fields.data_src;
-    }
-
+    if (wants_task) CopyTask(fields, i, batch);
+    if (wants_data) CopyData(fields, i, batch);
     if (wants_stages && has_three_weights) AddStageCycles(processor, fields.weight, i, batch);
     if (!fields.raw.empty() && events.IsIbs(*event)) AddIbsDetails(events, fields.raw, i, batch);
     if (!fields.registers.empty()) AddPowerDetails(events, *event, fields, data_src, power_accesses_, i, batch);
