@@ -184,14 +184,20 @@ check_user_with_too_little() {
   ask status | grep -q 'CAP_PERFMON is not enough'
 }
 
+# Unsteered, it would be eleven times that.
+is_near_a_thousand_a_second() {
+  rate=$(($(samples --since 3s --filter cpu=1 --filter op=load --filter op=store --filter op=branch --filter op=other) / 3))
+  [ "$rate" -gt 700 ] && [ "$rate" -lt 1400 ]
+}
 check_steering() {
   knobs ops_per_us=12000
-  start --ops all
-  taskset -c 1 split 7
-  rate=$(ask watch --sort cpu --filter cpu=1 --filter op=load --filter op=store --filter op=branch --filter op=other \
-    --format csv --count 7 | awk -F, 'END { print $3 }')
+  start --ops all --detail 0
+  taskset -c 1 split 600 &
+  busy=$!
+  trap 'kill "$busy"' EXIT
+  sleep 7
+  eventually is_near_a_thousand_a_second
   echo "$rate a second"
-  [ "$rate" -gt 700 ] && [ "$rate" -lt 1400 ]
 }
 
 check_self_test_sees_through_the_stand_in() {
