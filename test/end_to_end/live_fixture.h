@@ -21,6 +21,8 @@ class LiveFixture : public DaemonFixture {
     Eventually([&] { return Count(request) == expected; });
     EXPECT_EQ(Count(request), expected);
   }
+  // A process that is older than the daemon has to live until the daemon has read /proc.
+  void AwaitFirstSeconds() const { ASSERT_EQ(Shell(Command("watch --since now --count 2")).status, 0); }
   // In the test's directory.
   void Run(const std::string& script) const {
     const Outcome outcome = Shell(absl::StrCat("set -e; cd ", directory_.path(), "; ", script));

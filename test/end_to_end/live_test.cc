@@ -37,6 +37,7 @@ TEST_F(LiveTest, AProcessOlderThanTheDaemonIsNamedToo) {
   ASSERT_TRUE(
       Eventually([&] { return ReadText(absl::StrCat("/proc/", toucher.pid(), "/wchan")).value_or("0") != "0"; }));
   Start("--source faults --period 1");
+  AwaitFirstSeconds();
   WriteFile(go, "");
   ExpectTouched(toucher.pid(), 1000);
 }

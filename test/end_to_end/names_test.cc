@@ -114,6 +114,7 @@ TEST_F(NamesTest, AProgramReplacedBeforeTheDaemonStartedKeepsItsOwnNames) {
       Eventually([&] { return ReadText(absl::StrCat("/proc/", older.pid(), "/comm")).value_or("") == "program"; }));
   Run("sed 's/Touch/Other/; s/usleep(100000)//' program.c >other.c; gcc -O1 other.c -o other; mv other program");
   StartSampling();
+  AwaitFirstSeconds();
   WriteFile(go, "");
   ExpectEventually(Touches("dso"), {{"program", 60}});
 }
