@@ -197,6 +197,14 @@ TEST_F(AnalysesTest, TlbCountsHotRangesAlsoAfterFolding) {
   EXPECT_EQ(folded.rows(1).hot_ranges(), 10);
 }
 
+TEST_F(AnalysesTest, TlbListsAFileThatIsCalledOther) {
+  Add(perf::Mmap{{10, 10}, Bit(30), 4096, 0, "/data/other"});
+  Access({.context = 10, .events = 0x2 | event::kTlbAccess | event::kTlbMiss, .address = Bit(30)}, 5);
+  const v1::TlbReport report = AnalyzeTlb({}, File()).value();
+  ASSERT_EQ(report.rows_size(), 1);
+  EXPECT_EQ(report.rows(0).mapping(), "other");
+}
+
 TEST_F(AnalysesTest, NumaGoesByPhysicalAddressesOrSaysThatItCannot) {
   Access({.context = 10, .address = kHeap, .physical = 4096, .source = kRam}, 300);
   Access({.context = 10, .address = kHeap, .physical = Bit(36), .source = kOtherChip}, 100);

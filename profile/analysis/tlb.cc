@@ -108,7 +108,7 @@ absl::StatusOr<v1::TlbReport> AnalyzeTlb(const v1::AnalysisRequest& request, Bac
   Write(all, total, source, *report.mutable_total());
   for (const auto& [key, sums] : regions) {
     const auto& [host, workload, pid, mapping, kind, size] = key;
-    if (sums.missed.samples == 0 || mapping == kFoldedText) continue;
+    if (sums.missed.samples == 0 || kind == kFoldedText) continue;
     Region& region = *report.add_rows();
     region.set_host(host);
     region.set_workload(workload);
