@@ -67,6 +67,7 @@ void Listing::Sort() {
 }
 
 absl::Status Listing::Release(uint64_t time_ns, SamplesSink sink) {
+  // Many small tables come for each step of time, and sorting after each would cost more than printing them.
   if (std::exchange(released_ns_, time_ns) == time_ns && time_ns != kUnknown && waiting_.size() <= kMaxWaiting)
     return absl::OkStatus();
   Sort();

@@ -4,6 +4,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/render/numbers.h"
+#include "profile/analysis/rows.h"
 #include "profile/times.h"
 
 namespace memd {
@@ -36,11 +37,8 @@ std::string GapsText(const v1::Summary& summary) {
 std::string FoldedText(const v1::Summary& summary) {
   const v1::Measures& folded = summary.folded();
   const v1::Measures& total = summary.total();
-  const auto ratio = [](uint64_t part, uint64_t whole) {
-    return static_cast<double>(part) / static_cast<double>(std::max<uint64_t>(whole, 1));
-  };
-  const double percent = 100 * ratio(folded.samples(), summary.ledger().counted() + summary.ledger().filtered());
-  const bool is_thinned = ratio(folded.accesses(), folded.samples()) < 0.8 * ratio(total.accesses(), total.samples());
+  const double percent = Percent(folded.samples(), summary.ledger().counted() + summary.ledger().filtered());
+  const bool is_thinned = Ratio(folded.accesses(), folded.samples()) < 0.8 * Ratio(total.accesses(), total.samples());
   return absl::StrFormat(
       "%.3g%% of samples were folded into 'other' to save %s", percent,
       is_thinned ? "CPU: counts are lower bounds, shares estimates" : "memory, so rows are lower bounds");
