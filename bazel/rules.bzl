@@ -29,6 +29,17 @@ def memd_test(name, deps, srcs = None, size = "medium", **kwargs):
         **kwargs
     )
 
+def memd_fuzzer(name, deps):
+    """NAME.cc as a program of libFuzzer's, which only Clang can link. Any build checks that it compiles."""
+    native.cc_library(
+        name = name + "_code",
+        srcs = [name + ".cc"],
+        copts = _WARNINGS + ["-O0", "-U_FORTIFY_SOURCE"],
+        deps = deps + ["//test/fuzz:fuzzer"],
+        alwayslink = True,
+    )
+    native.cc_binary(name = name, linkopts = ["-fsanitize=fuzzer"], tags = ["manual"], deps = [name + "_code"])
+
 def memd_proto(name, imports = [], services = False, alwayslink = False):
     """From NAME.proto, the messages as :NAME and, with `services`, the gRPC stubs as :NAME_grpc.
 

@@ -15,6 +15,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
+#include "client/replies.h"
+#include "profile/printable.h"
 #include "profile/times.h"
 #include "proto/defaults.h"
 #include "proto/memd.grpc.pb.h"
@@ -61,7 +63,7 @@ absl::Status CheckSocket(const std::string& path) {
 }
 
 absl::Status FromGrpc(const grpc::Status& status) {
-  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+  return {static_cast<absl::StatusCode>(status.error_code()), Printable(status.error_message())};
 }
 
 absl::Status UnlessTooOld(const absl::Status& status) {
@@ -74,7 +76,10 @@ template <typename Message, typename Take>
 absl::Status Drain(grpc::ClientContext& context, const std::unique_ptr<grpc::ClientReader<Message>>& reader,
                    Take take) {
   absl::Status taken;
-  for (Message message; taken.ok() && reader->Read(&message);) taken = take(message);
+  for (Message message; taken.ok() && reader->Read(&message);) {
+    MakeTextPrintable(message);
+    taken = take(message);
+  }
   if (!taken.ok()) context.TryCancel();
   taken.Update(FromGrpc(reader->Finish()));
   return taken;
@@ -172,6 +177,7 @@ absl::Status DaemonClient::Query(const v1::QueryRequest& request, AnswerSink sin
   uint64_t rows_left = 0;
   return Call([&](grpc::ClientContext& context) {
     return Drain(context, v1::Profiler::NewStub(channel_)->Query(&context, request), [&](const v1::Answer& part) {
+      if (absl::Status status = CheckRows(part, request); !status.ok()) return status;
       if (part.has_summary()) {
         rows_left = part.summary().row_count();
         if (request.limit() != 0) rows_left = std::min<uint64_t>(rows_left, request.limit());
@@ -185,7 +191,11 @@ absl::Status DaemonClient::Query(const v1::QueryRequest& request, AnswerSink sin
 absl::Status DaemonClient::Watch(const v1::WatchRequest& request, WatchSink sink) {
   return Call(
       [&](grpc::ClientContext& context) {
-        return Drain(context, v1::Profiler::NewStub(channel_)->Watch(&context, request), sink);
+        return Drain(context, v1::Profiler::NewStub(channel_)->Watch(&context, request),
+                     [&](const v1::WatchResponse& response) {
+                       const absl::Status status = CheckRows(response.answer(), request.query());
+                       return status.ok() ? sink(response) : status;
+                     });
       },
       /*has_timeout=*/request.slices() != 0);
 }
@@ -244,6 +254,7 @@ absl::StatusOr<v1::Status> DaemonClient::GetStatus() {
     return FromGrpc(v1::Profiler::NewStub(channel_)->GetStatus(&context, {}, &reply));
   });
   if (!status.ok()) return status;
+  MakeTextPrintable(reply);
   return reply;
 }
 

@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "daemon/engine.h"
+#include "daemon/kernel/confinement.h"
 #include "daemon/kernel/notify.h"
 #include "daemon/kernel/opener_process.h"
 #include "daemon/kernel/privileges.h"
@@ -50,6 +51,13 @@ void LogState(v1::Status::State state, const std::string& reason) {
   const auto level = state == v1::Status::STATE_DEGRADED ? spdlog::level::warn : spdlog::level::info;
   spdlog::log(CollectsNothing(state) ? spdlog::level::err : level, "{}{}{}", StateName(state),
               reason.empty() ? "" : ": ", reason);
+}
+
+// Any other user has little to lose.
+void WarnIfUnconfined(const absl::Status& status) {
+  if (status.ok() || geteuid() != 0) return;
+  spdlog::warn("memd cannot confine itself here ({}); run it as a user of its own, as its systemd unit does",
+               Printable(status.message()));
 }
 
 // Logs when it begins and when it ends.
@@ -144,6 +152,9 @@ absl::Status Daemon::Run() {
     return absl::PermissionDeniedError(
         "memd gives up root's powers before it reads a recording; replay it as its owner, without sudo");
   }
+  std::vector written = {config_.run_dir};
+  if (!served_.state_dir.empty()) written.push_back(config_.state_dir);
+  WarnIfUnconfined(WriteOnlyUnder(written));
   return Serve(**run_dir);
 }
 
@@ -246,6 +257,7 @@ void Daemon::OnFailure(const absl::Status& status) {
 absl::Status Daemon::Serve(const RunDir& run_dir) {
   Endpoints endpoints(config_.endpoints, served_);
   absl::Status status = endpoints.Start(run_dir);
+  WarnIfUnconfined(ForbidUnneededCalls());  // Looking up a name to listen on may have needed a connection.
   if (status.ok() && !is_live()) status = OpenReplay();
   std::optional<Recorder> recorder;
   if (status.ok()) {
@@ -309,7 +321,8 @@ absl::Status RunDaemon(const Config& config) {
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  const absl::StatusOr<std::unique_ptr<OpenerProcess>> opener = OpenerProcess::Start();
+  const absl::StatusOr<std::unique_ptr<OpenerProcess>> opener =
+      OpenerProcess::Start({.samples = config.replay.path.empty()});
   if (!opener.ok()) return opener.status();
   return Daemon(config, **opener).Run();
 }

@@ -43,12 +43,15 @@ TEST(DoctorTest, SoundMachinesHaveNoComplaintAndTheOpenerAllowsTheirEvents) {
 
 TEST(DoctorTest, TheOpenerAllowsNothingElse) {
   const fixtures::FakeMachine machine(Model::kZen3);
-  const perf::Attr refused[] = {{.type = 2},
-                                {.type = 10},
-                                {.type = perf::kSoftwarePmu, .config = 10},
-                                {.type = 11, .sample_type = perf::sample::kStackUser},
-                                {.type = 11, .sample_type = perf::sample::kRegsIntr, .regs_intr = 1},
-                                {.type = 11, .flags = Bit(37)}};
+  const perf::Attr refused[] = {
+      {.type = 2},
+      {.type = 10},
+      {.type = perf::kSoftwarePmu, .config = 10},
+      {.type = 11, .sample_type = perf::sample::kStackUser},
+      {.type = 11, .sample_type = perf::sample::kRegsIntr, .regs_intr = 1},
+      {.type = 11, .sample_type = perf::sample::kRegsIntr, .regs_intr = Bit(43)},
+      {.type = perf::kSoftwarePmu, .config = perf::software::kPageFaults, .sample_type = perf::sample::kRaw},
+      {.type = 11, .flags = Bit(37)}};
   for (const perf::Attr& attr : refused)
     EXPECT_FALSE(IsAllowedEvent(attr, machine.root() + "/sys/bus/event_source/devices"));
 }

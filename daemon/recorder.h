@@ -18,16 +18,17 @@
 
 namespace memd {
 
-// How --memory-budget is spent. The rest is for the program itself, the tasks and mappings, and queries.
+// How --memory-budget is spent. The rest is for the program itself, ordinary processes, and queries.
 struct MemoryShares {
   explicit MemoryShares(uint64_t budget)
       : history(budget * 20 / 100),
         symbols(budget * 25 / 100),
         tallies(budget * 8 / 100),
         open_windows(budget * 10 / 100),
-        queue(budget * 8 / 100) {}
+        queue(budget * 8 / 100),
+        mappings(budget * 20 / 100) {}
 
-  size_t history, symbols, tallies, open_windows, queue;
+  size_t history, symbols, tallies, open_windows, queue, mappings;
 };
 
 // With an arena for each thread, and large blocks kept for reuse, freed memory would add up to more than the budget.

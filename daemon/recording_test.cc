@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "daemon/engine.h"
+#include "decoders/perf_data/header.h"
 #include "test/fixtures/answers.h"
 #include "test/fixtures/files.h"
 #include "test/fixtures/spe_record.h"
@@ -262,6 +263,29 @@ TEST_F(RecordingTest, BothSizesOfTimeConversionInBothOrders) {
       recording.Add(event.Frame(RecordType::kTimeConv, 0, body.bytes()));
       recording.AddTrace(0, SpeRecord{.ticks = 10}.Encode());
       EXPECT_EQ(Count(recording, "time"), (Counts{{long_form ? "0.000197638" : "0.000001030", 1}}));
+    }
+  }
+}
+
+// There is no checksum to show a changed value. But a changed size could hide the samples after it.
+TEST_F(RecordingTest, NoFlippedBitInARecordsSizeLosesSamplesInSilence) {
+  Recording recording({.pipe = true});
+  const RecordWriter event = recording.AddPebsEvent(perf::sample::kIp | perf::sample::kTid | perf::sample::kDataSrc);
+  for (int round = 0; round < 2; ++round) {
+    recording.Add(event.Write(0, 0, Comm{kTask, "name"}));
+    for (int i = 0; i < 5; ++i) recording.Add(event.Write({.task = kTask, .data_src = fixtures::kL1Hit}));
+    recording.FinishRound();
+  }
+  const std::string whole = recording.Build();
+  const Counts truth = Count(Save(whole), "mem");
+  ASSERT_EQ(truth, (Counts{{"L1", 10}}));
+  for (size_t at = perf_data::kPreambleSize; at < whole.size();
+       at += perf::RecordSize(&BytesOf(whole)[at], std::endian::little)) {
+    for (int bit = 0; bit < 10; ++bit) {
+      std::string bytes = whole;
+      bytes[at + 6 + bit / 8] ^= static_cast<char>(1 << bit % 8);
+      if (!Ask(Save(bytes), "mem").ok()) continue;
+      EXPECT_TRUE(fixtures::CountsOf(answer_) == truth || ledger().malformed() > 0) << at << " " << bit;
     }
   }
 }

@@ -7,11 +7,9 @@
 namespace memd {
 namespace {
 
-constexpr uint32_t kMaxNodes = 1024;
 constexpr uint64_t kMaxBlocks = uint64_t{1} << 24;
 
 void Assign(std::vector<int16_t>& nodes, uint64_t index, uint32_t node) {
-  if (node >= kMaxNodes) return;
   if (index >= nodes.size()) nodes.resize(index + 1, -1);
   nodes[index] = static_cast<int16_t>(node);
 }
@@ -32,11 +30,13 @@ std::optional<std::vector<uint32_t>> ParseCpuList(absl::string_view text) {
 }
 
 void Topology::AddCpu(uint32_t node, uint32_t cpu) {
+  if (node >= kMaxNodes) return;
   if (cpu < kMaxCpus) Assign(cpu_nodes_, cpu, node);
   nodes_with_cpus_.insert(node);
 }
 
 void Topology::AddMemoryBlock(uint32_t node, uint64_t block) {
+  if (node >= kMaxNodes) return;
   if (block < kMaxBlocks) Assign(block_nodes_, block, node);
   nodes_with_memory_.insert(node);
 }

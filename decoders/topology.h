@@ -13,8 +13,9 @@
 
 namespace memd {
 
-// Twice what Linux can be configured for.
+// Linux can be configured for half as many CPUs, and for just as many nodes.
 inline constexpr uint32_t kMaxCpus = 16384;
+inline constexpr uint32_t kMaxNodes = 1024;
 
 // Parses the kernel's "0-3,8" notation.
 std::optional<std::vector<uint32_t>> ParseCpuList(absl::string_view text);

@@ -96,8 +96,13 @@ std::vector<WindowPtr> Coarsen(std::span<const WindowPtr> cover, std::span<const
 }
 
 Coverage CoverageOf(std::span<const WindowPtr> windows) {
+  // In order, each goes at the end.
+  std::vector<Coverage::Stretch> stretches;
+  for (const WindowPtr& window : windows)
+    std::ranges::copy(window->coverage.stretches(), std::back_inserter(stretches));
+  std::ranges::sort(stretches, {}, &Coverage::Stretch::begin);
   Coverage coverage;
-  for (const WindowPtr& window : windows) coverage.Add(window->coverage);
+  for (const Coverage::Stretch stretch : stretches) coverage.Add(stretch);
   return coverage;
 }
 

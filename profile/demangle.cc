@@ -2,7 +2,6 @@
 
 #include <array>
 #include <csetjmp>
-#include <cstring>
 #include <mutex>
 
 #include "absl/container/flat_hash_map.h"
@@ -11,6 +10,9 @@
 
 #define HAVE_DECL_BASENAME 1  // Or libiberty declares its own, in conflict with glibc's.
 #include <libiberty/demangle.h>
+#include <re2/re2.h>
+
+#include <algorithm>
 
 namespace memd {
 namespace {
@@ -26,7 +28,7 @@ struct Output {
 void Append(const char* text, size_t size, void* opaque) {
   auto& output = *static_cast<Output*>(opaque);
   if (size > output.buffer.size() - output.size) std::longjmp(output.full, 1);
-  std::memcpy(output.buffer.data() + output.size, text, size);
+  std::copy_n(text, size, output.buffer.data() + output.size);
   output.size += size;
 }
 
@@ -36,7 +38,15 @@ bool Run(decltype(cplus_demangle_v3_callback)* demangler, const char* symbol, in
   return demangler(symbol, options, Append, &output) != 0;
 }
 
+// Rust's "for<'a>" comes with a count of lifetimes. In the parts of a symbol that are not printed, libiberty counts
+// them off all the same, so that a full buffer does not stop it. No real count has three digits.
+bool MayCountForEver(const std::string& symbol) {
+  static const RE2& long_count = *new RE2("[FD]G[0-9a-zA-Z]{3,}_", RE2::Latin1);
+  return symbol.starts_with("_R") && RE2::PartialMatch(symbol, long_count);
+}
+
 std::string DemangleAnew(const std::string& symbol, bool with_parameters) {
+  if (MayCountForEver(symbol)) return symbol;
   constexpr absl::string_view kStub = "@plt";
   const size_t length = symbol.size() - (absl::EndsWith(symbol, kStub) ? kStub.size() : 0);
   const std::string name = symbol.substr(0, length);

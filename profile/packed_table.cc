@@ -18,6 +18,10 @@ namespace {
 using google::protobuf::internal::WireFormatLite;
 using google::protobuf::io::CodedInputStream;
 
+// Real tables shrink about three times, and have up to a few hundred thousand rows.
+constexpr size_t kMaxGrowth = 1000, kUncheckedBytes = size_t{64} << 10;
+constexpr size_t kMaxRows = size_t{4} << 20;
+
 absl::Status Damaged() { return absl::DataLossError("a table is damaged"); }
 
 CodedInputStream Reading(absl::string_view bytes) {
@@ -47,6 +51,7 @@ bool ReadVarints(absl::string_view bytes, google::protobuf::RepeatedField<Number
   if (static_cast<int8_t>(bytes.back()) < 0) return false;
   uint32_t count = 0;
   for (const char byte : bytes) count += static_cast<int8_t>(byte) >= 0 ? 1 : 0;
+  if (size_t{count} + field.size() > kMaxRows) return false;
   field.Reserve(field.size() + static_cast<int>(count));
   Number* out = field.AddNAlreadyReserved(static_cast<int>(count));
   if (count == bytes.size()) {
@@ -122,7 +127,7 @@ std::string PackTable(const v1::Table& table) {
 
 absl::StatusOr<std::string> DecompressTable(absl::string_view packed) {
   const uint64_t size = ZSTD_getFrameContentSize(packed.data(), packed.size());  // Errors are huge.
-  if (size > kMaxTableBytes) return Damaged();
+  if (size > std::min(kMaxTableBytes, kUncheckedBytes + kMaxGrowth * packed.size())) return Damaged();
   std::string bytes(size, '\0');
   if (ZSTD_decompress(bytes.data(), size, packed.data(), packed.size()) != size) return Damaged();
   return bytes;
@@ -136,6 +141,7 @@ MEMD_HOT absl::StatusOr<v1::Table> ParseTable(absl::string_view bytes, KeySet ke
   const bool is_sound = ForEachField(bytes, [&](int number, absl::string_view field) {
     if (number == v1::Table::kColumnsFieldNumber) return ReadColumn(field, keys, seen, table);
     if (number == v1::Table::kStringsFieldNumber) strings.push_back(field);
+    if (strings.size() > kMaxRows) return false;
     const auto index = static_cast<size_t>(number - v1::Table::kSamplesFieldNumber);
     return index >= measures.size() || ReadVarints(field, *measures[index], std::identity());
   });

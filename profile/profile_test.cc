@@ -209,6 +209,9 @@ TEST(DemangleTest, ReadsCppAndRustAndGivesUpOnABomb) {
     absl::StrAppend(&bomb, "S0_IS", std::string(1, last), "_S", std::string(1, last), "_E");
   bomb += "Evv";
   EXPECT_EQ(Demangle(bomb), bomb);
+  const std::string endless = "_RNvC1a1bINvC1a1bFGzzzzzzzzz_EuE";  // It binds 62^9 lifetimes.
+  EXPECT_EQ(Demangle(endless), endless);
+  EXPECT_EQ(Demangle("_RNvC1a1bINvC1a1bFG0_EuE"), "a::b");
   EXPECT_THAT(Demangle("_Z1fI1AIiiES0_IS1_S1_EEvv"), HasSubstr("A<A<int, int>, A<int, int> >"));
 }
 

@@ -23,6 +23,9 @@ constexpr size_t kFrameBytes = 24;
 constexpr size_t kCheckedFrom = 12;
 constexpr size_t kMaxHeadBytes = size_t{1} << 20;
 constexpr int64_t kMaxSecond = int64_t{1} << 37;  // In the year 6325.
+constexpr size_t kMaxWindows = 1'000'000;         // Eleven days of seconds.
+// Each false start may cost a whole head and a search. Damage makes a few; only a crafted file makes that many.
+constexpr uint64_t kSearchBytes = 16384, kMaxWastedBytes = uint64_t{256} << 20;
 constexpr uint32_t kMaxLengthSeconds = 86'400;
 
 std::string LittleEndian(uint64_t value) {
@@ -50,8 +53,8 @@ struct Frame {
   uint64_t body_bytes;
 };
 
-// Fails with DATA_LOSS if no whole record starts there.
-absl::StatusOr<Frame> ReadFrame(Input& file, uint64_t offset) {
+// Fails with DATA_LOSS if no whole record starts there. Sets `checked_bytes` to what it took to find out.
+absl::StatusOr<Frame> ReadFrame(Input& file, uint64_t offset, uint64_t& checked_bytes) {
   const absl::StatusOr<std::string> fixed = ReadExactly(file, offset, kFrameBytes);
   if (!fixed.ok()) return fixed.status();
   ByteReader in(BytesOf(*fixed).subspan(kMagic.size()), std::endian::little);
@@ -63,6 +66,7 @@ absl::StatusOr<Frame> ReadFrame(Input& file, uint64_t offset) {
   if (!absl::StartsWith(*fixed, kMagic) || head_bytes > kMaxHeadBytes || body_offset + body_bytes > file.size()) {
     return absl::DataLossError("");
   }
+  checked_bytes = head_bytes;
   const absl::StatusOr<std::string> checked =
       ReadExactly(file, offset + kCheckedFrom, body_offset - offset - kCheckedFrom);
   if (!checked.ok()) return checked.status();
@@ -72,10 +76,10 @@ absl::StatusOr<Frame> ReadFrame(Input& file, uint64_t offset) {
 
 // Where the next record may start, or else the end.
 absl::StatusOr<uint64_t> FindMagic(Input& file, uint64_t offset) {
-  constexpr uint64_t kStep = 16384;
   const uint64_t end = file.size().value_or(0);
-  for (; offset < end; offset += kStep) {
-    const absl::StatusOr<std::string> bytes = ReadExactly(file, offset, std::min(kStep + kMagic.size(), end - offset));
+  for (; offset < end; offset += kSearchBytes) {
+    const absl::StatusOr<std::string> bytes =
+        ReadExactly(file, offset, std::min(kSearchBytes + kMagic.size(), end - offset));
     if (!bytes.ok()) return bytes.status();
     if (const size_t at = absl::string_view(*bytes).find(kMagic); at != std::string::npos) return offset + at;
   }
@@ -182,14 +186,21 @@ absl::StatusOr<std::string> EncodeWindow(const Window& window) {
 
 absl::StatusOr<StoredFile> ReadStored(const std::shared_ptr<Input>& file) {
   StoredFile stored;
-  for (uint64_t offset = 0; offset < file->size().value_or(0);) {
-    const absl::StatusOr<Frame> frame = ReadFrame(*file, offset);
+  const uint64_t size = file->size().value_or(0);
+  for (uint64_t offset = 0, wasted_bytes = 0; offset < size;) {
+    if (stored.windows.size() > kMaxWindows) {
+      return absl::OutOfRangeError(
+          absl::StrCat("it has more than ", kMaxWindows, " windows, which is the limit; take one of a shorter time"));
+    }
+    uint64_t checked_bytes = 0;
+    const absl::StatusOr<Frame> frame = ReadFrame(*file, offset, checked_bytes);
     if (frame.ok() && Take(*frame, file, stored)) {
       offset = frame->body_offset + frame->body_bytes;
       continue;
     }
     if (!frame.ok() && !absl::IsDataLoss(frame.status())) return frame.status();
-    const absl::StatusOr<uint64_t> next = FindMagic(*file, offset + 1);
+    wasted_bytes += checked_bytes + kSearchBytes;
+    const absl::StatusOr<uint64_t> next = wasted_bytes > kMaxWastedBytes + size ? size : FindMagic(*file, offset + 1);
     if (!next.ok()) return next.status();
     stored.damaged_bytes += *next - offset;
     offset = *next;

@@ -26,7 +26,10 @@ void Write(absl::Time start, absl::Time end, v1::TimeRange& out) {
   *out.mutable_end() = ToProto(end);
 }
 
-void WriteTimes(const Coverage& touched, const Coverage& covered, v1::Summary& summary) {
+void WriteTimes(std::vector<WindowPtr> windows, v1::Summary& summary) {
+  const Coverage touched = CoverageOf(windows);
+  std::erase_if(windows, [](const WindowPtr& window) { return window->late; });
+  const Coverage covered = CoverageOf(windows);
   *summary.mutable_covered() = ToProto(covered.total());
   if (touched.empty()) return;
   *summary.mutable_start() = ToProto(touched.start());
@@ -66,8 +69,7 @@ absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origi
   if (bytes > kMaxFineBytes && !origin.all.empty()) windows = fewer = Coarsen(windows, origin.all);
   v1::Summary summary;
   v1::Source& source = *summary.mutable_source() = SourceOf(windows, origin);
-  Coverage touched;
-  Coverage covered;
+  std::vector<WindowPtr> read;
   int64_t longest = 0;
   size_t damaged = 0;
   size_t foreign = 0;
@@ -91,11 +93,10 @@ absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origi
     query.Add(*table);
     query.KeepWithin(origin.max_row_bytes);
     *summary.mutable_ledger() += window.ledger;
-    touched.Add(window.coverage);
-    if (!window.late) covered.Add(window.coverage);
+    read.push_back(*each);
     longest = std::max(longest, window.length_seconds);
   }
-  WriteTimes(touched, covered, summary);
+  WriteTimes(std::move(read), summary);
   summary.set_history(origin.history);
   if (longest > 0) *summary.mutable_longest_window() = ToProto(absl::Seconds(longest));
   if (!origin.kept.empty()) Write(origin.kept.start(), origin.kept.end(), *summary.mutable_kept());

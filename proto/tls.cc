@@ -1,7 +1,10 @@
 #include "proto/tls.h"
 
+#include <grpc/grpc_security_constants.h>
+#include <grpcpp/security/auth_context.h>
 #include <grpcpp/security/tls_credentials_options.h>
 #include <openssl/err.h>
+#include <openssl/pem.h>
 #include <openssl/ssl.h>
 #include <unistd.h>
 
@@ -12,6 +15,16 @@
 #include "absl/strings/str_cat.h"
 
 namespace memd {
+
+namespace {
+
+absl::Time ExpiryOf(const X509* certificate) {
+  std::tm expiry{};
+  ASN1_TIME_to_tm(X509_get0_notAfter(certificate), &expiry);
+  return absl::FromTM(expiry, absl::UTCTimeZone());
+}
+
+}  // namespace
 
 absl::StatusOr<absl::Time> TlsFiles::Expiry() const {
   const auto refuse = [](absl::string_view flag, const std::string& path, absl::string_view why) {
@@ -33,9 +46,7 @@ absl::StatusOr<absl::Time> TlsFiles::Expiry() const {
   }
   if (SSL_CTX_load_verify_locations(context, authority.c_str(), nullptr) != 1)
     return refuse("--tls-ca", authority, "that is no certificate in PEM form");
-  std::tm expiry{};
-  ASN1_TIME_to_tm(X509_get0_notAfter(own), &expiry);
-  return absl::FromTM(expiry, absl::UTCTimeZone());
+  return ExpiryOf(own);
 }
 
 void TlsFiles::Watch(grpc::experimental::TlsCredentialsOptions& options) const {
@@ -44,6 +55,16 @@ void TlsFiles::Watch(grpc::experimental::TlsCredentialsOptions& options) const {
       std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(key, certificate, authority, kEverySeconds));
   options.watch_identity_key_cert_pairs();
   options.watch_root_certs();
+}
+
+absl::Time PeerExpiry(const grpc::AuthContext& peer) {
+  const std::vector<grpc::string_ref> pem = peer.FindPropertyValues(GRPC_X509_PEM_CERT_PROPERTY_NAME);
+  if (pem.empty()) return absl::InfiniteFuture();
+  const std::unique_ptr<BIO, decltype(&BIO_free)> text(BIO_new_mem_buf(pem[0].data(), static_cast<int>(pem[0].size())),
+                                                       BIO_free);
+  const std::unique_ptr<X509, decltype(&X509_free)> certificate(
+      PEM_read_bio_X509(text.get(), nullptr, nullptr, nullptr), X509_free);
+  return certificate == nullptr ? absl::InfinitePast() : ExpiryOf(certificate.get());
 }
 
 }  // namespace memd

@@ -8,9 +8,12 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 
-namespace grpc::experimental {
+namespace grpc {
+class AuthContext;
+namespace experimental {
 class TlsCredentialsOptions;
-}  // namespace grpc::experimental
+}  // namespace experimental
+}  // namespace grpc
 
 namespace memd {
 
@@ -27,5 +30,8 @@ struct TlsFiles {
   // Has gRPC read them, and again every few seconds.
   void Watch(grpc::experimental::TlsCredentialsOptions& options) const;
 };
+
+// When the other end's certificate expires; never, if it has none.
+absl::Time PeerExpiry(const grpc::AuthContext& peer);
 
 }  // namespace memd

@@ -1,9 +1,13 @@
 #include "daemon/host/address_space.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace memd {
 namespace {
+
+// They are searched one by one.
+constexpr size_t kMaxReplaced = 16384;
 
 bool Continues(const Mapping& below, const Mapping& above) {
   return below.object == above.object && below.since_ns == above.since_ns &&
@@ -25,9 +29,10 @@ AddressSpace AddressSpace::Inherit() const {
   return child;
 }
 
-void AddressSpace::Map(const Mapping& mapping) {
+size_t AddressSpace::Map(const Mapping& mapping) {
   ++version_;
-  if (current_.use_count() > 1) current_ = std::make_shared<Mappings>(*current_);
+  const bool is_shared = current_.use_count() > 1;
+  if (is_shared) current_ = std::make_shared<Mappings>(*current_);
   Mappings& current = *current_;
   const Interval added = mapping.addresses;
   const uint64_t until_ns = std::max(mapping.since_ns, replaced_.empty() ? 0 : replaced_.back().until_ns);
@@ -49,12 +54,25 @@ void AddressSpace::Map(const Mapping& mapping) {
     current.erase(below);
   }
   current[added.end] = joined;
-  if (current.size() > kMaxMappings) DropOlderData();
+  if (current.size() > kMaxMappings) HalveCurrent();
+  if (replaced_.size() > kMaxReplaced) HalveReplaced();
+  return is_shared ? current.size() : 1;
 }
 
-void AddressSpace::DropOlderData() {
-  // Code goes last: there is little of it, and its names matter most.
-  const auto worth = [](const Mapping& mapping) { return std::pair(mapping.executable, mapping.since_ns); };
+void AddressSpace::Halve() {
+  HalveCurrent();
+  HalveReplaced();
+}
+
+void AddressSpace::HalveReplaced() {
+  replaced_ = std::vector(replaced_.begin() + std::ssize(replaced_) / 2, replaced_.end());
+}
+
+void AddressSpace::HalveCurrent() {
+  // There is little code, and its names matter most. A large mapping is likely a heap, however old.
+  const auto worth = [](const Mapping& mapping) {
+    return std::tuple(mapping.executable, mapping.addresses.end - mapping.addresses.begin >= Bit(24), mapping.since_ns);
+  };
   std::vector<Mapping> all;
   for (const auto& [end, mapping] : *current_) all.push_back(mapping);
   const auto middle = all.begin() + static_cast<ptrdiff_t>(all.size() / 2);
@@ -64,7 +82,7 @@ void AddressSpace::DropOlderData() {
 
 void AddressSpace::Forget(uint64_t before_ns) {
   const auto kept = std::ranges::upper_bound(replaced_, before_ns, {}, &Replaced::until_ns);
-  if (kept - replaced_.begin() >= replaced_.end() - kept) replaced_.erase(replaced_.begin(), kept);
+  if (kept - replaced_.begin() > replaced_.end() - kept) replaced_ = std::vector(kept, replaced_.end());
 }
 
 AddressSpace::Found AddressSpace::Find(uint64_t address, uint64_t time_ns) const {
@@ -87,8 +105,11 @@ AddressSpace::Found AddressSpace::Find(uint64_t address, uint64_t time_ns) const
   return {{.addresses = {address, address + 1}}, {time_ns, time_ns + 1}};
 }
 
-void AddressSpace::ForEachObject(absl::FunctionRef<void(ObjectId)> visit) const {
-  for (const auto& [end, mapping] : *current_) visit(mapping.object);
+void AddressSpace::ForEachObject(absl::flat_hash_set<const void*>& seen,
+                                 absl::FunctionRef<void(ObjectId)> visit) const {
+  if (seen.insert(current_.get()).second) {
+    for (const auto& [end, mapping] : *current_) visit(mapping.object);
+  }
   for (const Replaced& each : replaced_) visit(each.mapping.object);
 }
 

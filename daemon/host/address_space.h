@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/functional/function_ref.h"
 #include "daemon/host/catalog.h"
 #include "daemon/host/timeline.h"
@@ -40,16 +41,19 @@ class AddressSpace {
   // What a forked child starts with. The two share memory until either changes.
   AddressSpace Inherit() const;
 
-  // Mappings come in time order.
-  void Map(const Mapping& mapping);
+  // Mappings come in time order. Returns about how many more that holds in memory, with any that it had shared.
+  size_t Map(const Mapping& mapping);
   void Forget(uint64_t before_ns);
+  // Drops half of what it holds, also for those that share it. Code goes last, and before it what is large or new.
+  void Halve();
 
   Found Find(uint64_t address, uint64_t time_ns) const;
 
   // Rises whenever an answer may have changed.
   uint64_t version() const { return version_; }
 
-  void ForEachObject(absl::FunctionRef<void(ObjectId)> visit) const;
+  // Once for each mapping. `seen` is for the calls on all spaces, so that what they share is visited once.
+  void ForEachObject(absl::flat_hash_set<const void*>& seen, absl::FunctionRef<void(ObjectId)> visit) const;
 
  private:
   struct Replaced {
@@ -58,7 +62,8 @@ class AddressSpace {
   };
   using Mappings = absl::btree_map<uint64_t, Mapping>;  // By their end.
 
-  void DropOlderData();
+  void HalveCurrent();
+  void HalveReplaced();
 
   std::shared_ptr<Mappings> current_ = std::make_shared<Mappings>();
   std::vector<Replaced> replaced_;  // In order of `until_ns`.

@@ -1,6 +1,7 @@
 #include "daemon/host/model.h"
 
 #include <algorithm>
+#include <queue>
 #include <utility>
 
 #include "decoders/topology.h"
@@ -12,6 +13,14 @@ constexpr size_t kFirstSweep = 4096;
 // A loader maps a binary's .bss right after its data.
 constexpr uint64_t kLoadingNs = 1'000'000'000;
 
+constexpr size_t kMappingBytes = 80;
+// The kernel spends as much on a process, so whatever limits their number limits this.
+constexpr size_t kUsualSpaceBytes = size_t{64} << 10;
+
+size_t BytesOf(const Object& object) {
+  return 2 * sizeof(Object) + 2 * (object.name.size() + (object.file ? object.file->path.size() : 0));
+}
+
 template <typename T>
 void Inherit(const Timeline<T>& parent, Timeline<T>& child) {
   if (const T* latest = parent.latest()) child.Set(0, *latest);
@@ -21,11 +30,12 @@ Interval Span(uint64_t start, uint64_t size) { return {start, start + std::min(s
 
 }  // namespace
 
-HostModel::HostModel()
+HostModel::HostModel(size_t max_mapping_bytes)
     : kernel_object_(catalog_.Intern({.name = std::string(Object::kKernelName), .memory_kind = "kernel"})),
       guest_object_(InternName("[guest]")),
       idle_name_(InternName("swapper")),
-      sweep_above_(kFirstSweep) {}
+      sweep_above_(kFirstSweep),
+      max_mapping_bytes_(max_mapping_bytes) {}
 
 void HostModel::Apply(const perf::SideBand& record) {
   std::visit([&](const auto& what) { On(record.time_ns, what); }, record.what);
@@ -101,11 +111,54 @@ void HostModel::On(uint64_t time_ns, const perf::Mmap& mmap) {
   const bool is_heap = object.memory_kind == "heap";
   if (is_plain) ExtendBinary(space, time_ns, object, mapping);
   const bool is_binary = object.kernel || (object.file && (is_plain || mmap.executable || !mmap.file.build_id.empty()));
+  const size_t known = catalog_.size();
   mapping.object = catalog_.Intern(std::move(object));
+  if (catalog_.size() > known) mapped_bytes_ += BytesOf(catalog_[mapping.object]);
   if (is_binary) binaries_.insert(mapping.object);
   if (process != nullptr) process->NoteMapping(mapping, is_file, is_heap);
   space.Forget(forgotten_ns_);
-  space.Map(mapping);
+  mapped_bytes_ += kMappingBytes * space.Map(mapping);
+  if (mapped_bytes_ > max_mapping_bytes_ / 2) TrimMappings();
+}
+
+// The kernel does not report munmap, so any user can leave mappings here that cost the kernel nothing, and have them
+// copied by forking.
+void HostModel::TrimMappings() {
+  absl::flat_hash_set<const void*> seen;
+  std::vector<bool> is_counted(catalog_.id_limit());
+  std::priority_queue<std::pair<size_t, AddressSpace*>> large;
+  size_t total = 0;
+  ForEachProcess([&](Process& process) {
+    process.space.Forget(forgotten_ns_);
+    size_t bytes = 0;
+    process.space.ForEachObject(seen, [&](ObjectId id) {
+      bytes += kMappingBytes;
+      if (id == kNoObject || is_counted[id]) return;
+      is_counted[id] = true;
+      bytes += BytesOf(catalog_[id]);
+    });
+    if (bytes <= kUsualSpaceBytes) return;
+    large.emplace(bytes, &process.space);
+    total += bytes;
+  });
+  while (total > max_mapping_bytes_ / 2 && large.top().first > kUsualSpaceBytes) {
+    const auto [bytes, space] = large.top();
+    large.pop();
+    space->Halve();
+    large.emplace(bytes - bytes / 2, space);
+    total -= bytes / 2;
+  }
+  mapped_bytes_ = 0;
+  sweep_above_ = 0;
+}
+
+void HostModel::ForEachProcess(absl::FunctionRef<void(Process&)> visit) {
+  absl::flat_hash_set<const Process*> seen;
+  for (const auto& [tid, task] : tasks_) {
+    task.states.ForEach([&](const TaskState& state) {
+      if (seen.insert(state.process.get()).second) visit(*state.process);
+    });
+  }
 }
 
 // The kernel calls the heap by its name only from its second growth on. The first is small, and lies a random way above
@@ -262,17 +315,14 @@ void HostModel::Sweep() {
     mark(placement.workload);
   };
   for (const auto& [id, placement] : cgroups_) mark_both(placement);
-  kernel_space_.ForEachObject(mark);
-  absl::flat_hash_set<const Process*> seen;
-  for (const auto& [tid, task] : tasks_) {
-    task.states.ForEach([&](const TaskState& state) {
-      mark(state.comm);
-      if (!seen.insert(state.process.get()).second) return;
-      state.process->command.ForEach(mark);
-      state.process->placement.ForEach(mark_both);
-      state.process->space.ForEachObject(mark);
-    });
-  }
+  absl::flat_hash_set<const void*> seen;
+  kernel_space_.ForEachObject(seen, mark);
+  for (const auto& [tid, task] : tasks_) task.states.ForEach([&](const TaskState& state) { mark(state.comm); });
+  ForEachProcess([&](const Process& process) {
+    process.command.ForEach(mark);
+    process.placement.ForEach(mark_both);
+    process.space.ForEachObject(seen, mark);
+  });
   catalog_.Sweep(in_use);
   absl::erase_if(binaries_, [&](ObjectId id) { return id == kNoObject || !in_use[id]; });
   sweep_above_ = std::max(kFirstSweep, 2 * catalog_.size());

@@ -35,7 +35,10 @@ class HostModel {
     uint64_t space_id = 0;  // From 1, and never used again.
   };
 
-  HostModel();
+  static constexpr size_t kDefaultMappingBytes = size_t{512} << 20;
+
+  // Processes with far more mappings than is usual share about `max_mapping_bytes`; the largest give way.
+  explicit HostModel(size_t max_mapping_bytes = kDefaultMappingBytes);
 
   // Records come in time order, whichever CPU reported them. Switches need be in order only for their CPU.
   void Apply(const perf::SideBand& record);
@@ -116,6 +119,8 @@ class HostModel {
   TaskState LatestOrNew(perf::TaskId id);
   void SetState(uint32_t tid, uint64_t time_ns, TaskState state);
   ObjectId InternName(absl::string_view name);
+  void ForEachProcess(absl::FunctionRef<void(Process&)> visit);
+  void TrimMappings();
 
   Catalog catalog_;
   const ObjectId kernel_object_;
@@ -123,6 +128,8 @@ class HostModel {
   const ObjectId idle_name_;
   absl::flat_hash_set<ObjectId> binaries_;
   size_t sweep_above_;
+  const size_t max_mapping_bytes_;
+  size_t mapped_bytes_ = 0;  // Since they were last trimmed.
 
   absl::flat_hash_map<uint32_t, Task> tasks_;        // By tid.
   std::deque<std::pair<uint64_t, uint32_t>> stale_;  // When a task got something to forget, and its tid.

@@ -219,5 +219,32 @@ TEST(ProcTest, ParsesMaps) {
   EXPECT_EQ(maps[1].path, "");
 }
 
+TEST(MappingBudgetTest, ForksOfAHugeProcessCostItsOwnSmallMappingsAndNobodyElses) {
+  constexpr uint32_t kChildren = 300, kMappings = 20'000;
+  HostModel model(/*max_mapping_bytes=*/4 << 20);
+  uint64_t time_ns = 0;
+  const auto map = [&](uint32_t pid, uint64_t start, uint64_t size) {
+    model.Apply({++time_ns, Mmap{{pid, pid}, start, size, 0, "//anon"}});
+  };
+  const auto has = [&](uint32_t pid, uint64_t address) {
+    return model.FindTask(pid, pid, time_ns).space->Find(address, time_ns).mapping.object != kNoObject;
+  };
+  for (uint64_t i = 1; i <= 500; ++i) map(1, i << 16, 4096);
+  map(2, Bit(40), Bit(30));
+  for (uint64_t i = 1; i <= kMappings; ++i) map(2, i << 16, 4096);
+  for (uint32_t child = 3; child < 3 + kChildren; ++child) {
+    model.Apply({++time_ns, Fork{{child, child}, {2, 2}}});
+    map(child, 4096, 4096);
+  }
+  absl::flat_hash_set<const void*> seen;
+  size_t held = 0;
+  for (uint32_t pid = 1; pid < 3 + kChildren; ++pid)
+    model.FindTask(pid, pid, time_ns).space->ForEachObject(seen, [&](ObjectId) { ++held; });
+  EXPECT_LT(held, kChildren * 1000);
+  EXPECT_TRUE(has(1, 1 << 16));
+  EXPECT_TRUE(has(2, Bit(40)));
+  EXPECT_TRUE(has(2 + kChildren, 4096));
+}
+
 }  // namespace
 }  // namespace memd

@@ -43,7 +43,15 @@ std::vector<perf::Mmap> ParseMaps(absl::string_view text, uint32_t pid) {
 
 std::vector<perf::Mmap> ReadMaps(Opener& opener, uint32_t pid) {
   const absl::StatusOr<Fd> maps = opener.OpenMaps(pid);
-  return ParseMaps(maps.ok() ? ReadAll(*maps).value_or("") : "", pid);
+  if (!maps.ok()) return {};
+  // Twice what the kernel's default number of mappings takes with usual paths. Paths have no limit here.
+  constexpr uint64_t kMaxBytes = uint64_t{16} << 20;
+  std::vector<perf::Mmap> mappings;
+  const uint64_t end = ReadLines(*maps, 0, kMaxBytes, [&](absl::string_view line) {
+    if (std::optional<perf::Mmap> mmap = ParseMapsLine(line, pid)) mappings.push_back(*std::move(mmap));
+  });
+  if (end > kMaxBytes / 2 && !mappings.empty()) mappings.pop_back();  // It may have been cut.
+  return mappings;
 }
 
 std::vector<uint32_t> ListIds(const std::string& directory) {

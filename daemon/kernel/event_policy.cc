@@ -20,12 +20,15 @@ constexpr uint64_t kFlags = flag::kDisabled | flag::kMmap | flag::kComm | flag::
                             flag::kCommExec | flag::kContextSwitch | flag::kKernelSymbols | flag::kBuildId;
 constexpr uint64_t kRegisters = Bit(power::kSierRegister) | Bit(power::kMmcraRegister);
 
-bool IsMemoryPmu(uint32_t type, const std::string& devices) {
-  return std::ranges::any_of(ListDirectory(devices), [&](const std::string& name) {
+// The name of the PMU with that type, if it is one that samples memory accesses.
+std::string MemoryPmu(uint32_t type, const std::string& devices) {
+  for (const std::string& name : ListDirectory(devices)) {
     const bool samples_memory =
         name == "cpu" || name == "ibs_op" || absl::StartsWith(name, "cpu_") || absl::StartsWith(name, "arm_spe");
-    return samples_memory && ReadText(absl::StrCat(devices, "/", name, "/type")).value_or("") == absl::StrCat(type);
-  });
+    if (samples_memory && ReadText(absl::StrCat(devices, "/", name, "/type")).value_or("") == absl::StrCat(type))
+      return name;
+  }
+  return "";
 }
 
 }  // namespace
@@ -35,8 +38,12 @@ bool IsAllowedEvent(const Attr& attr, const std::string& devices) {
       (attr.regs_intr & ~kRegisters) != 0) {
     return false;
   }
-  if (attr.type == kSoftwarePmu) return attr.config == software::kDummy || attr.config == software::kPageFaults;
-  return IsMemoryPmu(attr.type, devices);
+  const bool is_software = attr.type == kSoftwarePmu;
+  const std::string pmu = is_software ? "" : MemoryPmu(attr.type, devices);
+  // Only POWER marks instructions. On x86 the same bits select vector registers, which hold a program's data.
+  if (attr.Samples(sample::kRegsIntr) && !ReadText(absl::StrCat(devices, "/", pmu, "/format/mark")).ok()) return false;
+  if (attr.Samples(sample::kRaw) && pmu != "ibs_op") return false;
+  return is_software ? attr.config == software::kDummy || attr.config == software::kPageFaults : !pmu.empty();
 }
 
 }  // namespace memd

@@ -33,7 +33,9 @@ std::optional<uint32_t> NumberAfter(absl::string_view prefix, absl::string_view 
 }  // namespace
 
 Machine::Machine(std::string root) : root_(std::move(root)) {
-  if (!absl::SimpleHexAtoi(OwnStatus("CapEff"), &capabilities_)) capabilities_ = 0;
+  const std::string status = Read("/proc/self/status");
+  if (!absl::SimpleHexAtoi(FieldOf(status, "CapEff"), &capabilities_)) capabilities_ = 0;
+  had_seccomp_filter_ = FieldOf(status, "Seccomp") == "2";
   const std::string info = Read("/proc/cpuinfo");
   const std::string revision = FieldOf(info, "revision");  // On POWER, "2.2 (pvr 004e 1202)".
   if (const size_t pvr = revision.find("(pvr "); pvr != std::string::npos) {
@@ -122,7 +124,5 @@ bool Machine::InInitialPidNamespace() const {
   const std::filesystem::path name = std::filesystem::read_symlink(PathOf("/proc/self/ns/pid"), error);
   return error || name == "pid:[4026531836]";  // The kernel fixes this number.
 }
-
-std::string Machine::OwnStatus(absl::string_view name) const { return FieldOf(Read("/proc/self/status"), name); }
 
 }  // namespace memd

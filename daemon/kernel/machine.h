@@ -16,7 +16,7 @@ namespace memd {
 
 class Machine {
  public:
-  // Notes the caller's capabilities as they are now.
+  // Notes the caller's capabilities and seccomp filter as they are now.
   explicit Machine(std::string root = "");
 
   std::string PathOf(absl::string_view path) const;
@@ -35,12 +35,12 @@ class Machine {
   absl::Duration IdleTime() const;
   bool IsVirtual() const;
   bool InInitialPidNamespace() const;
-  // The value of a line "Name: value" of /proc/self/status.
-  std::string OwnStatus(absl::string_view name) const;
 
   const perf::Processor& processor() const { return processor_; }
   const std::string& processor_name() const { return processor_name_; }
   bool HadCapability(int capability) const { return ((capabilities_ >> capability) & 1) != 0; }
+
+  bool HadSeccompFilter() const { return had_seccomp_filter_; }
 
  private:
   const std::string root_;
@@ -48,6 +48,7 @@ class Machine {
   std::string processor_name_;
   bool has_hypervisor_flag_ = false;
   uint64_t capabilities_ = 0;
+  bool had_seccomp_filter_ = false;
 };
 
 }  // namespace memd

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <cstring>
 
@@ -53,6 +54,17 @@ absl::StatusOr<Fd> HandleOf(const BinaryLocation& at) {
 // The files of /proc and /sys pass for regular ones, and reading some has effects, but none of them takes up blocks.
 bool HoldsData(const struct stat& file) { return file.st_size > 0 && file.st_blocks > 0; }
 
+// A core dump is an ELF file too.
+bool HoldsCode(const Fd& file) {
+  Elf32_Ehdr header{};
+  if (pread(file.get(), &header, sizeof(header), 0) != sizeof(header) ||
+      std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+    return false;
+  const bool is_native = (header.e_ident[EI_DATA] == ELFDATA2MSB) == (std::endian::native == std::endian::big);
+  const uint16_t type = is_native ? header.e_type : std::rotl(header.e_type, 8);
+  return type == ET_EXEC || type == ET_DYN || type == ET_REL;
+}
+
 }  // namespace
 
 absl::StatusOr<Fd> OpenRegular(const absl::StatusOr<Fd>& handle) {
@@ -77,10 +89,7 @@ absl::StatusOr<Fd> DirectOpener::OpenBinary(const BinaryLocation& location) {
   if (handle.ok() && !HoldsData(StatusOf(*handle))) return ErrnoStatus(ENOEXEC, location.path);
   absl::StatusOr<Fd> file = OpenRegular(handle);
   if (!file.ok()) return file;
-  std::array<char, SELFMAG> magic{};
-  if (pread(file->get(), magic.data(), SELFMAG, 0) != SELFMAG || std::memcmp(magic.data(), ELFMAG, SELFMAG) != 0) {
-    return ErrnoStatus(ENOEXEC, location.path);
-  }
+  if (!HoldsCode(*file)) return ErrnoStatus(ENOEXEC, location.path);
   return file;
 }
 

@@ -44,7 +44,7 @@ class Opener {
   // /proc/PID/maps.
   virtual absl::StatusOr<Fd> OpenMaps(uint32_t pid) = 0;
 
-  // Refuses anything but a regular ELF file.
+  // Refuses anything but a regular file that is an ELF program, library, module or debug file.
   virtual absl::StatusOr<Fd> OpenBinary(const BinaryLocation& location) = 0;
 
   // The process's /tmp/perf-PID.map, in its own namespaces. Refuses one that is another user's, or older than it.

@@ -4,18 +4,24 @@
 
 #include <sys/types.h>
 
-#include <array>
 #include <memory>
-#include <mutex>
 
+#include "absl/time/time.h"
 #include "daemon/kernel/opener.h"
 
 namespace memd {
 
 class OpenerProcess final : public Opener {
  public:
+  struct Options {
+    // Otherwise it keeps only the right to read files.
+    bool samples = true;
+    // A request for a file fails with ETIMEDOUT after this long, as when its server does not answer.
+    absl::Duration patience = absl::Seconds(5);
+  };
+
   // Forks, so the caller must have no other thread yet. The child lives until this is destroyed or the caller dies.
-  static absl::StatusOr<std::unique_ptr<OpenerProcess>> Start();
+  static absl::StatusOr<std::unique_ptr<OpenerProcess>> Start(Options options);
   ~OpenerProcess() override;
 
   absl::StatusOr<Fd> OpenEvent(const perf::Attr& attr, uint32_t cpu, const Fd* leader) override;
@@ -28,21 +34,17 @@ class OpenerProcess final : public Opener {
 
  private:
   struct Request;
-  // Each kind of request has its own socket and its own thread, so that a hung disk never delays an event.
-  enum Kind : uint8_t { kEvent, kMaps, kBinary, kJitMap, kKernelSymbols, kKinds };
-  struct Channel {
-    std::mutex mutex;
-    Fd socket;
-  };
 
-  OpenerProcess() = default;
+  OpenerProcess(Fd socket, pid_t pid, absl::Duration patience)
+      : socket_(std::move(socket)), pid_(pid), patience_(patience) {}
 
-  [[noreturn]] static void Serve(Kind kind, const Fd& socket);
-  static absl::StatusOr<Fd> Grant(Kind kind, const Request& request, const Fd& attached);
-  absl::StatusOr<Fd> Ask(Kind kind, const Request& request, const Fd* attached, absl::string_view what);
+  [[noreturn]] static void Serve(const Fd& socket);
+  static absl::StatusOr<Fd> Grant(const Request& request, const Fd& leader);
+  absl::StatusOr<Fd> Ask(Request request, const Fd* leader, absl::string_view what) const;
 
-  std::array<Channel, kKinds> channels_;
-  pid_t pid_ = 0;
+  Fd socket_;
+  const pid_t pid_;
+  const absl::Duration patience_;
 };
 
 }  // namespace memd

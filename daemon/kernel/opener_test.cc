@@ -2,19 +2,32 @@
 
 #include "daemon/kernel/opener.h"
 
+#include <elf.h>
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sys/wait.h>
 
 #include <cerrno>
+#include <csignal>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "daemon/kernel/opener_process.h"
+#include "decoders/perf/abi.h"
+#include "test/fixtures/elf_image.h"
 #include "test/fixtures/files.h"
+#include "test/fixtures/process.h"
 
 namespace memd {
 namespace {
 
 namespace fs = std::filesystem;
+
+std::string Elf(char type) {
+  std::string bytes = fixtures::ElfImage().Encode() + std::string(5000, 'x');
+  bytes[offsetof(Elf64_Ehdr, e_type)] = type;
+  return bytes;
+}
 
 class OpenerTest : public ::testing::Test {
  protected:
@@ -23,14 +36,15 @@ class OpenerTest : public ::testing::Test {
   }
 
   const fixtures::TempDir directory_;
-  const std::string elf_ = directory_.Write("in/elf", "\177ELF" + std::string(5000, 'x'));
+  const std::string elf_ = directory_.Write("in/elf", Elf(ET_DYN));
   DirectOpener opener_;
 };
 
-TEST_F(OpenerTest, OpensNothingButElfFiles) {
+TEST_F(OpenerTest, OpensNothingButCode) {
   ASSERT_EQ(mkfifo((directory_ / "fifo").c_str(), 0600), 0);
-  for (const std::string& path : {directory_ / "fifo", directory_.path(), directory_.Write("text", "a secret"),
-                                  std::string("/dev/zero"), std::string("/proc/version")}) {
+  for (const std::string& path :
+       {directory_ / "fifo", directory_.path(), directory_.Write("text", "a secret"),
+        directory_.Write("core", Elf(ET_CORE)), std::string("/dev/zero"), std::string("/proc/version")}) {
     EXPECT_EQ(ErrnoOf(opener_.OpenBinary({.path = path}).status()), ENOEXEC) << path;
   }
   EXPECT_EQ(Error(elf_), 0);
@@ -76,6 +90,27 @@ TEST_F(OpenerTest, TakesOnlyAProcessesOwnFreshJitMap) {
   fs::remove(path);
   ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
   EXPECT_FALSE(opens());
+}
+
+TEST_F(OpenerTest, ItsProcessPassesOnDescriptorsAndRefusals) {
+  const std::unique_ptr<OpenerProcess> process = OpenerProcess::Start({.patience = absl::Minutes(1)}).value();
+  EXPECT_EQ(ReadAll(process->OpenBinary({.path = elf_}).value()).value(), Elf(ET_DYN));
+  EXPECT_EQ(ErrnoOf(process->OpenBinary({.path = "/etc/passwd"}).status()), ENOEXEC);
+  const perf::Attr stacks{
+      .type = perf::kSoftwarePmu, .config = perf::software::kPageFaults, .sample_type = perf::sample::kStackUser};
+  EXPECT_EQ(ErrnoOf(process->OpenEvent(stacks, 0, nullptr).status()), ENOENT);
+}
+
+TEST_F(OpenerTest, AnAnswerThatComesTooLateGoesToNobodyElse) {
+  const std::unique_ptr<OpenerProcess> process = OpenerProcess::Start({.patience = absl::Milliseconds(50)}).value();
+  kill(process->pid(), SIGSTOP);
+  waitpid(process->pid(), nullptr, WUNTRACED);
+  EXPECT_EQ(ErrnoOf(process->OpenBinary({.path = elf_}).status()), ETIMEDOUT);
+  kill(process->pid(), SIGCONT);
+  int error = 0;
+  fixtures::Eventually(
+      [&] { return (error = ErrnoOf(process->OpenBinary({.path = directory_ / "none"}).status())) != ETIMEDOUT; });
+  EXPECT_EQ(error, ENOENT);
 }
 
 }  // namespace

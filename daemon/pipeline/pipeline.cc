@@ -20,6 +20,7 @@ Pipeline::Pipeline(const Plan& plan, Source& source, Options options)
       max_worker_bytes_(options.max_tally_bytes / options.threads),
       needs_model_(Attributor::NeedsModel(Counter::ColumnsOf(plan))),
       keeps_watch_list_(options.keeps_watch_list),
+      model_(options.max_mapping_bytes),
       watched_(std::move(options.watched)),
       crew_(options.threads, [this, meter = options.meter](size_t index) {
         workers_[index]->Work(max_worker_bytes_);

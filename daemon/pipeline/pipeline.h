@@ -30,6 +30,7 @@ class Pipeline {
     // The lines to watch at first, and whether to keep to those.
     WatchList watched{2048};
     bool keeps_watch_list = false;
+    size_t max_mapping_bytes = HostModel::kDefaultMappingBytes;
   };
   using Sink = absl::FunctionRef<absl::Status(Delivery)>;
 

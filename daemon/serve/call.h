@@ -12,14 +12,18 @@ namespace memd {
 class Call {
  public:
   explicit Call(
-      Served& served, std::function<bool()> is_cancelled = [] { return false; })
-      : served_(served), is_cancelled_(std::move(is_cancelled)) {}
+      Served& served, std::function<bool()> is_cancelled = [] { return false; },
+      absl::Time trusted_until = absl::InfiniteFuture())
+      : served_(served), is_cancelled_(std::move(is_cancelled)), trusted_until_(trusted_until) {}
 
   Served& served() const { return served_; }
 
-  // Fails once the caller has gone, the daemon is going, or the work in hand has taken too long.
+  // Fails once the caller has gone or is no longer trusted, the daemon is going, or the work in hand has taken too
+  // long.
   absl::Status StillWanted() const {
     if (served_.stopping) return absl::UnavailableError("the daemon is shutting down");
+    if (served_.clock.Now() > trusted_until_)
+      return absl::UnauthenticatedError("the client's certificate has expired; renew it, and connect again");
     if (served_.clock.Uptime() > deadline_)
       return absl::ResourceExhaustedError("this takes the daemon too long; ask for a shorter time or fewer keys");
     return is_cancelled_() ? absl::CancelledError() : absl::OkStatus();
@@ -50,6 +54,7 @@ class Call {
  private:
   Served& served_;
   const std::function<bool()> is_cancelled_;
+  const absl::Time trusted_until_;
   absl::Duration deadline_ = absl::InfiniteDuration();
 };
 

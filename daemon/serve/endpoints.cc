@@ -6,8 +6,7 @@
 namespace memd {
 
 absl::Status Endpoints::Start(const RunDir& run_dir) {
-  // The more trusted a socket is, the longer it stays open when connections abound.
-  constexpr int kTcpConnections = 1024, kReaderConnections = 1536, kAdminConnections = 2048;
+  constexpr size_t kTcpConnections = 1024, kLocalConnections = 512;
   if (options_.listen) {
     if (absl::Status status = options_.tls.Expiry().status(); !status.ok()) return status;
     absl::StatusOr<Fd> listener = ListenOn(*options_.listen);
@@ -23,8 +22,8 @@ absl::Status Endpoints::Start(const RunDir& run_dir) {
     http_ = *std::move(http);
   }
   servers_.emplace_back(run_dir.admin_socket(), served_,
-                        Server::Options{.is_admin = true, .max_connections = kAdminConnections});
-  servers_.emplace_back(run_dir.read_socket(), served_, Server::Options{.max_connections = kReaderConnections});
+                        Server::Options{.is_admin = true, .max_connections = kLocalConnections});
+  servers_.emplace_back(run_dir.read_socket(), served_, Server::Options{.max_connections = kLocalConnections});
   return absl::OkStatus();
 }
 

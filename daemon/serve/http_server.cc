@@ -3,8 +3,10 @@
 #include <civetweb.h>
 
 #include <array>
+#include <atomic>
 #include <future>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "daemon/serve/history_backend.h"
@@ -18,6 +20,8 @@ namespace {
 constexpr uint32_t kDefaultSeconds = 10, kMaxSeconds = 3600;
 // Pyroscope takes 16,000, and what is left over needs some.
 constexpr uint32_t kMaxProfileRows = 10'000;
+
+constexpr int kMaxProfiles = 4;
 
 struct Response {
   int code;
@@ -55,6 +59,10 @@ Response Answer(const mg_request_info& request, Served& served, const ProfileCou
   if (method != "GET" && method != "HEAD") return {405, "use GET\n"};
   if (path == "/metrics") return {200, MetricsText(served, counters), "text/plain; version=0.0.4; charset=utf-8"};
   if (path == "/debug/pprof/memaccess") {
+    // They may wait long for their turns, and must leave threads for /metrics.
+    static std::atomic<int> profiles = 0;
+    const absl::Cleanup leave = [] { --profiles; };
+    if (++profiles > kMaxProfiles) return {503, "too many profiles are being made; ask again later\n"};
     // The server's own threads have too little stack to demangle a long name.
     return std::async(std::launch::async, Profile, absl::NullSafeStringView(request.query_string), std::ref(served))
         .get();

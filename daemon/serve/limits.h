@@ -57,7 +57,8 @@ struct Limits {
 
   // For each server. One beyond it fails with RESOURCE_EXHAUSTED.
   static constexpr int kMaxCalls = 256;
-  static constexpr int kMaxRequestBytes = 1 << 20;
+  // Parsed, a request can take thirty times as much, and every call may be waiting with one.
+  static constexpr int kMaxRequestBytes = 64 << 10;
   static constexpr absl::Duration kLongestWork = absl::Seconds(30);
 
   Turns queries{2};

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "daemon/serve/call.h"
 #include "profile/printable.h"
+#include "proto/tls.h"
 
 namespace memd {
 
@@ -21,7 +22,8 @@ inline grpc::Status ToGrpc(const absl::Status& status) {
 
 class Rpc : public Call {
  public:
-  Rpc(Served& served, grpc::ServerContext& context) : Call(served, [&context] { return context.IsCancelled(); }) {}
+  Rpc(Served& served, grpc::ServerContext& context)
+      : Call(served, [&context] { return context.IsCancelled(); }, PeerExpiry(*context.auth_context())) {}
 };
 
 // A call that answers with a stream. Messages are made in a turn and sent after it, so a slow reader holds up nobody.

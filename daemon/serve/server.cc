@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <cerrno>
@@ -17,17 +18,28 @@
 namespace memd {
 namespace {
 
+// 0 unless it is a socket.
+ino_t InodeOf(int fd) {
+  struct stat status = {};
+  return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+}
+
 void SetLimits(grpc::ServerBuilder& builder) {
   constexpr size_t kBufferBytes = size_t{32} << 20;
   builder.SetMaxReceiveMessageSize(Limits::kMaxRequestBytes);
+  // gRPC would inflate a request before it checks the size.
+  for (const grpc_compression_algorithm algorithm : {GRPC_COMPRESS_DEFLATE, GRPC_COMPRESS_GZIP})
+    builder.SetCompressionAlgorithmSupportStatus(algorithm, false);
   builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(Limits::kMaxCalls + 1).Resize(kBufferBytes));
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, Limits::kMaxCalls);
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 300'000);
 }
 
-// So that a peer that has vanished gives up its calls, and a client can tell that of the daemon.
-void SetKeepalive(grpc::ServerBuilder& builder) {
+void SetNetworkLimits(grpc::ServerBuilder& builder) {
+  // Certificates are checked only in a handshake. Calls that have begun go on.
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, 3'600'000);
+  // So that a peer that has vanished gives up its calls, and a client can tell that of the daemon.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 300'000);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 10'000);
 }
@@ -45,17 +57,16 @@ struct Server::Parts {
   std::unique_ptr<grpc::Server> server;
 };
 
-// A new descriptor has the lowest number that is free, so its number tells how many are open.
 Server::Server(const Fd& listener, Served& served, const Options& options)
     : listener_(listener),
       stop_(eventfd(0, EFD_CLOEXEC)),
-      max_descriptor_(stop_.get() + options.max_connections),
+      max_connections_(options.max_connections),
       parts_(std::make_unique<Parts>(served)) {
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   SetLimits(builder);
-  if (options.tls != nullptr) SetKeepalive(builder);
+  if (options.tls != nullptr) SetNetworkLimits(builder);
   builder.RegisterService(&parts_->profiler).RegisterService(&parts_->analyzer);
   if (options.is_admin) builder.RegisterService(&parts_->admin);
   parts_->door = builder.experimental().AddExternalConnectionAcceptor(
@@ -78,17 +89,24 @@ void Server::SetHealthy(bool healthy) {
   }
 }
 
+bool Server::HasRoom() {
+  if (connections_.size() == max_connections_)
+    std::erase_if(connections_, [](Connection each) { return InodeOf(each.fd) != each.inode; });
+  return connections_.size() < max_connections_;
+}
+
 void Server::Accept() {
   std::array<pollfd, 2> polled = {{{stop_.get(), POLLIN, 0}, {listener_.get(), POLLIN, 0}}};
   while (poll(polled.data(), polled.size(), -1) < 0 || polled[0].revents == 0) {
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
     connection.listener_fd = listener_.get();
     connection.fd = accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (connection.fd > max_descriptor_) {
-      close(connection.fd);
-    } else if (connection.fd >= 0) {
+    if (connection.fd >= 0 && HasRoom()) {
+      connections_.push_back({connection.fd, InodeOf(connection.fd)});
       parts_->door->HandleNewConnection(&connection);
-    } else if (errno != EAGAIN && errno != EINTR) {
+    } else if (connection.fd >= 0) {
+      close(connection.fd);
+    } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
       absl::SleepFor(absl::Milliseconds(100));  // Until a descriptor is free again.
     }
   }

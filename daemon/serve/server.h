@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <thread>
+#include <vector>
 
 #include "daemon/kernel/fd.h"
 #include "daemon/serve/served.h"
@@ -21,8 +22,7 @@ class Server {
   struct Options {
     bool is_admin = false;
     std::shared_ptr<grpc::ServerCredentials> tls = {};
-    // About how many connections the process may have before this server refuses more.
-    int max_connections;
+    size_t max_connections;
   };
 
   // Serves health and reflection too. `listener` and `served` must outlive it.
@@ -35,11 +35,19 @@ class Server {
  private:
   struct Parts;
 
+  // A connection that gRPC has, or had: it does not say when it closes one.
+  struct Connection {
+    int fd;
+    ino_t inode;
+  };
+
   void Accept();
+  bool HasRoom();
 
   const Fd& listener_;
   const Fd stop_;
-  const int max_descriptor_;
+  const size_t max_connections_;
+  std::vector<Connection> connections_;  // Belongs to `acceptor_`.
   const std::unique_ptr<Parts> parts_;
   std::thread acceptor_;
 };

@@ -12,6 +12,10 @@ namespace {
 using perf::Vendor;
 using perf_data::Metadata;
 
+// Each window is stored with its source, in a head of limited size.
+constexpr int kMaxListedEvents = 256;
+std::string Brief(absl::string_view text) { return Printable(text.substr(0, 256)); }
+
 std::string PmuOf(const Metadata& metadata, const perf::Event& event) {
   const auto name = metadata.pmu_names.find(event.attr.type);
   return name == metadata.pmu_names.end() ? "" : name->second;
@@ -76,9 +80,9 @@ std::vector<std::string> SpeTableWarnings(std::span<const spe::Core> cores) {
 v1::Source DescribeRecording(const Metadata& metadata) {
   v1::Source source;
   source.set_kind("none");
-  source.set_host(Printable(metadata.host));
+  source.set_host(Brief(metadata.host));
   source.set_simulated(absl::StartsWith(metadata.writer_version, perf_data::kSimulatedWriter));
-  source.set_processor(Printable(metadata.cpu_description.empty() ? metadata.cpu_id : metadata.cpu_description));
+  source.set_processor(Brief(metadata.cpu_description.empty() ? metadata.cpu_id : metadata.cpu_description));
   source.set_cpus_online(metadata.cpus_online);
   source.set_cpus(metadata.cpus.empty() && !metadata.rings_follow_threads
                       ? metadata.cpus_online
@@ -88,10 +92,12 @@ v1::Source DescribeRecording(const Metadata& metadata) {
   for (size_t i = 0; i < events.size(); ++i) {
     const perf::Attr& attr = events[i].attr;
     if (attr.type == perf::kSoftwarePmu && attr.config == perf::software::kDummy) continue;
-    source.add_events(Printable(i < metadata.event_names.size()
-                                    ? metadata.event_names[i]
-                                    : absl::StrCat(PmuOf(metadata, events[i]), "/type=", attr.type, ",config=0x",
-                                                   absl::Hex(attr.config), "/")));
+    if (source.events_size() < kMaxListedEvents) {
+      source.add_events(Brief(i < metadata.event_names.size()
+                                  ? metadata.event_names[i]
+                                  : absl::StrCat(PmuOf(metadata, events[i]), "/type=", attr.type, ",config=0x",
+                                                 absl::Hex(attr.config), "/")));
+    }
     const absl::string_view kind = KindOf(metadata, events[i]);
     const uint64_t period = attr.Has(perf::flag::kFrequency) ? 0 : attr.period;
     if (kind == "none") continue;

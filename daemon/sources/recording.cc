@@ -144,7 +144,7 @@ absl::StatusOr<RecordingSource::Pass> RecordingSource::ReadPass(Part& part, Take
       break;
     }
     if (const auto* record = std::get_if<perf::Record>(&*item)) {
-      if (record->type == perf::RecordType::kFinishedRound) break;
+      if (record->type == perf::RecordType::kFinishedRound && record->body.empty()) break;
       if (take != Take::kSamples) Route(*record, round);
     } else if (take != Take::kSideBand) {
       const auto* run = std::get_if<perf_data::SampleRun>(&*item);
@@ -208,7 +208,9 @@ void RecordingSource::Hold(const perf_data::TracePiece& piece, Part& part, Pass&
 }
 
 void RecordingSource::Route(const perf::Record& record, Round& round) {
-  std::optional<perf::SideBand> parsed = perf::ParseSideBand(record, metadata().events);
+  std::optional<perf::SideBand> parsed = perf_data::LooksDamaged(record, metadata().events.order())
+                                             ? std::nullopt
+                                             : perf::ParseSideBand(record, metadata().events);
   if (!parsed || !header_.metadata->AddRecord(record)) round.ledger.set_malformed(round.ledger.malformed() + 1);
   if (!parsed || std::holds_alternative<std::monostate>(parsed->what)) return;
   if (const auto* loss = std::get_if<perf::Loss>(&parsed->what)) {
@@ -265,7 +267,8 @@ uint64_t RecordingSource::SettledTime() const {
   if (side_band_read_ || untimed_) return 0;
   if (!metadata().spe) return settled_ns_;
   const size_t expected_rings = metadata().cpus.empty() ? metadata().spe->cores.size() : metadata().cpus.size();
-  if (metadata().rings_follow_threads || trace_rings_.size() < std::max<size_t>(expected_rings, 1)) return 0;
+  const size_t rings = trace_rings_.size();
+  if (metadata().rings_follow_threads || rings < std::max<size_t>(expected_rings, 1) || rings > kMaxCpus) return 0;
   uint64_t settled_ns = dispatched_ns_;
   for (const auto& [key, ring] : trace_rings_) settled_ns = std::min(settled_ns, ring.marks.settled_ns());
   return settled_ns;

@@ -23,7 +23,7 @@ struct Registers {
   bool valid() const;
 };
 
-// These two take valid registers. The first adds what SIER knows to an access decoded from data_src.
+// These take valid registers. The first adds what SIER knows to an access decoded from data_src.
 Access Refine(Access access, const Registers& registers);
 // All that Refine() reads of the registers, in 12 bits.
 uint64_t RefiningBits(const Registers& registers);

@@ -12,7 +12,6 @@
 namespace memd::perf {
 namespace {
 
-using fixtures::AsBytes;
 using fixtures::RecordWriter;
 
 class RecordsTest : public ::testing::TestWithParam<std::endian> {
@@ -20,7 +19,7 @@ class RecordsTest : public ::testing::TestWithParam<std::endian> {
   // The attribute goes through its own bytes too.
   RecordWriter AddEvent(const Attr& attr, uint64_t id = 0) {
     const RecordWriter writer(attr, id, GetParam());
-    events_.Add(ParseAttr(AsBytes(writer.Attr()), GetParam()), {&id, 1});
+    events_.Add(ParseAttr(BytesOf(writer.Attr()), GetParam()), {&id, 1});
     return writer;
   }
   // Returns the number of malformed records.
@@ -31,7 +30,7 @@ class RecordsTest : public ::testing::TestWithParam<std::endian> {
   }
   uint64_t At(Column column, size_t i = 0) const { return (*batch_)[column][i]; }
   std::optional<SideBand> Parse(const std::string& record) {
-    Bytes bytes = AsBytes(record);
+    Bytes bytes = BytesOf(record);
     return ParseSideBand(TakeRecord(bytes, GetParam()).value(), events_);
   }
 
@@ -87,7 +86,7 @@ TEST_P(RecordsTest, FindsEachFieldUnderAnySampleType) {
 TEST_P(RecordsTest, AttributesOfEverySizeKeepTheirFlags) {
   for (const uint32_t size : {64, 96, 128, 144}) {
     const Attr attr{.size = size, .flags = flag::kSampleIdAll | flag::kFrequency | flag::kBuildId, .regs_intr = 5};
-    const Attr parsed = ParseAttr(AsBytes(RecordWriter(attr, 0, GetParam()).Attr()), GetParam());
+    const Attr parsed = ParseAttr(BytesOf(RecordWriter(attr, 0, GetParam()).Attr()), GetParam());
     EXPECT_EQ(parsed.flags, attr.flags);
     EXPECT_EQ(parsed.regs_intr, size > 96 ? 5 : 0);
   }

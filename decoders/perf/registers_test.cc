@@ -70,7 +70,7 @@ TEST(PowerTest, CorrectsWhatAnOldKernelCalledARemoteCache) {
 
 ibs::Details Ibs(const char* cpu_id, uint32_t capabilities, uint64_t data, uint64_t data3) {
   const std::string raw = fixtures::IbsRegisters(capabilities, data, data3, 0x1234);
-  return ibs::Decode(fixtures::AsBytes(raw), std::endian::little, Processor::Parse("x86_64", cpu_id)).value();
+  return ibs::Decode(BytesOf(raw), std::endian::little, Processor::Parse("x86_64", cpu_id)).value();
 }
 
 constexpr const char* kZen3 = "AuthenticAMD,25,1,1";
@@ -97,7 +97,7 @@ TEST(IbsTest, IgnoresBitsThatAreNotValid) {
   EXPECT_EQ(Ibs(kZen3, 0, 0, kJoinedL2Miss).events & event::kL2dMiss, 0);
   EXPECT_NE(Ibs(kZen5, 0, 0, kJoinedL2Miss).events & event::kL2dMiss, 0);
   EXPECT_EQ(Ibs(kZen5, Bit(11), 0, 40ULL << 48 | Bit(17) | 1).translation_cycles, kUnknown);
-  EXPECT_FALSE(ibs::Decode(fixtures::AsBytes("short"), std::endian::little, {}));
+  EXPECT_FALSE(ibs::Decode(BytesOf("short"), std::endian::little, {}));
 }
 
 }  // namespace

@@ -8,7 +8,8 @@ namespace memd::perf {
 SampleLayout::SampleLayout(const Attr& attr)
     : attr_(attr),
       has_variable_middle_(attr.Samples(sample::kRead | sample::kCallchain | sample::kRaw | sample::kBranchStack |
-                                        sample::kRegsUser | sample::kStackUser)) {
+                                        sample::kRegsUser | sample::kStackUser)),
+      has_unread_end_(attr.Samples(sample::kAux | ~(2 * sample::kWeightStruct - 1))) {
   int size = 0;
   const auto place = [&](uint64_t field) { return attr.Samples(field) ? std::exchange(size, size + 8) : kAbsent; };
 
@@ -32,6 +33,7 @@ SampleLayout::SampleLayout(const Attr& attr)
   physical_ = place(sample::kPhysAddr);
   cgroup_ = place(sample::kCgroup);
   page_size_ = place(sample::kDataPageSize);
+  place(sample::kCodePageSize);
   tail_size_ = size;
 }
 

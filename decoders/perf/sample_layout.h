@@ -36,7 +36,7 @@ class SampleLayout {
  public:
   explicit SampleLayout(const Attr& attr);
 
-  // Returns false if `body` is too short for what it claims to hold.
+  // Returns false if `body` is shorter or longer than what it claims to hold.
   bool Read(Bytes body, std::endian order, SampleFields& fields) const {
     ByteReader in(body, order);
     const Bytes head = in.Take(head_size_);
@@ -44,7 +44,7 @@ class SampleLayout {
     const Bytes middle = in.Take(middle_size_);
     fields.registers = attr_.Samples(sample::kRegsIntr) ? TakeRegisters(in, attr_.regs_intr) : Bytes();
     const Bytes tail = in.Take(tail_size_);
-    if (!in.ok()) return false;
+    if (!in.ok() || (!in.rest().empty() && !has_unread_end_)) return false;
 
     const auto word = [order](Bytes run, int offset) {
       return offset == kAbsent ? kUnknown : Load<uint64_t>(&run[offset], order);
@@ -92,6 +92,7 @@ class SampleLayout {
 
   Attr attr_;
   bool has_variable_middle_;
+  bool has_unread_end_;  // A piece of trace, or fields of later kernels.
   size_t head_size_, middle_size_, tail_size_;
   // Offsets within their run.
   int id_, ip_, task_, time_, address_, cpu_, period_, weight_, data_src_, physical_, cgroup_, page_size_;

@@ -59,6 +59,10 @@ absl::Status ReadAttrs(Input& input, Section section, uint64_t entry_size, Metad
   const absl::StatusOr<std::vector<uint8_t>> entries = Fetch(input, section, kPart);
   if (!entries.ok()) return entries.status();
   if (entry_size < 64 + kSectionSize || entries->size() < entry_size) return Damaged(kPart);
+  if (entries->size() / entry_size > Metadata::kMaxEvents) {
+    return absl::OutOfRangeError(
+        absl::StrCat("it has more than ", Metadata::kMaxEvents, " events, which is the limit; record fewer"));
+  }
   uint64_t id_bytes_left = kMaxSectionBytes;
   for (ByteReader in(*entries, order); in.rest().size() >= entry_size;) {
     const perf::Attr attr = perf::ParseAttr(in.Take(entry_size - kSectionSize), order);

@@ -26,6 +26,14 @@ absl::Status Inflater::Inflate() {
   if (ZSTD_isError(result) != 0) {
     return absl::DataLossError(absl::StrCat("its compressed data is damaged (", ZSTD_getErrorName(result), ")"));
   }
+  // Real recordings shrink 5 to 20 times, and with copies of idle stacks a few hundred. zstd can reach 32,768.
+  constexpr uint64_t kMaxGrowth = 1000, kUncheckedBytes = uint64_t{16} << 20;
+  bytes_in_ += in.pos;
+  bytes_out_ += out.pos - (end_ - begin_);
+  if (bytes_out_ > kUncheckedBytes + kMaxGrowth * bytes_in_) {
+    return absl::DataLossError(absl::StrCat("its compressed data grows more than ", kMaxGrowth,
+                                            " times, which is the limit; record it without -z"));
+  }
   input_ = input_.subspan(in.pos);
   begin_ = 0;
   end_ = out.pos;

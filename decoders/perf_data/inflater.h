@@ -23,7 +23,7 @@ class Inflater {
   // Takes the next compressed record, whose bytes must stay in place until exhausted().
   absl::Status Feed(const perf::Record& record, std::endian order);
 
-  // Appends to output() as much as a fixed buffer has room for.
+  // Appends to output() as much as a fixed buffer has room for. Fails once the data has grown beyond belief.
   absl::Status Inflate();
 
   // Whether Inflate() has nothing more to give without Feed().
@@ -39,6 +39,8 @@ class Inflater {
   std::vector<uint8_t> buffer_;
   size_t begin_ = 0;
   size_t end_ = 0;
+  uint64_t bytes_in_ = 0;
+  uint64_t bytes_out_ = 0;
 };
 
 }  // namespace memd::perf_data

@@ -45,7 +45,7 @@ void ReadEventDescriptions(ByteReader& in, Metadata& metadata) {
 }
 
 void ReadNumaTopology(ByteReader& in, Metadata& metadata) {
-  for (uint32_t count = in.U32(); count > 0 && in.ok(); --count) {
+  for (uint32_t count = std::min(in.U32(), kMaxNodes); count > 0 && in.ok(); --count) {
     const uint32_t node = in.U32();
     in.Take(2, 8);  // Total and free memory.
     for (const uint32_t cpu : ParseCpuList(ReadString(in)).value_or(std::vector<uint32_t>())) {
@@ -132,11 +132,12 @@ void ReadIdIndex(ByteReader& in, Metadata& metadata) {
   std::vector<uint32_t>& cpus = metadata.cpus;
   for (uint64_t count = in.U64(); count > 0 && in.ok(); --count) {
     in.Take(2, 8);  // The event's id and its ring.
-    if (const uint64_t cpu = in.U64(); cpu < kMaxCpus) cpus.push_back(static_cast<uint32_t>(cpu));
+    const uint64_t cpu = in.U64();
+    const auto place = std::ranges::lower_bound(cpus, cpu);
+    if (cpu < kMaxCpus && (place == cpus.end() || *place != cpu)) cpus.insert(place, static_cast<uint32_t>(cpu));
     in.U64();  // The thread.
   }
-  std::ranges::sort(cpus);
-  cpus.erase(std::unique(cpus.begin(), cpus.end()), cpus.end());
+
   metadata.rings_follow_threads = cpus.empty();
 }
 
@@ -176,7 +177,7 @@ void ReadAuxtraceInfo(ByteReader& in, Metadata& metadata) {
     ByteReader block(in.Take(in.U64(), 8), in.order());  // It has grown, and may again.
     const uint64_t midr = block.U64();
     block.Take(2, 8);  // The PMU's type and its minimum interval.
-    spe.cores[cpu] = spe::Core::Of(midr, /*event_filter=*/block.U64(), metadata.spe_table);
+    if (cpu < kMaxCpus) spe.cores[cpu] = spe::Core::Of(midr, /*event_filter=*/block.U64(), metadata.spe_table);
   }
 }
 
@@ -196,7 +197,8 @@ bool Metadata::IsUsed(uint64_t feature) { return ReaderOf(feature) != nullptr; }
 
 bool Metadata::AddFeature(uint64_t feature, Bytes content) {
   const FeatureReader* reader = ReaderOf(feature);
-  if (reader == nullptr) return true;
+  if (reader == nullptr || features_read[feature]) return true;
+  features_read[feature] = true;
   ByteReader in(content, events.order());
   reader->read(in, *this);
   if (reader->feature == Feature::kArchitecture || reader->feature == Feature::kCpuId) {
@@ -209,6 +211,7 @@ bool Metadata::AddRecord(const perf::Record& record) {
   ByteReader in(record.body, events.order());
   switch (record.type) {
     case RecordType::kAttr:
+      if (events.events().size() == kMaxEvents) return false;
       ReadAttr(in, *this);
       break;
     case RecordType::kBuildId:

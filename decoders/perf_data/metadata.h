@@ -3,6 +3,7 @@
 #pragma once
 
 #include <bit>
+#include <bitset>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -40,6 +41,9 @@ inline constexpr absl::string_view kSimulatedWriter = "memd-simulated";
 struct Metadata {
   explicit Metadata(std::endian order) : events(order) {}
 
+  // Several times as many as the kernel has tracepoints.
+  static constexpr size_t kMaxEvents = 16384;
+
   static bool IsUsed(uint64_t feature);
 
   // These return false for malformed input, and ignore what they do not know.
@@ -73,6 +77,7 @@ struct Metadata {
   std::optional<Spe> spe;
   std::optional<spe::SourceTable> spe_table;  // The user's choice for cores that are not known. Set it first.
   bool has_other_trace = false;
+  std::bitset<32> features_read;
 };
 
 }  // namespace memd::perf_data

@@ -46,6 +46,21 @@ uint64_t UnknownIfNegative(uint32_t value) { return std::bit_cast<int32_t>(value
 
 }  // namespace
 
+bool LooksDamaged(const perf::Record& record, std::endian order) {
+  // The kernel has used 22 types, and perf about as many from 64 on.
+  const auto type = static_cast<uint32_t>(record.type);
+  if (type % 64 >= 32 || type >= 128) return true;
+  for (Bytes rest = record.body; rest.size() >= 2 * perf::kHeaderSize; rest = rest.subspan(perf::kHeaderSize)) {
+    Bytes bytes = rest;
+    if (Load<uint32_t>(rest.data(), order) != static_cast<uint32_t>(RecordType::kSample)) continue;
+    const std::optional<perf::Record> inner = perf::TakeRecord(bytes, order);
+    if (inner && inner->size() > perf::kHeaderSize && inner->size() % 8 == 0 &&
+        perf::misc::kCpuMode.Get(inner->misc) != 0)
+      return true;
+  }
+  return false;
+}
+
 RecordStream::RecordStream(Input& input, std::endian order, uint64_t begin, std::optional<uint64_t> end)
     : input_(input),
       order_(order),
@@ -79,6 +94,7 @@ absl::StatusOr<MaybeItem> RecordStream::NextInflated() {
 
 absl::StatusOr<MaybeItem> RecordStream::NextPlain() {
   if (absl::Status status = Buffer(perf::kHeaderSize); !status.ok()) return status;
+  if (offset_ > limit_) return CutShort();
   if (buffered().empty() && (inflater_ == nullptr || inflater_->output().empty())) return EndOfRecords{};
   if (buffered().size() < perf::kHeaderSize) return CutShort();
   if (!IsPlausibleHeader(buffered(), order_)) return NotARecord();

@@ -42,6 +42,9 @@ struct EndOfRecords {};
 
 using Item = std::variant<EndOfRecords, perf::Record, SampleRun, TracePiece>;
 
+// For a record other than a sample: whether its type is far from any in use, or its size has taken in a sample.
+bool LooksDamaged(const perf::Record& record, std::endian order);
+
 class RecordStream {
  public:
   // No run or piece is longer, so that one fits a core's L2 cache.

@@ -2,53 +2,17 @@
 
 #include <gtest/gtest.h>
 
-#include <memory>
 #include <random>
 #include <vector>
 
 #include "test/fixtures/byte_writer.h"
 #include "test/fixtures/spe_record.h"
+#include "test/fixtures/spe_rows.h"
 
 namespace memd::spe {
 namespace {
 
-using fixtures::SpeRecord;
-using Row = std::array<uint64_t, static_cast<size_t>(Column::kComm)>;
-
-struct Decoded {
-  std::vector<Row> rows;
-  uint64_t malformed = 0;
-  uint64_t parsed = 0;
-
-  uint64_t at(size_t row, Column column) const { return rows.at(row)[static_cast<size_t>(column)]; }
-};
-
-// With `random`, the bytes come in pieces of random sizes, each in memory of its own for the sanitizers to guard.
-Decoded Decode(const std::string& trace, Decoder::Path path, std::mt19937_64* random = nullptr) {
-  const Format format{Core::Of(fixtures::kNeoverseV2, 0), TimeConversion{.shift = 1, .multiplier = 5, .zero_ns = 100},
-                      1024};
-  const auto decoder = std::make_unique<Decoder>(path);
-  const auto batch = std::make_unique<SampleBatch>();
-  Parser parser;
-  Decoded decoded;
-  for (Bytes rest = fixtures::AsBytes(trace); !rest.empty();) {
-    const size_t size =
-        random == nullptr ? rest.size() : std::min<size_t>(rest.size(), 1 + (*random)() % (1 << (*random)() % 14));
-    const std::vector<uint8_t> piece(rest.begin(), rest.begin() + static_cast<ptrdiff_t>(size));
-    rest = rest.subspan(size);
-    for (Bytes bytes = piece; !bytes.empty();) {
-      decoder->Decode(format, parser, bytes, *batch);
-      for (size_t i = 0; i < batch->size(); ++i) {
-        Row& row = decoded.rows.emplace_back();
-        for (size_t column = 0; column < row.size(); ++column) row[column] = (*batch)[static_cast<Column>(column)][i];
-      }
-    }
-  }
-  parser.Interrupt();
-  decoded.malformed = parser.TakeMalformed();
-  decoded.parsed = decoder->parsed_records();
-  return decoded;
-}
+using fixtures::DecodeSpe, fixtures::SpeRecord, fixtures::SpeRows;
 
 // The packets depend on `shape`, and their values on `random`.
 std::string RandomRecord(uint64_t shape, std::mt19937_64& random) {
@@ -99,7 +63,7 @@ TEST(DecoderTest, RebuildsAddressesAndTimes) {
                          .ticks = 10};
   const SpeRecord tagged{.pc = 0xAAAAE4A9B600, .address = 0x0B00FFFF12345678};
   const SpeRecord branch{.operation = SpeRecord::kBranch, .target = 0xFFFF800000001000};
-  const Decoded decoded = Decode(kernel.Encode() + tagged.Encode() + branch.Encode(), Decoder::Path::kTuned);
+  const SpeRows decoded = DecodeSpe(kernel.Encode() + tagged.Encode() + branch.Encode(), Decoder::Path::kTuned);
   const std::tuple<size_t, Column, uint64_t> expected[] = {{0, Column::kIp, 0xFFFFC0C2868C8B5C},
                                                            {0, Column::kAddress, 0xFFFFFC2007C226C0},
                                                            {0, Column::kPhysical, 0x80BD88A09E8},
@@ -125,11 +89,12 @@ TEST(DecoderTest, TheTunedPathEqualsTheGeneralParserHoweverTheBytesAreSplit) {
   for (uint64_t seed = 0; seed < 60; ++seed) {
     std::mt19937_64 random(seed);
     const std::string trace = RandomTrace(random, 1 + seed % 5 * (seed % 13), seed % 2 == 0 ? 0 : 30);
-    const Decoded general = Decode(trace, Decoder::Path::kGeneralOnly);
+    const SpeRows general = DecodeSpe(trace, Decoder::Path::kGeneralOnly);
     if (seed % 2 == 0) {
       EXPECT_EQ(general.rows.size(), 1500);
     }
-    for (const Decoded& tuned : {Decode(trace, Decoder::Path::kTuned), Decode(trace, Decoder::Path::kTuned, &random)}) {
+    for (const SpeRows& tuned :
+         {DecodeSpe(trace, Decoder::Path::kTuned), DecodeSpe(trace, Decoder::Path::kTuned, &random)}) {
       ASSERT_TRUE(tuned.rows == general.rows) << "seed " << seed;
       ASSERT_EQ(tuned.malformed, general.malformed) << "seed " << seed;
     }
@@ -141,7 +106,7 @@ TEST(DecoderTest, KnownLayoutsSkipTheGeneralParser) {
     std::mt19937_64 random(size);
     std::string trace;
     for (int i = 0; i < 5000; ++i) trace += RandomRecord(random() % 16 | 0x7F0 | size << 11, random);
-    EXPECT_LT(Decode(trace, Decoder::Path::kTuned).parsed, 20) << size;
+    EXPECT_LT(DecodeSpe(trace, Decoder::Path::kTuned).parsed, 20) << size;
   }
 }
 

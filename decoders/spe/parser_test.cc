@@ -27,7 +27,7 @@ class ParserTest : public ::testing::Test {
  protected:
   std::vector<Record> Parse(const std::string& hex) {
     const std::string text = FromHex(hex);
-    Bytes bytes = fixtures::AsBytes(text);
+    Bytes bytes = BytesOf(text);
     std::vector<Record> records;
     for (Record record; parser_.Next(bytes, record);) records.push_back(record);
     return records;

@@ -34,11 +34,15 @@ std::optional<uint64_t> NamedRow::Number(absl::string_view key) const {
 
 v1::QueryRequest WithKeys(v1::QueryRequest query, absl::string_view keys) {
   query.clear_limit();
-  for (std::string& name : *query.mutable_keys()) {
-    if (const absl::StatusOr<const Key*> key = FindKey(name); key.ok()) name = std::string((*key)->name);
-  }
-  for (const absl::string_view key : absl::StrSplit(keys, ',', absl::SkipEmpty())) {
-    if (std::ranges::count(query.keys(), key) == 0) query.add_keys(std::string(key));
+  std::vector<std::string> names(query.keys().begin(), query.keys().end());
+  for (const absl::string_view name : absl::StrSplit(keys, ',', absl::SkipEmpty())) names.emplace_back(name);
+  query.clear_keys();
+  KeySet seen;
+  for (const std::string& name : names) {
+    const Key* const key = FindKey(name).value_or(nullptr);
+    if (key != nullptr && seen.Has(key)) continue;
+    query.add_keys(key == nullptr ? name : std::string(key->name));  // The backend says what is wrong with it.
+    if (key != nullptr) seen.Add(key);
   }
   return query;
 }
@@ -49,7 +53,8 @@ v1::QueryRequest WithOnlyKeys(v1::QueryRequest query, absl::string_view keys) {
 }
 
 void KeepToLoads(v1::QueryRequest& query) {
-  if (std::ranges::count(query.filters(), "op", &v1::Filter::key) > 0) return;
+  const auto names_op = [](const v1::Filter& each) { return FindKey(each.key()).value_or(nullptr) == KeyNamed("op"); };
+  if (std::ranges::any_of(query.filters(), names_op)) return;
   v1::Filter& filter = *query.add_filters();
   filter.set_key("op");
   filter.set_value("load");

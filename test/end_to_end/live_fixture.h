@@ -23,6 +23,20 @@ class LiveFixture : public DaemonFixture {
   }
   // A process that is older than the daemon has to live until the daemon has read /proc.
   void AwaitFirstSeconds() const { ASSERT_EQ(Shell(Command("watch --since now --count 2")).status, 0); }
+  // The directory of a new cgroup, in whichever hierarchy takes one.
+  static std::string MakeCgroup(const std::string& name) {
+    for (const char* root : {"/sys/fs/cgroup/unified/", "/sys/fs/cgroup/", "/sys/fs/cgroup/pids/"}) {
+      if (std::filesystem::exists(absl::StrCat(root, "cgroup.procs")) && mkdir((root + name).c_str(), 0755) == 0)
+        return root + name;
+    }
+    return "";
+  }
+
+  pid_t OpenerPid() const {
+    return std::stoi(
+        Shell(absl::StrCat("grep -sl '^PPid:.", daemon_->pid(), "$' /proc/[0-9]*/status | cut -d/ -f3")).out);
+  }
+
   // In the test's directory.
   void Run(const std::string& script) const {
     const Outcome outcome = Shell(absl::StrCat("set -e; cd ", directory_.path(), "; ", script));

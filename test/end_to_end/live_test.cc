@@ -58,16 +58,14 @@ TEST_F(LiveTest, OnlyTheOpenerHoldsCapabilitiesAndNeitherOutlivesTheOther) {
   EXPECT_EQ(
       Shell(absl::StrCat("cat ", process, "/task/*/status | grep -E '^Cap(Prm|Eff|Amb)' | cut -f2 | sort -u")).out,
       "0000000000000000\n");
-  const auto opener = [&] {
-    return std::stoi(Shell(absl::StrCat("grep -l '^PPid:.", daemon_->pid(), "$' /proc/*/status | cut -d/ -f3")).out);
-  };
-  const pid_t first = opener();
+  EXPECT_THAT(ReadText(process + "/status").value(), HasSubstr("Seccomp:\t2"));
+  const pid_t first = OpenerPid();
   EXPECT_EQ(ReadText(absl::StrCat("/proc/", first, "/comm")).value(), "memd-opener");
   daemon_.reset();
   EXPECT_TRUE(Eventually([&] { return ReadText(absl::StrCat("/proc/", first, "/maps")).value_or("").empty(); }));
 
   Start("");
-  kill(opener(), SIGKILL);
+  kill(OpenerPid(), SIGKILL);
   EXPECT_THAT(daemon_->Wait().err, HasSubstr("opener process has died"));
 }
 

@@ -49,15 +49,6 @@ class NamesTest : public LiveFixture {
     StartSampling();
   }
   static v1::QueryRequest Touches(const std::string& keys) { return Ask(keys, "symbol_daddr=g_zeroed symbol=Touch"); }
-
-  // The directory of a new cgroup, in whichever hierarchy takes one.
-  static std::string MakeCgroup(const std::string& name) {
-    for (const char* root : {"/sys/fs/cgroup/unified/", "/sys/fs/cgroup/", "/sys/fs/cgroup/pids/"}) {
-      if (std::filesystem::exists(absl::StrCat(root, "cgroup.procs")) && mkdir((root + name).c_str(), 0755) == 0)
-        return root + name;
-    }
-    return "";
-  }
 };
 
 TEST_F(NamesTest, ADeletedProgramIsStillNamedAfterACrash) {

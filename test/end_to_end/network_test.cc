@@ -1,6 +1,8 @@
 // TLS, limits, and memctl on many hosts.
 
 #include <grpcpp/grpcpp.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include <csignal>
 #include <filesystem>
@@ -8,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/daemon_client.h"
+#include "daemon/serve/endpoints.h"
 #include "proto/memd.grpc.pb.h"
 #include "test/end_to_end/hosts.h"
 
@@ -158,6 +161,90 @@ TEST_F(NetworkTest, FlagsComeFromAFileAsPeopleTypeIt) {
   const Outcome wrong = Shell("daemon/memd --config " + directory_.Write("wrong.conf", "htpp = :7640"));
   EXPECT_EQ(wrong.status, 2);
   EXPECT_THAT(wrong.err, HasSubstr("htpp"));
+}
+
+TEST_F(NetworkTest, LargeAndCompressedRequestsAreRefused) {
+  const auto stub = v1::Profiler::NewStub(Channel(AddHost({.seconds = 2}), "client"));
+  const auto code = [&](size_t bytes, grpc_compression_algorithm algorithm) {
+    grpc::ClientContext context;
+    context.set_compression_algorithm(algorithm);
+    const auto reader = stub->Query(&context, Ask("", "comm=" + std::string(bytes, 'a')));
+    for (v1::Answer answer; reader->Read(&answer);) {
+    }
+    return reader->Finish().error_code();
+  };
+  EXPECT_EQ(code(60'000, GRPC_COMPRESS_NONE), grpc::OK);
+  EXPECT_EQ(code(70'000, GRPC_COMPRESS_NONE), grpc::RESOURCE_EXHAUSTED);
+  EXPECT_EQ(code(60'000, GRPC_COMPRESS_GZIP), grpc::UNIMPLEMENTED);
+}
+
+TEST_F(NetworkTest, ConnectionsBeyondTheLimitAreClosedUntilOthersEnd) {
+  const Host& host = AddHost({.seconds = 2});
+  sockaddr_un address{AF_UNIX, {}};
+  (host.directory + "/memd.sock").copy(address.sun_path, sizeof(address.sun_path) - 1);
+  std::vector<Fd> connections;
+  // A server that takes a connection speaks first.
+  const auto is_taken = [&] {
+    const int fd = connections.emplace_back(socket(AF_UNIX, SOCK_STREAM, 0)).get();
+    char byte = 0;
+    return connect(fd, reinterpret_cast<const sockaddr*>(&address), sizeof(address)) == 0 && read(fd, &byte, 1) == 1;
+  };
+  while (connections.size() < 900 && is_taken()) {
+  }
+  EXPECT_THAT(connections.size(), AllOf(::testing::Gt(500), ::testing::Lt(900)));
+  EXPECT_TRUE(Answers(Channel(host, "client")));
+  connections.clear();
+  EXPECT_TRUE(Eventually(is_taken));
+}
+
+TEST_F(NetworkTest, AStreamEndsWhenItsClientsCertificateExpires) {
+  struct LateClock : Clock {
+    absl::Time Now() const override { return Clock::Now() + absl::Hours(24 * days_ahead); }
+    std::atomic<int> days_ahead = 0;
+  } clock;
+  Served served{clock, clock.Now(), size_t{128} << 20, History(), SampleTap(0)};
+  served.health = [] { return Health(); };
+  served.history.Append(Window::OfSecond(absl::ToUnixSeconds(clock.Now())));
+  const Host host{"", directory_ / "run", "", {}};
+  const std::unique_ptr<RunDir> run_dir = RunDir::Claim(host.directory).value();
+  ASSERT_TRUE(run_dir->Listen(std::nullopt).ok());
+  Endpoints::Options options;
+  options.listen = ParseHostPort(host.grpc).value();
+  options.tls = {directory_ / "host.pem", directory_ / "host.key", directory_ / "ca.pem"};
+  Endpoints endpoints(options, served);
+  ASSERT_TRUE(endpoints.Start(*run_dir).ok());
+
+  grpc::ClientContext context;
+  const auto stub = v1::Profiler::NewStub(Channel(host, "client"));
+  const auto stream = stub->Watch(&context, {});
+  v1::WatchResponse response;
+  ASSERT_TRUE(stream->Read(&response));
+  clock.days_ahead = 3;
+  EXPECT_FALSE(stream->Read(&response));
+  EXPECT_EQ(stream->Finish().error_code(), grpc::UNAUTHENTICATED);
+}
+
+TEST_F(NetworkTest, AHostileDaemonsRepliesStayTextAndHaveTheirColumns) {
+  struct Hostile : v1::Profiler::Service {
+    grpc::Status Query(grpc::ServerContext* /*context*/, const v1::QueryRequest* /*request*/,
+                       grpc::ServerWriter<v1::Answer>* writer) override {
+      v1::Answer answer;
+      answer.mutable_summary()->set_row_count(1);
+      answer.mutable_summary()->mutable_source()->set_host("\x1b[2J");
+      answer.mutable_summary()->mutable_source()->set_latency_kind("any");
+      answer.add_rows()->add_values("\x1b]0;title\a");
+      writer->Write(answer);
+      return grpc::Status::OK;
+    }
+  } service;
+  const std::string target = "unix:" + directory_ / "hostile.sock";
+  const auto server = grpc::ServerBuilder()
+                          .AddListeningPort(target, grpc::InsecureServerCredentials())
+                          .RegisterService(&service)
+                          .BuildAndStart();
+  EXPECT_THAT(Memctl("report --sort comm --target " + target).out,
+              AllOf(HasSubstr("\\x1b[2J"), HasSubstr("\\x1b]0;title\\x07")));
+  EXPECT_THAT(Memctl("hazards --target " + target).err, HasSubstr("do not answer the question"));
 }
 
 }  // namespace

@@ -19,8 +19,9 @@ constexpr absl::Duration kScanPoll = absl::Milliseconds(2);
 constexpr absl::Duration kLeastBetweenScans = absl::Seconds(5);
 // How long exited tasks are remembered: an idle CPU's samples come a few seconds late.
 constexpr absl::Duration kTaskMemory = absl::Seconds(6);
-// In a storm of short-lived processes, they are forgotten sooner.
-constexpr size_t kMaxExited = 2048;
+// In a storm of short-lived processes, threads, names or mappings, the past is forgotten sooner.
+constexpr size_t kMaxChanges = 2048;
+constexpr uint64_t kRecordsPerChange = 32;
 constexpr absl::Duration kLeastTaskMemory = absl::Milliseconds(200);
 
 }  // namespace
@@ -103,7 +104,7 @@ uint64_t LiveSource::TimeToForget(absl::Time now) const {
   const auto perf_ns = [&](absl::Time time) {
     return static_cast<uint64_t>(std::max<int64_t>(static_cast<int64_t>(perf_clock_.PerfNanos(time)), 0));
   };
-  const uint64_t crowded_ns = exits_ns_.size() < kMaxExited ? 0 : exits_ns_.front();
+  const uint64_t crowded_ns = changes_ns_.size() < kMaxChanges ? 0 : changes_ns_.front();
   return std::clamp(crowded_ns, perf_ns(now - kTaskMemory), perf_ns(now - kLeastTaskMemory));
 }
 
@@ -152,9 +153,11 @@ void LiveSource::ReadSideBand(bool hold, Round& round) {
   const auto take = [this](perf::SideBand record) {
     perf_clock_.Observe(record);
     newest_ns_ = std::max(newest_ns_, record.time_ns);
-    if (const auto* exit = std::get_if<perf::Exit>(&record.what); exit != nullptr && exit->task.pid == exit->task.tid) {
-      exits_ns_.push_back(record.time_ns);
-      if (exits_ns_.size() > kMaxExited) exits_ns_.pop_front();
+    const auto* exit = std::get_if<perf::Exit>(&record.what);
+    if ((exit != nullptr && exit->task.pid == exit->task.tid) ||
+        (!std::holds_alternative<perf::Switch>(record.what) && ++records_ % kRecordsPerChange == 0)) {
+      changes_ns_.push_back(record.time_ns);
+      if (changes_ns_.size() > kMaxChanges) changes_ns_.pop_front();
     }
     side_band_.Add(std::move(record));
   };

@@ -91,7 +91,9 @@ class LiveSource final : public Source {
   absl::Duration hold_until_;
   bool wants_scan_ = true;
   absl::Duration next_scan_ = -absl::InfiniteDuration();
-  std::deque<uint64_t> exits_ns_;  // Of the last processes to end.
+  // The times of the last changes that leave something to remember: one for each process that ends, or for many others.
+  std::deque<uint64_t> changes_ns_;
+  uint64_t records_ = 0;
   Workloads workloads_;
   ProcScan scan_;
   std::optional<Scout> scout_;

@@ -8,6 +8,8 @@ namespace memd {
 namespace {
 
 constexpr size_t kBatchProcesses = 64;
+// A few processes can have so many threads or mappings that the others have to wait for the next batch.
+constexpr size_t kBatchRecords = 16384;
 
 uint32_t PidOf(const perf::SideBand& record) {
   return std::visit(
@@ -35,15 +37,18 @@ void ProcScan::StartBatch() {
   const auto first = pids_left_.end() - static_cast<ptrdiff_t>(std::min(pids_left_.size(), kBatchProcesses));
   batch_pids_ = {first, pids_left_.end()};
   pids_left_.erase(first, pids_left_.end());
-  batch_ = std::async(std::launch::async, [this, pids = batch_pids_] {
-    std::vector<perf::SideBand> records;
-    for (const uint32_t pid : pids) {
-      DescribeProcess(proc_, pid, opener_, records);
-      if (std::optional<perf::Cgroup> cgroup = workloads_.Of(pid)) records.emplace_back().what = *std::move(cgroup);
-    }
-    if (finder_ != nullptr) HoldBinaries(records);
-    return records;
-  });
+  batch_ = std::async(std::launch::async, &ProcScan::Read, this, std::vector(batch_pids_.begin(), batch_pids_.end()));
+}
+
+ProcScan::Batch ProcScan::Read(std::vector<uint32_t> pids) {
+  std::vector<perf::SideBand> records;
+  for (; !pids.empty() && records.size() < kBatchRecords; pids.pop_back()) {
+    DescribeProcess(proc_, pids.back(), opener_, records);
+    if (std::optional<perf::Cgroup> cgroup = workloads_.Of(pids.back()))
+      records.emplace_back().what = *std::move(cgroup);
+  }
+  if (finder_ != nullptr) HoldBinaries(records);
+  return {std::move(records), std::move(pids)};
 }
 
 // A process that is about to end would take a deleted binary, or its container's, with it.
@@ -66,7 +71,12 @@ void ProcScan::Continue(uint64_t time_ns, Round& round) {
   }
   if (batch_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
 
-  std::vector<perf::SideBand> scanned = batch_.get();
+  auto [scanned, unread_pids] = batch_.get();
+  for (const uint32_t pid : unread_pids) {
+    batch_pids_.erase(pid);
+    pids_left_.push_back(pid);
+  }
+  std::erase_if(meanwhile_, [&](const perf::SideBand& record) { return !batch_pids_.contains(PidOf(record)); });
   for (std::vector<perf::SideBand>* records : {&scanned, &meanwhile_}) {
     for (perf::SideBand& record : *records) {
       if (const auto* fork = std::get_if<perf::Fork>(&record.what)) census_.tids.insert(fork->child.tid);

@@ -31,7 +31,13 @@ class ProcScan {
   void Continue(uint64_t time_ns, Round& round);
 
  private:
+  struct Batch {
+    std::vector<perf::SideBand> records;
+    std::vector<uint32_t> unread_pids;
+  };
+
   void StartBatch();
+  Batch Read(std::vector<uint32_t> pids);
   void HoldBinaries(const std::vector<perf::SideBand>& records);
 
   const std::string proc_;
@@ -43,7 +49,7 @@ class ProcScan {
   absl::flat_hash_set<uint32_t> batch_pids_;
   std::vector<perf::SideBand> meanwhile_;
   Round::Census census_;
-  std::future<std::vector<perf::SideBand>> batch_;
+  std::future<Batch> batch_;
 };
 
 }  // namespace memd

@@ -44,7 +44,7 @@ Diagnosis ExplainDenial(int error, const Machine& machine) {
   const int64_t paranoid = machine.ReadNumber(kParanoid).value_or(2);
   const bool admin = machine.HadCapability(CAP_SYS_ADMIN);
   const bool perfmon = admin || machine.HadCapability(CAP_PERFMON);
-  if (error != EACCES && machine.OwnStatus("Seccomp") == "2") {
+  if (error != EACCES && machine.HadSeccompFilter()) {
     return {"a seccomp filter blocks perf_event_open",
             "allow it: `--cap-add SYS_ADMIN` in Docker, or `SystemCallFilter=perf_event_open` in systemd"};
   }

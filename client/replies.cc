@@ -1,0 +1,42 @@
+#include "client/replies.h"
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "profile/printable.h"
+
+namespace memd {
+
+void MakeTextPrintable(google::protobuf::Message& reply) {
+  using google::protobuf::FieldDescriptor;
+  // Nearly all text is in rows, for which reflection would be slow.
+  if (auto* row = google::protobuf::DynamicCastToGenerated<v1::Row>(&reply))
+    return void(std::ranges::for_each(*row->mutable_values(), MakePrintable));
+  const google::protobuf::Reflection& access = *reply.GetReflection();
+  std::vector<const FieldDescriptor*> fields;
+  access.ListFields(reply, &fields);
+  for (const FieldDescriptor* field : fields) {
+    const bool is_text = field->type() == FieldDescriptor::TYPE_STRING;
+    const bool is_message = field->type() == FieldDescriptor::TYPE_MESSAGE;
+    if (!field->is_repeated()) {
+      if (is_text) access.SetString(&reply, field, Printable(access.GetString(reply, field)));
+      if (is_message) MakeTextPrintable(*access.MutableMessage(&reply, field));
+      continue;
+    }
+    for (int i = 0, size = access.FieldSize(reply, field); i < size; ++i) {
+      if (is_text) access.SetRepeatedString(&reply, field, i, Printable(access.GetRepeatedString(reply, field, i)));
+      if (is_message) MakeTextPrintable(*access.MutableRepeatedMessage(&reply, field, i));
+    }
+  }
+}
+
+absl::Status CheckRows(const v1::Answer& answer, const v1::QueryRequest& request) {
+  const auto keys = std::ssize(absl::flat_hash_set<absl::string_view>(request.keys().begin(), request.keys().end()));
+  if (std::ranges::all_of(answer.rows(), [&](const v1::Row& row) { return row.values_size() == keys; }))
+    return absl::OkStatus();
+  return absl::DataLossError("the daemon sent rows that do not answer the question; see what is running there");
+}
+
+}  // namespace memd

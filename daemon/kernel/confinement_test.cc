@@ -1,0 +1,62 @@
+#include "daemon/kernel/confinement.h"
+
+#include <fcntl.h>
+#include <gtest/gtest.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <functional>
+
+#include "daemon/kernel/fd.h"
+#include "daemon/kernel/privileges.h"
+#include "test/fixtures/files.h"
+
+namespace memd {
+namespace {
+
+// Confinement is for good, so `check` runs in a child, which gives its failures as its exit status.
+void InChild(const std::function<absl::Status()>& confine, const std::function<void()>& check) {
+  constexpr int kUnsupported = 77;
+  const pid_t child = fork();
+  if (child == 0) {
+    const absl::Status status = KeepCapabilities(0).ok() ? confine() : absl::UnknownError("");
+    if (ErrnoOf(status) == ENOSYS || ErrnoOf(status) == EOPNOTSUPP) _exit(kUnsupported);
+    EXPECT_TRUE(status.ok()) << status;
+    check();
+    std::fflush(stdout);
+    _exit(::testing::Test::HasFailure() ? 1 : 0);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  if (WIFEXITED(status) && WEXITSTATUS(status) == kUnsupported) GTEST_SKIP() << "this kernel lacks it";
+  EXPECT_EQ(status, 0);
+}
+
+TEST(ConfinementTest, ItsOwnFilesElsewhereCanBeReadButNotChanged) {
+  const fixtures::TempDir inside;
+  const fixtures::TempDir outside;
+  const std::string file = outside.Write("file", "text");
+  InChild([&] { return WriteOnlyUnder({&inside.path(), 1}); },
+          [&] {
+            EXPECT_TRUE(Open(inside / "new", O_WRONLY | O_CREAT, 0600).ok());
+            EXPECT_EQ(ErrnoOf(Open(outside / "new", O_WRONLY | O_CREAT, 0600).status()), EACCES);
+            EXPECT_EQ(ErrnoOf(Open(file, O_WRONLY).status()), EACCES);
+            EXPECT_NE(unlink(file.c_str()), 0);
+            EXPECT_EQ(ReadText(file).value_or(""), "text");
+          });
+}
+
+TEST(ConfinementTest, NoProgramRunsNoSocketConnectsAndNoModeChanges) {
+  const fixtures::TempDir directory;
+  const auto error_of = [](int result) { return result == 0 ? 0 : errno; };
+  InChild(ForbidUnneededCalls, [&] {
+    EXPECT_EQ(error_of(execl("/bin/false", "false", nullptr)), EPERM);
+    const sockaddr nowhere{};
+    EXPECT_EQ(error_of(connect(Fd(socket(AF_UNIX, SOCK_STREAM, 0)).get(), &nowhere, sizeof(nowhere))), EPERM);
+    EXPECT_EQ(error_of(chmod(directory.path().c_str(), 0700)), EPERM);
+    EXPECT_EQ(error_of(access(directory.path().c_str(), R_OK)), 0);
+  });
+}
+
+}  // namespace
+}  // namespace memd

@@ -1,0 +1,23 @@
+// Messages of a fixed size between two processes, with descriptors attached.
+
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "daemon/kernel/fd.h"
+
+namespace memd {
+
+inline constexpr size_t kMaxAttached = 2;
+
+absl::StatusOr<std::array<Fd, 2>> SocketPair();
+
+// Both fail with the errno of the call, or with EPIPE if the other end has closed or sent another size.
+absl::Status SendDatagram(const Fd& socket, std::span<const std::byte> data, std::span<const int> attached);
+// A descriptor is invalid if it was not sent, or if this process has no room for it.
+absl::StatusOr<std::array<Fd, kMaxAttached>> ReceiveDatagram(const Fd& socket, std::span<std::byte> data);
+
+}  // namespace memd

@@ -1,0 +1,216 @@
+// The live daemon under everything at once, for $SOAK_MINUTES. `./dev soak` runs it.
+
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <csignal>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_format.h"
+#include "daemon/kernel/machine.h"
+#include "daemon/kernel/opener.h"
+#include "decoders/perf/abi.h"
+#include "test/end_to_end/hosts.h"
+#include "test/end_to_end/live_fixture.h"
+
+namespace memd::fixtures {
+namespace {
+
+constexpr absl::Duration kCycle = absl::Seconds(15);
+constexpr int64_t kBudgetMib = 128;
+
+// The kernel's own count of the machine's page faults, which owes nothing to the daemon.
+class FaultCount {
+ public:
+  FaultCount() {
+    for (const uint32_t cpu : Machine().OnlineCpus())
+      events_.push_back(
+          DirectOpener()
+              .OpenEvent({.type = perf::kSoftwarePmu, .config = perf::software::kPageFaults}, cpu, nullptr)
+              .value());
+  }
+  uint64_t Read() const {
+    uint64_t sum = 0;
+    for (const Fd& event : events_) {
+      if (uint64_t count = 0; read(event.get(), &count, sizeof(count)) == sizeof(count)) sum += count;
+    }
+    return sum;
+  }
+
+ private:
+  std::vector<Fd> events_;
+};
+
+// Of the daemon and its opener together.
+struct Footprint {
+  int64_t memory_mib = 0;  // With the rings and the program's text.
+  int64_t descriptors = 0;
+  int64_t threads = 0;
+
+  void Widen(const Footprint& other) {
+    for (const auto member : {&Footprint::memory_mib, &Footprint::descriptors, &Footprint::threads})
+      this->*member = std::max(this->*member, other.*member);
+  }
+  std::string Text() const {
+    return absl::StrFormat("%d MiB, %d descriptors, %d threads", memory_mib, descriptors, threads);
+  }
+};
+
+// It has sent `text`, and will never read.
+template <typename Address>
+Fd Stalled(const Address& address, const std::string& text) {
+  const auto* const generic = reinterpret_cast<const sockaddr*>(&address);
+  Fd connection(socket(generic->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  EXPECT_EQ(connect(connection.get(), generic, sizeof(address)), 0);
+  send(connection.get(), text.data(), text.size(), MSG_NOSIGNAL);
+  return connection;
+}
+
+class SoakTest : public LiveFixture {
+ protected:
+  void StartOnSmallDisk() {
+    daemon_ = std::make_unique<Process>(std::vector<std::string>{
+        "unshare", "--mount", "sh", "-ec",
+        absl::StrCat("mkdir ", state_, "; mount -t tmpfs -o size=160m none ", state_, "; exec ", kMemd,
+                     " --source faults --period 1 --ring-budget ", kRingsMib, "MiB --disk-budget 128MiB --run-dir ",
+                     run_dir_, " --state-dir ", state_, " --http ", http_)});
+    ASSERT_TRUE(Eventually([&] { return DaemonClient(Target()).GetStatus().ok(); })) << daemon_->err();
+  }
+
+  Footprint Measure() const {
+    Footprint sum;
+    for (const pid_t pid : {daemon_->pid(), OpenerPid()}) {
+      const std::string status = ReadText(absl::StrCat("/proc/", pid, "/status")).value();
+      sum.memory_mib += std::stoll(status.substr(status.find("VmRSS:") + 6)) >> 10;
+      sum.descriptors += std::ssize(ListDirectory(absl::StrCat("/proc/", pid, "/fd")));
+      sum.threads += std::ssize(ListDirectory(absl::StrCat("/proc/", pid, "/task")));
+    }
+    return sum;
+  }
+
+  // Clients come, stall and vanish; the daemon is stopped for a while; and every other time, the disk is full.
+  Footprint RunCycle(bool fills_disk) {
+    const absl::Time start = absl::Now();
+    const auto at = [&](double part) { absl::SleepFor(start + part * kCycle - absl::Now()); };
+    const std::string filler = absl::StrCat("/proc/", daemon_->pid(), "/root", state_, "/filler");
+    if (fills_disk) Shell("cat /dev/zero >" + filler);
+
+    std::vector<std::unique_ptr<Process>> clients;
+    for (const char* command : {"watch --sort workload,comm,dso,symbol --limit 0", "watch", "samples --format csv",
+                                "snapshot --since 1h -o /dev/null"})
+      clients.push_back(Spawn(Command(command, "admin.sock")));
+    sockaddr_un local{AF_UNIX, {}};
+    (run_dir_ + "/memd.sock").copy(local.sun_path, sizeof(local.sun_path) - 1);
+    const sockaddr_in http{AF_INET, htons(std::stoi(http_.substr(http_.find(':') + 1))), {htonl(INADDR_LOOPBACK)}, {}};
+    std::vector<Fd> connections;
+    for (int i = 0; i < 40; ++i)
+      connections.push_back(Stalled(local, i % 2 == 0 ? "" : "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"));
+    for (const char* text :
+         {"GET /met", "GET /metrics HTTP/1.0\r\n\r\n", "GET /debug/pprof/memaccess HTTP/1.0\r\n\r\n"})
+      connections.push_back(Stalled(http, text));
+
+    Footprint peak;
+    for (int tenth = 1; tenth <= 10; ++tenth) {
+      at(tenth / 10.0);
+      peak.Widen(Measure());
+      for (size_t i = 0; tenth == 1 && i < clients.size(); ++i) clients[i]->Signal(SIGSTOP);
+      if (tenth == 3 || tenth == 5) daemon_->Signal(tenth == 3 ? SIGSTOP : SIGCONT);
+      if (tenth == 7) ExpectBalanced(Ask("workload,symbol"));
+    }
+    EXPECT_TRUE(Eventually([&] { return Status().daemon().disk_error().empty() != fills_disk; }));
+    std::filesystem::remove(filler);
+    return peak;
+  }
+
+  v1::Ledger ExpectBalanced(const v1::QueryRequest& request) const {
+    v1::Answer answer;
+    const absl::Status status = DaemonClient(Target()).Query(request, Into(answer));
+    EXPECT_TRUE(status.ok()) << status;
+    uint64_t in_rows = 0;
+    for (const v1::Row& row : answer.rows()) in_rows += row.measures().samples();
+    EXPECT_EQ(in_rows, answer.summary().ledger().decoded());
+    return answer.summary().ledger();
+  }
+
+  // The peaks of each quarter of the time.
+  std::array<Footprint, 4> Soak(int minutes, const std::string& cgroup) {
+    std::vector<std::unique_ptr<Process>> churns;
+    for (const std::string& kind : std::vector<std::string>{"faults", "threads", "mappings",
+                                                            "processes " + directory_.path(), "cgroups " + cgroup})
+      churns.push_back(Spawn("test/end_to_end/churn " + kind));
+    std::array<Footprint, 4> peaks;
+    const absl::Time start = absl::Now();
+    for (int cycle = 0, quarter = 0; quarter < 4 && !HasFailure(); ++cycle) {
+      peaks.at(quarter).Widen(RunCycle(/*fills_disk=*/cycle % 2 == 1));
+      if (absl::Now() - start < absl::Minutes(minutes) * (quarter + 1) / 4) continue;
+      std::cout << "Peaks of quarter " << quarter + 1 << ": " << peaks.at(quarter).Text() << std::endl;
+      ++quarter;
+    }
+    for (const std::unique_ptr<Process>& churn : churns) {
+      churn->Signal(SIGTERM);
+      EXPECT_EQ(churn->Wait().status, 128 + SIGTERM) << "a load ended early";
+    }
+    return peaks;
+  }
+
+  static constexpr int64_t kRingsMib = 16;
+  const std::string state_ = directory_ / "state";
+  const std::string http_ = FreeAddress();
+};
+
+TEST_F(SoakTest, TheDaemonStaysFlatAndAccountsForEveryFault) {
+  const int minutes = std::getenv("SOAK_MINUTES") == nullptr ? 1 : std::stoi(std::getenv("SOAK_MINUTES"));
+  const std::string cgroup = MakeCgroup(absl::StrCat("memd-soak-", getpid()));
+  if (cgroup.empty()) GTEST_SKIP() << "no cgroup can be made here";
+  const absl::Cleanup remove = [&] {
+    Eventually([&] { return Shell("find " + cgroup + " -depth -type d -delete").status == 0; });
+  };
+  const FaultCount faults;
+  ASSERT_NO_FATAL_FAILURE(StartOnSmallDisk());
+  const uint64_t faults_when_up = faults.Read();
+  AwaitFirstSeconds();
+  const Footprint before = Measure();
+  std::cout << "Before: " << before.Text() << std::endl;
+
+  const std::array<Footprint, 4> peaks = Soak(minutes, cgroup);
+  // History and caches fill at first, which takes longer than a short run.
+  if (minutes >= 20) {
+    EXPECT_LE(peaks[3].memory_mib, peaks[1].memory_mib * 115 / 100);
+  }
+  for (const Footprint& peak : peaks) EXPECT_LE(peak.memory_mib, kBudgetMib + kRingsMib);
+
+  // What stays open is a file for each 60 windows or so, and gRPC keeps a few threads.
+  const int64_t segments =
+      std::ssize(ListDirectory(absl::StrCat("/proc/", daemon_->pid(), "/root", state_, "/history")));
+  Footprint after;
+  EXPECT_TRUE(Eventually([&] {
+    after = Measure();
+    return after.descriptors <= before.descriptors + segments + 10 && after.threads <= before.threads + 4;
+  }));
+  std::cout << "After: " << after.Text() << ", with " << segments << " files of history" << std::endl;
+
+  const uint64_t least = faults.Read() - faults_when_up;
+  ASSERT_TRUE(DaemonClient(Target("admin.sock")).PauseFor(absl::Hours(1)).ok());
+  const uint64_t most = faults.Read();
+  const int64_t end = absl::ToUnixSeconds(absl::Now());
+  ASSERT_TRUE(Eventually([&] { return Status().end().seconds() > end + 1; }));
+  const v1::Status status = Status();
+  const v1::Ledger& ledger = status.ledger();
+  const uint64_t accounted = ledger.decoded() + ledger.lost() + ledger.overrun();
+  std::cout << "The kernel counted " << least << " to " << most << " faults, and the daemon " << accounted << ": "
+            << ledger.ShortDebugString() << std::endl;
+  EXPECT_GE(accounted, least);
+  EXPECT_LE(accounted, most);
+  v1::QueryRequest all = Ask("workload");
+  all.mutable_since()->mutable_time();
+  EXPECT_EQ(ExpectBalanced(all).decoded(), ledger.decoded());
+  EXPECT_EQ(status.daemon().disk_error(), "");
+
+  daemon_->Signal(SIGTERM);
+  EXPECT_EQ(daemon_->Wait().status, 0);
+}
+
+}  // namespace
+}  // namespace memd::fixtures
