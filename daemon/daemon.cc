@@ -28,7 +28,8 @@ namespace {
 
 // One thread keeps up with far more, but a round should be over soon after its tick.
 constexpr size_t kCpusPerThread = 128;
-constexpr uint64_t kMaxWaitingSamples = 50'000;
+// A listed sample takes 450 bytes, and a reader's may take a sixteenth of the budget.
+constexpr uint64_t kBudgetPerListedSample = 16 * 450;
 
 // The more CPUs there are, the less their totals leave of 2% of a core.
 uint32_t DefaultDetailRate(const v1::Source& source) {
@@ -103,7 +104,7 @@ class Daemon {
         finder_(opener, clock_, {is_live(), config.symfs}),
         served_{clock_, clock_.Now(), config.memory_budget_bytes,
                 History(absl::ToUnixMicros(clock_.Now()), MemoryShares(config.memory_budget_bytes).history / 2),
-                SampleTap(kMaxWaitingSamples)} {
+                SampleTap(config.memory_budget_bytes / kBudgetPerListedSample)} {
     served_.health = std::bind_front(&Daemon::CurrentHealth, this);
   }
 

@@ -8,7 +8,7 @@
 
 namespace memd {
 
-inline constexpr absl::string_view kVersion = "0.2.0";
+inline constexpr absl::string_view kVersion = "0.3.0";
 
 inline constexpr absl::string_view kDefaultRunDir = "/run/memd";
 inline constexpr absl::string_view kDefaultStateDir = "/var/lib/memd";

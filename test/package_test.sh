@@ -78,10 +78,24 @@ check_tarball() {
     kill $! && wait $!'
 }
 
+# As a new user would: with sudo, the README's commands, and then the tutorial's.
 check_clone() {
-  make_root clone "$release" git
+  make_root clone "$release" git,sudo
   git clone --quiet --bare . "$root/data/memd.git"
-  contain bash -euxc 'git clone --quiet file:///data/memd.git /src && cd /src && ./dev demo | grep Router::Pick'
+  cat >"$root/data/try" <<'TEXT'
+set -euxo pipefail
+cd && git clone --quiet file:///data/memd.git && cd memd
+time ./dev run | grep 'page faults\|SPE\|PEBS\|IBS\|POWER'
+./dev demo | grep Router::Pick
+time ./dev test
+sed -n '/^    \.\/dev recordings/,/^$/p; s/^    \$ //p; /^    memctl .* -i db-18/p' docs/tutorial.md >~/tutorial
+bash -x ~/tutorial >~/answers
+grep 'FALSE SHARING\|Loads got\|MADV_HUGEPAGE\|not local' ~/answers
+ls /tmp/memd-tutorial/db-18.{html,memd}
+TEXT
+  contain --capability=CAP_PERFMON,CAP_CHECKPOINT_RESTORE,CAP_SYSLOG --system-call-filter=perf_event_open bash -euc '
+    useradd --create-home new && echo "new ALL=(ALL) NOPASSWD: ALL" >/etc/sudoers.d/new
+    chown -R new /data/memd.git && runuser -u new -- bash /data/try'
 }
 
 for check in ${PACKAGE_CHECKS:-deb tarball clone}; do

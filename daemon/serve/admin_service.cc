@@ -12,6 +12,7 @@ namespace {
 constexpr absl::Duration kLongestPause = absl::Hours(24);
 constexpr absl::Duration kLongestBoost = absl::Hours(1);
 constexpr uint32_t kDefaultBoost = 10, kHighestBoost = 100;
+constexpr uint64_t kMaxUnsettledRows = 30'000;
 
 absl::Status CheckControl(const Served& served, absl::string_view what, absl::Duration length, absl::Duration longest) {
   if (served.control == nullptr) return absl::FailedPreconditionError(absl::StrCat("a replay has no PMU to ", what));
@@ -33,16 +34,21 @@ absl::Status RunListing(const v1::SamplesRequest& request, Stream<v1::Samples> s
   }
   const auto send = [&](const v1::Samples& samples) { return stream.Send(samples); };
   SampleTap::Reader reader(served.tap);
+  absl::Time settled;
+  uint64_t unsettled_rows = 0;
   absl::Status status;
   for (bool ended = false; status.ok() && !ended; status.Update(stream.StillWanted())) {
-    const SampleTap::Batch batch = reader.Take(kHandlerPoll);
+    SampleTap::Batch batch = reader.Take(kHandlerPoll);
     ended = batch.settled == absl::InfiniteFuture();
     if (ended && listing->released() == 0 && batch.tables.empty() && !served.stopping) {
       return absl::FailedPreconditionError(
           "the replay has ended, and a daemon keeps no single samples; list the file with -i");
     }
-    for (const auto& table : batch.tables) listing->Add(*table);
-    status = listing->Release(std::max<int64_t>(absl::ToUnixNanos(batch.settled), 0), send);
+    for (const auto& table : std::exchange(batch.tables, {})) listing->Add(*table);  // Sending may take for ever.
+    // In a flood, exact order would take too much memory.
+    unsettled_rows = (std::exchange(settled, batch.settled) == batch.settled ? unsettled_rows : 0) + batch.rows;
+    status = listing->Release(
+        unsettled_rows > kMaxUnsettledRows ? kUnknown : std::max<int64_t>(absl::ToUnixNanos(settled), 0), send);
     if (batch.skipped == 0) continue;
     v1::Samples notice;
     notice.set_skipped(batch.skipped);

@@ -88,7 +88,8 @@ void AddDaemon(const v1::Status::Daemon& daemon, Families& out) {
   out.Start("memd_start_time_seconds", "When the daemon started.").Add(daemon.started().seconds());
   out.Start("memd_cpu_seconds_total", "The daemon's CPU time.")
       .Add(absl::ToDoubleSeconds(FromProto(daemon.cpu_time())));
-  out.Start("memd_resident_memory_bytes", "The daemon's memory, with its rings.").Add(daemon.resident_bytes());
+  out.Start("memd_resident_memory_bytes", "The daemon's memory. Only some kernels count its rings.")
+      .Add(daemon.resident_bytes());
   out.Start("memd_history_bytes", "The room that windows take.")
       .Add(daemon.window_bytes(), {{"place", "memory"}})
       .Add(daemon.disk_bytes(), {{"place", "disk"}});

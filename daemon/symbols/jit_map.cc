@@ -41,7 +41,7 @@ void JitMap::Update(const Fd& file, size_t max_bytes, NamedRanges& names) {
     uint64_t length = 0;
     if (std::exchange(is_cut, false) || !TakeHex(line, start) || !TakeHex(line, length) || line.empty()) return;
     names.Set({start, start + length}, Printable(line.substr(0, NameStore::kMaxNameBytes)));
-    if (names.bytes() > max_bytes) names.DropOlder();
+    while (names.bytes() > max_bytes) names.DropOlder();
   });
   last_bytes_ = BytesBefore(file, offset_);
 }

@@ -96,7 +96,7 @@ const std::string* Symbolizer::LookUp(Entry& entry, const Object& object, uint64
   if (!entry.table) return nullptr;
   const SymbolTable::Found found = entry.table->Find(at);
   name_bytes_ -= entry.names.bytes();
-  if (entry.names.bytes() > max_bytes_ / 4) entry.names.DropOlder();
+  while (entry.names.bytes() > max_bytes_ / 4) entry.names.DropOlder();
   entry.names.Set(found.offsets, Printable(found.name));
   name_bytes_ += entry.names.bytes();
   return entry.names.Find(at);

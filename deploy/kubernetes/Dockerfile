@@ -1,6 +1,6 @@
 # This has not been built or run. From the project's root, after `./dev package`:
 #
-#   docker build -f deploy/kubernetes/Dockerfile -t memd:0.2.0 dist
+#   docker build -f deploy/kubernetes/Dockerfile -t memd:0.3.0 dist
 
 FROM debian:12-slim
 COPY memd_*.deb /tmp/

@@ -19,7 +19,7 @@ spec:
       tolerations: [{operator: Exists}]
       containers:
         - name: memd
-          image: memd:0.2.0
+          image: memd:0.3.0
           args: ["--host=$(NODE_NAME)", "--http=:7640"]
           env:
             - name: NODE_NAME

@@ -84,7 +84,14 @@ class SoakTest : public LiveFixture {
     for (const pid_t pid : {daemon_->pid(), OpenerPid()}) {
       const std::string status = ReadText(absl::StrCat("/proc/", pid, "/status")).value();
       sum.memory_mib += std::stoll(status.substr(status.find("VmRSS:") + 6)) >> 10;
-      sum.descriptors += std::ssize(ListDirectory(absl::StrCat("/proc/", pid, "/fd")));
+      for (const std::string& fd : ListDirectory(absl::StrCat("/proc/", pid, "/fd"))) {
+        std::error_code closed;
+        const std::string file = std::filesystem::read_symlink(absl::StrCat("/proc/", pid, "/fd/", fd), closed);
+        // The binaries of the machine's other programs are held for a while too, and those come and go as they like.
+        const bool is_ours = !file.starts_with('/') || file.starts_with(directory_.path()) ||
+                             file.starts_with("/memfd:") || file.starts_with("/proc/");
+        sum.descriptors += is_ours && !closed ? 1 : 0;
+      }
       sum.threads += std::ssize(ListDirectory(absl::StrCat("/proc/", pid, "/task")));
     }
     return sum;

@@ -170,6 +170,12 @@ not_as_root() {
   grep -q '^Uid:.1000' "/proc/$(cat /tmp/pid)/status"
   grep -q '^CapPrm:.0000000000000000' "/proc/$(cat /tmp/pid)/status"
 }
+check_root_is_confined() {
+  start
+  grep -q '^Seccomp:.2' "/proc/$(cat /tmp/pid)/status"
+  eventually has_samples --filter op=load
+  [ "$(grep -c 'cannot confine' /tmp/log)" = 0 ]
+}
 check_user_with_sys_admin() {
   not_as_root 3 sys_admin
   eventually has_samples --filter symbol=split::Major

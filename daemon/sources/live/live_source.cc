@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "daemon/sources/describe.h"
 #include "profile/printable.h"
@@ -23,6 +24,11 @@ constexpr absl::Duration kTaskMemory = absl::Seconds(6);
 constexpr size_t kMaxChanges = 2048;
 constexpr uint64_t kRecordsPerChange = 32;
 constexpr absl::Duration kLeastTaskMemory = absl::Milliseconds(200);
+
+// It depends on the capabilities of the moment.
+bool ProcHidesOthers(const Machine& machine) {
+  return machine.Read("/proc/1/stat").empty() && absl::StrContains(machine.Read("/proc/self/mounts"), "hidepid=");
+}
 
 }  // namespace
 
@@ -172,10 +178,12 @@ void LiveSource::ReadSideBand(bool hold, Round& round) {
 
   wants_scan_ |= lost > 0;
   scan_.Continue(released_ns_, round);
+  if (proc_hides_others_) round.census.reset();  // They would all pass for ended.
   const absl::Duration now = environment_.clock.Uptime();
   if (wants_scan_ && !scan_.is_running() && now >= next_scan_) {
     wants_scan_ = false;
     next_scan_ = now + kLeastBetweenScans;
+    proc_hides_others_ = ProcHidesOthers(environment_.machine);
     scan_.Start(released_ns_);
   }
 }
@@ -212,6 +220,11 @@ v1::Source LiveSource::Describe() const {
     for (const std::string& warning : warnings) source.add_warnings(warning);
   }
   for (const std::string& node : topology_.NodesWithoutCpus()) source.add_nodes_without_cpus(node);
+  if (proc_hides_others_) {
+    source.add_warnings(
+        "/proc hides other users' processes, so cgroups and older processes have no names; add memd's user to the "
+        "group that its gid= option names");
+  }
   if (rate_.is_limited()) source.add_warnings("the sample rate is lowered to keep within --cpu-budget");
   return source;
 }

@@ -90,6 +90,7 @@ class LiveSource final : public Source {
   absl::Duration spent_when_steered_;
   absl::Duration hold_until_;
   bool wants_scan_ = true;
+  bool proc_hides_others_ = false;
   absl::Duration next_scan_ = -absl::InfiniteDuration();
   // The times of the last changes that leave something to remember: one for each process that ends, or for many others.
   std::deque<uint64_t> changes_ns_;

@@ -215,6 +215,18 @@ TEST(AttributionTest, ProcTellsOfOlderProcessesAndAgainAfterLostSideBand) {
   EXPECT_EQ(rig.ledger().lost_side_band(), 3);
 }
 
+TEST(AttributionTest, ProcessesThatProcHidesAreNotTakenForEnded) {
+  LiveRig rig(Model::kSkylake, 2);
+  rig.machine.Set("/proc/self/mounts", "proc /proc proc rw,hidepid=invisible 0 0");
+  rig.kernel.At(1, [&] {
+    for (const uint32_t tid : {500, 501}) rig.kernel.Report(0, perf::Comm{{500, tid}, "hidden"});
+  });
+  rig.kernel.At(2, [&] { rig.kernel.Report(1, perf::Loss{perf::Loss::Cause::kFullRing, 3}); });
+  rig.Run(16);
+  EXPECT_THAT(fixtures::CountsOf(rig.Query("comm", 15, 16)), ElementsAre(Key("hidden")));
+  EXPECT_THAT(rig.final_health.source.warnings(), ::testing::Contains(::testing::HasSubstr("/proc hides")));
+}
+
 TEST(AttributionTest, AnExecOnOneCpuSplitsAnothersSamples) {
   LiveRig rig(Model::kNeoverse, 2);
   rig.kernel.idle_cpus = {1};
