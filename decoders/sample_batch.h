@@ -82,6 +82,7 @@ class SampleBatch {
   explicit SampleBatch(ColumnSet wanted = ColumnSet::All()) : wanted_(wanted) {}
 
   bool Wants(Column column) const { return wanted_.Has(column); }
+  bool WantsAny(ColumnSet columns) const { return wanted_.HasAny(columns); }
   void set_wanted(ColumnSet wanted) { wanted_ = wanted; }
   uint64_t* operator[](Column column) { return columns_[static_cast<size_t>(column)].data(); }
   const uint64_t* operator[](Column column) const { return columns_[static_cast<size_t>(column)].data(); }

@@ -12,6 +12,7 @@
 #include "profile/packed_table.h"
 #include "profile/snapshot.h"
 #include "profile/table.h"
+#include "profile/table_types.h"
 #include "test/fixtures/windows.h"
 
 namespace memd::fixtures {
@@ -117,6 +118,15 @@ TEST(StoredTest, SkipsRecordsTablesAndKeysThatItDoesNotKnow) {
   const v1::Answer missing = Query(file, "mem,symbol");
   EXPECT_EQ(CountsOf(missing), (Counts{{"other,other", 3}}));
   EXPECT_THAT(missing.summary().source().warnings(), IsEmpty());
+}
+
+TEST(StoredTest, AddsUpWindowsThatHaveNothingButDetail) {
+  v1::Table detail = TableWith("mem", 3);
+  AddFoldedKeys(DetailKeys(), detail);
+  const auto file = std::make_shared<perf_data::MemoryInput>(RecordWith({{0, detail}}));
+  std::vector<WindowPtr> unreadable;
+  const Window sum = MergeWindows(ReadStored(file).value().windows, 60, /*max_bytes=*/4096, unreadable);
+  EXPECT_THAT(sum.Unpack(Keys("latency")).value().samples(), ElementsAre(3));
 }
 
 TEST(StoredTest, RefusesALaterVersion) {

@@ -60,6 +60,7 @@ class Addend {
     const bool is_detail = stored != nullptr && IsDetail(*stored);
     if (is_detail && is_small_ && !detail_.ok()) detail_ = window_.Unpack(DetailKeys());
     if (is_detail && detail_.ok()) {
+      AddFoldedKeys(sum.keys(), *detail_);
       KeepToLines(sum.keys(), *detail_);  // That type is the last.
       sum.Merge(*detail_);
       return true;

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <linux/landlock.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <functional>
@@ -16,11 +18,10 @@ namespace {
 
 // Confinement is for good, so `check` runs in a child, which gives its failures as its exit status.
 void InChild(const std::function<absl::Status()>& confine, const std::function<void()>& check) {
-  constexpr int kUnsupported = 77;
   const pid_t child = fork();
   if (child == 0) {
     const absl::Status status = KeepCapabilities(0).ok() ? confine() : absl::UnknownError("");
-    if (ErrnoOf(status) == ENOSYS || ErrnoOf(status) == EOPNOTSUPP) _exit(kUnsupported);
+
     EXPECT_TRUE(status.ok()) << status;
     check();
     std::fflush(stdout);
@@ -28,11 +29,13 @@ void InChild(const std::function<absl::Status()>& confine, const std::function<v
   }
   int status = -1;
   waitpid(child, &status, 0);
-  if (WIFEXITED(status) && WEXITSTATUS(status) == kUnsupported) GTEST_SKIP() << "this kernel lacks it";
+
   EXPECT_EQ(status, 0);
 }
 
 TEST(ConfinementTest, ItsOwnFilesElsewhereCanBeReadButNotChanged) {
+  if (syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) < 0)
+    GTEST_SKIP() << "this kernel or container has no Landlock";
   const fixtures::TempDir inside;
   const fixtures::TempDir outside;
   const std::string file = outside.Write("file", "text");

@@ -194,7 +194,7 @@ void Attributor::FillLayout(size_t begin, size_t end, const uint64_t* times, Sam
         cached != nullptr ? *cached : Locate(address, times[i], mode == Mode::kKernel, /*is_data=*/true, cache);
     const bool is_kernels = kUpperHalf.Contains(address);
     if (range.origin != kUnknown && !is_kernels)
-      batch[kMappingSize][i] = std::bit_ceil(range.addresses.end - range.addresses.begin);
+      batch[kMappingSize][i] = std::bit_ceil(std::min(range.addresses.end, kLowerHalf.end) - range.addresses.begin);
     if (static_cast<Tlb>(Access::kTlb.Get(access)) == Tlb::kMiss) {
       batch[kHotRange][i] = SecretHash(address >> kHugePageBits, plan_.secret) >> (64 - kRangeHashBits);
     }

@@ -21,6 +21,13 @@ std::string PmuOf(const Metadata& metadata, const perf::Event& event) {
   return name == metadata.pmu_names.end() ? "" : name->second;
 }
 
+std::string NameOfEvent(const Metadata& metadata, size_t index) {
+  if (index < metadata.event_names.size()) return metadata.event_names[index];
+  const perf::Event& event = metadata.events.events()[index];
+  return absl::StrCat(PmuOf(metadata, event), "/type=", event.attr.type, ",config=0x", absl::Hex(event.attr.config),
+                      "/");
+}
+
 absl::string_view KindOf(const Metadata& metadata, const perf::Event& event) {
   if (metadata.spe && event.attr.type == metadata.spe->pmu_type) return "spe";
   if (event.op == Op::kFault) return "faults";
@@ -92,12 +99,7 @@ v1::Source DescribeRecording(const Metadata& metadata) {
   for (size_t i = 0; i < events.size(); ++i) {
     const perf::Attr& attr = events[i].attr;
     if (attr.type == perf::kSoftwarePmu && attr.config == perf::software::kDummy) continue;
-    if (source.events_size() < kMaxListedEvents) {
-      source.add_events(Brief(i < metadata.event_names.size()
-                                  ? metadata.event_names[i]
-                                  : absl::StrCat(PmuOf(metadata, events[i]), "/type=", attr.type, ",config=0x",
-                                                 absl::Hex(attr.config), "/")));
-    }
+    if (source.events_size() < kMaxListedEvents) source.add_events(Brief(NameOfEvent(metadata, i)));
     const absl::string_view kind = KindOf(metadata, events[i]);
     const uint64_t period = attr.Has(perf::flag::kFrequency) ? 0 : attr.period;
     if (kind == "none") continue;

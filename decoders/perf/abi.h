@@ -41,7 +41,7 @@ enum class RecordType : uint32_t {
 // The bits of a record header's `misc`.
 namespace misc {
 inline constexpr BitField kCpuMode{0, 3};
-inline constexpr uint16_t kKernel = 1, kUser = 2, kHypervisor = 3, kGuestKernel = 4, kGuestUser = 5;
+inline constexpr uint16_t kKernel = 1, kUser = 2, kGuestKernel = 4, kGuestUser = 5;
 inline constexpr uint16_t kMmapData = Bit(13);
 inline constexpr uint16_t kCommExec = Bit(13);
 inline constexpr uint16_t kForkSynthesized = Bit(13);

@@ -94,10 +94,9 @@ void AddPowerDetails(const EventSet& events, const Event& event, const SampleFie
 MEMD_HOT uint64_t SampleDecoder::Decode(const EventSet& events, Bytes& records, SampleBatch& batch) {
   const std::endian order = events.order();
   const Processor& processor = events.processor();
-  const auto wants_any = [&](auto... columns) { return (batch.Wants(columns) || ...); };
-  const bool wants_stages = wants_any(kIssueLatency, kRetireLatency);
-  const bool wants_task = wants_any(kCpu, kPid, kTid, kIp, kCgroupId);
-  const bool wants_data = wants_any(kAddress, kPhysical, kPageSize, kRawSource);
+  const bool wants_stages = batch.WantsAny({kIssueLatency, kRetireLatency});
+  const bool wants_task = batch.WantsAny({kCpu, kPid, kTid, kIp, kCgroupId});
+  const bool wants_data = batch.WantsAny({kAddress, kPhysical, kPageSize, kRawSource});
   ClearRareColumns(batch);
 
   Bytes rest = records;

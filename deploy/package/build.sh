@@ -11,6 +11,7 @@ version=$("${native[0]}" --version | cut -d' ' -f2)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir -p dist
+rm -f dist/memd*"$arch"* # Of any version.
 
 put() { install -D -m 644 "$@"; }
 programs() {

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -9,6 +10,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
+#include "daemon/kernel/event_io.h"
 #include "daemon/kernel/machine.h"
 #include "daemon/kernel/opener.h"
 #include "decoders/perf/abi.h"
@@ -21,26 +23,37 @@ namespace {
 constexpr absl::Duration kCycle = absl::Seconds(15);
 constexpr int64_t kBudgetMib = 128;
 
-// The kernel's own count of the machine's page faults, which owes nothing to the daemon.
+// The kernel's own count of samples of the machine's page faults, which owes nothing to the daemon. Its rings are
+// paused, so all count as lost. A plain counter would not do: a few faults in a million are counted but give no sample.
 class FaultCount {
  public:
-  FaultCount() {
-    for (const uint32_t cpu : Machine().OnlineCpus())
-      events_.push_back(
-          DirectOpener()
-              .OpenEvent({.type = perf::kSoftwarePmu, .config = perf::software::kPageFaults}, cpu, nullptr)
-              .value());
-  }
-  uint64_t Read() const {
-    uint64_t sum = 0;
-    for (const Fd& event : events_) {
-      if (uint64_t count = 0; read(event.get(), &count, sizeof(count)) == sizeof(count)) sum += count;
+  // Fails before Linux 6.0.
+  absl::Status Start() {
+    constexpr uint64_t kPauseOutput = _IOW('$', 9, uint32_t);
+    using namespace perf::read_format;
+    for (const uint32_t cpu : Machine().OnlineCpus()) {
+      absl::StatusOr<Fd> event = DirectOpener().OpenEvent({.type = perf::kSoftwarePmu,
+                                                           .config = perf::software::kPageFaults,
+                                                           .period = 1,
+                                                           .read_format = kTimeEnabled | kTimeRunning | kLost},
+                                                          cpu, nullptr);
+      if (!event.ok()) return event.status();
+      rings_.push_back(io_.Map(*event, 0, 2 * io_.page_bytes()).value());
+      EXPECT_EQ(ioctl(event->get(), kPauseOutput, 1), 0);
+      events_.push_back(*std::move(event));
     }
+    return absl::OkStatus();
+  }
+  uint64_t Read() {
+    uint64_t sum = 0;
+    for (const Fd& event : events_) sum += io_.Read(event).value().lost;
     return sum;
   }
 
  private:
+  EventIo io_;
   std::vector<Fd> events_;
+  std::vector<Mapped> rings_;
 };
 
 // Of the daemon and its opener together.
@@ -152,7 +165,7 @@ class SoakTest : public LiveFixture {
     for (int cycle = 0, quarter = 0; quarter < 4 && !HasFailure(); ++cycle) {
       peaks.at(quarter).Widen(RunCycle(/*fills_disk=*/cycle % 2 == 1));
       if (absl::Now() - start < absl::Minutes(minutes) * (quarter + 1) / 4) continue;
-      std::cout << "Peaks of quarter " << quarter + 1 << ": " << peaks.at(quarter).Text() << std::endl;
+      std::cout << "Peaks of quarter " << quarter + 1 << ": " << peaks.at(quarter).Text() << '\n';
       ++quarter;
     }
     for (const std::unique_ptr<Process>& churn : churns) {
@@ -174,12 +187,14 @@ TEST_F(SoakTest, TheDaemonStaysFlatAndAccountsForEveryFault) {
   const absl::Cleanup remove = [&] {
     Eventually([&] { return Shell("find " + cgroup + " -depth -type d -delete").status == 0; });
   };
-  const FaultCount faults;
+  FaultCount faults;
+  if (!faults.Start().ok()) GTEST_SKIP() << "this kernel does not count lost samples";
+  std::cout << std::unitbuf;
   ASSERT_NO_FATAL_FAILURE(StartOnSmallDisk());
   const uint64_t faults_when_up = faults.Read();
   AwaitFirstSeconds();
   const Footprint before = Measure();
-  std::cout << "Before: " << before.Text() << std::endl;
+  std::cout << "Before: " << before.Text() << '\n';
 
   const std::array<Footprint, 4> peaks = Soak(minutes, cgroup);
   // History and caches fill at first, which takes longer than a short run.
@@ -196,7 +211,7 @@ TEST_F(SoakTest, TheDaemonStaysFlatAndAccountsForEveryFault) {
     after = Measure();
     return after.descriptors <= before.descriptors + segments + 10 && after.threads <= before.threads + 4;
   }));
-  std::cout << "After: " << after.Text() << ", with " << segments << " files of history" << std::endl;
+  std::cout << "After: " << after.Text() << ", with " << segments << " files of history\n";
 
   const uint64_t least = faults.Read() - faults_when_up;
   ASSERT_TRUE(DaemonClient(Target("admin.sock")).PauseFor(absl::Hours(1)).ok());
@@ -206,8 +221,8 @@ TEST_F(SoakTest, TheDaemonStaysFlatAndAccountsForEveryFault) {
   const v1::Status status = Status();
   const v1::Ledger& ledger = status.ledger();
   const uint64_t accounted = ledger.decoded() + ledger.lost() + ledger.overrun();
-  std::cout << "The kernel counted " << least << " to " << most << " faults, and the daemon " << accounted << ": "
-            << ledger.ShortDebugString() << std::endl;
+  std::cout << "The kernel took " << least << " to " << most << " samples, and the ledger has " << accounted << ": "
+            << ledger.ShortDebugString() << '\n';
   EXPECT_GE(accounted, least);
   EXPECT_LE(accounted, most);
   v1::QueryRequest all = Ask("workload");

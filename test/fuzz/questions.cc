@@ -33,7 +33,7 @@ std::optional<v1::Answer> CheckedAnswer(Backend& backend, absl::string_view keys
 
 absl::StatusOr<std::string> SnapshotOf(Backend& backend) {
   std::string bytes;
-  const absl::Status status = backend.Snapshot({}, [&](absl::string_view piece) {
+  absl::Status status = backend.Snapshot({}, [&](absl::string_view piece) {
     bytes.append(piece.data(), piece.size());
     return absl::OkStatus();
   });

@@ -138,3 +138,7 @@ void Fuzz(absl::string_view input) {
 }
 
 }  // namespace memd::fuzz
+
+// Once in some 400,000 calls, an error of gRPC's own is reported as leaked. One that memd leaks has an owner, which
+// shows. NOLINTNEXTLINE(readability-identifier-naming): LeakSanitizer chose the name.
+extern "C" const char* __lsan_default_suppressions() { return "leak:absl::*::Status::\n"; }
