@@ -1,6 +1,5 @@
 #include "daemon/daemon.h"
 
-#include <malloc.h>
 #include <spdlog/spdlog.h>
 #include <sys/wait.h>
 
@@ -14,6 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "daemon/engine.h"
 #include "daemon/kernel/confinement.h"
+#include "daemon/kernel/memory.h"
 #include "daemon/kernel/notify.h"
 #include "daemon/kernel/opener_process.h"
 #include "daemon/kernel/privileges.h"
@@ -302,7 +302,7 @@ absl::Status Daemon::Supervise(Endpoints& endpoints) {
       if (warned.insert(warning).second) spdlog::warn("{}", warning);
     }
     disk.Log(served_.DiskWarning());
-    if (turn % 30 == 0) malloc_trim(0);  // What queries and merges have freed.
+    if (turn % 30 == 0 || ResidentMemory::Read().own_bytes > config_.memory_budget_bytes / 2) TrimAllocator();
     if (turn % 10 == 0) certificate.Log(endpoints.CheckCertificate());
 
     const timespec second{.tv_sec = 1, .tv_nsec = 0};

@@ -5,7 +5,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "daemon/daemon.h"
-#include "daemon/recorder.h"
+#include "daemon/kernel/memory.h"
 #include "profile/printable.h"
 
 int main(int argc, char** argv) {

@@ -1,13 +1,11 @@
 #include "daemon/recorder.h"
 
-#include <malloc.h>
 #include <pthread.h>
 
 #include <random>
 #include <utility>
 
 #include "daemon/pipeline/namer.h"
-#include "profile/table.h"
 
 namespace memd {
 namespace {
@@ -48,11 +46,6 @@ std::vector<uint32_t> SomePids(const Delivery& delivery, const Plan& plan) {
 }
 
 }  // namespace
-
-void LimitAllocator() {
-  mallopt(M_ARENA_MAX, 2);
-  mallopt(M_MMAP_THRESHOLD, 1 << 20);
-}
 
 Recorder::Recorder(Source& source, Finder& finder, CpuMeter& meter, Keeper& keeper, Served& served, Options options)
     : options_(std::move(options)),
@@ -117,12 +110,16 @@ void Recorder::RunKeeper() {
 
 void Recorder::PublishSamples(const Delivery& delivery) {
   SampleTap::Batch batch{.tables = {}, .settled = delivery.settled};
+  const KeyPacker& packer = plan_.listing.value();
   for (const Tally& tally : delivery.tallies) {
-    batch.skipped += tally.unlisted;
-    if (tally.listed.empty()) continue;
-    SampleNamer namer(plan_.listing.value(), symbolizer_);
+    const size_t rows = tally.listed.size() / packer.words();
+    // Names take far more memory than what they stand for, so they are not made for nobody.
+    const bool is_wanted = rows > 0 && served_.tap.HasRoomAfter(batch.rows);
+    batch.skipped += tally.unlisted + (is_wanted ? 0 : rows);
+    if (!is_wanted) continue;
+    SampleNamer namer(packer, symbolizer_);
     batch.tables.push_back(std::make_shared<v1::Table>(std::move(namer.Name(tally.listed, delivery.catalog))));
-    batch.rows += RowCount(*batch.tables.back());
+    batch.rows += rows;
   }
   served_.tap.Publish(batch);
 }

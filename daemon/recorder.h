@@ -31,9 +31,6 @@ struct MemoryShares {
   size_t history, symbols, tallies, open_windows, queue, mappings;
 };
 
-// With an arena for each thread, and large blocks kept for reuse, freed memory would add up to more than the budget.
-void LimitAllocator();
-
 class Recorder {
  public:
   struct Options {

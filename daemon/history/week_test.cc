@@ -4,11 +4,11 @@
 // hours and five minutes; each long window then still comes out as large as it may be. A stride of 1 takes hours.
 
 #include <gtest/gtest.h>
-#include <malloc.h>
 
 #include <cstdlib>
 #include <iostream>
 
+#include "daemon/kernel/memory.h"
 #include "daemon/recorder.h"
 #include "test/fixtures/history_rig.h"
 
@@ -40,7 +40,7 @@ TEST(WeekTest, KeepsToItsBudgetsWithExactTotalsInEveryTier) {
   };
 
   // Forgets what making the windows took.
-  malloc_trim(0);
+  TrimAllocator();
   std::ofstream("/proc/self/clear_refs") << "5";
   for (int64_t second = 0; second < kEnd; ++second) {
     Window window = At(*kinds[kind_at(second)], second);

@@ -1,5 +1,6 @@
 #include "daemon/serve/sample_tap.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace memd {
@@ -22,6 +23,11 @@ SampleTap::Batch SampleTap::Reader::Take(absl::Duration timeout) {
                            [&] { return waiting_->rows > 0 || tap_.settled_ == absl::InfiniteFuture(); });
   waiting_->settled = tap_.settled_;
   return std::exchange(*waiting_, {});
+}
+
+bool SampleTap::HasRoomAfter(uint64_t rows) {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(waiting_, [&](const Batch& waiting) { return waiting.rows + rows <= max_rows_; });
 }
 
 void SampleTap::Publish(const Batch& batch) {

@@ -44,6 +44,8 @@ class SampleTap {
   // The pipeline asks, each round.
   bool has_readers() const { return has_readers_.load(std::memory_order_relaxed); }
 
+  // Whether some reader could take more, if it were given that many first.
+  bool HasRoomAfter(uint64_t rows);
   void Publish(const Batch& batch);
 
  private:

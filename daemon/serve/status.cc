@@ -3,9 +3,8 @@
 #include <prometheus/text_serializer.h>
 #include <unistd.h>
 
-#include <fstream>
-
 #include "daemon/kernel/cpu_meter.h"
+#include "daemon/kernel/memory.h"
 #include "profile/cover.h"
 #include "profile/ledger.h"
 #include "profile/times.h"
@@ -14,13 +13,6 @@
 
 namespace memd {
 namespace {
-
-uint64_t ResidentBytes() {
-  uint64_t mapped = 0;
-  uint64_t resident = 0;
-  std::ifstream("/proc/self/statm") >> mapped >> resident;
-  return resident * getpagesize();
-}
 
 class Families {
  public:
@@ -126,7 +118,7 @@ v1::Status DaemonStatus(const Served& served) {
   daemon.set_disk_budget_bytes(served.disk_budget_bytes);
   daemon.set_disk_error(served.DiskError());
   daemon.set_memory_budget_bytes(served.memory_budget_bytes);
-  daemon.set_resident_bytes(ResidentBytes());
+  daemon.set_resident_bytes(ResidentMemory::Read().total_bytes);
   *daemon.mutable_cpu_time() = ToProto(CpuTime(CLOCK_PROCESS_CPUTIME_ID));
   if (const int64_t expiry = served.tls_expiry_seconds; expiry >= 0) daemon.mutable_tls_expiry()->set_seconds(expiry);
   return status;
