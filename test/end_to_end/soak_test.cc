@@ -30,7 +30,7 @@ class FaultCount {
   // Fails before Linux 6.0.
   absl::Status Start() {
     constexpr uint64_t kPauseOutput = _IOW('$', 9, uint32_t);
-    using namespace perf::read_format;
+    using perf::read_format::kTimeEnabled, perf::read_format::kTimeRunning, perf::read_format::kLost;
     for (const uint32_t cpu : Machine().OnlineCpus()) {
       absl::StatusOr<Fd> event = DirectOpener().OpenEvent({.type = perf::kSoftwarePmu,
                                                            .config = perf::software::kPageFaults,
@@ -199,17 +199,20 @@ TEST_F(SoakTest, TheDaemonStaysFlatAndAccountsForEveryFault) {
   const std::array<Footprint, 4> peaks = Soak(minutes, cgroup);
   // History and caches fill at first, which takes longer than a short run.
   if (minutes >= 20) {
-    EXPECT_LE(peaks[3].memory_mib, peaks[1].memory_mib * 115 / 100);
+    EXPECT_LE(peaks[3].memory_mib, peaks[1].memory_mib * 110 / 100);
+    EXPECT_LE(peaks[3].threads, peaks[1].threads + 4);
   }
-  for (const Footprint& peak : peaks) EXPECT_LE(peak.memory_mib, kBudgetMib + kRingsMib);
+  // The shares of the budget are all in use here, and the program and a stalled `samples` come on top.
+  for (const Footprint& peak : peaks) EXPECT_LE(peak.memory_mib, kBudgetMib * 115 / 100 + kRingsMib);
 
-  // What stays open is a file for each 60 windows or so, and gRPC keeps a few threads.
+  // What stays open is a file for each 60 windows or so, and gRPC's pools keep a few threads and two for each CPU.
+  const int64_t pooled = 6 + 2 * std::ssize(Machine().OnlineCpus());
   const int64_t segments =
       std::ssize(ListDirectory(absl::StrCat("/proc/", daemon_->pid(), "/root", state_, "/history")));
   Footprint after;
   EXPECT_TRUE(Eventually([&] {
     after = Measure();
-    return after.descriptors <= before.descriptors + segments + 10 && after.threads <= before.threads + 4;
+    return after.descriptors <= before.descriptors + segments + 10 && after.threads <= before.threads + pooled;
   }));
   std::cout << "After: " << after.Text() << ", with " << segments << " files of history\n";
 
