@@ -43,6 +43,7 @@ system_libs(
         "ncurses": "ncursesw",
         "protobuf": "protobuf",
         "re2": "re2",
+        "seccomp": "libseccomp",
         "zlib": "zlib",
         "zstd": "libzstd",
     },

@@ -11,7 +11,7 @@ def memd_library(name, srcs = None, hdrs = None, hot = False, deps = [], **kwarg
         srcs = native.glob([name + ".cc"]) if srcs == None else srcs,
         hdrs = native.glob([name + ".h"]) if hdrs == None else hdrs,
         copts = _WARNINGS + (select({"//bazel:sanitized": [], "//conditions:default": _TUNED}) if hot else []),
-        deps = deps + (["//decoders:hot"] if hot else []),
+        deps = deps + (["//base:hot"] if hot else []),
         **kwargs
     )
 

@@ -6,6 +6,8 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "base/command_line.h"
+#include "base/status_macros.h"
 #include "client/collect/collect.h"
 #include "client/commands/commands.h"
 #include "client/commands/control.h"
@@ -13,7 +15,7 @@
 #include "client/doctor/doctor.h"
 #include "client/open.h"
 #include "client/top/top.h"
-#include "profile/command_line.h"
+#include "daemon/engine/spe_table_option.h"
 
 namespace memd {
 namespace {
@@ -146,15 +148,13 @@ class Cli {
     if (against.empty() && (options_.before.empty() || options_.after.empty())) {
       return absl::InvalidArgumentError("diff needs two sides: two files, --against, or both --before and --after");
     }
-    const absl::StatusOr<std::unique_ptr<Fleet>> first = options_.sides.empty()
+    ASSIGN_OR_RETURN(const std::unique_ptr<Fleet> first, options_.sides.empty()
                                                              ? Open(options_, kSeveralPasses, console_)
-                                                             : OpenSide(options_, options_.sides[0], console_);
-    if (!first.ok()) return first.status();
-    const absl::StatusOr<std::unique_ptr<Fleet>> second =
-        against.empty() ? nullptr : OpenSide(options_, against, console_);
-    if (!second.ok()) return second.status();
-    DebugBackend before(**first, options_.symfs);
-    DebugBackend after(against.empty() ? **first : **second, options_.symfs);
+                                                             : OpenSide(options_, options_.sides[0], console_));
+    ASSIGN_OR_RETURN(const std::unique_ptr<Fleet> second,
+                     against.empty() ? nullptr : OpenSide(options_, against, console_));
+    DebugBackend before(*first, options_.symfs);
+    DebugBackend after(against.empty() ? *first : *second, options_.symfs);
     const absl::StatusOr<int> status = Diff(options_, before, after, console_);
     exit_status_ = status.value_or(0);
     return status.status();
@@ -239,10 +239,9 @@ class Cli {
   // A command that asks a daemon or a file.
   CLI::App* AddReader(const std::string& name, const std::string& help, const Command& run, Needs needs = {}) {
     CLI::App* command = Add(name, help, [=, this] {
-      const absl::StatusOr<std::unique_ptr<Fleet>> backend = Open(options_, needs, console_);
-      if (!backend.ok()) return backend.status();
-      options_.now = (*backend)->Now();
-      DebugBackend with_debug_keys(**backend, options_.symfs);
+      ASSIGN_OR_RETURN(const std::unique_ptr<Fleet> backend, Open(options_, needs, console_));
+      options_.now = backend->Now();
+      DebugBackend with_debug_keys(*backend, options_.symfs);
       return run(options_, with_debug_keys, console_);
     });
     CLI::Option* input = command->add_option("-i,--input", options_.input,

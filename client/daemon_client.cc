@@ -15,10 +15,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
+#include "base/defaults.h"
+#include "base/printable.h"
+#include "base/status_macros.h"
+#include "base/times.h"
 #include "client/replies.h"
-#include "profile/printable.h"
-#include "profile/times.h"
-#include "proto/defaults.h"
 #include "proto/memd.grpc.pb.h"
 
 namespace memd {
@@ -117,7 +118,7 @@ absl::Status DaemonClient::Connect() {
     return absl::OkStatus();
   }
   const std::string path = target_.substr(target_.find(':') + 1);
-  if (absl::Status status = CheckSocket(path); !status.ok()) return status;
+  RETURN_IF_ERROR(CheckSocket(path));
   auto channel = grpc::CreateCustomChannel(target_, grpc::InsecureChannelCredentials(), arguments);
   if (!channel->WaitForConnected(absl::ToChronoTime(absl::Now() + patience))) {
     return absl::UnavailableError(absl::StrCat("the daemon on ", path, " does not answer; see whether it is stopped"));
@@ -128,7 +129,7 @@ absl::Status DaemonClient::Connect() {
 
 absl::Status DaemonClient::Call(absl::FunctionRef<absl::Status(grpc::ClientContext&)> call, bool has_timeout) {
   if (channel_ == nullptr) {
-    if (absl::Status status = Connect(); !status.ok()) return status;
+    RETURN_IF_ERROR(Connect());
   }
   grpc::ClientContext context;
   if (has_timeout && options_.timeout != absl::InfiniteDuration())
@@ -177,7 +178,7 @@ absl::Status DaemonClient::Query(const v1::QueryRequest& request, AnswerSink sin
   uint64_t rows_left = 0;
   return Call([&](grpc::ClientContext& context) {
     return Drain(context, v1::Profiler::NewStub(channel_)->Query(&context, request), [&](const v1::Answer& part) {
-      if (absl::Status status = CheckRows(part, request); !status.ok()) return status;
+      RETURN_IF_ERROR(CheckRows(part, request));
       if (part.has_summary()) {
         rows_left = part.summary().row_count();
         if (request.limit() != 0) rows_left = std::min<uint64_t>(rows_left, request.limit());
@@ -253,7 +254,7 @@ absl::StatusOr<v1::Status> DaemonClient::GetStatus() {
   absl::Status status = Call([&](grpc::ClientContext& context) {
     return FromGrpc(v1::Profiler::NewStub(channel_)->GetStatus(&context, {}, &reply));
   });
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
   MakeTextPrintable(reply);
   return reply;
 }

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "absl/time/time.h"
-#include "profile/backend.h"
-#include "proto/tls.h"
+#include "base/tls.h"
+#include "profile/query/backend.h"
 
 namespace grpc {
 class Channel;

@@ -7,10 +7,11 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/printable.h"
+#include "base/status_macros.h"
 #include "client/fleet/targets.h"
 #include "client/time_text.h"
-#include "daemon/engine.h"
-#include "profile/printable.h"
+#include "daemon/engine/engine.h"
 
 namespace memd {
 namespace {
@@ -19,19 +20,17 @@ namespace {
 constexpr absl::Duration kFleetTimeout = absl::Seconds(15);
 
 absl::StatusOr<std::vector<Fleet::Host>> OpenDaemons(const Options& options, Needs needs) {
-  absl::StatusOr<std::vector<std::string>> targets = ReadTargets(options.targets, options.target_files);
-  if (!targets.ok()) return targets.status();
-  if (targets->empty()) targets->push_back(DefaultTarget(needs.socket));
+  ASSIGN_OR_RETURN(std::vector<std::string> targets, ReadTargets(options.targets, options.target_files));
+  if (targets.empty()) targets.push_back(DefaultTarget(needs.socket));
   Options used = options;
-  const bool is_local = std::ranges::all_of(*targets, IsUnixTarget);
+  const bool is_local = std::ranges::all_of(targets, IsUnixTarget);
   if (is_local) used.tls = {};
-  const absl::StatusOr<DaemonClient::Options> client =
-      ClientOptions(used, targets->size() == 1 ? needs.timeout : std::min(needs.timeout, kFleetTimeout));
-  if (!client.ok()) return client.status();
-  if (!is_local && client->tls == nullptr) return NeedsTls();
+  ASSIGN_OR_RETURN(const DaemonClient::Options client,
+                   ClientOptions(used, targets.size() == 1 ? needs.timeout : std::min(needs.timeout, kFleetTimeout)));
+  if (!is_local && client.tls == nullptr) return NeedsTls();
   std::vector<Fleet::Host> hosts;
-  for (const std::string& each : *targets)
-    hosts.push_back({Printable(each), std::make_unique<DaemonClient>(each, *client)});
+  for (const std::string& each : targets)
+    hosts.push_back({Printable(each), std::make_unique<DaemonClient>(each, client)});
   return hosts;
 }
 
@@ -49,9 +48,8 @@ absl::StatusOr<DaemonClient::Options> ClientOptions(const Options& options, absl
       options.timeout.empty() ? default_timeout : ParseLength(options.timeout);
   if (!timeout.ok()) return absl::InvalidArgumentError(absl::StrCat("--timeout: ", timeout.status().message()));
   if (!options.tls.complete()) return DaemonClient::Options{*timeout};
-  const absl::StatusOr<absl::Time> expiry = options.tls.Expiry();
-  if (!expiry.ok()) return expiry.status();
-  if (*expiry < absl::Now())
+  ASSIGN_OR_RETURN(const absl::Time expiry, options.tls.Expiry());
+  if (expiry < absl::Now())
     return absl::FailedPreconditionError(
         absl::StrCat("--tls-cert ", options.tls.certificate, " has expired; renew it"));
   return DaemonClient::Options{*timeout, ClientTls(options.tls)};
@@ -59,19 +57,18 @@ absl::StatusOr<DaemonClient::Options> ClientOptions(const Options& options, absl
 
 absl::StatusOr<std::unique_ptr<Fleet>> Open(const Options& options, Needs needs, Console& console) {
   if (options.input.empty()) {
-    absl::StatusOr<std::vector<Fleet::Host>> hosts = OpenDaemons(options, needs);
-    if (!hosts.ok()) return hosts.status();
-    return std::make_unique<Fleet>(*std::move(hosts));
+    ASSIGN_OR_RETURN(std::vector<Fleet::Host> hosts, OpenDaemons(options, needs));
+    return std::make_unique<Fleet>(std::move(hosts));
   }
   // A file's host is asked for before its rows are.
   const auto has_host = [](const std::string& text) { return absl::StrContains(absl::AsciiStrToLower(text), "host"); };
   const bool rereads = needs.rereads || options.format == Format::kHtml ||
                        std::ranges::any_of(options.keys, has_host) || std::ranges::any_of(options.filters, has_host);
-  absl::StatusOr<std::unique_ptr<Backend>> file = OpenFile(
-      {options.input, options.symfs, options.spe_table, std::bind_front(&Console::ShowProgress, &console), rereads});
-  if (!file.ok()) return file.status();
+  ASSIGN_OR_RETURN(std::unique_ptr<Backend> file,
+                   OpenFile({options.input, options.symfs, options.spe_table,
+                             std::bind_front(&Console::ShowProgress, &console), rereads}));
   std::vector<Fleet::Host> hosts;
-  hosts.push_back({Printable(options.input), *std::move(file)});
+  hosts.push_back({Printable(options.input), std::move(file)});
   return std::make_unique<Fleet>(std::move(hosts));
 }
 
@@ -88,12 +85,11 @@ absl::StatusOr<std::unique_ptr<Fleet>> OpenSide(Options options, const std::stri
 }
 
 absl::StatusOr<std::unique_ptr<DaemonClient>> OpenAdmin(const Options& options) {
-  const absl::StatusOr<std::string> target =
-      ParseTarget(options.targets.empty() ? DefaultTarget(kAdminSocket) : options.targets[0]);
-  if (!target.ok()) return target.status();
-  if (options.targets.size() > 1 || !IsUnixTarget(*target))
+  ASSIGN_OR_RETURN(const std::string target,
+                   ParseTarget(options.targets.empty() ? DefaultTarget(kAdminSocket) : options.targets[0]));
+  if (options.targets.size() > 1 || !IsUnixTarget(target))
     return absl::InvalidArgumentError("this works on one host, through its admin.sock; run it there");
-  return std::make_unique<DaemonClient>(*target);
+  return std::make_unique<DaemonClient>(target);
 }
 
 }  // namespace memd

@@ -5,11 +5,11 @@
 #include <memory>
 #include <string>
 
+#include "base/defaults.h"
 #include "client/daemon_client.h"
 #include "client/fleet/fleet.h"
 #include "client/options.h"
 #include "client/render/console.h"
-#include "proto/defaults.h"
 
 namespace memd {
 

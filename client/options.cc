@@ -6,10 +6,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/printable.h"
+#include "base/status_macros.h"
 #include "client/time_text.h"
-#include "profile/keys.h"
-#include "profile/printable.h"
-#include "profile/times.h"
+#include "profile/query/moment.h"
+#include "profile/schema/keys.h"
 
 namespace memd {
 namespace {
@@ -53,9 +54,8 @@ absl::StatusOr<v1::QueryRequest> MakeQuery(const Options& options, absl::string_
   v1::QueryRequest request;
   const std::string keys = options.keys.empty() ? std::string(default_keys) : absl::StrJoin(options.keys, ",");
   for (const absl::string_view name : absl::StrSplit(keys, ',', absl::SkipWhitespace())) {
-    const absl::StatusOr<const Key*> key = FindKey(name);
-    if (!key.ok()) return key.status();
-    const std::string spelled((*key)->name);
+    ASSIGN_OR_RETURN(const Key* const key, FindKey(name));
+    const std::string spelled(key->name);
     if (std::ranges::count(request.keys(), spelled) == 0) request.add_keys(spelled);
   }
   for (const std::string& text : options.filters) {
@@ -63,20 +63,18 @@ absl::StatusOr<v1::QueryRequest> MakeQuery(const Options& options, absl::string_
     if (equals == std::string::npos) {
       return absl::InvalidArgumentError(absl::StrCat("--filter takes KEY=VALUE, as in mem=RAM, not '", text, "'"));
     }
-    const absl::StatusOr<const Key*> key = FindKey(text.substr(0, equals));
-    if (!key.ok()) return key.status();
+    ASSIGN_OR_RETURN(const Key* const key, FindKey(text.substr(0, equals)));
     v1::Filter& filter = *request.add_filters();
-    filter.set_key(std::string((*key)->name));
+    filter.set_key(std::string(key->name));
     filter.set_value(Printable(text.substr(equals + 1)));
-    if (!(*key)->is_name()) {
-      absl::Status status = (*key)->Parse(absl::StripAsciiWhitespace(filter.value())).status();
-      if (!status.ok()) return status;
+    if (!key->is_name()) {
+      RETURN_IF_ERROR(key->Parse(absl::StripAsciiWhitespace(filter.value())).status());
     }
   }
   request.set_limit(
       options.limit.value_or(options.format == Format::kTable || options.format == Format::kHtml ? table_limit : 0));
   request.set_no_demangle(options.no_demangle);
-  if (absl::Status status = SetTimes(options, request); !status.ok()) return status;
+  RETURN_IF_ERROR(SetTimes(options, request));
   return request;
 }
 

@@ -10,10 +10,10 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/time/clock.h"
+#include "base/tls.h"
+#include "base/typed_text.h"
 #include "decoders/spe/classify.h"
-#include "profile/typed_text.h"
 #include "proto/memd.pb.h"
-#include "proto/tls.h"
 
 namespace memd {
 

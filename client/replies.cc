@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "profile/printable.h"
+#include "base/printable.h"
 
 namespace memd {
 

@@ -7,7 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "profile/times.h"
+#include "base/times.h"
 
 namespace memd {
 namespace {

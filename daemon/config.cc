@@ -8,10 +8,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "profile/command_line.h"
-#include "profile/keys.h"
-#include "profile/printable.h"
-#include "proto/defaults.h"
+#include "base/command_line.h"
+#include "base/defaults.h"
+#include "base/printable.h"
+#include "base/status_macros.h"
+#include "daemon/engine/spe_table_option.h"
+#include "profile/schema/keys.h"
 
 namespace memd {
 namespace {
@@ -205,9 +207,8 @@ absl::StatusOr<Config> ParseConfig(int argc, const char* const* argv) {
   for (CLI::Option* option : live_options) option->group("Sampling");
   AddNetworkOptions(app, config.endpoints);
   AddReplayOptions(app, live_options, config);
-  const absl::StatusOr<std::string> text = ParseCommandLine(app, argc, argv);
-  if (!text.ok()) return text.status();
-  config.text = *text;
+  ASSIGN_OR_RETURN(const std::string text, ParseCommandLine(app, argc, argv));
+  config.text = text;
   if (config.endpoints.listen && !config.endpoints.tls.complete()) {
     return absl::InvalidArgumentError(
         "--listen needs mutual TLS, on loopback too: give --tls-cert, --tls-key and --tls-ca");

@@ -11,17 +11,18 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "daemon/engine.h"
+#include "base/defaults.h"
+#include "base/printable.h"
+#include "base/status_macros.h"
+#include "base/times.h"
+#include "daemon/engine/engine.h"
 #include "daemon/kernel/confinement.h"
 #include "daemon/kernel/memory.h"
 #include "daemon/kernel/notify.h"
 #include "daemon/kernel/opener_process.h"
 #include "daemon/kernel/privileges.h"
 #include "daemon/recorder.h"
-#include "profile/printable.h"
-#include "profile/times.h"
-#include "proto/defaults.h"
-#include "proto/state_name.h"
+#include "profile/query/state_name.h"
 
 namespace memd {
 namespace {
@@ -140,15 +141,14 @@ class Daemon {
 };
 
 absl::Status Daemon::Run() {
-  const absl::StatusOr<std::unique_ptr<RunDir>> run_dir = RunDir::Claim(config_.run_dir);
-  if (!run_dir.ok()) return run_dir.status();
+  ASSIGN_OR_RETURN(const std::unique_ptr<RunDir> run_dir, RunDir::Claim(config_.run_dir));
   const bool could_read = access(config_.replay.path.c_str(), R_OK) == 0;
   absl::Status status = OpenHistory();
   // Sampling starts before the sockets are there, so that whatever happens after that is seen.
   if (status.ok() && is_live()) status = OpenLive();
-  if (status.ok()) status = (*run_dir)->Listen(config_.socket_group);
+  if (status.ok()) status = run_dir->Listen(config_.socket_group);
   if (status.ok()) status = KeepCapabilities(0);
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
   if (could_read && access(config_.replay.path.c_str(), R_OK) != 0) {
     return absl::PermissionDeniedError(
         "memd gives up root's powers before it reads a recording; replay it as its owner, without sudo");
@@ -156,7 +156,7 @@ absl::Status Daemon::Run() {
   std::vector written = {config_.run_dir};
   if (!served_.state_dir.empty()) written.push_back(config_.state_dir);
   WarnIfUnconfined(WriteOnlyUnder(written));
-  return Serve(**run_dir);
+  return Serve(*run_dir);
 }
 
 Health Daemon::CurrentHealth() {
@@ -191,19 +191,18 @@ absl::Status Daemon::OpenLive() {
         "the limit on locked memory allows only {} KiB of --ring-budget; raise it with `ulimit -l` or LimitMEMLOCK",
         options.ring_budget_bytes >> 10);
   }
-  absl::StatusOr<std::unique_ptr<LiveSource>> live =
-      LiveSource::Open(options, {{opener_, io_}, machine_, clock_, meter_, &finder_});
-  if (!live.ok()) return live.status();
+  ASSIGN_OR_RETURN(std::unique_ptr<LiveSource> live,
+                   LiveSource::Open(options, {{opener_, io_}, machine_, clock_, meter_, &finder_}));
 
-  const v1::Source source = (*live)->Describe();
+  const v1::Source source = live->Describe();
   spdlog::info("source: {} ({}), period {}", source.kind(), absl::StrJoin(source.events(), " and "), source.period());
-  if (const std::optional<Diagnosis>& why = (*live)->why_not_better()) {
+  if (const std::optional<Diagnosis>& why = live->why_not_better()) {
     spdlog::info("page faults have no level or latency, but are the best here: {}", why->Text());
   }
-  scout_ = (*live)->scout();
-  served_.control = &(*live)->control();
+  scout_ = live->scout();
+  served_.control = &live->control();
   served_.caught_up.Notify();
-  source_ = *std::move(live);
+  source_ = std::move(live);
   return absl::OkStatus();
 }
 
@@ -212,15 +211,14 @@ absl::Status Daemon::OpenReplay() {
   if (!RecordingSource::IsRepeatable(options.path)) {
     return absl::InvalidArgumentError("--replay reads its recording twice; save this one to a file");
   }
-  const absl::StatusOr<v1::Status> whole =
-      NewEngine({.path = options.path, .spe_table = options.spe_table})->GetStatus();
-  if (!whole.ok()) return whole.status();
-  options.first_ns = absl::ToUnixNanos(FromProto(whole->start()));
-  options.last_ns = absl::ToUnixNanos(FromProto(whole->end()));
+  ASSIGN_OR_RETURN(const v1::Status whole,
+                   NewEngine({.path = options.path, .spe_table = options.spe_table})->GetStatus());
+  options.first_ns = absl::ToUnixNanos(FromProto(whole.start()));
+  options.last_ns = absl::ToUnixNanos(FromProto(whole.end()));
   options.start = options.ends_now ? served_.started : clock_.Now();
-  spdlog::info("source: a replay of {} ({} records{})", whole->source().recording(), whole->ledger().decoded(),
-               whole->source().simulated() ? ", SIMULATED" : "");
-  const uint64_t recording = Fingerprint(*whole);
+  spdlog::info("source: a replay of {} ({} records{})", whole.source().recording(), whole.ledger().decoded(),
+               whole.source().simulated() ? ", SIMULATED" : "");
+  const uint64_t recording = Fingerprint(whole);
   options.played = PlayedOf(recording, served_.history);
   if (options.played > absl::ZeroDuration()) {
     spdlog::info("history has its first {} already", absl::FormatDuration(options.played));
@@ -234,7 +232,7 @@ absl::Status Daemon::OpenReplay() {
   };
   source_ = std::move(replay);
   const std::lock_guard lock(mutex_);
-  replay_health_.source = whole->source();
+  replay_health_.source = whole.source();
   if (!options.ends_now) served_.caught_up.Notify();
   return absl::OkStatus();
 }
@@ -311,7 +309,7 @@ absl::Status Daemon::Supervise(Endpoints& endpoints) {
     if (signal == SIGCHLD && waitpid(opener_.pid(), nullptr, WNOHANG) > 0)
       return absl::InternalError("the opener process has died");
     const std::lock_guard lock(mutex_);
-    if (!failure_.ok()) return failure_;
+    RETURN_IF_ERROR(failure_);
   }
 }
 
@@ -322,10 +320,9 @@ absl::Status RunDaemon(const Config& config) {
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  const absl::StatusOr<std::unique_ptr<OpenerProcess>> opener =
-      OpenerProcess::Start({.samples = config.replay.path.empty()});
-  if (!opener.ok()) return opener.status();
-  return Daemon(config, **opener).Run();
+  ASSIGN_OR_RETURN(const std::unique_ptr<OpenerProcess> opener,
+                   OpenerProcess::Start({.samples = config.replay.path.empty()}));
+  return Daemon(config, *opener).Run();
 }
 
 }  // namespace memd

@@ -4,9 +4,9 @@
 #include <cstdio>
 
 #include "absl/synchronization/mutex.h"
+#include "base/printable.h"
 #include "daemon/daemon.h"
 #include "daemon/kernel/memory.h"
-#include "profile/printable.h"
 
 int main(int argc, char** argv) {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);  // Debian's Abseil has it on, at great cost.

@@ -5,7 +5,7 @@
 #include <random>
 #include <utility>
 
-#include "daemon/pipeline/namer.h"
+#include "daemon/naming/namer.h"
 
 namespace memd {
 namespace {

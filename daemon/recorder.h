@@ -10,11 +10,11 @@
 #include "daemon/history/assembler.h"
 #include "daemon/history/keeper.h"
 #include "daemon/kernel/cpu_meter.h"
+#include "daemon/naming/symbolizer.h"
 #include "daemon/pipeline/handoff.h"
 #include "daemon/pipeline/pipeline.h"
 #include "daemon/serve/served.h"
 #include "daemon/sources/live/scout.h"
-#include "daemon/symbols/symbolizer.h"
 
 namespace memd {
 

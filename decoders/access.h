@@ -4,13 +4,23 @@
 
 #include <cstdint>
 
-#include "decoders/bits.h"
+#include "base/bits.h"
 
 namespace memd {
 
-enum class Op : uint8_t { kOther, kBranch, kLoad, kStore, kPrefetch, kFault };
+enum class Op : uint8_t {
+  kOther,
+  kBranch,
+  kLoad,
+  kStore,
+  kPrefetch,
+  kFault,
+  kUnknown,  // A timer sample whose instruction is not known, as in the kernel.
+  kWatch,    // A write that a watchpoint caught. It is evidence of sharing, and no sample of the program's time.
+};
 
-constexpr bool IsMemory(Op op) { return op >= Op::kLoad; }
+// Whether it is, or may be, a memory access.
+constexpr bool IsMemory(Op op) { return op >= Op::kLoad && op != Op::kWatch; }
 
 enum class Level : uint8_t {
   kUnknown,

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "decoders/bits.h"
+#include "base/bits.h"
 
 namespace memd {
 

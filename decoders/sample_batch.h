@@ -31,8 +31,9 @@ enum class Column : uint8_t {
   kPhysical,
   kTarget,
   kPageSize,
-  kCgroupId,   // Not from SPE.
-  kRawSource,  // perf_mem_data_src, or SPE's data source code.
+  kAccessBytes,  // Only from a ResolvedSample.
+  kCgroupId,     // Not from SPE.
+  kRawSource,    // perf_mem_data_src, or SPE's data source code.
   // Derived from those by the pipeline.
   kComm,
   kWorkload,

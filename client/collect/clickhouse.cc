@@ -8,7 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "profile/typed_text.h"
+#include "base/typed_text.h"
 
 namespace memd {
 namespace {

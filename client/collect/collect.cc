@@ -12,6 +12,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/status_macros.h"
 #include "client/collect/collector.h"
 #include "client/fleet/targets.h"
 #include "client/open.h"
@@ -86,7 +87,7 @@ class Service {
     absl::Status status = interval.ok() ? Open() : interval.status();
     if (status.ok()) status = FollowTargets();
     if (status.ok() && options_.http) status = metrics_.Serve(*options_.http);
-    if (!status.ok()) return status;
+    RETURN_IF_ERROR(status);
     for (absl::Time start = absl::Now(); true;) {
       const absl::StatusOr<bool> has_more = collector_->Round();
       const Collector::Progress progress = collector_->progress();
@@ -107,13 +108,11 @@ class Service {
       return absl::InvalidArgumentError("name the daemons with --targets FILE");
     if (!RE2::FullMatch(options_.table, R"(\w+(\.\w+)?)"))
       return absl::InvalidArgumentError("--table takes DATABASE.TABLE");
-    const absl::StatusOr<Shard> shard = Shard::Parse(options_.shard);
-    if (!shard.ok()) return shard.status();
-    shard_ = *shard;
-    const absl::StatusOr<v1::QueryRequest> query = MakeQuery(options_, "", 0);
-    if (!query.ok()) return query.status();
+    ASSIGN_OR_RETURN(const Shard shard, Shard::Parse(options_.shard));
+    shard_ = shard;
+    ASSIGN_OR_RETURN(const v1::QueryRequest query, MakeQuery(options_, "", 0));
     absl::StatusOr<DaemonClient::Options> client = ClientOptions(options_, kDefaultTimeout);
-    if (!client.ok()) return client.status();
+    RETURN_IF_ERROR(client.status());
     has_tls_ = client->tls != nullptr;
 
     std::array<char, 256> machine{};
@@ -121,25 +120,23 @@ class Service {
     const uint64_t id =
         StableHash(absl::StrCat(machine.data(), options_.table, options_.shard,
                                 absl::StrJoin(options_.target_files, ""), absl::StrJoin(options_.targets, "")));
-    absl::StatusOr<std::unique_ptr<ClickHouse>> server =
-        ClickHouse::Open(options_.clickhouse, absl::StrCat("memd-collect-", id));
-    if (!server.ok()) return server.status();
-    server_ = *std::move(server);
+    ASSIGN_OR_RETURN(std::unique_ptr<ClickHouse> server,
+                     ClickHouse::Open(options_.clickhouse, absl::StrCat("memd-collect-", id)));
+    server_ = std::move(server);
     table_.emplace(*server_, options_.table);
     const auto connect = [client = *client](const std::string& target) {
       return std::make_unique<DaemonClient>(target, client);
     };
     collector_.emplace(*table_, Collector::Options{connect, std::bind_front(&Service::Log, this),
-                                                   options_.limit.value_or(kDefaultFunctions), query->since()});
+                                                   options_.limit.value_or(kDefaultFunctions), query.since()});
     return absl::OkStatus();
   }
 
   absl::Status FollowTargets() {
-    absl::StatusOr<std::vector<std::string>> targets = ReadTargets(options_.targets, options_.target_files);
-    if (!targets.ok()) return targets.status();
-    if (!has_tls_ && !std::ranges::all_of(*targets, IsUnixTarget)) return NeedsTls();
-    std::erase_if(*targets, [&](const std::string& each) { return StableHash(each) % shard_.count != shard_.index; });
-    collector_->SetTargets(*targets);
+    ASSIGN_OR_RETURN(std::vector<std::string> targets, ReadTargets(options_.targets, options_.target_files));
+    if (!has_tls_ && !std::ranges::all_of(targets, IsUnixTarget)) return NeedsTls();
+    std::erase_if(targets, [&](const std::string& each) { return StableHash(each) % shard_.count != shard_.index; });
+    collector_->SetTargets(targets);
     return absl::OkStatus();
   }
 

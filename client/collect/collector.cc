@@ -4,8 +4,9 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "base/printable.h"
+#include "base/status_macros.h"
 #include "client/fleet/in_parallel.h"
-#include "profile/printable.h"
 
 namespace memd {
 namespace {
@@ -52,7 +53,7 @@ absl::StatusOr<bool> Collector::Round() {
 
 absl::Status Collector::CollectBatch(std::span<Host* const> hosts) {
   absl::Status status = FindPositions(hosts);
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
   const size_t behind = std::ranges::count_if(hosts, [](const Host* host) { return host->waiting_windows > 0; });
   std::vector<Load> loads(hosts.size());
   InParallel(hosts.size(), [&](size_t i) {
@@ -76,7 +77,7 @@ absl::Status Collector::FindPositions(std::span<Host* const> hosts) {
     if (host->owner && !host->position) owners.push_back(*host->owner);
   }
   const absl::StatusOr<std::map<Owner, v1::Position>> positions = table_.Positions(owners);
-  if (!positions.ok()) return positions.status();
+  RETURN_IF_ERROR(positions.status());
   for (Host* host : hosts) {
     if (host->owner && !host->position) host->position = positions->at(*host->owner);
   }
@@ -107,8 +108,7 @@ Collector::Load Collector::Fetch(const Host& host, uint32_t max_windows) const {
     has_enough = !host.position || load.owner != host.owner || load.windows == max_windows ||
                  (load.windows > 0 && (window.replaces() || WindowTable::PartitionOf(window) != partition));
     if (has_enough) return absl::CancelledError();
-    if (absl::Status status = WindowTable::AppendRow(load.owner, host.target, window, load.rows); !status.ok())
-      return status;
+    RETURN_IF_ERROR(WindowTable::AppendRow(load.owner, host.target, window, load.rows));
     if (window.replaces()) load.replacing = window;
     partition = WindowTable::PartitionOf(window);
     load.end = window.position();

@@ -11,8 +11,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "profile/keys.h"
-#include "profile/mix.h"
+#include "base/status_macros.h"
+#include "profile/analysis/mix.h"
+#include "profile/schema/keys.h"
 
 namespace memd {
 namespace {
@@ -116,13 +117,13 @@ absl::StatusOr<std::map<Owner, v1::Position>> WindowTable::Positions(const std::
     hosts.push_back(Literal(owner.host));
   }
   if (owners.empty()) return positions;
-  const absl::StatusOr<std::string> text =
+  ASSIGN_OR_RETURN(
+      const std::string text,
       server_.Run(absl::StrFormat("SELECT hex(host), hex(history), maxIf(first_sequence, length_seconds <= %d), "
                                   "maxIf(first_sequence, length_seconds > %d) FROM %s WHERE host IN (%s) GROUP BY "
                                   "host, history FORMAT TabSeparated",
-                                  kShortSeconds, kShortSeconds, name_, absl::StrJoin(hosts, ", ")));
-  if (!text.ok()) return text.status();
-  for (const absl::string_view line : absl::StrSplit(*text, '\n', absl::SkipEmpty())) {
+                                  kShortSeconds, kShortSeconds, name_, absl::StrJoin(hosts, ", "))));
+  for (const absl::string_view line : absl::StrSplit(text, '\n', absl::SkipEmpty())) {
     const std::vector<absl::string_view> cells = absl::StrSplit(line, '\t');
     uint64_t after_short = 0;
     uint64_t after_long = 0;

@@ -5,12 +5,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "base/printable.h"
+#include "base/status_macros.h"
 #include "client/commands/commands.h"
 #include "client/debug/enrich.h"
 #include "client/render/json.h"
 #include "client/render/ledger_text.h"
 #include "client/views/pages.h"
-#include "profile/printable.h"
 
 namespace memd {
 namespace {
@@ -18,10 +19,9 @@ namespace {
 constexpr size_t kPageWidth = 100;
 
 absl::StatusOr<v1::AnalysisRequest> MakeRequest(const Options& options, uint32_t table_limit) {
-  absl::StatusOr<v1::QueryRequest> query = MakeQuery(options, "", table_limit);
-  if (!query.ok()) return query.status();
+  ASSIGN_OR_RETURN(v1::QueryRequest query, MakeQuery(options, "", table_limit));
   v1::AnalysisRequest request;
-  *request.mutable_query() = *std::move(query);
+  *request.mutable_query() = std::move(query);
   request.set_line_bytes(options.line_bytes);
   request.set_symbol(Printable(options.symbol));
   return request;
@@ -49,12 +49,11 @@ void Write(const Report& report, const v1::QueryRequest& query, Format format, C
 template <typename Analyze, typename Amend>
 absl::Status Run(Analyze analyze, uint32_t table_limit, const Options& options, Backend& backend, Console& console,
                  Amend amend) {
-  const absl::StatusOr<v1::AnalysisRequest> request = MakeRequest(options, table_limit);
-  if (!request.ok()) return request.status();
-  auto report = analyze(*request, backend);
-  if (!report.ok()) return report.status();
+  ASSIGN_OR_RETURN(const v1::AnalysisRequest request, MakeRequest(options, table_limit));
+  auto report = analyze(request, backend);
+  RETURN_IF_ERROR(report.status());
   amend(*report);
-  Write(*report, request->query(), options.format, console);
+  Write(*report, request.query(), options.format, console);
   return absl::OkStatus();
 }
 
@@ -109,20 +108,18 @@ absl::StatusOr<int> Diff(const Options& options, Backend& before, Backend& after
     return absl::InvalidArgumentError("--fail-above takes a percentage, such as 10%");
   }
   const absl::StatusOr<v1::QueryRequest> first = MakeSide(options, options.before, before);
-  const absl::StatusOr<v1::QueryRequest> second = first.ok() ? MakeSide(options, options.after, after) : first;
-  if (!second.ok()) return second.status();
+  ASSIGN_OR_RETURN(const v1::QueryRequest second, first.ok() ? MakeSide(options, options.after, after) : first);
   v1::DiffRequest request;
   *request.mutable_before() = *first;
-  *request.mutable_after() = *second;
-  const absl::StatusOr<v1::DiffReport> report = AnalyzeDiff(request, before, after);
-  if (!report.ok()) return report.status();
-  Write(*report, *first, options.format, console);
-  if (options.format == Format::kCsv) console.Note(report->verdict());
-  for (const std::string& warning : Warnings(report->before().source(), report->before().ledger())) {
+  *request.mutable_after() = second;
+  ASSIGN_OR_RETURN(const v1::DiffReport report, AnalyzeDiff(request, before, after));
+  Write(report, *first, options.format, console);
+  if (options.format == Format::kCsv) console.Note(report.verdict());
+  for (const std::string& warning : Warnings(report.before().source(), report.before().ledger())) {
     console.Note("warning: before, " + warning);
   }
 
-  const v1::DiffReport::Change& total = report->total();
+  const v1::DiffReport::Change& total = report.total();
   if (is_gate && !total.has_low())
     return absl::FailedPreconditionError("--fail-above cannot decide from so little; compare longer times");
   if (!is_gate || !total.significant() || 100 * total.change() <= limit_percent * total.before()) return 0;

@@ -7,9 +7,10 @@
 #include <csignal>
 
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/times.h"
 #include "client/render/ledger_text.h"
 #include "client/time_text.h"
-#include "profile/times.h"
 
 namespace memd {
 namespace {
@@ -42,27 +43,23 @@ absl::StatusOr<int> Pause(const Options& options, DaemonClient& daemon, Console&
     const absl::Status status = daemon.PauseDuring([&] { exit_status = RunCommand(options.command); });
     return status.ok() ? exit_status : status;
   }
-  const absl::StatusOr<absl::Duration> length = ParseLength(options.length);
-  if (!length.ok()) return length.status();
-  if (absl::Status status = daemon.PauseFor(*length); !status.ok()) return status;
-  console.Write(*length == absl::ZeroDuration() ? "The pause is over.\n"
-                                                : absl::StrCat("The PMU is free for ", absl::FormatDuration(*length),
-                                                               "; `memctl pause --for 0` ends that early.\n"));
+  ASSIGN_OR_RETURN(const absl::Duration length, ParseLength(options.length));
+  RETURN_IF_ERROR(daemon.PauseFor(length));
+  console.Write(length == absl::ZeroDuration() ? "The pause is over.\n"
+                                               : absl::StrCat("The PMU is free for ", absl::FormatDuration(length),
+                                                              "; `memctl pause --for 0` ends that early.\n"));
   return 0;
 }
 
 absl::Status Boost(const Options& options, DaemonClient& daemon, Console& console) {
-  const absl::StatusOr<absl::Duration> length = ParseLength(options.length.empty() ? "30s" : options.length);
-  if (!length.ok()) return length.status();
+  ASSIGN_OR_RETURN(const absl::Duration length, ParseLength(options.length.empty() ? "30s" : options.length));
   v1::BoostRequest request;
-  *request.mutable_length() = ToProto(*length);
+  *request.mutable_length() = ToProto(length);
   request.set_factor(options.factor);
-  if (absl::Status status = daemon.Boost(request); !status.ok()) return status;
-  const absl::StatusOr<v1::Status> now = daemon.GetStatus();
-  if (!now.ok()) return now.status();
-  console.Write(
-      absl::StrCat(*length == absl::ZeroDuration() ? "Back to normal" : "For " + absl::FormatDuration(*length), ": ",
-                   SourceText(now->source()), "\n"));
+  RETURN_IF_ERROR(daemon.Boost(request));
+  ASSIGN_OR_RETURN(const v1::Status now, daemon.GetStatus());
+  console.Write(absl::StrCat(length == absl::ZeroDuration() ? "Back to normal" : "For " + absl::FormatDuration(length),
+                             ": ", SourceText(now.source()), "\n"));
   return absl::OkStatus();
 }
 

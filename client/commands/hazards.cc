@@ -1,4 +1,4 @@
-#include "profile/hazards.h"
+#include "profile/analysis/hazards.h"
 
 #include <algorithm>
 #include <optional>
@@ -7,6 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/status_macros.h"
 #include "client/commands/commands.h"
 #include "client/render/answer_rows.h"
 #include "client/render/json.h"
@@ -85,22 +86,21 @@ void WriteForPrograms(const HazardReport& report, const std::vector<const Group*
 }  // namespace
 
 absl::Status Hazards(const Options& options, Backend& backend, Console& console) {
-  absl::StatusOr<v1::QueryRequest> request = MakeQuery(options, "symbol,dso", kDefaultRows);
-  if (!request.ok()) return request.status();
-  const std::vector<std::string> keys(request->keys().begin(), request->keys().end());
-  const uint32_t limit = request->limit();
-  request->clear_limit();
+  ASSIGN_OR_RETURN(v1::QueryRequest request, MakeQuery(options, "symbol,dso", kDefaultRows));
+  const std::vector<std::string> keys(request.keys().begin(), request.keys().end());
+  const uint32_t limit = request.limit();
+  request.clear_limit();
   for (const absl::string_view key : absl::StrSplit(HazardReport::kKeys, ',')) {
     if (std::ranges::count(keys, key) > 0 || std::ranges::count(keys, "event") > 0) {
       return absl::InvalidArgumentError(
           "hazards groups by where, such as symbol or workload; `memctl report --sort` takes any key");
     }
-    request->add_keys(std::string(key));
+    request.add_keys(std::string(key));
   }
 
   v1::Summary summary;
   std::optional<HazardReport> report;
-  absl::Status status = backend.Query(*request, [&](const v1::Answer& part, bool /*last*/) {
+  absl::Status status = backend.Query(request, [&](const v1::Answer& part, bool /*last*/) {
     if (part.has_summary()) summary = part.summary();
     if (summary.source().latency_kind().empty()) {
       return absl::FailedPreconditionError(

@@ -1,9 +1,9 @@
-#include "profile/keys.h"
+#include "profile/schema/keys.h"
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "client/commands/commands.h"
-#include "profile/table_types.h"
+#include "profile/window/roles.h"
 
 namespace memd {
 

@@ -1,5 +1,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/status_macros.h"
 #include "client/commands/commands.h"
 #include "client/render/answer_rows.h"
 #include "client/render/json.h"
@@ -19,10 +20,9 @@ absl::Status WritePprof(const Options& options, Backend& backend, Console& conso
   if (console.width()) return absl::InvalidArgumentError("pprof's format is not text; send it to a file with >");
   if (!options.keys.empty()) return absl::InvalidArgumentError("pprof has functions and labels, and takes no --sort");
   const absl::StatusOr<v1::QueryRequest> query = MakeQuery(options, "", 0);
-  const absl::StatusOr<Pprof> profile = query.ok() ? MakePprof(*query, backend) : query.status();
-  if (!profile.ok()) return profile.status();
-  console.Write(profile->gzipped);
-  WriteSummary(profile->summary, 0, Format::kCsv, console);
+  ASSIGN_OR_RETURN(const Pprof profile, query.ok() ? MakePprof(*query, backend) : query.status());
+  console.Write(profile.gzipped);
+  WriteSummary(profile.summary, 0, Format::kCsv, console);
   return absl::OkStatus();
 }
 
@@ -46,15 +46,14 @@ absl::Status Report(const Options& options, DebugBackend& backend, Console& cons
     console.Write(html.value_or(""));
     return html.status();
   }
-  const absl::StatusOr<v1::QueryRequest> request = MakeQuery(options, kDefaultKeys, kDefaultRows);
-  if (!request.ok()) return request.status();
-  AnswerRows rows(request->keys(), options.format);
+  ASSIGN_OR_RETURN(const v1::QueryRequest request, MakeQuery(options, kDefaultKeys, kDefaultRows));
+  AnswerRows rows(request.keys(), options.format);
   const bool as_json = options.format == Format::kJson;
   const std::unique_ptr<RowWriter> writer = as_json ? nullptr : NewRowWriter(options.format, rows.headings(), console);
 
   v1::Summary summary;
   uint64_t shown = 0;
-  absl::Status status = backend.Query(*request, [&](const v1::Answer& part, bool last) {
+  absl::Status status = backend.Query(request, [&](const v1::Answer& part, bool last) {
     if (part.has_summary()) {
       summary = part.summary();
       if (as_json) console.Write(OpenJson(summary) + ",\"rows\":[");
@@ -70,7 +69,7 @@ absl::Status Report(const Options& options, DebugBackend& backend, Console& cons
     if (options.format == Format::kCsv || (last && !as_json)) writer->Flush();
     return console.Flush();
   });
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
   if (as_json) console.Write("\n]}\n");
   WriteSummary(summary, shown, options.format, console);
   return absl::OkStatus();

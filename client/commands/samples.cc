@@ -1,4 +1,5 @@
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
 #include "client/commands/commands.h"
 #include "client/render/answer_rows.h"
 #include "client/render/json.h"
@@ -15,16 +16,15 @@ constexpr absl::string_view kAllKeys =
 }  // namespace
 
 absl::Status Samples(const Options& options, Backend& backend, Console& console) {
-  const absl::StatusOr<v1::QueryRequest> query =
-      MakeQuery(options, options.format == Format::kTable ? kTableKeys : kAllKeys, /*table_limit=*/0);
-  if (!query.ok()) return query.status();
-  if (query->keys().empty()) return absl::InvalidArgumentError("--fields needs a key; `memctl keys` lists them");
+  ASSIGN_OR_RETURN(const v1::QueryRequest query,
+                   MakeQuery(options, options.format == Format::kTable ? kTableKeys : kAllKeys, /*table_limit=*/0));
+  if (query.keys().empty()) return absl::InvalidArgumentError("--fields needs a key; `memctl keys` lists them");
   v1::SamplesRequest request;
-  *request.mutable_keys() = query->keys();
-  *request.mutable_filters() = query->filters();
-  if (query->has_since()) *request.mutable_since() = query->since();
-  if (query->has_until()) *request.mutable_until() = query->until();
-  request.set_no_demangle(query->no_demangle());
+  *request.mutable_keys() = query.keys();
+  *request.mutable_filters() = query.filters();
+  if (query.has_since()) *request.mutable_since() = query.since();
+  if (query.has_until()) *request.mutable_until() = query.until();
+  request.set_no_demangle(query.no_demangle());
 
   request.set_as_csv(options.format == Format::kCsv);
 
@@ -34,7 +34,7 @@ absl::Status Samples(const Options& options, Backend& backend, Console& console)
   const std::unique_ptr<RowWriter> writer = as_json ? nullptr : NewRowWriter(options.format, headings, console);
   std::vector<absl::string_view> cells;
   uint64_t shown = 0;
-  const auto has_enough = [&] { return query->limit() != 0 && shown == query->limit(); };
+  const auto has_enough = [&] { return query.limit() != 0 && shown == query.limit(); };
   const absl::Status status = backend.ListSamples(request, [&](const v1::Samples& samples) {
     for (const v1::Row& row : samples.rows()) {
       if (has_enough()) break;
@@ -44,7 +44,7 @@ absl::Status Samples(const Options& options, Backend& backend, Console& console)
       ++shown;
     }
     if (!as_json) writer->Flush();
-    size_t end = query->limit() == 0 ? samples.csv().size() : 0;
+    size_t end = query.limit() == 0 ? samples.csv().size() : 0;
     for (; end < samples.csv().size() && !has_enough(); ++shown)
       end = std::min(samples.csv().find('\n', end), samples.csv().size() - 1) + 1;
     console.Write(absl::string_view(samples.csv()).substr(0, end));

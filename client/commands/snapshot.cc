@@ -7,11 +7,12 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "base/printable.h"
+#include "base/status_macros.h"
 #include "client/commands/commands.h"
 #include "client/render/ledger_text.h"
 #include "client/render/numbers.h"
-#include "daemon/engine.h"
-#include "profile/printable.h"
+#include "daemon/engine/engine.h"
 
 namespace memd {
 namespace {
@@ -43,16 +44,15 @@ absl::Status Save(const std::string& path, const v1::SnapshotRequest& request, B
   umask(mask);
   fchmod(fd, 0666 & ~mask);
   absl::Status status = WriteTo(fdopen(fd, "w"), path, request, backend);
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
 
   v1::Summary summary;
-  const absl::StatusOr<std::unique_ptr<Backend>> written = OpenFile({temporary});
-  if (!written.ok()) return written.status();
-  status = (*written)->Query({}, [&](const v1::Answer& part, bool /*last*/) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<Backend> written, OpenFile({temporary}));
+  status = written->Query({}, [&](const v1::Answer& part, bool /*last*/) {
     summary.MergeFrom(part.summary());
     return absl::OkStatus();
   });
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
   if (!summary.has_start()) {
     return absl::NotFoundError("nothing was sampled in this time range; `memctl status` shows what is kept");
   }
@@ -67,11 +67,10 @@ absl::Status Save(const std::string& path, const v1::SnapshotRequest& request, B
 }  // namespace
 
 absl::Status Snapshot(const Options& options, Backend& backend, Console& console) {
-  const absl::StatusOr<v1::QueryRequest> query = MakeQuery(options, "", 0);
-  if (!query.ok()) return query.status();
+  ASSIGN_OR_RETURN(const v1::QueryRequest query, MakeQuery(options, "", 0));
   v1::SnapshotRequest request;
-  *request.mutable_since() = query->since();
-  *request.mutable_until() = query->until();
+  *request.mutable_since() = query.since();
+  *request.mutable_until() = query.until();
 
   if (options.output == "-") {
     if (console.width()) return absl::InvalidArgumentError("a snapshot is not text; give --output a file, or a pipe");

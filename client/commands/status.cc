@@ -2,13 +2,14 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "base/status_macros.h"
+#include "base/times.h"
 #include "client/commands/commands.h"
 #include "client/render/json.h"
 #include "client/render/ledger_text.h"
 #include "client/render/numbers.h"
-#include "profile/ledger.h"
-#include "profile/times.h"
-#include "proto/state_name.h"
+#include "profile/query/state_name.h"
+#include "profile/schema/ledger.h"
 
 namespace memd {
 namespace {
@@ -116,7 +117,7 @@ absl::Status ShowRoll(const std::vector<Fleet::Roll>& roll, Format format, Conso
 absl::Status ShowStatus(const Options& options, Fleet& fleet, Console& console) {
   if (fleet.HasManyHosts()) return ShowRoll(fleet.CallRoll(), options.format, console);
   const absl::StatusOr<v1::Status> status = fleet.GetStatus();
-  if (!status.ok()) return status.status();
+  RETURN_IF_ERROR(status.status());
   if (options.format == Format::kJson) {
     console.Write(ToJson(*status, /*indented=*/true) + "\n");
   } else {

@@ -1,5 +1,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/status_macros.h"
 #include "client/commands/commands.h"
 #include "client/render/answer_rows.h"
 #include "client/render/json.h"
@@ -98,18 +99,17 @@ void WriteGap(const v1::WatchResponse::Gap& gap, Format format, Console& console
 }  // namespace
 
 absl::Status Watch(const Options& options, Backend& backend, Console& console) {
-  absl::StatusOr<v1::QueryRequest> query =
-      MakeQuery(options, absl::StrCat("op,", absl::StrJoin(Mix::kKeys, ",")), kDefaultRows);
-  if (!query.ok()) return query.status();
-  if (options.keys.empty() && options.format != Format::kJson) query->clear_limit();  // Shares need every row.
+  ASSIGN_OR_RETURN(v1::QueryRequest query,
+                   MakeQuery(options, absl::StrCat("op,", absl::StrJoin(Mix::kKeys, ",")), kDefaultRows));
+  if (options.keys.empty() && options.format != Format::kJson) query.clear_limit();  // Shares need every row.
   // Each window is one host's.
-  if (backend.HasManyHosts() && !options.keys.empty() && std::ranges::count(query->keys(), "host") == 0)
-    query->add_keys("host");
+  if (backend.HasManyHosts() && !options.keys.empty() && std::ranges::count(query.keys(), "host") == 0)
+    query.add_keys("host");
   v1::WatchRequest request;
-  *request.mutable_query() = *query;
+  *request.mutable_query() = query;
   request.set_cursor(options.cursor);
 
-  WindowWriter writer(options, *query, backend.HasManyHosts(), console);
+  WindowWriter writer(options, query, backend.HasManyHosts(), console);
   v1::Answer window;
   uint64_t shown = 0;
   const auto has_enough = [&] { return options.count != 0 && shown == options.count; };

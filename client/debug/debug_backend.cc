@@ -6,8 +6,8 @@
 #include <set>
 #include <utility>
 
-#include "profile/answer_sum.h"
-#include "profile/mix.h"
+#include "profile/analysis/mix.h"
+#include "profile/query/answer_sum.h"
 
 namespace memd {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "client/debug/debug_keys.h"
-#include "profile/backend.h"
+#include "profile/query/backend.h"
 
 namespace memd {
 

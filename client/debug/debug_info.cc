@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/demangle.h"
 #include "client/debug/types.h"
-#include "profile/demangle.h"
 
 namespace memd {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "absl/strings/string_view.h"
 #include "client/debug/debug_info.h"
-#include "profile/keys.h"
+#include "profile/schema/keys.h"
 
 namespace memd {
 

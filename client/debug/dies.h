@@ -9,7 +9,7 @@
 #include <string>
 
 #include "absl/functional/function_ref.h"
-#include "daemon/binaries.h"
+#include "daemon/engine/binaries.h"
 
 namespace memd {
 

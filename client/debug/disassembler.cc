@@ -9,7 +9,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "decoders/byte_reader.h"
+#include "base/byte_reader.h"
 
 namespace memd {
 namespace {

@@ -4,8 +4,9 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "profile/demangle.h"
-#include "profile/printable.h"
+#include "base/demangle.h"
+#include "base/printable.h"
+#include "base/status_macros.h"
 
 namespace memd {
 namespace {
@@ -43,9 +44,8 @@ absl::Status AddCode(const DebugInfo& info, std::map<uint64_t, Instruction>& all
   uint64_t first_offset = 0;
   const std::optional<MachineCode> code = info.FunctionAround(all.begin()->first, first_offset);
   if (!code) return absl::NotFoundError("its code was not found; point --symfs at its binary, or set DEBUGINFOD_URLS");
-  const absl::StatusOr<std::vector<Disassembled>> lines = Disassemble(*code);
-  if (!lines.ok()) return lines.status();
-  for (const Disassembled& line : *lines)
+  ASSIGN_OR_RETURN(const std::vector<Disassembled> lines, Disassemble(*code));
+  for (const Disassembled& line : lines)
     all[first_offset + line.address - code->address].set_text(WithTarget(line.text, info));
   for (auto& [offset, instruction] : all) {
     instruction.set_offset(offset);

@@ -10,7 +10,7 @@
 #include "client/doctor/plausibility.h"
 #include "client/doctor/workloads.h"
 #include "client/render/json.h"
-#include "daemon/doctor.h"
+#include "daemon/engine/doctor.h"
 
 namespace memd {
 namespace {

@@ -6,8 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/doctor/workloads.h"
-#include "profile/keys.h"
-#include "profile/mix.h"
+#include "profile/analysis/mix.h"
+#include "profile/schema/keys.h"
 
 namespace memd {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "daemon/doctor.h"
+#include "daemon/engine/doctor.h"
 #include "proto/memd.pb.h"
 
 namespace memd {

@@ -10,9 +10,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "base/status_macros.h"
+#include "base/times.h"
 #include "client/fleet/host_sum.h"
 #include "client/fleet/in_parallel.h"
-#include "profile/times.h"
 
 namespace memd {
 namespace {
@@ -85,12 +86,11 @@ class Fleet::Question {
   absl::Status Finish(absl::FunctionRef<absl::Status(size_t slice, const v1::Answer&, bool last)> sink) {
     std::ranges::sort(failures_, {}, [](const auto& each) { return each.first; });
     for (const auto& [slice, sum] : best_.sums) {
-      absl::StatusOr<v1::Summary> summary = sum.Summary();
-      if (!summary.ok()) return summary.status();
-      Describe(*summary);
+      ASSIGN_OR_RETURN(v1::Summary summary, sum.Summary());
+      Describe(summary);
       absl::Status status = sum.rows().Finish(
-          *summary, request_.limit(), [&, at = slice](const auto& part, bool last) { return sink(at, part, last); });
-      if (!status.ok()) return status;
+          summary, request_.limit(), [&, at = slice](const auto& part, bool last) { return sink(at, part, last); });
+      RETURN_IF_ERROR(status);
     }
     return absl::OkStatus();
   }
@@ -200,7 +200,7 @@ absl::Status Fleet::Query(const v1::QueryRequest& request, AnswerSink sink) {
       return absl::OkStatus();
     });
   });
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
   return question.Finish([&](size_t /*slice*/, const v1::Answer& part, bool last) { return sink(part, last); });
 }
 
@@ -218,7 +218,7 @@ absl::Status Fleet::AnswerInSlices(const v1::WatchRequest& request, WatchSink si
     range.MergeFrom(part.summary());
     return absl::OkStatus();
   });
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
   const absl::Time start = FromProto(range.start());
   const absl::Duration length =
       absl::Ceil(std::max((FromProto(range.end()) - start) / request.slices(), absl::Nanoseconds(1)),
@@ -237,7 +237,7 @@ absl::Status Fleet::AnswerInSlices(const v1::WatchRequest& request, WatchSink si
       return absl::OkStatus();
     });
   });
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
   return question.Finish([&](size_t slice, const v1::Answer& part, bool last) {
     return sink(StreamPart(part, /*late=*/false, last ? absl::StrCat(slice) : ""));
   });

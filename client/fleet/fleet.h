@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "profile/backend.h"
+#include "profile/query/backend.h"
 
 namespace memd {
 

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "client/fleet/targets.h"
-#include "daemon/engine.h"
+#include "daemon/engine/engine.h"
 #include "test/fixtures/answers.h"
 #include "test/fixtures/files.h"
 #include "test/fixtures/recording.h"

@@ -4,9 +4,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/times.h"
 #include "profile/analysis/timeline.h"
-#include "profile/ledger.h"
-#include "profile/times.h"
+#include "profile/schema/ledger.h"
 
 namespace memd {
 

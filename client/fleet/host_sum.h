@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "profile/answer_sum.h"
+#include "profile/query/answer_sum.h"
 
 namespace memd {
 

@@ -10,8 +10,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "profile/typed_text.h"
-#include "proto/defaults.h"
+#include "base/defaults.h"
+#include "base/status_macros.h"
+#include "base/typed_text.h"
 
 namespace memd {
 namespace {
@@ -53,7 +54,7 @@ absl::StatusOr<std::vector<std::string>> ReadTargets(const std::vector<std::stri
     return target.status();
   };
   for (const std::string& text : given) {
-    if (absl::Status status = add(text); !status.ok()) return status;
+    RETURN_IF_ERROR(add(text));
   }
   for (const std::string& path : files) {
     const auto refuse = [&](absl::string_view where, const absl::Status& why) {

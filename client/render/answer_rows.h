@@ -8,7 +8,7 @@
 
 #include "client/options.h"
 #include "client/render/rows.h"
-#include "profile/mix.h"
+#include "profile/analysis/mix.h"
 #include "proto/memd.pb.h"
 
 namespace memd {

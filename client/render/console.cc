@@ -7,8 +7,8 @@
 #include <cerrno>
 
 #include "absl/strings/str_format.h"
+#include "base/printable.h"
 #include "client/render/numbers.h"
-#include "profile/printable.h"
 
 namespace memd {
 

@@ -3,9 +3,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/times.h"
 #include "client/render/numbers.h"
 #include "profile/analysis/rows.h"
-#include "profile/times.h"
 
 namespace memd {
 namespace {

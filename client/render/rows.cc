@@ -6,8 +6,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "base/csv.h"
 #include "client/render/text.h"
-#include "profile/csv.h"
 
 namespace memd {
 namespace {

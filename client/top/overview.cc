@@ -9,9 +9,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/status_macros.h"
+#include "base/times.h"
 #include "client/render/numbers.h"
 #include "client/render/text.h"
-#include "profile/times.h"
 
 namespace memd {
 namespace {
@@ -87,7 +88,7 @@ absl::Status Overview::Refresh(Backend& backend, const v1::QueryRequest& query, 
                   if (lower != nullptr) group->parts[ValuesOf(row, *lower)].Add(row, *lower);
                 }
               });
-  if (!summary.ok()) return summary.status();
+  RETURN_IF_ERROR(summary.status());
   const bool was_faults = is_faults();
   summary_ = *summary;
   if (was_faults != is_faults()) return Refresh(backend, query, depth);
@@ -95,7 +96,7 @@ absl::Status Overview::Refresh(Backend& backend, const v1::QueryRequest& query, 
   if (lower != nullptr && summary->folded().samples() > 0) {
     for (auto& [values, group] : groups) group.sums = {};
     const auto take = [&](const NamedRow& row) { groups[ValuesOf(row, upper)].sums.Add(row, upper); };
-    if (absl::Status status = AskRows(backend, WithOnlyKeys(query, keys), take).status(); !status.ok()) return status;
+    RETURN_IF_ERROR(AskRows(backend, WithOnlyKeys(query, keys), take).status());
   }
   depth_ = depth;
   all_ = std::move(all);

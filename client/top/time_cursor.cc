@@ -4,8 +4,9 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/times.h"
 #include "client/render/ledger_text.h"
-#include "profile/times.h"
 
 namespace memd {
 namespace {
@@ -68,9 +69,8 @@ absl::Status TimeCursor::RefreshTimeline(Backend& backend, v1::QueryRequest quer
     *query.mutable_since()->mutable_time() = ToProto(timeline_range_.end - length);
     *query.mutable_until()->mutable_time() = ToProto(timeline_range_.end);
   }
-  absl::StatusOr<std::vector<TimelineSlice>> slices = AskTimeline(backend, query, columns);
-  if (!slices.ok()) return slices.status();
-  timeline_ = *std::move(slices);
+  ASSIGN_OR_RETURN(std::vector<TimelineSlice> slices, AskTimeline(backend, query, columns));
+  timeline_ = std::move(slices);
   if (!is_daemon_ && !timeline_.empty()) {
     const absl::Time end = FromProto(timeline_.back().summary.end());
     timeline_range_ = {end, end - FromProto(timeline_.front().summary.start())};

@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "base/status_macros.h"
 #include "client/top/screen.h"
 #include "client/top/view.h"
 
@@ -18,7 +19,7 @@ absl::Time NextTick() {
 
 absl::Status PrintOnce(const v1::QueryRequest& query, Backend& backend, TopView& view, Console& console) {
   constexpr size_t kWidth = 120, kHeight = 37;
-  if (absl::Status status = view.overview().Refresh(backend, query, 0); !status.ok()) return status;
+  RETURN_IF_ERROR(view.overview().Refresh(backend, query, 0));
   for (const auto& lines :
        {view.Header(), view.overview().Render(kWidth, kHeight, /*shows_selection=*/false, /*has_colors=*/false)}) {
     for (const Line& line : lines) console.Write(absl::StrCat(absl::StripTrailingAsciiWhitespace(TextOf(line)), "\n"));
@@ -43,17 +44,16 @@ absl::Status Top(const Options& options, DebugBackend& backend, Console& console
   asked.keys.clear();
   const bool is_daemon = options.input.empty();
   if (is_daemon && options.since.empty() && options.until.empty() && options.at.empty()) asked.since = "10s";
-  const absl::StatusOr<v1::QueryRequest> query = MakeQuery(asked, "", 0);
-  if (!query.ok()) return query.status();
-  TopView view(backend, *query, is_daemon);
+  ASSIGN_OR_RETURN(const v1::QueryRequest query, MakeQuery(asked, "", 0));
+  TopView view(backend, query, is_daemon);
   if (!options.keys.empty() && (options.keys.size() > 1 || !view.overview().SortBy(options.keys.front()))) {
     return absl::InvalidArgumentError(absl::StrCat("top sorts by one of its columns: share, rate, avg, ",
                                                    absl::AsciiStrToLower(absl::StrJoin(Mix::kNames, ", ")),
                                                    "; `memctl report --sort` groups by keys"));
   }
   const std::optional<size_t> width = console.width();
-  if (!width) return PrintOnce(*query, backend, view, console);
-  if (absl::Status status = view.Refresh(*width); !status.ok()) return status;
+  if (!width) return PrintOnce(query, backend, view, console);
+  RETURN_IF_ERROR(view.Refresh(*width));
   console.EndProgress();
   const absl::StatusOr<std::unique_ptr<Screen>> screen = Screen::Open();
   if (screen.ok()) Interact(**screen, view);

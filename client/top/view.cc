@@ -6,14 +6,14 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/printable.h"
+#include "base/times.h"
 #include "client/debug/enrich.h"
 #include "client/render/ledger_text.h"
 #include "client/render/numbers.h"
 #include "client/top/keys.h"
 #include "client/views/pages.h"
 #include "profile/analysis/analyses.h"
-#include "profile/printable.h"
-#include "profile/times.h"
 
 namespace memd {
 namespace {

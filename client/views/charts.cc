@@ -5,9 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "base/times.h"
 #include "client/render/ledger_text.h"
 #include "client/views/cells.h"
-#include "profile/times.h"
 
 namespace memd {
 namespace {

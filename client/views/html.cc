@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/status_macros.h"
 #include "client/debug/enrich.h"
 #include "client/render/ledger_text.h"
 #include "client/views/cells.h"
@@ -77,7 +78,7 @@ absl::StatusOr<std::string> TopRows(const v1::QueryRequest& query, absl::string_
       AskRows(backend, WithKeys(WithOnlyKeys(query, keys), "mem,hops,snoop,tlb"), [&](const NamedRow& row) {
         mixes[Cells(row.row().values().begin(), row.row().values().begin() + std::ssize(names))].Add(row.row());
       });
-  if (!summary.ok()) return summary.status();
+  RETURN_IF_ERROR(summary.status());
   const auto share = [&](const Mix& mix) { return CostShare(mix.total(), FromProto(summary->total())); };
   std::vector<std::pair<Cells, Mix>> ranked(mixes.begin(), mixes.end());
   std::ranges::stable_sort(ranked, std::greater(), [&](const auto& entry) { return share(entry.second); });
@@ -113,13 +114,13 @@ std::string Section(absl::string_view title, absl::StatusOr<Result> result, Rend
 }  // namespace
 
 absl::StatusOr<std::string> HtmlReport(const v1::QueryRequest& query, DebugBackend& backend) {
-  const absl::StatusOr<v1::Summary> summary = AskRows(backend, WithOnlyKeys(query, ""), [](const NamedRow& /*row*/) {});
-  if (!summary.ok()) return summary.status();
-  const std::string& host = summary->source().host();
+  ASSIGN_OR_RETURN(const v1::Summary summary,
+                   AskRows(backend, WithOnlyKeys(query, ""), [](const NamedRow& /*row*/) {}));
+  const std::string& host = summary.source().host();
   const std::string title = host.empty() ? "Memory profile" : "Memory profile of " + host;
   std::string html = absl::StrCat(kHead, Element("title", title), "</head><body>\n", Element("h1", title));
-  for (const std::string& line : SummaryLines(*summary, 0)) html += Element("p", line, "note");
-  for (const std::string& warning : Warnings(summary->source(), summary->ledger()))
+  for (const std::string& line : SummaryLines(summary, 0)) html += Element("p", line, "note");
+  for (const std::string& warning : Warnings(summary.source(), summary.ledger()))
     html += Element("p", warning, "warning");
 
   v1::AnalysisRequest request;

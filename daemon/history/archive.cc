@@ -15,8 +15,9 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "profile/printable.h"
-#include "profile/stored.h"
+#include "base/printable.h"
+#include "base/status_macros.h"
+#include "profile/storage/stored.h"
 
 namespace memd {
 namespace {
@@ -41,7 +42,7 @@ absl::StatusOr<Fd> OpenPrivateDirectory(const std::string& state_dir) {
   const std::string path = absl::StrCat(state_dir, "/", kSubdirectory);
   if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) return ErrnoStatus(errno, "mkdir");
   absl::StatusOr<Fd> directory = Open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-  if (!directory.ok()) return directory;
+  RETURN_IF_ERROR(directory.status());
   struct stat status = {};
   if (fstat(directory->get(), &status) != 0 || status.st_uid != geteuid()) {
     return absl::PermissionDeniedError(absl::StrCat(path, " belongs to another user"));
@@ -68,10 +69,10 @@ absl::StatusOr<std::unique_ptr<Archive>> Archive::Open(const std::string& state_
 
 absl::StatusOr<Archive::Segment> Archive::OpenSegment(const std::string& name, int64_t length_seconds,
                                                       int flags) const {
-  absl::StatusOr<Fd> fd =
-      CheckedFd(openat(directory_.get(), name.c_str(), flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600), name);
-  if (!fd.ok()) return fd.status();
-  auto file = std::make_shared<FileInput>(*std::move(fd));
+  ASSIGN_OR_RETURN(
+      Fd fd,
+      CheckedFd(openat(directory_.get(), name.c_str(), flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600), name));
+  auto file = std::make_shared<FileInput>(std::move(fd));
   return Segment{name, length_seconds, file, file->size().value_or(0)};
 }
 
@@ -126,18 +127,16 @@ absl::StatusOr<Archive::Segment*> Archive::SegmentFor(int64_t length_seconds) {
       last->bytes < max_bytes_ / kSegmentsInBudget) {
     return &*last;
   }
-  absl::StatusOr<Segment> segment =
-      OpenSegment(SegmentName(next_number_++, length_seconds), length_seconds, O_RDWR | O_CREAT | O_EXCL);
-  if (!segment.ok()) return segment.status();
+  ASSIGN_OR_RETURN(Segment segment,
+                   OpenSegment(SegmentName(next_number_++, length_seconds), length_seconds, O_RDWR | O_CREAT | O_EXCL));
   directory_is_dirty_ = true;
-  return &segments_.emplace_back(*std::move(segment));
+  return &segments_.emplace_back(std::move(segment));
 }
 
 absl::StatusOr<WindowPtr> Archive::Write(const Window& window) {
   const absl::StatusOr<std::string> record = EncodeWindow(window);
-  const absl::StatusOr<Segment*> found = record.ok() ? SegmentFor(window.length_seconds) : record.status();
-  if (!found.ok()) return found.status();
-  Segment& segment = **found;
+  ASSIGN_OR_RETURN(Segment* const found, record.ok() ? SegmentFor(window.length_seconds) : record.status());
+  Segment& segment = *found;
   const Fd& fd = segment.file->fd();
   lseek(fd.get(), static_cast<off_t>(segment.bytes), SEEK_SET);
   if (absl::Status status = WriteAll(fd, *record); !status.ok()) {
@@ -167,7 +166,7 @@ absl::Status Archive::Sync() {
   return status;
 }
 
-void Archive::DeleteAllBut(const absl::flat_hash_set<const perf_data::Input*>& bodies) {
+void Archive::DeleteAllBut(const absl::flat_hash_set<const Input*>& bodies) {
   segments_.remove_if([&](const Segment& segment) {
     return !bodies.contains(segment.file.get()) &&
            (unlinkat(directory_.get(), segment.name.c_str(), 0) == 0 || errno == ENOENT);

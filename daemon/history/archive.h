@@ -10,8 +10,8 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
-#include "daemon/kernel/file_input.h"
-#include "profile/window.h"
+#include "base/file_input.h"
+#include "profile/window/window.h"
 
 namespace memd {
 
@@ -36,7 +36,7 @@ class Archive {
   absl::StatusOr<WindowPtr> Write(const Window& window);
   // Makes what has been written survive a power cut.
   absl::Status Sync();
-  void DeleteAllBut(const absl::flat_hash_set<const perf_data::Input*>& bodies);
+  void DeleteAllBut(const absl::flat_hash_set<const Input*>& bodies);
 
   uint64_t max_bytes() const { return max_bytes_; }
   // Of all segments, or of those with windows of one length.

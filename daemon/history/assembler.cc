@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "daemon/pipeline/namer.h"
+#include "daemon/naming/namer.h"
 #include "daemon/pipeline/thinning.h"
-#include "profile/fold.h"
-#include "profile/ledger.h"
+#include "profile/schema/ledger.h"
+#include "profile/table/fold.h"
 
 namespace memd {
 namespace {

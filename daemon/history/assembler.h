@@ -7,10 +7,10 @@
 #include <optional>
 
 #include "absl/functional/function_ref.h"
+#include "daemon/naming/symbolizer.h"
 #include "daemon/pipeline/tally.h"
-#include "daemon/symbols/symbolizer.h"
-#include "profile/table_types.h"
-#include "profile/window_builder.h"
+#include "profile/window/roles.h"
+#include "profile/window/window_builder.h"
 
 namespace memd {
 

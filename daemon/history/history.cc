@@ -4,8 +4,8 @@
 #include <tuple>
 #include <utility>
 
-#include "profile/cover.h"
-#include "profile/ledger.h"
+#include "profile/schema/ledger.h"
+#include "profile/window/window_choice.h"
 
 namespace memd {
 namespace {
@@ -108,7 +108,7 @@ History::Batch History::WaitFrom(uint64_t sequence, absl::Duration timeout) cons
   const bool is_whole =
       batch.windows.empty() ? sequence >= next_sequence() : batch.windows[0]->first_sequence == sequence;
   if (is_whole) return batch;
-  batch.windows = Cover(All());
+  batch.windows = ChooseWindows(All());
   std::erase_if(batch.windows, [&](const WindowPtr& window) { return window->first_sequence < sequence; });
   return batch;
 }
@@ -120,7 +120,9 @@ std::vector<WindowPtr> History::All() const {
   return all;
 }
 
-std::vector<WindowPtr> History::Between(absl::Time since, absl::Time until) const { return Cover(All(), since, until); }
+std::vector<WindowPtr> History::Between(absl::Time since, absl::Time until) const {
+  return ChooseWindows(All(), since, until);
+}
 
 History::Totals History::totals() const {
   const std::lock_guard lock(mutex_);

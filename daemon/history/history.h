@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "profile/window.h"
+#include "profile/window/window.h"
 
 namespace memd {
 
@@ -56,7 +56,7 @@ class History {
   // Replaces all windows from before `sequence`. `seconds` are in order.
   void Publish(uint64_t sequence, const std::vector<WindowPtr>& seconds, std::vector<WindowPtr> longer, Usage usage);
 
-  // For readers. Both give a Cover().
+  // For readers. Both give a ChooseWindows().
   std::vector<WindowPtr> Between(absl::Time since, absl::Time until) const;
   Batch WaitFrom(uint64_t sequence, absl::Duration timeout) const;
   // Of every length, and so with repeats.

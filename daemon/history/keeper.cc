@@ -189,7 +189,7 @@ bool Keeper::MakeRoomOnDisk(uint64_t bytes) {
   while (archive_->bytes() + bytes > archive_->max_bytes()) {
     // The oldest segment of the tier that is furthest over its share, unless that holds samples which no other does.
     std::pair<bool, uint64_t> best_claim;
-    const perf_data::Input* victim = nullptr;
+    const Input* victim = nullptr;
     for (size_t tier = 0; tier < kTiers.size(); ++tier) {
       const std::deque<Entry>& entries = tiers_[tier];
       const auto oldest = std::ranges::find_if(entries, [](const Entry& entry) { return entry.saved != nullptr; });
@@ -212,7 +212,7 @@ bool Keeper::MakeRoomOnDisk(uint64_t bytes) {
 }
 
 void Keeper::DeleteUnusedSegments() {
-  absl::flat_hash_set<const perf_data::Input*> used;
+  absl::flat_hash_set<const Input*> used;
   for (const Entry& entry : tiers_ | std::views::join) {
     if (entry.saved != nullptr) used.insert(entry.saved->body.get());
   }

@@ -8,8 +8,8 @@
 #include <random>
 #include <thread>
 
-#include "profile/cover.h"
-#include "profile/times.h"
+#include "base/times.h"
+#include "profile/window/window_choice.h"
 #include "test/fixtures/history_rig.h"
 
 namespace memd::fixtures {

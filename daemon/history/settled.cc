@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "daemon/history/keeper.h"
-#include "profile/cover.h"
+#include "profile/window/window_choice.h"
 
 namespace memd {
 namespace {

@@ -45,8 +45,7 @@ TEST(WeekTest, KeepsToItsBudgetsWithExactTotalsInEveryTier) {
   for (int64_t second = 0; second < kEnd; ++second) {
     Window window = At(*kinds[kind_at(second)], second);
     if (window.body != nullptr) {
-      window.body =
-          std::make_shared<perf_data::MemoryInput>(ReadExactly(*window.body, 0, window.packed_bytes()).value());
+      window.body = std::make_shared<MemoryInput>(ReadExactly(*window.body, 0, window.packed_bytes()).value());
     }
     rig.history->Append(std::move(window));
     if (kind_at(second) == 0 && second + 1 < kEnd) continue;

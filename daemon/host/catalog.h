@@ -9,7 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "daemon/host/object.h"
-#include "profile/keys.h"
+#include "profile/schema/keys.h"
 
 namespace memd {
 

@@ -6,8 +6,8 @@
 #include <random>
 
 #include "absl/strings/str_cat.h"
-#include "daemon/host/kallsyms.h"
-#include "daemon/host/proc.h"
+#include "daemon/discovery/kallsyms.h"
+#include "daemon/discovery/proc.h"
 #include "test/fixtures/files.h"
 
 namespace memd {

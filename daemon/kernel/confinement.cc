@@ -11,8 +11,9 @@
 #include <cstddef>
 #include <vector>
 
-#include "daemon/kernel/fd.h"
-#include "decoders/bits.h"
+#include "base/bits.h"
+#include "base/fd.h"
+#include "base/status_macros.h"
 
 namespace memd {
 namespace {
@@ -55,17 +56,16 @@ absl::Status WriteOnlyUnder(std::span<const std::string> directories) {
   const auto version = syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
   landlock_ruleset_attr handled{};
   handled.handled_access_fs = kWrites | (version >= 3 ? kTruncate : 0);
-  const absl::StatusOr<Fd> rules =
-      CheckedFd(static_cast<int>(syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0)), "Landlock");
-  if (!rules.ok()) return rules.status();
+  ASSIGN_OR_RETURN(
+      const Fd rules,
+      CheckedFd(static_cast<int>(syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0)), "Landlock"));
   for (const std::string& path : directories) {
-    const absl::StatusOr<Fd> directory = Open(path, O_PATH | O_DIRECTORY);
-    if (!directory.ok()) return directory.status();
-    const landlock_path_beneath_attr rule{handled.handled_access_fs, directory->get()};
-    if (syscall(SYS_landlock_add_rule, rules->get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0) != 0)
+    ASSIGN_OR_RETURN(const Fd directory, Open(path, O_PATH | O_DIRECTORY));
+    const landlock_path_beneath_attr rule{handled.handled_access_fs, directory.get()};
+    if (syscall(SYS_landlock_add_rule, rules.get(), LANDLOCK_RULE_PATH_BENEATH, &rule, 0) != 0)
       return ErrnoStatus(errno, path);
   }
-  return syscall(SYS_landlock_restrict_self, rules->get(), 0) == 0 ? absl::OkStatus() : ErrnoStatus(errno, "Landlock");
+  return syscall(SYS_landlock_restrict_self, rules.get(), 0) == 0 ? absl::OkStatus() : ErrnoStatus(errno, "Landlock");
 }
 
 absl::Status ForbidUnneededCalls() {

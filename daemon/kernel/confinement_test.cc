@@ -9,7 +9,7 @@
 
 #include <functional>
 
-#include "daemon/kernel/fd.h"
+#include "base/fd.h"
 #include "daemon/kernel/privileges.h"
 #include "test/fixtures/files.h"
 

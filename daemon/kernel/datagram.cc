@@ -5,6 +5,8 @@
 #include <cerrno>
 #include <cstring>
 
+#include "base/status_macros.h"
+
 namespace memd {
 namespace {
 
@@ -56,7 +58,7 @@ absl::StatusOr<std::array<Fd, kMaxAttached>> ReceiveDatagram(const Fd& socket, s
     std::memcpy(&fd, CMSG_DATA(control) + i * sizeof(fd), sizeof(fd));
     attached.at(i) = Fd(fd);
   }
-  if (absl::Status status = message.StatusAfter(size); !status.ok()) return status;
+  RETURN_IF_ERROR(message.StatusAfter(size));
   return attached;
 }
 

@@ -7,7 +7,7 @@
 #include <span>
 
 #include "absl/status/statusor.h"
-#include "daemon/kernel/fd.h"
+#include "base/fd.h"
 
 namespace memd {
 

@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "daemon/kernel/fd.h"
+#include "base/fd.h"
 
 namespace memd {
 

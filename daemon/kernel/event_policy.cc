@@ -4,7 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "daemon/kernel/fd.h"
+#include "base/fd.h"
 #include "decoders/perf/power.h"
 
 namespace memd {

@@ -10,7 +10,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "daemon/kernel/fd.h"
+#include "base/fd.h"
 
 namespace memd {
 namespace {

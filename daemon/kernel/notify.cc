@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdlib>
 
-#include "daemon/kernel/fd.h"
+#include "base/fd.h"
 
 namespace memd {
 

@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "base/status_macros.h"
 #include "daemon/kernel/process_facts.h"
 
 namespace memd {
@@ -28,7 +29,7 @@ bool Permits(const struct stat& file, User user, mode_t others_bit) {
 absl::StatusOr<Fd> Walk(const std::string& root, const std::string& path, User reader) {
   absl::StatusOr<Fd> handle = Open(root, O_PATH | O_DIRECTORY);
   for (const absl::string_view name : absl::StrSplit(path, '/', absl::SkipEmpty())) {
-    if (!handle.ok()) return handle;
+    RETURN_IF_ERROR(handle.status());
     if (name == ".." || !Permits(StatusOf(*handle), reader, S_IXOTH)) return ErrnoStatus(EACCES, path);
     handle = CheckedFd(openat(handle->get(), std::string(name).c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC), path);
   }
@@ -68,7 +69,7 @@ bool HoldsCode(const Fd& file) {
 }  // namespace
 
 absl::StatusOr<Fd> OpenRegular(const absl::StatusOr<Fd>& handle) {
-  if (!handle.ok()) return handle.status();
+  RETURN_IF_ERROR(handle.status());
   if (!S_ISREG(StatusOf(*handle).st_mode)) return ErrnoStatus(ENOEXEC, "not a regular file");
   return Open(PathOf(*handle), O_RDONLY | O_NONBLOCK);
 }
@@ -88,7 +89,7 @@ absl::StatusOr<Fd> DirectOpener::OpenBinary(const BinaryLocation& location) {
   const absl::StatusOr<Fd> handle = HandleOf(location);
   if (handle.ok() && !HoldsData(StatusOf(*handle))) return ErrnoStatus(ENOEXEC, location.path);
   absl::StatusOr<Fd> file = OpenRegular(handle);
-  if (!file.ok()) return file;
+  RETURN_IF_ERROR(file.status());
   if (!HoldsCode(*file)) return ErrnoStatus(ENOEXEC, location.path);
   return file;
 }
@@ -98,7 +99,7 @@ absl::StatusOr<Fd> DirectOpener::OpenJitMap(uint32_t pid) {
   if (!process) return ErrnoStatus(ESRCH, "the process");
   const std::string path = absl::StrCat("/tmp/perf-", process->inner_pid, ".map");
   const absl::StatusOr<Fd> handle = Walk(RootOf(pid), path, {process->uid, process->gid});
-  if (!handle.ok()) return handle.status();
+  RETURN_IF_ERROR(handle.status());
   const struct stat file = StatusOf(*handle);
   // A server may make its map before it gives up root.
   const bool is_own = file.st_uid == process->uid || (file.st_uid == 0 && HoldsData(file));

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "daemon/kernel/fd.h"
+#include "base/fd.h"
 #include "decoders/perf/attr.h"
 
 namespace memd {

@@ -13,10 +13,11 @@
 #include <thread>
 #include <vector>
 
+#include "base/bits.h"
+#include "base/status_macros.h"
 #include "daemon/kernel/datagram.h"
 #include "daemon/kernel/event_policy.h"
 #include "daemon/kernel/privileges.h"
-#include "decoders/bits.h"
 
 namespace memd {
 namespace {
@@ -59,7 +60,7 @@ struct OpenerProcess::Request {
 
 absl::StatusOr<std::unique_ptr<OpenerProcess>> OpenerProcess::Start(Options options) {
   absl::StatusOr<std::array<Fd, 2>> ends = SocketPair();
-  if (!ends.ok()) return ends.status();
+  RETURN_IF_ERROR(ends.status());
   auto& [ours, theirs] = *ends;
   SetTimeout(ours, SO_SNDTIMEO, options.patience);
   const pid_t pid = fork();
@@ -120,7 +121,7 @@ absl::StatusOr<Fd> OpenerProcess::Grant(const Request& request, const Fd& leader
 
 absl::StatusOr<Fd> OpenerProcess::Ask(Request request, const Fd* leader, absl::string_view what) const {
   absl::StatusOr<std::array<Fd, 2>> ends = SocketPair();
-  if (!ends.ok()) return ends.status();
+  RETURN_IF_ERROR(ends.status());
   auto& [ours, theirs] = *ends;
   if (request.kind != Kind::kEvent) SetTimeout(ours, SO_RCVTIMEO, patience_);
   std::vector attached = {theirs.get()};

@@ -9,7 +9,7 @@
 #include <array>
 #include <cerrno>
 
-#include "daemon/kernel/fd.h"
+#include "base/fd.h"
 
 namespace memd {
 namespace {

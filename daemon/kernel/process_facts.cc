@@ -6,7 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "daemon/kernel/fd.h"
+#include "base/fd.h"
 
 namespace memd {
 namespace {

@@ -5,11 +5,11 @@
 #include <utility>
 
 #include "absl/numeric/int128.h"
+#include "base/hot.h"
 #include "decoders/access.h"
-#include "decoders/hot.h"
-#include "profile/keys.h"
-#include "profile/latency_bucket.h"
-#include "profile/sketches.h"
+#include "profile/schema/keys.h"
+#include "profile/schema/latency_bucket.h"
+#include "profile/table/sketches.h"
 
 namespace memd {
 namespace {

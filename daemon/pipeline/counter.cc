@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/hot.h"
 #include "decoders/access.h"
-#include "decoders/hot.h"
-#include "profile/table_types.h"
+#include "profile/window/roles.h"
 
 namespace memd {
 namespace {

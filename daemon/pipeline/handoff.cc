@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "profile/ledger.h"
+#include "profile/schema/ledger.h"
 
 namespace memd {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "decoders/hot.h"
-#include "profile/word_packer.h"
+#include "base/hot.h"
+#include "profile/table/word_packer.h"
 
 namespace memd {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "decoders/sample_batch.h"
-#include "profile/keys.h"
+#include "profile/schema/keys.h"
 
 namespace memd {
 

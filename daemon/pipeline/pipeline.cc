@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <limits>
 
-#include "profile/ledger.h"
+#include "base/status_macros.h"
+#include "profile/schema/ledger.h"
 
 namespace memd {
 namespace {
@@ -22,7 +23,7 @@ Pipeline::Pipeline(const Plan& plan, Source& source, Options options)
       keeps_watch_list_(options.keeps_watch_list),
       model_(options.max_mapping_bytes),
       watched_(std::move(options.watched)),
-      crew_(options.threads, [this, meter = options.meter](size_t index) {
+      threads_(options.threads, [this, meter = options.meter](size_t index) {
         workers_[index]->Work(max_worker_bytes_);
         if (meter != nullptr && index != 0) meter->ChargeThisThread();
       }) {
@@ -37,10 +38,9 @@ void Pipeline::Stop() {
 
 absl::Status Pipeline::Run(Sink sink) {
   for (bool last = false; !last && !stop_.load(std::memory_order_relaxed);) {
-    const absl::StatusOr<Round> round = source_.NextRound();
-    if (!round.ok()) return round.status();
-    if (absl::Status status = Process(*round, sink); !status.ok()) return status;
-    last = round->last;
+    ASSIGN_OR_RETURN(const Round round, source_.NextRound());
+    RETURN_IF_ERROR(Process(round, sink));
+    last = round.last;
   }
   for (const auto& worker : workers_) worker->EndTraces();
   settled_ = absl::InfiniteFuture();
@@ -60,7 +60,7 @@ void Pipeline::ApplySideBand(const Round& round) {
 
 absl::Status Pipeline::Process(const Round& round, Sink sink) {
   if (round.clock_jumped) {
-    if (absl::Status status = Deliver(kAllSeconds, sink, /*ends_stretch=*/true); !status.ok()) return status;
+    RETURN_IF_ERROR(Deliver(kAllSeconds, sink, /*ends_stretch=*/true));
   }
   ApplySideBand(round);
 
@@ -73,12 +73,12 @@ absl::Status Pipeline::Process(const Round& round, Sink sink) {
   }
   while (true) {
     if (bytes >= kMinSharedBytes) {
-      crew_.Run();
+      threads_.Run();
     } else {
       for (const auto& worker : workers_) worker->Work(max_worker_bytes_);
     }
     if (std::ranges::all_of(workers_, &Worker::done)) break;
-    if (absl::Status status = Deliver(kAllSeconds, sink); !status.ok()) return status;
+    RETURN_IF_ERROR(Deliver(kAllSeconds, sink));
   }
   for (const auto& worker : workers_) {
     if (!worker->status().ok()) return worker->status();

@@ -10,9 +10,9 @@
 #include "absl/status/status.h"
 #include "daemon/host/model.h"
 #include "daemon/kernel/cpu_meter.h"
-#include "daemon/pipeline/crew.h"
 #include "daemon/pipeline/tally.h"
 #include "daemon/pipeline/worker.h"
+#include "daemon/pipeline/worker_threads.h"
 #include "daemon/sources/source.h"
 
 namespace memd {
@@ -59,7 +59,7 @@ class Pipeline {
   HostModel model_;
   WatchList watched_;  // It stands still whenever the model does.
   std::vector<std::unique_ptr<Worker>> workers_;
-  Crew crew_;
+  WorkerThreads threads_;
   absl::Time settled_ = absl::InfinitePast();
   std::atomic<bool> stop_ = false;  // A flag that orders nothing.
 };

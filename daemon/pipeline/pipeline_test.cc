@@ -6,10 +6,10 @@
 #include <cstdlib>
 #include <thread>
 
+#include "daemon/naming/namer.h"
 #include "daemon/pipeline/handoff.h"
-#include "daemon/pipeline/namer.h"
 #include "daemon/sources/recording.h"
-#include "profile/query.h"
+#include "profile/query/query.h"
 #include "test/fixtures/answers.h"
 #include "test/fixtures/files.h"
 #include "test/fixtures/simulation.h"

@@ -12,7 +12,7 @@
 #include "daemon/host/catalog.h"
 #include "daemon/host/timeline.h"
 #include "daemon/pipeline/key_packer.h"
-#include "profile/row_table.h"
+#include "profile/table/row_table.h"
 #include "proto/memd.pb.h"
 
 namespace memd {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "daemon/pipeline/key_packer.h"
-#include "profile/row_table.h"
+#include "profile/table/row_table.h"
 
 namespace memd {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "decoders/hot.h"
+#include "base/hot.h"
 
 namespace memd {
 namespace {
@@ -76,7 +76,11 @@ void Worker::ProcessBatch(const Chunk& chunk) {
     malformed = parser.TakeMalformed();
   } else {
     batch_.set_wanted(all_columns_);
-    malformed = sample_decoder_.Decode(*std::get<const perf::EventSet*>(chunk.format), rest_, batch_);
+    if (const auto* events = std::get_if<const perf::EventSet*>(&chunk.format)) {
+      malformed = sample_decoder_.Decode(**events, rest_, batch_);
+    } else {
+      DecodeResolvedSamples(rest_, batch_);
+    }
     if (thins) chosen_.Gather(batch_, thinner_.Choose(batch_.size()));
     if (!needs_all) batch_.set_wanted(totals_columns_);
   }

@@ -2,9 +2,10 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/times.h"
 #include "daemon/serve/rpc.h"
-#include "profile/listing.h"
-#include "profile/times.h"
+#include "profile/query/listing.h"
 
 namespace memd {
 namespace {
@@ -27,8 +28,7 @@ absl::Status Await(const Served& served, uint64_t version) {
 
 absl::Status RunListing(const v1::SamplesRequest& request, Stream<v1::Samples> stream) {
   Served& served = stream.served();
-  absl::StatusOr<Listing> listing = Listing::Parse(request);
-  if (!listing.ok()) return listing.status();
+  ASSIGN_OR_RETURN(Listing listing, Listing::Parse(request));
   if (request.has_since() || request.has_until()) {
     return absl::FailedPreconditionError("a daemon keeps no single samples; without a time range it lists new ones");
   }
@@ -40,14 +40,14 @@ absl::Status RunListing(const v1::SamplesRequest& request, Stream<v1::Samples> s
   for (bool ended = false; status.ok() && !ended; status.Update(stream.StillWanted())) {
     SampleTap::Batch batch = reader.Take(kHandlerPoll);
     ended = batch.settled == absl::InfiniteFuture();
-    if (ended && listing->released() == 0 && batch.tables.empty() && !served.stopping) {
+    if (ended && listing.released() == 0 && batch.tables.empty() && !served.stopping) {
       return absl::FailedPreconditionError(
           "the replay has ended, and a daemon keeps no single samples; list the file with -i");
     }
-    for (const auto& table : std::exchange(batch.tables, {})) listing->Add(*table);  // Sending may take for ever.
+    for (const auto& table : std::exchange(batch.tables, {})) listing.Add(*table);  // Sending may take for ever.
     // In a flood, exact order would take too much memory.
     unsettled_rows = (std::exchange(settled, batch.settled) == batch.settled ? unsettled_rows : 0) + batch.rows;
-    status = listing->Release(
+    status = listing.Release(
         unsettled_rows > kMaxUnsettledRows ? kUnknown : std::max<int64_t>(absl::ToUnixNanos(settled), 0), send);
     if (batch.skipped == 0) continue;
     v1::Samples notice;
@@ -61,7 +61,7 @@ absl::Status RunPause(const v1::PauseRequest& request, Stream<v1::PauseResponse>
   const Served& served = stream.served();
   const absl::Duration length = FromProto(request.length());
   absl::Status status = CheckControl(served, "pause", length, kLongestPause);
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
   if (request.has_length()) {
     status = Await(served, served.control->PauseFor(length));
     return status.ok() ? stream.Send({}) : status;

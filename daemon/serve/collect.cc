@@ -1,8 +1,9 @@
 #include "daemon/serve/collect.h"
 
+#include "base/status_macros.h"
 #include "daemon/history/settled.h"
 #include "daemon/serve/history_backend.h"
-#include "profile/times.h"
+#include "profile/query/moment.h"
 
 namespace memd {
 namespace {
@@ -23,7 +24,7 @@ absl::Status QueueWindow(const WindowPtr& window, const std::vector<WindowQuery>
       answer.MergeFrom(part);
       return absl::OkStatus();
     });
-    if (!status.ok()) return status;
+    RETURN_IF_ERROR(status);
   }
   Advance(position, *window);
   *out.mutable_position() = position;
@@ -37,12 +38,11 @@ absl::Status CollectWindows(const v1::CollectRequest& request, Stream<v1::Collec
     return absl::InvalidArgumentError(absl::StrCat("Collect takes at most ", kMaxQueries, " queries"));
   std::vector<WindowQuery> queries;
   for (const v1::QueryRequest& each : request.queries()) {
-    absl::StatusOr<WindowQuery> query = WindowQuery::Parse(each);
-    if (!query.ok()) return query.status();
-    queries.push_back(*std::move(query));
+    ASSIGN_OR_RETURN(WindowQuery query, WindowQuery::Parse(each));
+    queries.push_back(std::move(query));
   }
   absl::Status status = stream.AwaitHistory();
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
 
   Served& served = stream.served();
   v1::CollectResponse first;

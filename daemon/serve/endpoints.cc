@@ -1,6 +1,7 @@
 #include "daemon/serve/endpoints.h"
 
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
 #include "daemon/serve/tcp.h"
 
 namespace memd {
@@ -8,18 +9,16 @@ namespace memd {
 absl::Status Endpoints::Start(const RunDir& run_dir) {
   constexpr size_t kTcpConnections = 1024, kLocalConnections = 512;
   if (options_.listen) {
-    if (absl::Status status = options_.tls.Expiry().status(); !status.ok()) return status;
-    absl::StatusOr<Fd> listener = ListenOn(*options_.listen);
-    if (!listener.ok()) return listener.status();
-    tcp_ = *std::move(listener);
+    RETURN_IF_ERROR(options_.tls.Expiry().status());
+    ASSIGN_OR_RETURN(Fd listener, ListenOn(*options_.listen));
+    tcp_ = std::move(listener);
     servers_.emplace_back(
         tcp_, served_,
         Server::Options{.tls = MutualTls(options_.tls, options_.allowed_clients), .max_connections = kTcpConnections});
   }
   if (options_.http) {
-    absl::StatusOr<std::unique_ptr<HttpServer>> http = HttpServer::Start(*options_.http, served_, counters_);
-    if (!http.ok()) return http.status();
-    http_ = *std::move(http);
+    ASSIGN_OR_RETURN(std::unique_ptr<HttpServer> http, HttpServer::Start(*options_.http, served_, counters_));
+    http_ = std::move(http);
   }
   servers_.emplace_back(run_dir.admin_socket(), served_,
                         Server::Options{.is_admin = true, .max_connections = kLocalConnections});

@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
+#include "base/tls.h"
 #include "daemon/serve/http_server.h"
 #include "daemon/serve/run_dir.h"
 #include "daemon/serve/server.h"
-#include "proto/tls.h"
 
 namespace memd {
 

@@ -1,10 +1,11 @@
 #include "daemon/serve/history_backend.h"
 
 #include "absl/strings/str_cat.h"
-#include "profile/cover.h"
-#include "profile/snapshot.h"
-#include "profile/times.h"
-#include "proto/state_name.h"
+#include "base/status_macros.h"
+#include "profile/query/moment.h"
+#include "profile/query/state_name.h"
+#include "profile/storage/snapshot.h"
+#include "profile/window/window_choice.h"
 
 namespace memd {
 
@@ -34,23 +35,21 @@ std::vector<WindowPtr> HistoryBackend::WindowsOf(const v1::Moment& since, const 
   origin.all = served_.history.All();
   origin.kept = CoverageOf(origin.all);
   const Period period = PeriodOf(since, until);
-  return Cover(origin.all, period.since, period.until);
+  return ChooseWindows(origin.all, period.since, period.until);
 }
 
 absl::Status HistoryBackend::Query(const v1::QueryRequest& request, AnswerSink sink) {
-  const absl::StatusOr<WindowQuery> query = WindowQuery::Parse(request);
-  if (!query.ok()) return query.status();
+  ASSIGN_OR_RETURN(const WindowQuery query, WindowQuery::Parse(request));
   Origin origin;
   const std::vector<WindowPtr> windows = WindowsOf(request.since(), request.until(), origin);
-  return query->Answer(windows, origin, sink);
+  return query.Answer(windows, origin, sink);
 }
 
 absl::Status HistoryBackend::Watch(const v1::WatchRequest& request, WatchSink sink) {
-  const absl::StatusOr<WindowQuery> query = WindowQuery::Parse(request.query());
-  if (!query.ok()) return query.status();
+  ASSIGN_OR_RETURN(const WindowQuery query, WindowQuery::Parse(request.query()));
   Origin origin;
   const std::vector<WindowPtr> windows = WindowsOf(request.query().since(), request.query().until(), origin);
-  return query->AnswerInSlices(windows, request.slices(), origin, sink);
+  return query.AnswerInSlices(windows, request.slices(), origin, sink);
 }
 
 absl::Status HistoryBackend::Snapshot(const v1::SnapshotRequest& request, BytesSink sink) {

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "daemon/serve/call.h"
-#include "profile/backend.h"
-#include "profile/window_query.h"
+#include "profile/query/backend.h"
+#include "profile/query/window_query.h"
 
 namespace memd {
 

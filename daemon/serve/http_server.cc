@@ -9,10 +9,10 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "base/times.h"
 #include "daemon/serve/history_backend.h"
 #include "daemon/serve/status.h"
 #include "profile/export/pprof.h"
-#include "profile/times.h"
 
 namespace memd {
 namespace {

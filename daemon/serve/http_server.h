@@ -6,9 +6,9 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "base/typed_text.h"
 #include "daemon/serve/served.h"
 #include "profile/export/counters.h"
-#include "profile/typed_text.h"
 
 struct mg_context;
 

@@ -9,9 +9,9 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "base/printable.h"
+#include "base/tls.h"
 #include "daemon/serve/call.h"
-#include "profile/printable.h"
-#include "proto/tls.h"
 
 namespace memd {
 

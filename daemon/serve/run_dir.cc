@@ -10,7 +10,8 @@
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
-#include "proto/defaults.h"
+#include "base/defaults.h"
+#include "base/status_macros.h"
 
 namespace memd {
 namespace {
@@ -65,7 +66,7 @@ absl::StatusOr<Fd> RunDir::Bind(absl::string_view name, mode_t mode, std::option
     unlink(path.c_str());
   }
   absl::StatusOr<Fd> listener = CheckedFd(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "socket");
-  if (!listener.ok()) return listener;
+  RETURN_IF_ERROR(listener.status());
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
   path.copy(address.sun_path, sizeof(address.sun_path) - 1);
   // Nobody can connect before listen(), by when the socket has its group.

@@ -9,7 +9,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "daemon/kernel/fd.h"
+#include "base/fd.h"
 
 namespace memd {
 

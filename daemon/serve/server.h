@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "daemon/kernel/fd.h"
+#include "base/fd.h"
 #include "daemon/serve/served.h"
 
 namespace grpc {

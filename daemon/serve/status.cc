@@ -3,13 +3,13 @@
 #include <prometheus/text_serializer.h>
 #include <unistd.h>
 
+#include "base/defaults.h"
+#include "base/times.h"
 #include "daemon/kernel/cpu_meter.h"
 #include "daemon/kernel/memory.h"
-#include "profile/cover.h"
-#include "profile/ledger.h"
-#include "profile/times.h"
-#include "proto/defaults.h"
-#include "proto/state_name.h"
+#include "profile/query/state_name.h"
+#include "profile/schema/ledger.h"
+#include "profile/window/window_choice.h"
 
 namespace memd {
 namespace {

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "daemon/kernel/fd.h"
-#include "profile/typed_text.h"
-#include "proto/tls.h"
+#include "base/fd.h"
+#include "base/tls.h"
+#include "base/typed_text.h"
 
 namespace grpc {
 class ServerCredentials;

@@ -4,6 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "base/status_macros.h"
 #include "daemon/serve/history_backend.h"
 
 namespace memd {
@@ -70,18 +71,16 @@ class Follower {
 
 absl::Status FollowWindows(const v1::WatchRequest& request, Stream<v1::WatchResponse>& stream) {
   const Served& served = stream.served();
-  const absl::StatusOr<WindowQuery> query = WindowQuery::Parse(request.query());
-  if (!query.ok()) return query.status();
+  ASSIGN_OR_RETURN(const WindowQuery query, WindowQuery::Parse(request.query()));
   const HistoryBackend backend(stream);
   Period range = backend.PeriodOf(request.query().since(), request.query().until());
   std::optional<uint64_t> resumed;
   if (!request.cursor().empty()) {
-    const absl::StatusOr<uint64_t> sequence = ParseCursor(request.cursor(), served.history);
-    if (!sequence.ok()) return sequence.status();
-    resumed = *sequence;
+    ASSIGN_OR_RETURN(const uint64_t sequence, ParseCursor(request.cursor(), served.history));
+    resumed = sequence;
     range.since = absl::InfinitePast();
   }
-  Follower follower(*query, backend, stream, resumed);
+  Follower follower(query, backend, stream, resumed);
   absl::Status status;
   for (bool ended = false; status.ok() && !ended; status.Update(stream.StillWanted())) {
     History::Batch batch = served.history.WaitFrom(follower.sequence(), kWindowWait);

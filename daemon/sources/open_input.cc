@@ -10,15 +10,16 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "daemon/kernel/file_input.h"
+#include "base/file_input.h"
+#include "base/status_macros.h"
 #include "decoders/perf_data/header.h"
-#include "profile/stored.h"
+#include "profile/storage/stored.h"
 
 namespace memd {
 namespace {
 
 // Remembers its first bytes, which can so be read again.
-class StreamInput final : public perf_data::Input {
+class StreamInput final : public Input {
  public:
   explicit StreamInput(Fd fd) : fd_(std::move(fd)) {
     constexpr int kPipeBytes = 1 << 20;  // Fewer turns with the writer. Any other stream refuses, which does no harm.
@@ -42,7 +43,7 @@ class StreamInput final : public perf_data::Input {
  private:
   absl::StatusOr<size_t> Read(std::span<uint8_t> buffer) {
     absl::StatusOr<size_t> size = CheckedSize(TEMP_FAILURE_RETRY(read(fd_.get(), buffer.data(), buffer.size())));
-    if (!size.ok()) return size;
+    RETURN_IF_ERROR(size.status());
     std::copy_n(buffer.begin(), std::min(*size, perf_data::kPreambleSize - start_.size()), std::back_inserter(start_));
     position_ += *size;
     return size;
@@ -53,7 +54,7 @@ class StreamInput final : public perf_data::Input {
   uint64_t position_ = 0;
 };
 
-absl::StatusOr<std::unique_ptr<perf_data::Input>> Spool(perf_data::Input& stream) {
+absl::StatusOr<std::unique_ptr<Input>> Spool(Input& stream) {
   const char* const chosen = std::getenv("TMPDIR");
   const std::string directory = chosen == nullptr ? "/var/tmp" : chosen;  // /tmp is often held in memory.
   const auto failed = [&](int number) {
@@ -64,18 +65,17 @@ absl::StatusOr<std::unique_ptr<perf_data::Input>> Spool(perf_data::Input& stream
   if (!file.ok()) return failed(ErrnoOf(file.status()));
   std::vector<uint8_t> buffer(size_t{1} << 20);
   for (uint64_t offset = 0;;) {
-    const absl::StatusOr<size_t> size = stream.ReadAt(offset, buffer);
-    if (!size.ok()) return size.status();
-    if (*size == 0) return std::make_unique<FileInput>(*std::move(file));
-    const absl::Status written = WriteAll(*file, {reinterpret_cast<const char*>(buffer.data()), *size});
+    ASSIGN_OR_RETURN(const size_t size, stream.ReadAt(offset, buffer));
+    if (size == 0) return std::make_unique<FileInput>(*std::move(file));
+    const absl::Status written = WriteAll(*file, {reinterpret_cast<const char*>(buffer.data()), size});
     if (!written.ok()) return failed(ErrnoOf(written));
-    offset += *size;
+    offset += size;
   }
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<perf_data::Input>> OpenInput(const std::string& path, bool needs_seeking) {
+absl::StatusOr<std::unique_ptr<Input>> OpenInput(const std::string& path, bool needs_seeking) {
   if (path == "-" && isatty(STDIN_FILENO) != 0) {
     return absl::InvalidArgumentError("it is a terminal; pipe a recording in, as from `perf mem record -o -`");
   }
@@ -84,14 +84,13 @@ absl::StatusOr<std::unique_ptr<perf_data::Input>> OpenInput(const std::string& p
   if (ErrnoOf(fd.status()) == EACCES) {
     return absl::PermissionDeniedError("permission denied; perf makes its files private, so use sudo or chown it");
   }
-  if (!fd.ok()) return fd.status();
+  RETURN_IF_ERROR(fd.status());
   if (S_ISREG(StatusOf(*fd).st_mode)) return std::make_unique<FileInput>(*std::move(fd));
 
   auto stream = std::make_unique<StreamInput>(*std::move(fd));
   std::array<uint8_t, perf_data::kPreambleSize> preamble{};
-  const absl::StatusOr<size_t> size = ReadFully(*stream, 0, preamble);
-  if (!size.ok()) return size.status();
-  if (needs_seeking || perf_data::NeedsSeeking(Bytes(preamble).first(*size)) || IsStored(preamble))
+  ASSIGN_OR_RETURN(const size_t size, ReadFully(*stream, 0, preamble));
+  if (needs_seeking || perf_data::NeedsSeeking(Bytes(preamble).first(size)) || IsStored(preamble))
     return Spool(*stream);
   return stream;
 }

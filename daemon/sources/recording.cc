@@ -5,10 +5,11 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "daemon/host/cgroup_path.h"
+#include "base/printable.h"
+#include "base/status_macros.h"
+#include "daemon/discovery/cgroup_path.h"
 #include "daemon/sources/describe.h"
 #include "daemon/sources/open_input.h"
-#include "profile/printable.h"
 
 namespace memd {
 namespace {
@@ -40,21 +41,20 @@ std::string RecordingSource::DisplayName(const std::string& path) {
   return path == "-" ? "standard input" : Printable(path);
 }
 
-absl::StatusOr<std::unique_ptr<perf_data::Input>> RecordingSource::OpenFirstFile(const std::string& path,
-                                                                                 bool needs_seeking) {
-  absl::StatusOr<std::unique_ptr<perf_data::Input>> input = OpenInput(FirstFile(path), needs_seeking);
+absl::StatusOr<std::unique_ptr<Input>> RecordingSource::OpenFirstFile(const std::string& path, bool needs_seeking) {
+  absl::StatusOr<std::unique_ptr<Input>> input = OpenInput(FirstFile(path), needs_seeking);
   if (!input.ok()) return About(FirstFile(path), input.status());
   return input;
 }
 
 absl::StatusOr<std::unique_ptr<RecordingSource>> RecordingSource::Open(const std::string& path,
                                                                        std::optional<spe::SourceTable> spe_table,
-                                                                       std::shared_ptr<perf_data::Input> opened) {
+                                                                       std::shared_ptr<Input> opened) {
   std::error_code error;
   const std::string first = FirstFile(path);
-  absl::StatusOr<std::shared_ptr<perf_data::Input>> input = std::move(opened);
+  absl::StatusOr<std::shared_ptr<Input>> input = std::move(opened);
   if (*input == nullptr) input = OpenFirstFile(path);
-  if (!input.ok()) return input.status();
+  RETURN_IF_ERROR(input.status());
   absl::StatusOr<perf_data::Header> header = perf_data::ReadHeader(**input);
   if (!header.ok()) return About(first, header.status());
 
@@ -79,7 +79,7 @@ bool RecordingSource::IsRepeatable(const std::string& path) {
   return path != "-" && !std::filesystem::is_other(path, error);
 }
 
-void RecordingSource::AddPart(std::shared_ptr<perf_data::Input> input, uint64_t begin, std::optional<uint64_t> end) {
+void RecordingSource::AddPart(std::shared_ptr<Input> input, uint64_t begin, std::optional<uint64_t> end) {
   Rewind(parts_.emplace_back(Part{std::move(input), begin, end, nullptr}));
 }
 
@@ -119,7 +119,7 @@ absl::StatusOr<Round> RecordingSource::NextRound() {
 absl::Status RecordingSource::ReadAllSideBand(Round& round) {
   for (Part& part : parts_) {
     while (!part.finished) {
-      if (absl::Status status = ReadPass(part, Take::kSideBand, round).status(); !status.ok()) return status;
+      RETURN_IF_ERROR(ReadPass(part, Take::kSideBand, round).status());
     }
     Rewind(part);
   }

@@ -26,10 +26,9 @@ class RecordingSource final : public Source {
   // start with the path.
   static absl::StatusOr<std::unique_ptr<RecordingSource>> Open(const std::string& path,
                                                                std::optional<spe::SourceTable> spe_table = std::nullopt,
-                                                               std::shared_ptr<perf_data::Input> opened = nullptr);
+                                                               std::shared_ptr<Input> opened = nullptr);
   // The file itself, or a directory's header.
-  static absl::StatusOr<std::unique_ptr<perf_data::Input>> OpenFirstFile(const std::string& path,
-                                                                         bool needs_seeking = false);
+  static absl::StatusOr<std::unique_ptr<Input>> OpenFirstFile(const std::string& path, bool needs_seeking = false);
   static std::string DisplayName(const std::string& path);
   // Whether opening the path again would give the same recording. True of one that cannot be opened at all.
   static bool IsRepeatable(const std::string& path);
@@ -46,7 +45,7 @@ class RecordingSource final : public Source {
  private:
   // One file. A directory has several.
   struct Part {
-    std::shared_ptr<perf_data::Input> input;
+    std::shared_ptr<Input> input;
     uint64_t begin = 0;
     std::optional<uint64_t> end;
     std::unique_ptr<perf_data::RecordStream> records;
@@ -72,7 +71,7 @@ class RecordingSource final : public Source {
 
   RecordingSource(std::string path, perf_data::Header header) : path_(std::move(path)), header_(std::move(header)) {}
 
-  void AddPart(std::shared_ptr<perf_data::Input> input, uint64_t begin, std::optional<uint64_t> end);
+  void AddPart(std::shared_ptr<Input> input, uint64_t begin, std::optional<uint64_t> end);
   void Rewind(Part& part) const;
   absl::Status ReadAllSideBand(Round& round);
   absl::StatusOr<Pass> ReadPass(Part& part, Take take, Round& round);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/status_macros.h"
+
 namespace memd {
 namespace {
 
@@ -37,7 +39,7 @@ absl::StatusOr<Round> ReplaySource::NextRound() {
   // Like a live source it works once a second, and then with warm caches.
   if (read_until_ <= FloorToSecond(now) && !all_is_read) {
     round = Read();
-    if (!round.ok()) return round;
+    RETURN_IF_ERROR(round.status());
   } else if (read_until_ > now || !all_is_read) {
     clock_.SleepFor(std::min(FloorToSecond(now) + absl::Seconds(1) - now, kLongestSleep));
   }
@@ -50,12 +52,11 @@ absl::StatusOr<Round> ReplaySource::Read() {
   const bool restart = std::exchange(pass_is_read_, false);
   if (restart) pass_start_ += length_;
   if (restart || recording_ == nullptr) {
-    absl::StatusOr<std::unique_ptr<RecordingSource>> opened = RecordingSource::Open(options_.path, options_.spe_table);
-    if (!opened.ok()) return opened.status();
-    recording_ = *std::move(opened);
+    ASSIGN_OR_RETURN(std::unique_ptr<RecordingSource> opened, RecordingSource::Open(options_.path, options_.spe_table));
+    recording_ = std::move(opened);
   }
   absl::StatusOr<Round> round = recording_->NextRound();
-  if (!round.ok()) return round;
+  RETURN_IF_ERROR(round.status());
   round->restart = restart;
   round->clock = {options_.first_ns, absl::ToUnixNanos(pass_start_), options_.speed};
   round->ledger_ns = std::clamp(round->ledger_ns, options_.first_ns, options_.last_ns);

@@ -12,10 +12,12 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "decoders/byte_reader.h"
+#include "base/byte_reader.h"
+#include "base/input.h"
+#include "daemon/sources/feedback.h"
 #include "decoders/perf/event_set.h"
 #include "decoders/perf/side_band.h"
-#include "decoders/perf_data/input.h"
+#include "decoders/resolved_sample.h"
 #include "decoders/spe/decoder.h"
 #include "decoders/topology.h"
 #include "proto/memd.pb.h"
@@ -26,12 +28,12 @@ namespace memd {
 struct Chunk {
   // Chunks of one stream are decoded in order, by one thread.
   uint32_t stream = 0;
-  // Whole perf records, or any piece of an SPE trace.
-  std::variant<const perf::EventSet*, spe::Format> format;
+  // Whole perf records, any piece of an SPE trace, or an array of ResolvedSample.
+  std::variant<const perf::EventSet*, spe::Format, ResolvedSamples> format;
 
   // The bytes are in memory or, if `file` is set, are read from it when their turn comes.
   const uint8_t* memory = nullptr;
-  perf_data::Input* file = nullptr;
+  Input* file = nullptr;
   uint64_t file_offset = 0;
   size_t size = 0;
 
@@ -107,6 +109,8 @@ class Source {
   // May wait, up to a second. What the round points to stays valid until the next call.
   virtual absl::StatusOr<Round> NextRound() = 0;
 
+  // What the pipeline has learned from the last round. It comes before each NextRound() but the first.
+  virtual void TakeFeedback(const Feedback& /*feedback*/) {}
   // Makes a waiting NextRound() return soon. Any thread may call it.
   virtual void Wake() {}
 

@@ -5,7 +5,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "decoders/byte_reader.h"
+#include "base/byte_reader.h"
 #include "decoders/perf/abi.h"
 
 namespace memd::perf {

@@ -1,6 +1,6 @@
 #include "decoders/perf/data_src.h"
 
-#include "decoders/bits.h"
+#include "base/bits.h"
 
 namespace memd::perf {
 namespace {

@@ -1,6 +1,6 @@
 #include "decoders/perf/event_set.h"
 
-#include "decoders/bits.h"
+#include "base/bits.h"
 
 namespace memd::perf {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "decoders/bits.h"
+#include "base/bits.h"
 
 namespace memd::perf::ibs {
 namespace {

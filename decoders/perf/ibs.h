@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/byte_reader.h"
 #include "decoders/access.h"
-#include "decoders/byte_reader.h"
 #include "decoders/perf/processor.h"
 #include "decoders/sample_batch.h"
 

@@ -3,7 +3,7 @@
 #include <tuple>
 #include <utility>
 
-#include "decoders/bits.h"
+#include "base/bits.h"
 #include "decoders/sample_batch.h"
 
 namespace memd::perf::power {

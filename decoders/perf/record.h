@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "decoders/byte_reader.h"
+#include "base/byte_reader.h"
 #include "decoders/perf/abi.h"
 
 namespace memd::perf {

@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "decoders/byte_reader.h"
+#include "base/byte_reader.h"
 #include "decoders/spe/time_conversion.h"
 
 namespace memd::perf {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "decoders/hot.h"
+#include "base/hot.h"
 #include "decoders/perf/data_src.h"
 #include "decoders/perf/ibs.h"
 #include "decoders/perf/power.h"

@@ -4,8 +4,8 @@
 
 #include <cstdint>
 
-#include "decoders/byte_reader.h"
-#include "decoders/memo.h"
+#include "base/byte_reader.h"
+#include "base/memo.h"
 #include "decoders/perf/event_set.h"
 #include "decoders/sample_batch.h"
 

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "decoders/bits.h"
-#include "decoders/byte_reader.h"
+#include "base/bits.h"
+#include "base/byte_reader.h"
 #include "decoders/perf/attr.h"
 #include "decoders/sample_batch.h"
 

@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
 
 namespace memd::perf_data {
 namespace {
@@ -47,8 +48,7 @@ absl::StatusOr<std::vector<uint8_t>> Fetch(Input& input, Section section, absl::
   const uint64_t size = input.size().value_or(0);
   if (section.offset > size || section.size > std::min(size - section.offset, kMaxSectionBytes)) return Damaged(part);
   std::vector<uint8_t> bytes(section.size);
-  const absl::StatusOr<size_t> read = ReadFully(input, section.offset, bytes);
-  if (!read.ok()) return read.status();
+  RETURN_IF_ERROR(ReadFully(input, section.offset, bytes).status());
   return bytes;
 }
 
@@ -56,22 +56,20 @@ absl::Status ReadAttrs(Input& input, Section section, uint64_t entry_size, Metad
   constexpr absl::string_view kPart = "list of events";
   constexpr uint64_t kSectionSize = 16;
   const std::endian order = metadata.events.order();
-  const absl::StatusOr<std::vector<uint8_t>> entries = Fetch(input, section, kPart);
-  if (!entries.ok()) return entries.status();
-  if (entry_size < 64 + kSectionSize || entries->size() < entry_size) return Damaged(kPart);
-  if (entries->size() / entry_size > Metadata::kMaxEvents) {
+  ASSIGN_OR_RETURN(const std::vector<uint8_t> entries, Fetch(input, section, kPart));
+  if (entry_size < 64 + kSectionSize || entries.size() < entry_size) return Damaged(kPart);
+  if (entries.size() / entry_size > Metadata::kMaxEvents) {
     return absl::OutOfRangeError(
         absl::StrCat("it has more than ", Metadata::kMaxEvents, " events, which is the limit; record fewer"));
   }
   uint64_t id_bytes_left = kMaxSectionBytes;
-  for (ByteReader in(*entries, order); in.rest().size() >= entry_size;) {
+  for (ByteReader in(entries, order); in.rest().size() >= entry_size;) {
     const perf::Attr attr = perf::ParseAttr(in.Take(entry_size - kSectionSize), order);
-    const absl::StatusOr<std::vector<uint8_t>> id_bytes = Fetch(input, ReadSection(in), kPart);
-    if (!id_bytes.ok()) return id_bytes.status();
-    if (id_bytes->size() > id_bytes_left) return Damaged(kPart);
-    id_bytes_left -= id_bytes->size();
-    std::vector<uint64_t> ids(id_bytes->size() / 8);
-    ByteReader id_reader(*id_bytes, order);
+    ASSIGN_OR_RETURN(const std::vector<uint8_t> id_bytes, Fetch(input, ReadSection(in), kPart));
+    if (id_bytes.size() > id_bytes_left) return Damaged(kPart);
+    id_bytes_left -= id_bytes.size();
+    std::vector<uint64_t> ids(id_bytes.size() / 8);
+    ByteReader id_reader(id_bytes, order);
     for (uint64_t& id : ids) id = id_reader.U64();
     metadata.events.Add(attr, ids);
   }
@@ -111,14 +109,13 @@ bool ReadFeatures(Input& input, uint64_t table_offset, const std::bitset<256>& f
 
 absl::Status ReadFileHeader(Input& input, Header& header) {
   Metadata& metadata = *header.metadata;
-  const absl::StatusOr<std::vector<uint8_t>> bytes = Fetch(input, {0, kFileHeaderSize}, "header");
-  if (!bytes.ok()) return bytes.status();
-  ByteReader in(Bytes(*bytes).subspan(kPreambleSize), metadata.events.order());
+  ASSIGN_OR_RETURN(const std::vector<uint8_t> bytes, Fetch(input, {0, kFileHeaderSize}, "header"));
+  ByteReader in(Bytes(bytes).subspan(kPreambleSize), metadata.events.order());
   const uint64_t attr_entry_size = in.U64();
   const Section attrs = ReadSection(in);
   const Section data = ReadSection(in);
   ReadSection(in);  // Event types, long unused.
-  if (absl::Status status = ReadAttrs(input, attrs, attr_entry_size, metadata); !status.ok()) return status;
+  RETURN_IF_ERROR(ReadAttrs(input, attrs, attr_entry_size, metadata));
 
   const uint64_t file_size = input.size().value_or(0);
   if (data.offset < kFileHeaderSize || data.offset > file_size) return Damaged("header");
@@ -148,9 +145,8 @@ bool NeedsSeeking(Bytes preamble) {
 
 absl::StatusOr<Header> ReadHeader(Input& input) {
   std::array<uint8_t, kPreambleSize> buffer{};
-  const absl::StatusOr<size_t> size = ReadFully(input, 0, buffer);
-  if (!size.ok()) return size.status();
-  const Bytes preamble = Bytes(buffer).first(*size);
+  ASSIGN_OR_RETURN(const size_t size, ReadFully(input, 0, buffer));
+  const Bytes preamble = Bytes(buffer).first(size);
   const std::optional<std::endian> order = OrderOf(preamble);
   if (!order) return NotPerfData(preamble);
   if (preamble.size() < kPreambleSize) return Damaged("header");
@@ -159,7 +155,7 @@ absl::StatusOr<Header> ReadHeader(Input& input) {
   header.metadata = std::make_unique<Metadata>(*order);
   header.records_begin = kPreambleSize;
   if (NeedsSeeking(preamble)) {
-    if (absl::Status status = ReadFileHeader(input, header); !status.ok()) return status;
+    RETURN_IF_ERROR(ReadFileHeader(input, header));
   }
   return header;
 }

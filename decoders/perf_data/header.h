@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "decoders/byte_reader.h"
-#include "decoders/perf_data/input.h"
+#include "base/byte_reader.h"
+#include "base/input.h"
 #include "decoders/perf_data/metadata.h"
 
 namespace memd::perf_data {

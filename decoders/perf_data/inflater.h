@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "decoders/byte_reader.h"
+#include "base/byte_reader.h"
 #include "decoders/perf/record.h"
 
 struct ZSTD_DCtx_s;

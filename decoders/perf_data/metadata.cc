@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "decoders/bits.h"
+#include "base/bits.h"
 
 namespace memd::perf_data {
 namespace {

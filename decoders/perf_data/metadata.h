@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "decoders/byte_reader.h"
+#include "base/byte_reader.h"
 #include "decoders/perf/event_set.h"
 #include "decoders/perf/record.h"
 #include "decoders/spe/decoder.h"

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/status_macros.h"
 #include "decoders/sample_batch.h"
 
 namespace memd::perf_data {
@@ -73,7 +74,7 @@ absl::StatusOr<Item> RecordStream::Next() {
   while (true) {
     absl::StatusOr<MaybeItem> item = NextInflated();
     if (item.ok() && !*item) item = trace_.size > 0 ? NextTracePiece() : NextPlain();
-    if (!item.ok()) return item.status();
+    RETURN_IF_ERROR(item.status());
     if (*item) return **item;
   }
 }
@@ -87,18 +88,18 @@ absl::StatusOr<MaybeItem> RecordStream::NextInflated() {
       return item;
     }
     if (inflater_->exhausted()) break;
-    if (absl::Status status = inflater_->Inflate(); !status.ok()) return status;
+    RETURN_IF_ERROR(inflater_->Inflate());
   }
   return std::nullopt;
 }
 
 absl::StatusOr<MaybeItem> RecordStream::NextPlain() {
-  if (absl::Status status = Buffer(perf::kHeaderSize); !status.ok()) return status;
+  RETURN_IF_ERROR(Buffer(perf::kHeaderSize));
   if (offset_ > limit_) return CutShort();
   if (buffered().empty() && (inflater_ == nullptr || inflater_->output().empty())) return EndOfRecords{};
   if (buffered().size() < perf::kHeaderSize) return CutShort();
   if (!IsPlausibleHeader(buffered(), order_)) return NotARecord();
-  if (absl::Status status = Buffer(perf::RecordSize(buffered().data(), order_)); !status.ok()) return status;
+  RETURN_IF_ERROR(Buffer(perf::RecordSize(buffered().data(), order_)));
 
   Bytes bytes = buffered();
   MaybeItem item = TakeItem(bytes, order_, input_.size() ? std::optional(offset_) : std::nullopt);
@@ -116,7 +117,7 @@ absl::StatusOr<MaybeItem> RecordStream::Unwrap(const perf::Record& record) {
     case RecordType::kCompressed:
     case RecordType::kCompressed2:
       if (inflater_ == nullptr) inflater_ = std::make_unique<Inflater>();
-      if (absl::Status status = inflater_->Feed(record, order_); !status.ok()) return status;
+      RETURN_IF_ERROR(inflater_->Feed(record, order_));
       break;
     case RecordType::kTracingData:
       Advance(in.U32());
@@ -143,7 +144,7 @@ absl::StatusOr<MaybeItem> RecordStream::NextTracePiece() {
   if (input_.size() && piece.size >= kLeastSkippedBytes) {
     piece.file_offset = offset_;
   } else {
-    if (absl::Status status = Buffer(piece.size); !status.ok()) return status;
+    RETURN_IF_ERROR(Buffer(piece.size));
     piece.size = std::min<uint64_t>(piece.size, buffered().size());
     piece.bytes = buffered().first(piece.size);
   }
@@ -162,10 +163,9 @@ absl::Status RecordStream::Buffer(size_t size) {
   while (end_ < size && offset_ + end_ < limit_) {
     const size_t goal =
         std::min<uint64_t>(std::max(size, std::min(end_ + read_ahead_, buffer_.size())), limit_ - offset_);
-    const absl::StatusOr<size_t> read = input_.ReadAt(offset_ + end_, std::span(buffer_).subspan(end_, goal - end_));
-    if (!read.ok()) return read.status();
-    if (*read == 0) break;
-    end_ += *read;
+    ASSIGN_OR_RETURN(const size_t read, input_.ReadAt(offset_ + end_, std::span(buffer_).subspan(end_, goal - end_)));
+    if (read == 0) break;
+    end_ += read;
     read_ahead_ = std::min(4 * read_ahead_, buffer_.size());
   }
   return absl::OkStatus();

@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "decoders/byte_reader.h"
+#include "base/byte_reader.h"
+#include "base/input.h"
 #include "decoders/perf/record.h"
 #include "decoders/perf_data/inflater.h"
-#include "decoders/perf_data/input.h"
 
 namespace memd::perf_data {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "decoders/bits.h"
+#include "base/bits.h"
 
 namespace memd::spe {
 namespace {

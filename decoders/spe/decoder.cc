@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "decoders/bits.h"
-#include "decoders/hot.h"
+#include "base/bits.h"
+#include "base/hot.h"
 
 namespace memd::spe {
 namespace {

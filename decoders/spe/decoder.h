@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "decoders/byte_reader.h"
-#include "decoders/memo.h"
+#include "base/byte_reader.h"
+#include "base/memo.h"
 #include "decoders/sample_batch.h"
 #include "decoders/spe/classify.h"
 #include "decoders/spe/layout.h"

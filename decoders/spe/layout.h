@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "decoders/byte_reader.h"
+#include "base/byte_reader.h"
 #include "decoders/sample_batch.h"
 #include "decoders/spe/packet.h"
 

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "decoders/byte_reader.h"
+#include "base/byte_reader.h"
 
 namespace memd::spe {
 

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstdint>
 
-#include "decoders/byte_reader.h"
+#include "base/byte_reader.h"
 #include "decoders/sample_batch.h"
 #include "decoders/spe/packet.h"
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "decoders/bits.h"
+#include "base/bits.h"
 
 namespace memd::spe {
 

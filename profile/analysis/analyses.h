@@ -3,7 +3,7 @@
 #pragma once
 
 #include "absl/status/statusor.h"
-#include "profile/backend.h"
+#include "profile/query/backend.h"
 #include "proto/analysis.pb.h"
 
 namespace memd {

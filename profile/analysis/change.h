@@ -7,7 +7,7 @@
 #include <map>
 #include <optional>
 
-#include "profile/mix.h"
+#include "profile/analysis/mix.h"
 
 namespace memd {
 

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/status_macros.h"
 #include "profile/analysis/analyses.h"
 #include "profile/analysis/change.h"
 #include "profile/analysis/timeline.h"
@@ -46,10 +47,9 @@ absl::StatusOr<Side> Collect(v1::QueryRequest query, const std::vector<std::stri
       part->mix.Add(served, row["snoop"], row["tlb"], row.measures());
     }
   };
-  const absl::StatusOr<std::vector<v1::Summary>> slices = AskSlices(backend, query, kSlices, take);
-  if (!slices.ok()) return slices.status();
-  side.summary = Combined(*slices);
-  for (const v1::Summary& slice : *slices) {
+  ASSIGN_OR_RETURN(const std::vector<v1::Summary> slices, AskSlices(backend, query, kSlices, take));
+  side.summary = Combined(slices);
+  for (const v1::Summary& slice : slices) {
     if (slice.total().samples() > 0 && slice.source().latency_kind() != side.summary.source().latency_kind()) {
       return absl::FailedPreconditionError("the kind of latency changes within a side; choose a shorter time range");
     }
@@ -150,30 +150,28 @@ absl::StatusOr<v1::DiffReport> AnalyzeDiff(const v1::DiffRequest& request, Backe
   const v1::QueryRequest spelled = WithKeys(request.before(), request.before().keys().empty() ? "symbol" : "");
   const std::vector<std::string> keys(spelled.keys().begin(), spelled.keys().end());
   if (std::ranges::count(keys, "event") > 0) return absl::InvalidArgumentError("rows by event overlap; sort by events");
-  absl::StatusOr<Side> first = Collect(request.before(), keys, before);
-  if (!first.ok()) return first.status();
-  absl::StatusOr<Side> second = Collect(request.after(), keys, after);
-  if (!second.ok()) return second.status();
-  if (absl::Status status = CheckComparable(*first, *second); !status.ok()) return status;
+  ASSIGN_OR_RETURN(Side first, Collect(request.before(), keys, before));
+  ASSIGN_OR_RETURN(Side second, Collect(request.after(), keys, after));
+  RETURN_IF_ERROR(CheckComparable(first, second));
 
   v1::DiffReport report;
-  *report.mutable_before() = first->summary;
-  *report.mutable_summary() = second->summary;
+  *report.mutable_before() = first.summary;
+  *report.mutable_summary() = second.summary;
   report.mutable_summary()->mutable_keys()->Add(keys.begin(), keys.end());
-  *report.mutable_total() = ChangeOf(first->whole, *first, second->whole, *second);
-  WriteLevels(SumOf(first->whole.slices), SumOf(second->whole.slices), report);
-  for (const auto& [values, part] : second->parts) first->parts[values];
-  for (const auto& [values, part] : first->parts) {
-    Change& row = *report.add_rows() = ChangeOf(part, *first, second->parts[values], *second);
+  *report.mutable_total() = ChangeOf(first.whole, first, second.whole, second);
+  WriteLevels(SumOf(first.whole.slices), SumOf(second.whole.slices), report);
+  for (const auto& [values, part] : second.parts) first.parts[values];
+  for (const auto& [values, part] : first.parts) {
+    Change& row = *report.add_rows() = ChangeOf(part, first, second.parts[values], second);
     row.mutable_values()->Add(values.begin(), values.end());
   }
   report.set_verdict(VerdictOf(report));
   report.mutable_summary()->set_row_count(report.rows_size());
   KeepTop(*report.mutable_rows(), request.before().limit(), [](const Change& row) { return std::abs(row.change()); });
-  if (first->summary.source().processor() != second->summary.source().processor()) {
+  if (first.summary.source().processor() != second.summary.source().processor()) {
     report.add_notes("The processors differ, and so may the length of a cycle.");
   }
-  if (first->summary.source().simulated() != second->summary.source().simulated())
+  if (first.summary.source().simulated() != second.summary.source().simulated())
     report.add_notes("One side is simulated.");
   return report;
 }

@@ -3,9 +3,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/status_macros.h"
 #include "profile/analysis/analyses.h"
+#include "profile/analysis/hazards.h"
 #include "profile/analysis/rows.h"
-#include "profile/hazards.h"
 
 namespace memd {
 namespace {
@@ -39,7 +40,7 @@ absl::StatusOr<v1::InstructionReport> AnalyzeInstructions(const v1::AnalysisRequ
     functions[{row["binary"], row["symbol"]}] += row.measures().cost();
     *answer.add_rows() = row.row();
   });
-  if (!summary.ok()) return summary.status();
+  RETURN_IF_ERROR(summary.status());
   if (functions.empty()) {
     return absl::NotFoundError(
         absl::StrCat("no instruction of '", request.symbol(), "' ",

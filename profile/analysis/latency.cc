@@ -4,9 +4,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/status_macros.h"
 #include "profile/analysis/analyses.h"
 #include "profile/analysis/rows.h"
-#include "profile/latency_bucket.h"
+#include "profile/schema/latency_bucket.h"
 
 namespace memd {
 namespace {
@@ -100,13 +101,12 @@ absl::StatusOr<v1::LatencyReport> AnalyzeLatency(const v1::AnalysisRequest& requ
       }
     }
   };
-  const absl::StatusOr<v1::Summary> summary = AskRows(backend, WithKeys(query, "mem,hops,snoop,latency"), take);
-  if (!summary.ok()) return summary.status();
-  const v1::Source& source = summary->source();
+  ASSIGN_OR_RETURN(const v1::Summary summary, AskRows(backend, WithKeys(query, "mem,hops,snoop,latency"), take));
+  const v1::Source& source = summary.source();
   if (source.latency_kind().empty()) return CannotTell(source, "latencies", "SPE, PEBS, IBS or POWER9 and later");
 
   v1::LatencyReport report;
-  *report.mutable_summary() = *summary;
+  *report.mutable_summary() = summary;
   report.mutable_summary()->mutable_keys()->Add(keys.begin(), keys.end());
   report.add_notes(absl::StrCat("Latency is in cycles: ", source.latency_kind(), "."));
   if (untimed > 0) report.add_notes(absl::StrCat("Samples that have no latency are left out (", untimed, ")."));

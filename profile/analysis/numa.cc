@@ -3,6 +3,7 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
 #include "profile/analysis/analyses.h"
 #include "profile/analysis/rows.h"
 
@@ -98,7 +99,7 @@ absl::StatusOr<v1::NumaReport> AnalyzeNuma(const v1::AnalysisRequest& request, B
     total += row.measures();
     if (!IsLocal(row)) far += row.measures();
   });
-  if (!summary.ok()) return summary.status();
+  RETURN_IF_ERROR(summary.status());
   if (summary->source().kind() == "faults")
     return CannotTell(summary->source(), "where memory is", "SPE, PEBS, IBS or POWER");
 
@@ -135,7 +136,7 @@ absl::StatusOr<v1::NumaReport> AnalyzeNuma(const v1::AnalysisRequest& request, B
                           mappings.Add(row, "dso_daddr", "symbol");
                           functions.Add(row, "symbol", "dso_daddr");
                         }).status();
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
   mappings.Write(request.query().limit(), *report.mutable_mappings());
   functions.Write(request.query().limit(), *report.mutable_functions());
   return report;

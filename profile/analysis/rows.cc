@@ -5,6 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/status_macros.h"
 
 namespace memd {
 
@@ -71,7 +72,7 @@ absl::StatusOr<v1::Summary> AskRows(Backend& backend, const v1::QueryRequest& qu
     }
     return absl::OkStatus();
   });
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
   summary.clear_keys();
   summary.clear_row_count();
   return summary;

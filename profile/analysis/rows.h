@@ -11,8 +11,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "profile/backend.h"
-#include "profile/mix.h"
+#include "profile/analysis/mix.h"
+#include "profile/query/backend.h"
 
 namespace memd {
 

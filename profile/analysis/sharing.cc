@@ -5,6 +5,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/status_macros.h"
 #include "profile/analysis/analyses.h"
 #include "profile/analysis/rows.h"
 #include "profile/analysis/verdict.h"
@@ -146,7 +147,7 @@ absl::StatusOr<v1::SharingReport> AnalyzeSharing(const v1::AnalysisRequest& requ
     samples_stores |= row["op"] == "store";
     if (IsKnown(row["line"])) *answer.add_rows() = row.row();
   });
-  if (!summary.ok()) return summary.status();
+  RETURN_IF_ERROR(summary.status());
   const v1::Source& source = summary->source();
   if (source.kind() == "faults") return CannotTell(source, "which core served a load", "SPE, PEBS, IBS or POWER");
 

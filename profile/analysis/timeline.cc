@@ -1,7 +1,8 @@
 #include "profile/analysis/timeline.h"
 
-#include "profile/ledger.h"
-#include "profile/times.h"
+#include "base/status_macros.h"
+#include "base/times.h"
+#include "profile/schema/ledger.h"
 
 namespace memd {
 
@@ -20,7 +21,7 @@ absl::StatusOr<std::vector<v1::Summary>> AskSlices(Backend& backend, const v1::Q
     }
     return absl::OkStatus();
   });
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
   return summaries;
 }
 
@@ -47,7 +48,7 @@ absl::StatusOr<std::vector<TimelineSlice>> AskTimeline(Backend& backend, const v
   const absl::StatusOr<std::vector<v1::Summary>> summaries =
       AskSlices(backend, WithOnlyKeys(query, "mem,hops,snoop,tlb"), slices,
                 [&](size_t slice, const NamedRow& row) { timeline[slice].mix.Add(row.row()); });
-  if (!summaries.ok()) return summaries.status();
+  RETURN_IF_ERROR(summaries.status());
   timeline.resize(summaries->size());
   for (size_t i = 0; i < timeline.size(); ++i) timeline[i].summary = (*summaries)[i];
   return timeline;

@@ -3,9 +3,10 @@
 #include <set>
 #include <tuple>
 
+#include "base/status_macros.h"
 #include "profile/analysis/analyses.h"
 #include "profile/analysis/rows.h"
-#include "profile/sketches.h"
+#include "profile/table/sketches.h"
 
 namespace memd {
 namespace {
@@ -92,19 +93,18 @@ absl::StatusOr<v1::TlbReport> AnalyzeTlb(const v1::AnalysisRequest& request, Bac
   };
   const v1::QueryRequest query =
       WithOnlyKeys(request.query(), "workload,pid,dso_daddr,data_kind,mapping_size,data_page_size,tlb,hot_range");
-  const absl::StatusOr<v1::Summary> summary =
-      AskRows(backend, WithKeys(query, backend.HasManyHosts() ? "host" : ""), take);
-  if (!summary.ok()) return summary.status();
-  const v1::Source& source = summary->source();
-  if (source.kind() == "faults" || (regions.empty() && summary->total().samples() > 0)) {
+  ASSIGN_OR_RETURN(const v1::Summary summary,
+                   AskRows(backend, WithKeys(query, backend.HasManyHosts() ? "host" : ""), take));
+  const v1::Source& source = summary.source();
+  if (source.kind() == "faults" || (regions.empty() && summary.total().samples() > 0)) {
     return CannotTell(
         source, "whether an access missed the TLB",
         source.kind() == "power" ? "another PMU, but `memctl hazards` has its DERAT misses" : "SPE, PEBS or IBS");
   }
 
   v1::TlbReport report;
-  *report.mutable_summary() = *summary;
-  const Measures total = FromProto(summary->total());
+  *report.mutable_summary() = summary;
+  const Measures total = FromProto(summary.total());
   Write(all, total, source, *report.mutable_total());
   for (const auto& [key, sums] : regions) {
     const auto& [host, workload, pid, mapping, kind, size] = key;

@@ -4,9 +4,9 @@
 #include <limits>
 
 #include "decoders/access.h"
-#include "profile/hazards.h"
-#include "profile/latency_bucket.h"
-#include "profile/table.h"
+#include "profile/analysis/hazards.h"
+#include "profile/schema/latency_bucket.h"
+#include "profile/table/table.h"
 
 namespace memd {
 namespace {
@@ -70,7 +70,7 @@ void ProfileCounters::Add(const Window& window) {
 
 void ProfileCounters::Review() {
   term_seconds_ = 1;
-  roster_.Review();
+  series_choice_.Review();
   for (auto each = workloads_.begin(); each != workloads_.end();) {
     const bool is_absent = !IsShown(each->first);
     each = std::exchange(each->second.was_absent, is_absent) && is_absent ? workloads_.erase(each) : std::next(each);
@@ -79,7 +79,7 @@ void ProfileCounters::Review() {
 }
 
 void ProfileCounters::Observe(const v1::Table& classes) {
-  Roster::Costs costs;
+  SeriesChoice::Costs costs;
   for (const std::string& name : classes.strings()) costs.emplace_back(name, 0);
   const Code* const workloads = ColumnOf(classes, KeyNamed("workload"));
   const MeasureColumns measures(classes);
@@ -89,7 +89,7 @@ void ProfileCounters::Observe(const v1::Table& classes) {
   std::erase_if(costs, [](const auto& each) { return each.second == 0; });
   size_t series = 0;
   for (const auto& [name, workload] : workloads_) series += IsShown(name) ? workload.sums.size() : 0;
-  roster_.Observe(std::move(costs), series < kMaxSeries);
+  series_choice_.Observe(std::move(costs), series < kMaxSeries);
 }
 
 std::vector<ProfileCounters::Sums*> ProfileCounters::SumsOf(const v1::Table& table) {
@@ -99,7 +99,7 @@ std::vector<ProfileCounters::Sums*> ProfileCounters::SumsOf(const v1::Table& tab
   for (const Code code : std::span(codes, RowCount(table))) {
     Sums*& sums = by_code[code - kFoldedCode];
     if (sums == nullptr) {
-      const bool is_member = code >= 0 && roster_.Has(table.strings(static_cast<int>(code)));
+      const bool is_member = code >= 0 && series_choice_.Has(table.strings(static_cast<int>(code)));
       sums = &workloads_[is_member ? table.strings(static_cast<int>(code)) : std::string(kFoldedText)].sums;
     }
     by_row.push_back(sums);

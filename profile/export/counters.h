@@ -12,9 +12,9 @@
 #include <vector>
 
 #include "absl/container/btree_map.h"
-#include "profile/export/roster.h"
-#include "profile/string_pool.h"
-#include "profile/window.h"
+#include "base/string_pool.h"
+#include "profile/export/series_choice.h"
+#include "profile/window/window.h"
 
 namespace memd {
 
@@ -24,7 +24,7 @@ class ProfileCounters {
   // A workload's series end after it has been idle for one whole term.
   static constexpr int64_t kTermSeconds = 600;
 
-  explicit ProfileCounters(size_t max_workloads) : roster_(max_workloads) {}
+  explicit ProfileCounters(size_t max_workloads) : series_choice_(max_workloads) {}
 
   void Add(const Window& window);
   std::vector<prometheus::MetricFamily> Families() const;
@@ -52,11 +52,11 @@ class ProfileCounters {
   void AddClasses(const v1::Table& table);
   void AddHazards(const v1::Table& table, const v1::Source& source);
   void AddLatencies(const v1::Table& table);
-  bool IsShown(const std::string& workload) const { return workload == kFoldedText || roster_.Has(workload); }
+  bool IsShown(const std::string& workload) const { return workload == kFoldedText || series_choice_.Has(workload); }
   prometheus::MetricFamily LatencyFamily() const;
 
   mutable std::mutex mutex_;
-  Roster roster_;
+  SeriesChoice series_choice_;
   int64_t term_seconds_ = 0;
   // One that has left the roster stays here for a term, so that its counters go on should it return.
   std::map<std::string, Workload> workloads_;

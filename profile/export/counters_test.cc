@@ -55,7 +55,7 @@ TEST(ProfileCountersTest, AnIdleWorkloadExpiresAndGoesOnIfItSoonReturns) {
 }
 
 TEST(RosterTest, ACostlyNewcomerTakesAKeptPlaceAtOnceOrTheCheapestOneLater) {
-  Roster roster(4);
+  SeriesChoice roster(4);
   roster.Observe({{"a", 1000}, {"b", 500}, {"c", 2}, {"d", 1}}, /*has_room=*/true);
   EXPECT_FALSE(roster.Has("d"));
   roster.Observe({{"e", 900}, {"f", 800}}, /*has_room=*/true);

@@ -9,9 +9,10 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/strings/ascii.h"
+#include "base/status_macros.h"
+#include "base/string_pool.h"
+#include "base/times.h"
 #include "profile/analysis/rows.h"
-#include "profile/string_pool.h"
-#include "profile/times.h"
 #include "proto/pprof.pb.h"
 
 namespace memd {
@@ -36,8 +37,7 @@ absl::StatusOr<Binaries> AskBinaries(const v1::QueryRequest& query, Backend& bac
     const auto [entry, added] = binaries.try_emplace({row["workload"], row["dso"]}, row["binary"]);
     if (!added) entry->second.clear();
   };
-  absl::Status status = AskRows(backend, WithOnlyKeys(query, "workload,dso,binary"), take).status();
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(AskRows(backend, WithOnlyKeys(query, "workload,dso,binary"), take).status());
   return binaries;
 }
 
@@ -134,20 +134,18 @@ class Builder {
 }  // namespace
 
 absl::StatusOr<Pprof> MakePprof(const v1::QueryRequest& query, Backend& backend) {
-  absl::StatusOr<Binaries> binaries = AskBinaries(query, backend);
-  if (!binaries.ok()) return binaries.status();
+  ASSIGN_OR_RETURN(Binaries binaries, AskBinaries(query, backend));
   Builder builder;
   uint64_t rows = 0;
   const auto take = [&](const NamedRow& row) {
     if (query.limit() != 0 && ++rows > query.limit()) return builder.Add(row, kFoldedText, kFoldedText);
-    const std::string& binary = row["binary"].empty() ? (*binaries)[{row["workload"], row["dso"]}] : row["binary"];
+    const std::string& binary = row["binary"].empty() ? binaries[{row["workload"], row["dso"]}] : row["binary"];
     builder.Add(row, IsKnown(binary) ? binary : row["dso"], row["symbol"]);
   };
   const v1::QueryRequest functions = WithOnlyKeys(query, "workload,dso,symbol,op,mem,hops,snoop,tlb");
-  absl::StatusOr<v1::Summary> summary =
-      AskRows(backend, WithKeys(functions, backend.HasAddresses() ? "binary" : ""), take);
-  if (!summary.ok()) return summary.status();
-  return Pprof{builder.Finish(*summary), *summary};
+  ASSIGN_OR_RETURN(v1::Summary summary,
+                   AskRows(backend, WithKeys(functions, backend.HasAddresses() ? "binary" : ""), take));
+  return Pprof{builder.Finish(summary), summary};
 }
 
 }  // namespace memd

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "profile/backend.h"
+#include "profile/query/backend.h"
 
 namespace memd {
 

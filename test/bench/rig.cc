@@ -6,12 +6,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
+#include "base/command_line.h"
 #include "daemon/history/keeper.h"
 #include "daemon/kernel/privileges.h"
 #include "daemon/recorder.h"
 #include "daemon/serve/server.h"
 #include "daemon/serve/tcp.h"
-#include "profile/command_line.h"
 
 namespace memd {
 namespace {

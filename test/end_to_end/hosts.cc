@@ -7,8 +7,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/substitute.h"
+#include "base/check.h"
+#include "base/fd.h"
 #include "client/daemon_client.h"
-#include "daemon/kernel/fd.h"
 
 namespace memd::fixtures {
 
@@ -19,7 +20,7 @@ std::string FreeAddress() {
     sockaddr_in address{.sin_family = AF_INET, .sin_port = 0, .sin_addr = {htonl(INADDR_LOOPBACK)}, .sin_zero = {}};
     socklen_t size = sizeof(address);
     auto* const generic = reinterpret_cast<sockaddr*>(&address);
-    if (bind(fd.get(), generic, size) != 0 || getsockname(fd.get(), generic, &size) != 0) std::abort();
+    CHECK(bind(fd.get(), generic, size) == 0 && getsockname(fd.get(), generic, &size) == 0);
     if (given.insert(address.sin_port).second) return absl::StrCat("127.0.0.1:", ntohs(address.sin_port));
   }
 }

@@ -4,7 +4,7 @@
 #include <zstd.h>
 
 #include "absl/strings/str_cat.h"
-#include "profile/stored.h"
+#include "profile/storage/stored.h"
 #include "test/fixtures/process.h"
 #include "test/fixtures/recording.h"
 

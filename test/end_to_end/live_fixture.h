@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "daemon/kernel/fd.h"
+#include "base/fd.h"
 #include "test/end_to_end/daemon_fixture.h"
 
 namespace memd::fixtures {

@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "daemon/kernel/fd.h"
+#include "base/fd.h"
 #include "test/fixtures/process.h"
 
 namespace memd::fixtures {

@@ -5,8 +5,8 @@
 
 #include <csignal>
 
-#include "profile/mix.h"
-#include "profile/times.h"
+#include "base/times.h"
+#include "profile/analysis/mix.h"
 #include "proto/memd.grpc.pb.h"
 #include "test/end_to_end/daemon_fixture.h"
 #include "test/fixtures/simulation.h"

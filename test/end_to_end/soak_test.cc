@@ -10,6 +10,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_format.h"
+#include "base/status_macros.h"
 #include "daemon/kernel/event_io.h"
 #include "daemon/kernel/machine.h"
 #include "daemon/kernel/opener.h"
@@ -32,15 +33,14 @@ class FaultCount {
     constexpr uint64_t kPauseOutput = _IOW('$', 9, uint32_t);
     using perf::read_format::kTimeEnabled, perf::read_format::kTimeRunning, perf::read_format::kLost;
     for (const uint32_t cpu : Machine().OnlineCpus()) {
-      absl::StatusOr<Fd> event = DirectOpener().OpenEvent({.type = perf::kSoftwarePmu,
+      ASSIGN_OR_RETURN(Fd event, DirectOpener().OpenEvent({.type = perf::kSoftwarePmu,
                                                            .config = perf::software::kPageFaults,
                                                            .period = 1,
                                                            .read_format = kTimeEnabled | kTimeRunning | kLost},
-                                                          cpu, nullptr);
-      if (!event.ok()) return event.status();
-      rings_.push_back(io_.Map(*event, 0, 2 * io_.page_bytes()).value());
-      EXPECT_EQ(ioctl(event->get(), kPauseOutput, 1), 0);
-      events_.push_back(*std::move(event));
+                                                          cpu, nullptr));
+      rings_.push_back(io_.Map(event, 0, 2 * io_.page_bytes()).value());
+      EXPECT_EQ(ioctl(event.get(), kPauseOutput, 1), 0);
+      events_.push_back(std::move(event));
     }
     return absl::OkStatus();
   }

@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include "decoders/bits.h"
+#include "base/bits.h"
 #include "test/end_to_end/live_fixture.h"
 
 namespace memd::fixtures {

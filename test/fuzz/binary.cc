@@ -2,10 +2,10 @@
 
 #include <fcntl.h>
 
-#include "daemon/symbols/elf_file.h"
-#include "daemon/symbols/loader.h"
-#include "profile/demangle.h"
-#include "profile/printable.h"
+#include "base/demangle.h"
+#include "base/printable.h"
+#include "daemon/naming/elf_file.h"
+#include "daemon/naming/loader.h"
 #include "test/fixtures/elf_image.h"
 #include "test/fuzz/fuzzer.h"
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
-#include "daemon/kernel/fd.h"
+#include "base/fd.h"
 
 namespace memd::fuzz {
 

@@ -1,13 +1,13 @@
 // What the daemon reads in /proc, /sys, the files of container runtimes, and maps of JIT code.
 
-#include "daemon/host/kallsyms.h"
+#include "base/printable.h"
+#include "daemon/discovery/kallsyms.h"
+#include "daemon/discovery/proc.h"
+#include "daemon/discovery/workloads.h"
 #include "daemon/host/model.h"
-#include "daemon/host/proc.h"
-#include "daemon/host/workloads.h"
 #include "daemon/kernel/process_facts.h"
+#include "daemon/naming/jit_map.h"
 #include "daemon/sources/pmu/pmu.h"
-#include "daemon/symbols/jit_map.h"
-#include "profile/printable.h"
 #include "test/fixtures/files.h"
 #include "test/fuzz/fuzzer.h"
 

@@ -1,7 +1,7 @@
 // perf.data, through the whole engine. The windows that a daemon would make of it must have the file's totals.
 
-#include "daemon/engine.h"
-#include "profile/snapshot.h"
+#include "daemon/engine/engine.h"
+#include "profile/storage/snapshot.h"
 #include "test/fixtures/answers.h"
 #include "test/fixtures/recording.h"
 #include "test/fixtures/spe_record.h"
@@ -53,7 +53,7 @@ void CompareWithWindows(Backend& file) {
   const absl::StatusOr<std::string> bytes = SnapshotOf(file);
   if (!direct || !bytes.ok()) return;
   const absl::StatusOr<std::unique_ptr<Backend>> snapshot =
-      OpenSnapshot(std::make_shared<perf_data::MemoryInput>(*bytes), "snapshot");
+      OpenSnapshot(std::make_shared<MemoryInput>(*bytes), "snapshot");
   Require(snapshot.ok(), "a snapshot opens");
   const std::optional<v1::Answer> stored = CheckedAnswer(**snapshot, "op,mem,snoop");
   Require(stored && fixtures::CountsOf(*stored) == fixtures::CountsOf(*direct), "windows have the file's totals");

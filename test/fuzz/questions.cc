@@ -1,9 +1,10 @@
 #include "test/fuzz/questions.h"
 
-#include "daemon/engine.h"
+#include "base/printable.h"
+#include "base/status_macros.h"
+#include "daemon/engine/engine.h"
 #include "profile/analysis/analyses.h"
 #include "profile/export/pprof.h"
-#include "profile/printable.h"
 #include "test/fixtures/answers.h"
 #include "test/fixtures/files.h"
 #include "test/fixtures/simulation.h"
@@ -37,7 +38,7 @@ absl::StatusOr<std::string> SnapshotOf(Backend& backend) {
     bytes.append(piece.data(), piece.size());
     return absl::OkStatus();
   });
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
   return bytes;
 }
 

@@ -4,12 +4,12 @@
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
 
+#include "base/defaults.h"
 #include "daemon/history/keeper.h"
 #include "daemon/serve/run_dir.h"
 #include "daemon/serve/server.h"
-#include "profile/stored.h"
+#include "profile/storage/stored.h"
 #include "proto/analysis.pb.h"
-#include "proto/defaults.h"
 #include "test/fixtures/answers.h"
 #include "test/fixtures/files.h"
 #include "test/fixtures/windows.h"
@@ -40,7 +40,7 @@ class Daemon {
  public:
   Daemon() : run_dir_(RunDir::Claim(directory_.path()).value()) {
     Keeper keeper(served_.history, nullptr, size_t{64} << 20, clock_);
-    const StoredFile stored = ReadStored(std::make_shared<perf_data::MemoryInput>(SimulatedSnapshot(3))).value();
+    const StoredFile stored = ReadStored(std::make_shared<MemoryInput>(SimulatedSnapshot(3))).value();
     for (int second = 0; second < 30; second += 8)
       served_.history.Append(fixtures::At(*stored.windows[second % 3], second - 30));
     served_.history.End();

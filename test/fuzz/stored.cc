@@ -1,14 +1,14 @@
 // History and snapshots: as they are, or as heads and tables that get their checksums here, since a fuzzer cannot guess
 // those.
 
-#include "profile/stored.h"
+#include "profile/storage/stored.h"
 
 #include <zstd.h>
 
 #include "absl/strings/str_split.h"
-#include "profile/cover.h"
-#include "profile/packed_table.h"
-#include "profile/snapshot.h"
+#include "profile/storage/snapshot.h"
+#include "profile/table/packed_table.h"
+#include "profile/window/window_choice.h"
 #include "test/fixtures/windows.h"
 #include "test/fuzz/fuzzer.h"
 #include "test/fuzz/questions.h"
@@ -43,8 +43,8 @@ std::string Sealed(absl::string_view opened) {
 }
 
 // As a daemon does with what it finds on its disk.
-void AddUp(const std::shared_ptr<perf_data::Input>& file) {
-  const std::vector<WindowPtr> windows = Cover(ReadStored(file).value().windows);
+void AddUp(const std::shared_ptr<Input>& file) {
+  const std::vector<WindowPtr> windows = ChooseWindows(ReadStored(file).value().windows);
   if (windows.empty()) return;
   std::vector<WindowPtr> unreadable;
   const Window sum = MergeWindows(windows, 300, /*max_bytes=*/windows.size() % 2 == 0 ? 4096 : 500, unreadable);
@@ -55,8 +55,7 @@ void AddUp(const std::shared_ptr<perf_data::Input>& file) {
 
 std::vector<std::string> Seeds() {
   const std::string snapshot = SimulatedSnapshot(1);
-  const std::string opened =
-      Opened(*ReadStored(std::make_shared<perf_data::MemoryInput>(snapshot)).value().windows.at(0));
+  const std::string opened = Opened(*ReadStored(std::make_shared<MemoryInput>(snapshot)).value().windows.at(0));
   // These have a table of each type, in place of one with all detail.
   std::string small;
   for (const uint64_t second : {1, 2}) {
@@ -81,7 +80,7 @@ void Fuzz(absl::string_view input) {
   std::string bytes(is_open ? "" : input);
   for (const absl::string_view window : absl::StrSplit(is_open ? input : "", kNextWindow, absl::SkipEmpty()))
     bytes += Sealed(window);
-  const auto file = std::make_shared<perf_data::MemoryInput>(bytes);
+  const auto file = std::make_shared<MemoryInput>(bytes);
   const absl::StatusOr<std::unique_ptr<Backend>> snapshot = OpenSnapshot(file, "snapshot");
   if (snapshot.ok()) question == kQuestions ? AddUp(file) : AskQuestion(question, **snapshot);
 }

@@ -4,7 +4,7 @@
 #include "client/fleet/targets.h"
 #include "client/options.h"
 #include "daemon/config.h"
-#include "profile/query.h"
+#include "profile/query/query.h"
 #include "test/fuzz/fuzzer.h"
 
 namespace memd::fuzz {

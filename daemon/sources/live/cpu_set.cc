@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
 
 namespace memd {
 namespace {
@@ -53,11 +54,10 @@ bool CpuSet::OpenMissing(const std::vector<uint32_t>& online, bool sample) {
 
 absl::Status CpuSet::OpenListener(uint32_t id, Cpu& cpu) {
   if (!side_band_.fallbacks.empty()) {
-    if (absl::Status status = Negotiate(kernel_.opener, id, side_band_, losses_); !status.ok()) return status;
+    RETURN_IF_ERROR(Negotiate(kernel_.opener, id, side_band_, losses_));
   }
-  absl::StatusOr<std::unique_ptr<Listener>> listener = Listener::Open(kernel_, side_band_, id, sizes_.side_band_bytes);
-  if (!listener.ok()) return listener.status();
-  cpu.listener = *std::move(listener);
+  ASSIGN_OR_RETURN(std::unique_ptr<Listener> listener, Listener::Open(kernel_, side_band_, id, sizes_.side_band_bytes));
+  cpu.listener = std::move(listener);
   return absl::OkStatus();
 }
 
@@ -75,7 +75,7 @@ absl::Status CpuSet::OpenSamplers(uint32_t id, Cpu& cpu) {
   if (const auto core = plan_.spe_cores.find(id); core != plan_.spe_cores.end()) {
     setup.trace = {.core = core->second, .clock = {}, .trusts_context = trusts_context_};
     // Before the trace starts, so that no switch is missed.
-    if (absl::Status status = cpu.listener->HearSwitches(WantsSwitches()); !status.ok()) return status;
+    RETURN_IF_ERROR(cpu.listener->HearSwitches(WantsSwitches()));
   }
 
   // All or none, since loads without stores would pass for the whole.
@@ -83,12 +83,11 @@ absl::Status CpuSet::OpenSamplers(uint32_t id, Cpu& cpu) {
   for (EventPlan& event : unit->events) {
     event.attr.period = period_;
     if (!event.fallbacks.empty()) {
-      if (absl::Status status = Negotiate(kernel_.opener, id, event, losses_); !status.ok()) return status;
+      RETURN_IF_ERROR(Negotiate(kernel_.opener, id, event, losses_));
     }
     setup.event = event;
-    absl::StatusOr<std::unique_ptr<Sampler>> sampler = Sampler::Open(kernel_, setup);
-    if (!sampler.ok()) return sampler.status();
-    samplers.push_back(*std::move(sampler));
+    ASSIGN_OR_RETURN(std::unique_ptr<Sampler> sampler, Sampler::Open(kernel_, setup));
+    samplers.push_back(std::move(sampler));
   }
   cpu.samplers = std::move(samplers);
   cpu.active = true;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "base/status_macros.h"
 
 namespace memd {
 
@@ -35,19 +36,16 @@ absl::StatusOr<std::unique_ptr<EventRing>> EventRing::OpenExactly(Kernel kernel,
   if (plan.attr.wakeup_bytes == 0) plan.attr.wakeup_bytes = static_cast<uint32_t>(record_bytes / 3);
   plan.attr.aux_wakeup_bytes = is_trace ? static_cast<uint32_t>(bytes / 2) : 0;
 
-  absl::StatusOr<OpenEvent> fds = memd::Open(kernel.opener, plan, cpu);
-  if (!fds.ok()) return fds.status();
-  absl::StatusOr<Mapped> memory = kernel.io.Map(fds->event, 0, page_bytes + record_bytes);
-  if (!memory.ok()) return memory.status();
-  std::unique_ptr<EventRing> ring(new EventRing(*std::move(fds), *std::move(memory), page_bytes));
+  ASSIGN_OR_RETURN(OpenEvent fds, memd::Open(kernel.opener, plan, cpu));
+  ASSIGN_OR_RETURN(Mapped memory, kernel.io.Map(fds.event, 0, page_bytes + record_bytes));
+  std::unique_ptr<EventRing> ring(new EventRing(std::move(fds), std::move(memory), page_bytes));
   if (!is_trace) return ring;
 
   perf::ControlPage& control = ring->control();
   control.aux_offset = page_bytes + record_bytes;
   control.aux_size = bytes;
-  absl::StatusOr<Mapped> trace = kernel.io.Map(ring->fds_.event, control.aux_offset, bytes);
-  if (!trace.ok()) return trace.status();
-  ring->trace_.emplace(control.aux_head, control.aux_tail, ring->trace_memory_.emplace(*std::move(trace)).bytes());
+  ASSIGN_OR_RETURN(Mapped trace, kernel.io.Map(ring->fds_.event, control.aux_offset, bytes));
+  ring->trace_.emplace(control.aux_head, control.aux_tail, ring->trace_memory_.emplace(std::move(trace)).bytes());
   return ring;
 }
 

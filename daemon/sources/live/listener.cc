@@ -3,14 +3,15 @@
 #include <cerrno>
 #include <utility>
 
+#include "base/status_macros.h"
+
 namespace memd {
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(Kernel kernel, const EventPlan& plan, uint32_t cpu,
                                                          size_t ring_bytes) {
-  absl::StatusOr<std::unique_ptr<EventRing>> ring = EventRing::Open(kernel, plan, cpu, ring_bytes, /*is_trace=*/false);
-  if (!ring.ok()) return ring.status();
-  if (absl::Status status = kernel.io.SetEnabled((*ring)->fds().event, true); !status.ok()) return status;
-  std::unique_ptr<Listener> listener(new Listener(kernel, cpu, *std::move(ring)));
+  ASSIGN_OR_RETURN(std::unique_ptr<EventRing> ring, EventRing::Open(kernel, plan, cpu, ring_bytes, /*is_trace=*/false));
+  RETURN_IF_ERROR(kernel.io.SetEnabled(ring->fds().event, true));
+  std::unique_ptr<Listener> listener(new Listener(kernel, cpu, std::move(ring)));
   listener->events_.Add(plan.attr, {});
   return listener;
 }
@@ -18,16 +19,14 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Open(Kernel kernel, const Ev
 absl::Status Listener::HearSwitches(bool on) {
   if (!on) switches_ = {};
   if (!on || switches_.valid()) return absl::OkStatus();
-  absl::StatusOr<Fd> event = kernel_.opener.OpenEvent(SwitchEvent(), cpu_, nullptr);
-  if (!event.ok()) return event.status();
-  switches_ = *std::move(event);
+  ASSIGN_OR_RETURN(Fd event, kernel_.opener.OpenEvent(SwitchEvent(), cpu_, nullptr));
+  switches_ = std::move(event);
   return kernel_.io.SetOutput(switches_, ring_->fds().event);
 }
 
 absl::Status Listener::CheckPulse() {
-  const absl::StatusOr<EventCounts> counts = kernel_.io.Read(ring_->fds().event);
-  if (!counts.ok()) return counts.status();
-  const EventCounts before = std::exchange(counts_, *counts);
+  ASSIGN_OR_RETURN(const EventCounts counts, kernel_.io.Read(ring_->fds().event));
+  const EventCounts before = std::exchange(counts_, counts);
   losses_.AddFromCounter(counts_.lost - before.lost);
   return counts_.enabled_ns == before.enabled_ns ? ErrnoStatus(ENODEV, "the CPU was offline") : absl::OkStatus();
 }

@@ -6,8 +6,10 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/printable.h"
+#include "base/status_macros.h"
 #include "daemon/sources/describe.h"
-#include "profile/printable.h"
+#include "profile/schema/abilities.h"
 
 namespace memd {
 namespace {
@@ -33,14 +35,13 @@ bool ProcHidesOthers(const Machine& machine) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<LiveSource>> LiveSource::Open(const Options& options, Environment environment) {
-  absl::StatusOr<Choice> choice =
-      ChooseSource(options.kind, options.sampling, environment.machine, environment.kernel.opener);
-  if (!choice.ok()) return choice.status();
-  if (options.kind != kAutoSource && !choice->trial.ok() && ErrnoOf(choice->trial) != EBUSY) {
+  ASSIGN_OR_RETURN(Choice choice,
+                   ChooseSource(options.kind, options.sampling, environment.machine, environment.kernel.opener));
+  if (options.kind != kAutoSource && !choice.trial.ok() && ErrnoOf(choice.trial) != EBUSY) {
     return absl::FailedPreconditionError(
-        absl::StrCat("cannot sample ", options.kind, ": ", ExplainRefusal(choice->trial, environment.machine).Text()));
+        absl::StrCat("cannot sample ", options.kind, ": ", ExplainRefusal(choice.trial, environment.machine).Text()));
   }
-  std::unique_ptr<LiveSource> source(new LiveSource(options, environment, *std::move(choice)));
+  std::unique_ptr<LiveSource> source(new LiveSource(options, environment, std::move(choice)));
   source->FollowCpus();
   if (environment.finder != nullptr) {
     source->scout_.emplace(Scout::Environment{environment.kernel.opener, environment.machine, environment.clock,
@@ -58,9 +59,10 @@ LiveSource::LiveSource(const Options& options, Environment environment, Choice c
       control_(environment.clock, [this] { Wake(); }),
       rate_(options.rate, choice.plan.period),
       cpus_(environment.kernel, environment.machine, std::move(choice.plan), rate_.period(), options.ring_budget_bytes),
-      vitals_(environment.machine,
-              cpus_.plan().kind != "faults" && !options.sampling.is_selective() && options.rate.fixed_period == 0,
-              environment.clock.Uptime()),
+      health_monitor_(
+          environment.machine,
+          cpus_.plan().kind != "faults" && !options.sampling.is_selective() && options.rate.fixed_period == 0,
+          environment.clock.Uptime()),
       online_(environment.machine.OnlineCpus()),
       topology_(environment.machine.ReadTopology()),
       steered_at_(environment.clock.Uptime()),
@@ -101,7 +103,7 @@ absl::StatusOr<Round> LiveSource::NextRound() {
   round.boost = wishes_.boost;
   round.ledger_ns = perf_clock_.PerfNanos(now);
   if (can_place && !hold) round.forget_before_ns = TimeToForget(now);
-  vitals_.Note(clock.Uptime(), cpus_.has_samplers(), !round.chunks.empty(), round.ledger);
+  health_monitor_.Note(clock.Uptime(), cpus_.has_samplers(), !round.chunks.empty(), round.ledger);
   if (is_tick || was_paused != wishes_.paused) Report();
   return round;
 }
@@ -191,7 +193,7 @@ void LiveSource::ReadSideBand(bool hold, Round& round) {
 void LiveSource::Report() {
   Health health{v1::Status::STATE_PAUSED, "", Describe()};
   if (!wishes_.paused)
-    std::tie(health.state, health.reason) = vitals_.Judge(environment_.clock.Uptime(), cpus_.coverage());
+    std::tie(health.state, health.reason) = health_monitor_.Judge(environment_.clock.Uptime(), cpus_.coverage());
   if (wishes_.paused ? !cpus_.has_samplers() : !is_holding_) done_version_ = wishes_.version;
   control_.Report(std::move(health), done_version_);
 }
@@ -213,6 +215,7 @@ v1::Source LiveSource::Describe() const {
   const auto core_reports_hitm = [](const auto& entry) { return entry.second.ReportsHitm(); };
   source.set_reports_hitm(plan.kind != "faults" &&
                           (processor.ReportsHitm() || std::ranges::any_of(plan.spe_cores, core_reports_hitm)));
+  FillAbilities(source);
   for (const SamplingPlan::Unit& unit : plan.units) {
     for (const EventPlan& event : unit.events) source.add_events(event.name);
   }

@@ -13,11 +13,11 @@
 #include "daemon/kernel/cpu_meter.h"
 #include "daemon/sources/live/control.h"
 #include "daemon/sources/live/cpu_set.h"
+#include "daemon/sources/live/health_monitor.h"
 #include "daemon/sources/live/perf_clock.h"
 #include "daemon/sources/live/proc_scan.h"
 #include "daemon/sources/live/rate_controller.h"
 #include "daemon/sources/live/scout.h"
-#include "daemon/sources/live/vitals.h"
 #include "daemon/sources/pmu/choice.h"
 #include "daemon/sources/source.h"
 
@@ -71,7 +71,7 @@ class LiveSource final : public Source {
   Control control_;
   RateController rate_;
   CpuSet cpus_;
-  Vitals vitals_;
+  HealthMonitor health_monitor_;
   PerfClock perf_clock_;
   SideBandQueue side_band_;
   std::vector<uint32_t> online_;

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "daemon/host/proc.h"
+#include "daemon/discovery/proc.h"
 
 namespace memd {
 namespace {

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "daemon/host/workloads.h"
+#include "daemon/discovery/workloads.h"
 #include "daemon/kernel/opener.h"
+#include "daemon/naming/finder.h"
 #include "daemon/sources/source.h"
-#include "daemon/symbols/finder.h"
 
 namespace memd {
 

@@ -3,14 +3,15 @@
 #include <cmath>
 #include <utility>
 
+#include "base/status_macros.h"
+
 namespace memd {
 
 absl::StatusOr<std::unique_ptr<Sampler>> Sampler::Open(Kernel kernel, const Setup& setup) {
-  absl::StatusOr<std::unique_ptr<EventRing>> ring =
-      EventRing::Open(kernel, setup.event, setup.cpu, setup.ring_bytes, setup.trace.has_value());
-  if (!ring.ok()) return ring.status();
-  std::unique_ptr<Sampler> sampler(new Sampler(kernel, setup, *std::move(ring)));
-  if (absl::Status status = sampler->Start(sampler->period_); !status.ok()) return status;
+  ASSIGN_OR_RETURN(std::unique_ptr<EventRing> ring,
+                   EventRing::Open(kernel, setup.event, setup.cpu, setup.ring_bytes, setup.trace.has_value()));
+  std::unique_ptr<Sampler> sampler(new Sampler(kernel, setup, std::move(ring)));
+  RETURN_IF_ERROR(sampler->Start(sampler->period_));
   return sampler;
 }
 
@@ -33,30 +34,29 @@ absl::Status Sampler::Stop() {
 
 absl::Status Sampler::Start(uint64_t period) {
   if (std::exchange(period_, period) != period) {
-    if (absl::Status status = io_.SetPeriod(ring_->fds().event, period); !status.ok()) return status;
+    RETURN_IF_ERROR(io_.SetPeriod(ring_->fds().event, period));
   }
   return std::exchange(running_, true) ? absl::OkStatus() : io_.SetEnabled(ring_->fds().head(), true);
 }
 
 absl::Status Sampler::ReadCounts() {
   if (trace_) return absl::OkStatus();  // SPE shares its hardware with nobody, and does not count what it drops.
-  const absl::StatusOr<EventCounts> counts = io_.Read(ring_->fds().event);
-  if (!counts.ok()) return counts.status();
-  const EventCounts before = std::exchange(counts_, *counts);
+  ASSIGN_OR_RETURN(const EventCounts counts, io_.Read(ring_->fds().event));
+  const EventCounts before = std::exchange(counts_, counts);
 
   // POWER's driver counts samples of no valid type as lost, whether or not the ring has room.
   const bool ring_had_room = !was_nearly_full_ && !ring_->records().IsNearlyFull();
   if (events_.processor().vendor == perf::Vendor::kPower && ring_had_room) {
-    invalid_ += counts->lost - before.lost;
+    invalid_ += counts.lost - before.lost;
   } else {
-    losses_.AddFromCounter(counts->lost - before.lost);
+    losses_.AddFromCounter(counts.lost - before.lost);
   }
   was_nearly_full_ = false;
 
   // Counters change hands every few milliseconds, so a shorter stretch says little.
   constexpr uint64_t kLeastMeasuredNs = 100'000'000;
-  const uint64_t enabled_ns = counts->enabled_ns - before.enabled_ns;
-  const uint64_t running_ns = counts->running_ns - before.running_ns;
+  const uint64_t enabled_ns = counts.enabled_ns - before.enabled_ns;
+  const uint64_t running_ns = counts.running_ns - before.running_ns;
   if (enabled_ns < kLeastMeasuredNs) return absl::OkStatus();
   starved_reads_ = running_ns == 0 ? starved_reads_ + 1 : 0;
   if (running_ns != 0)

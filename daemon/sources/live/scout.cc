@@ -9,8 +9,8 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "daemon/host/kallsyms.h"
-#include "daemon/host/proc.h"
+#include "daemon/discovery/kallsyms.h"
+#include "daemon/discovery/proc.h"
 #include "daemon/sources/live/ring_sizes.h"
 
 namespace memd {

@@ -12,10 +12,10 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "daemon/host/workloads.h"
+#include "daemon/discovery/workloads.h"
 #include "daemon/kernel/cpu_meter.h"
+#include "daemon/naming/finder.h"
 #include "daemon/sources/live/listener.h"
-#include "daemon/symbols/finder.h"
 
 namespace memd {
 

@@ -3,6 +3,7 @@
 #include <cerrno>
 
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
 #include "daemon/sources/pmu/negotiate.h"
 
 namespace memd {
@@ -39,7 +40,7 @@ absl::StatusOr<Choice> ChooseSource(absl::string_view kind, const SamplingOption
     if (!is_auto && source.name != kind) continue;
     absl::StatusOr<SamplingPlan> plan = source.plan(machine, options);
     if (absl::IsNotFound(plan.status())) continue;
-    if (!plan.ok()) return plan.status();
+    RETURN_IF_ERROR(plan.status());
 
     const absl::Status trial = Try(*plan, opener);
     const bool is_last_resort = &source == &SourceKinds().back();

@@ -7,8 +7,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "base/fd.h"
 #include "daemon/kernel/event_io.h"
-#include "daemon/kernel/fd.h"
 
 namespace memd {
 namespace {

@@ -1,6 +1,7 @@
 // AMD's Instruction-Based Sampling of operations.
 
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
 #include "daemon/sources/pmu/plan.h"
 
 namespace memd {
@@ -13,7 +14,7 @@ absl::StatusOr<SamplingPlan> PlanIbs(const Machine& machine, const SamplingOptio
   absl::Status status = RefuseSpeOptions(options, "ibs");
   status.Update(
       Refuse(!options.all_operations && (!options.loads || !options.stores), "--ops without load and store", "ibs"));
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
 
   SamplingPlan plan;
   plan.kind = "ibs";
@@ -33,10 +34,9 @@ absl::StatusOr<SamplingPlan> PlanIbs(const Machine& machine, const SamplingOptio
         "mean anything, not estimated accesses");
   }
   // No exclude bit and no precision: most kernels refuse both.
-  absl::StatusOr<EventPlan> event = SampledEvent(pmu, terms, perf::sample::kRaw);
-  if (!event.ok()) return event.status();
-  AddMemoryFields(options, *event);
-  plan.units = {{pmu.Cpus(), {*std::move(event)}}};
+  ASSIGN_OR_RETURN(EventPlan event, SampledEvent(pmu, terms, perf::sample::kRaw));
+  AddMemoryFields(options, event);
+  plan.units = {{pmu.Cpus(), {std::move(event)}}};
   return plan;
 }
 

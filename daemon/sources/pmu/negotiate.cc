@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/status_macros.h"
+
 namespace memd {
 namespace {
 
@@ -20,15 +22,13 @@ absl::StatusOr<OpenEvent> Open(Opener& opener, const EventPlan& plan, uint32_t c
   if (plan.leader) {
     perf::Attr head = *plan.leader;
     head.flags |= perf::flag::kDisabled;
-    absl::StatusOr<Fd> leader = opener.OpenEvent(head, cpu, nullptr);
-    if (!leader.ok()) return leader.status();
-    open.leader = *std::move(leader);
+    ASSIGN_OR_RETURN(Fd leader, opener.OpenEvent(head, cpu, nullptr));
+    open.leader = std::move(leader);
   } else {
     attr.flags |= perf::flag::kDisabled;
   }
-  absl::StatusOr<Fd> event = opener.OpenEvent(attr, cpu, plan.leader ? &open.leader : nullptr);
-  if (!event.ok()) return event.status();
-  open.event = *std::move(event);
+  ASSIGN_OR_RETURN(Fd event, opener.OpenEvent(attr, cpu, plan.leader ? &open.leader : nullptr));
+  open.event = std::move(event);
   return open;
 }
 
@@ -47,7 +47,7 @@ absl::Status Negotiate(Opener& opener, uint32_t cpu, EventPlan& plan, std::vecto
   if (absl::Status whole = attempt(); !whole.ok()) {
     if (!IsAboutTheRequest(whole)) return whole;
     applied.flip();
-    if (absl::Status least = attempt(); !least.ok()) return least;
+    RETURN_IF_ERROR(attempt());
     for (size_t i = 0; i < applied.size(); ++i) {
       applied[i] = false;
       const absl::Status status = attempt();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
 #include "daemon/sources/pmu/plan.h"
 
 namespace memd {
@@ -17,7 +18,7 @@ absl::StatusOr<EventPlan> PreciseEvent(const Pmu& pmu, const std::string& terms,
                                        const SamplingOptions& options) {
   // The fields stay among those that let the kernel collect many samples for each interrupt.
   absl::StatusOr<EventPlan> event = SampledEvent(pmu, terms, 0);
-  if (!event.ok()) return event;
+  RETURN_IF_ERROR(event.status());
   AddMemoryFields(options, *event);
   event->op = op;
   const int64_t precision = std::clamp<int64_t>(pmu.Capability("max_precise").value_or(kPrecision), 1, kPrecision);
@@ -26,9 +27,8 @@ absl::StatusOr<EventPlan> PreciseEvent(const Pmu& pmu, const std::string& terms,
                                 attr.flags = (attr.flags & ~perf::flag::kPrecise.mask()) | perf::flag::kPrecise.Put(1);
                               }});
   if (op == Op::kLoad && pmu.HasEvent("mem-loads-aux")) {
-    const absl::StatusOr<perf::Attr> leader = pmu.Encode("mem-loads-aux");
-    if (!leader.ok()) return leader.status();
-    event->leader = *leader;
+    ASSIGN_OR_RETURN(const perf::Attr leader, pmu.Encode("mem-loads-aux"));
+    event->leader = leader;
   }
   return event;
 }
@@ -44,7 +44,7 @@ absl::StatusOr<SamplingPlan> PlanPebs(const Machine& machine, const SamplingOpti
   if (pmus.empty()) return absl::NotFoundError("no Intel PEBS");
   absl::Status status = RefuseSpeOptions(options, "pebs");
   status.Update(Refuse(options.branches || options.all_operations, "--ops other than load and store", "pebs"));
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
 
   SamplingPlan plan;
   plan.kind = "pebs";
@@ -62,9 +62,8 @@ absl::StatusOr<SamplingPlan> PlanPebs(const Machine& machine, const SamplingOpti
         plan.warnings.push_back(absl::StrCat(pmu.name(), " cannot sample stores"));
         continue;
       }
-      absl::StatusOr<EventPlan> event = PreciseEvent(pmu, terms, op, options);
-      if (!event.ok()) return event.status();
-      unit.events.push_back(*std::move(event));
+      ASSIGN_OR_RETURN(EventPlan event, PreciseEvent(pmu, terms, op, options));
+      unit.events.push_back(std::move(event));
     }
     if (unit.events.empty()) plan.units.pop_back();
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
 
 namespace memd {
 namespace {
@@ -61,7 +62,7 @@ absl::StatusOr<SamplingPlan> PlanFaults(const Machine& machine, const SamplingOp
   status.Update(Refuse(options.min_latency_cycles != 0, "--min-latency", "faults"));
   status.Update(
       Refuse(!options.loads || !options.stores || options.branches || options.all_operations, "--ops", "faults"));
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
   EventPlan event{"page-faults",
                   {.type = perf::kSoftwarePmu, .config = perf::software::kPageFaults, .sample_type = kCommonFields}};
   AddCounts(event);
@@ -72,9 +73,8 @@ absl::StatusOr<SamplingPlan> PlanFaults(const Machine& machine, const SamplingOp
 }
 
 absl::StatusOr<EventPlan> SampledEvent(const Pmu& pmu, const std::string& terms, uint64_t more_fields) {
-  const absl::StatusOr<Attr> attr = pmu.Encode(terms);
-  if (!attr.ok()) return attr.status();
-  EventPlan event{absl::StrCat(pmu.name(), "/", terms, "/"), *attr};
+  ASSIGN_OR_RETURN(const Attr attr, pmu.Encode(terms));
+  EventPlan event{absl::StrCat(pmu.name(), "/", terms, "/"), attr};
   event.attr.sample_type = kCommonFields | more_fields;
   AddCounts(event);
   return event;

@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "base/status_macros.h"
 
 namespace memd {
 namespace {
@@ -97,7 +98,7 @@ absl::StatusOr<Attr> Pmu::Encode(absl::string_view terms) const {
   for (const absl::string_view term : absl::StrSplit(terms, ',', absl::SkipEmpty())) {
     const std::string expanded = HasEvent(term) ? machine_->Read(PathOf("events/", term)) : std::string(term);
     for (const absl::string_view part : absl::StrSplit(expanded, ',', absl::SkipEmpty())) {
-      if (absl::Status status = ApplyTerm(part, attr); !status.ok()) return status;
+      RETURN_IF_ERROR(ApplyTerm(part, attr));
     }
   }
   return attr;

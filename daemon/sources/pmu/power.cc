@@ -2,6 +2,7 @@
 
 #include "decoders/perf/power.h"
 
+#include "base/status_macros.h"
 #include "daemon/sources/pmu/plan.h"
 
 namespace memd {
@@ -30,7 +31,7 @@ absl::StatusOr<SamplingPlan> PlanPower(const Machine& machine, const SamplingOpt
   const Pmu& pmu = pmus.front();
   absl::Status status = RefuseSpeOptions(options, "power");
   status.Update(Refuse(options.min_latency_cycles != 0, "--min-latency", "power"));
-  if (!status.ok()) return status;
+  RETURN_IF_ERROR(status);
 
   SamplingPlan plan;
   plan.kind = "power";
@@ -38,16 +39,15 @@ absl::StatusOr<SamplingPlan> PlanPower(const Machine& machine, const SamplingOpt
   plan.period = {.least = 1, .initial = 10'007, .least_steered = 101};
   SamplingPlan::Unit& unit = plan.units.emplace_back(pmu.Cpus());
   for (const std::string& name : EventNames(pmu, options)) {
-    absl::StatusOr<EventPlan> event = SampledEvent(pmu, name, perf::sample::kRegsIntr);
-    if (!event.ok()) return event.status();
-    event->attr.regs_intr = Bit(perf::power::kSierRegister) | Bit(perf::power::kMmcraRegister);
-    AddMemoryFields(options, *event);
-    event->fallbacks.push_back(
+    ASSIGN_OR_RETURN(EventPlan event, SampledEvent(pmu, name, perf::sample::kRegsIntr));
+    event.attr.regs_intr = Bit(perf::power::kSierRegister) | Bit(perf::power::kMmcraRegister);
+    AddMemoryFields(options, event);
+    event.fallbacks.push_back(
         {"the kernel refuses to sample registers (is it locked down?), so hazards are unknown", [](perf::Attr& attr) {
            attr.sample_type &= ~perf::sample::kRegsIntr;
            attr.regs_intr = 0;
          }});
-    unit.events.push_back(*std::move(event));
+    unit.events.push_back(std::move(event));
   }
   // Loads and stores need the same counter, in different modes.
   plan.time_shared = unit.events.size() > 1;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
 #include "daemon/sources/describe.h"
 #include "daemon/sources/pmu/plan.h"
 
@@ -40,17 +41,16 @@ absl::StatusOr<SamplingPlan> PlanSpe(const Machine& machine, const SamplingOptio
       .least = kPeriodStep, .most = 0xFFFFFF00, .step = kPeriodStep, .initial = Bit(20), .least_steered = Bit(16)};
   std::vector<spe::Core> cores;
   for (const Pmu& pmu : Pmu::List(machine, "arm_spe_")) {
-    absl::StatusOr<EventPlan> event = SampledEvent(pmu, Terms(pmu, options), 0);
-    if (!event.ok()) return event.status();
+    ASSIGN_OR_RETURN(EventPlan event, SampledEvent(pmu, Terms(pmu, options), 0));
     // The ring of records holds no samples, only notices about the trace.
-    event->attr.sample_type = SwitchEvent().sample_type;
-    event->attr.flags = perf::flag::kSampleIdAll;
-    event->fallbacks.push_back(
+    event.attr.sample_type = SwitchEvent().sample_type;
+    event.attr.flags = perf::flag::kSampleIdAll;
+    event.fallbacks.push_back(
         {kNoPhysicalAddresses, [mask = pmu.ConfigMask("pa_enable")](perf::Attr& attr) { attr.config &= ~mask; }});
     const uint64_t type_filters =
         pmu.ConfigMask("load_filter") | pmu.ConfigMask("store_filter") | pmu.ConfigMask("branch_filter");
-    event->fallbacks.push_back({"this SPE cannot filter by type, so operations of every type use up the sample rate",
-                                [type_filters](perf::Attr& attr) { attr.config &= ~type_filters; }});
+    event.fallbacks.push_back({"this SPE cannot filter by type, so operations of every type use up the sample rate",
+                               [type_filters](perf::Attr& attr) { attr.config &= ~type_filters; }});
 
     const std::optional<int64_t> filterable = pmu.Capability("event_filter");
     if (filterable &&
@@ -59,7 +59,7 @@ absl::StatusOr<SamplingPlan> PlanSpe(const Machine& machine, const SamplingOptio
     }
     // Older drivers raise a shorter period to this without a word, which would skew the estimates.
     plan.period.least = std::max<uint64_t>(plan.period.least, pmu.Capability("min_interval").value_or(4096));
-    plan.units.push_back({pmu.Cpus(), {*std::move(event)}});
+    plan.units.push_back({pmu.Cpus(), {std::move(event)}});
     for (const uint32_t cpu : plan.units.back().cpus) {
       cores.push_back(spe::Core::Of(machine.Midr(cpu), filterable.value_or(0), options.spe_table));
       plan.spe_cores[cpu] = cores.back();

@@ -1,0 +1,88 @@
+#include "base/demangle.h"
+
+#include <array>
+#include <csetjmp>
+#include <mutex>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/match.h"
+#include "base/printable.h"
+
+#define HAVE_DECL_BASENAME 1  // Or libiberty declares its own, in conflict with glibc's.
+#include <libiberty/demangle.h>
+#include <re2/re2.h>
+
+#include <algorithm>
+
+namespace memd {
+namespace {
+
+// A short hostile symbol can expand to gigabytes, so the demangler is abandoned once the buffer is full. Its callback
+// interface keeps its state on the stack, so that it can be.
+struct Output {
+  std::array<char, 4096> buffer;
+  size_t size;
+  std::jmp_buf full;
+};
+
+void Append(const char* text, size_t size, void* opaque) {
+  auto& output = *static_cast<Output*>(opaque);
+  if (size > output.buffer.size() - output.size) std::longjmp(output.full, 1);
+  std::copy_n(text, size, output.buffer.data() + output.size);
+  output.size += size;
+}
+
+bool Run(decltype(cplus_demangle_v3_callback)* demangler, const char* symbol, int options, Output& output) {
+  output.size = 0;
+  if (setjmp(output.full) != 0) return false;
+  return demangler(symbol, options, Append, &output) != 0;
+}
+
+// Rust's "for<'a>" comes with a count of lifetimes. In the parts of a symbol that are not printed, libiberty counts
+// them off all the same, so that a full buffer does not stop it. No real count has three digits.
+bool MayCountForEver(const std::string& symbol) {
+  static const RE2& long_count = *new RE2("[FD]G[0-9a-zA-Z]{3,}_", RE2::Latin1);
+  return symbol.starts_with("_R") && RE2::PartialMatch(symbol, long_count);
+}
+
+std::string DemangleAnew(const std::string& symbol, bool with_parameters) {
+  if (MayCountForEver(symbol)) return symbol;
+  constexpr absl::string_view kStub = "@plt";
+  const size_t length = symbol.size() - (absl::EndsWith(symbol, kStub) ? kStub.size() : 0);
+  const std::string name = symbol.substr(0, length);
+  const int options = with_parameters ? DMGL_PARAMS | DMGL_ANSI : DMGL_NO_OPTS;
+  Output output;
+  // Rust's older symbols are valid C++ ones too.
+  if (!Run(rust_demangle_callback, name.c_str(), options, output) &&
+      !Run(cplus_demangle_v3_callback, name.c_str(), options, output)) {
+    return symbol;
+  }
+  return Printable({output.buffer.data(), output.size}) + symbol.substr(length);
+}
+
+}  // namespace
+
+// Every query of a daemon prints much the same symbols.
+std::string Demangle(const std::string& symbol, bool with_parameters) {
+  if (!absl::StartsWith(symbol, "_Z") && !absl::StartsWith(symbol, "_R")) return symbol;
+  constexpr size_t kMaxBytes = size_t{4} << 20, kOverheadBytes = 128;
+  struct Cache {
+    std::mutex mutex;
+    std::array<absl::flat_hash_map<std::string, std::string>, 2> names;
+    size_t bytes = 0;
+  };
+  static Cache& cache = *new Cache;
+  const std::lock_guard lock(cache.mutex);
+  if (cache.bytes > kMaxBytes) {
+    cache.names = {};
+    cache.bytes = 0;
+  }
+  const auto [entry, is_new] = cache.names[with_parameters ? 1 : 0].try_emplace(symbol);
+  if (is_new) {
+    entry->second = DemangleAnew(symbol, with_parameters);
+    cache.bytes += symbol.size() + entry->second.size() + kOverheadBytes;
+  }
+  return entry->second;
+}
+
+}  // namespace memd

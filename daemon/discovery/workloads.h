@@ -1,0 +1,45 @@
+// Names a process's pod, container or unit from what is on the node. It asks no server.
+
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "absl/container/flat_hash_map.h"
+#include "daemon/discovery/cgroup_path.h"
+#include "daemon/kernel/clock.h"
+#include "daemon/kernel/machine.h"
+#include "decoders/perf/side_band.h"
+
+namespace memd {
+
+// Any thread may call it, and may then wait for a disk.
+class Workloads {
+ public:
+  // Both must outlive it.
+  Workloads(const Machine& machine, const Clock& clock) : machine_(machine), clock_(clock) {}
+
+  // Gives nothing if the process is gone.
+  std::optional<perf::Cgroup> Of(uint32_t pid);
+
+ private:
+  struct Entry {
+    perf::Cgroup cgroup;
+    absl::Duration expires;
+  };
+
+  Entry Name(const CgroupOwner& owner) const;
+  // These return whether they found every name.
+  bool NamePod(const CgroupOwner& owner, perf::Cgroup& cgroup) const;
+  bool NameContainer(const CgroupOwner& owner, perf::Cgroup& cgroup) const;
+
+  const Machine& machine_;
+  const Clock& clock_;
+  std::mutex mutex_;
+  absl::flat_hash_map<std::string, Entry> known_;  // By the text of /proc/PID/cgroup.
+  size_t known_bytes_ = 0;
+};
+
+}  // namespace memd

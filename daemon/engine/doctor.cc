@@ -1,0 +1,149 @@
+#include "daemon/engine/doctor.h"
+
+#include <linux/capability.h>
+#include <sys/resource.h>
+
+#include <cerrno>
+#include <future>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "base/printable.h"
+#include "base/status_macros.h"
+#include "daemon/kernel/privileges.h"
+#include "daemon/naming/namer.h"
+#include "daemon/pipeline/pipeline.h"
+#include "daemon/sources/live/live_source.h"
+#include "profile/schema/ledger.h"
+
+namespace memd {
+namespace {
+
+using enum Finding::Verdict;
+
+Finding SourceFinding(const Choice& choice) {
+  if (const std::optional<Diagnosis>& why = choice.why_not_better) {
+    return {"source", kLimit, "page faults only, which have no level or latency: " + why->cause, why->fix};
+  }
+  std::vector<std::string> events;
+  for (const SamplingPlan::Unit& unit : choice.plan.units) {
+    for (const EventPlan& event : unit.events) events.push_back(event.name);
+  }
+  return {"source", kOk, absl::StrCat(choice.plan.kind, ": ", absl::StrJoin(events, " and "))};
+}
+
+// Opens every CPU's events and rings, as the daemon would, and closes them again.
+void TryEveryCpu(const Machine& machine, Kernel kernel, const SamplingPlan& plan, uint64_t ring_budget_bytes,
+                 std::vector<Finding>& findings) {
+  CpuSet cpus(kernel, machine, plan, plan.period.initial, ring_budget_bytes);
+  cpus.OpenMissing(machine.OnlineCpus(), /*sample=*/true);
+  const CpuSet::Coverage coverage = cpus.coverage();
+  Finding finding{"sampling", kOk, absl::StrCat(coverage.sampled, " of ", coverage.online, " CPUs")};
+  if (coverage.sampled < coverage.online || coverage.online == 0) {
+    const Diagnosis why = ExplainRefusal(coverage.error, machine);
+    // A daemon waits for a busy PMU, and it may well be a daemon that has it.
+    finding.verdict = coverage.sampled > 0 || ErrnoOf(coverage.error) == EBUSY ? kLimit : kProblem;
+    absl::StrAppend(&finding.detail, ": ", why.cause);
+    finding.fix = why.fix;
+  }
+  findings.push_back(finding);
+  for (const std::vector<std::string>& warnings : {plan.warnings, cpus.Warnings()}) {
+    for (const std::string& warning : warnings) findings.push_back({"detail", kLimit, warning});
+  }
+}
+
+}  // namespace
+
+std::vector<Finding> Examine() {
+  DirectOpener opener;
+  EventIo io;
+  const Machine machine;
+  const uint64_t memlock_limit = RaiseLimits(DefaultRingBudget(machine.OnlineCpus().size()));
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  return Examine(machine, {opener, io}, memlock_limit, files.rlim_cur);
+}
+
+std::vector<Finding> Examine(const Machine& machine, Kernel kernel, uint64_t memlock_limit_bytes, uint64_t file_limit) {
+  const size_t cpus = machine.OnlineCpus().size();
+  std::vector<Finding> findings = {
+      {"machine", kOk,
+       Printable(absl::StrCat(machine.processor_name(), ", ", cpus, " CPUs", machine.IsVirtual() ? ", virtual" : "",
+                              ", Linux ", machine.Read("/proc/sys/kernel/osrelease"), ", perf_event_paranoid ",
+                              machine.Read("/proc/sys/kernel/perf_event_paranoid")))}};
+  const absl::StatusOr<Choice> choice = ChooseSource(kAutoSource, {}, machine, kernel.opener);
+  if (!choice.ok()) {
+    findings.push_back({"source", kProblem, std::string(choice.status().message())});
+    return findings;
+  }
+  findings.push_back(SourceFinding(*choice));
+  const uint64_t wanted = DefaultRingBudget(cpus);
+  const uint64_t allowed = std::min(wanted, RingAllowance(machine, memlock_limit_bytes));
+  TryEveryCpu(machine, kernel, choice->plan, allowed, findings);
+
+  findings.push_back({"memlock", kOk, absl::StrCat("rings may lock ", allowed >> 10, " KiB")});
+  if (allowed < wanted / 2) {
+    findings.back().verdict = kLimit;
+    absl::StrAppend(&findings.back().detail, " of the ", wanted >> 10, " KiB wanted, so bursts may be lost");
+    findings.back().fix = absl::StrCat("raise the limit with `ulimit -l ", wanted >> 10, "` or LimitMEMLOCK");
+  }
+  constexpr uint64_t kFilesPerCpu = 4, kOtherFiles = 256;
+  if (const uint64_t needed = kFilesPerCpu * cpus + kOtherFiles; file_limit < needed) {
+    findings.push_back({"files", kLimit, absl::StrCat("only ", file_limit, " files may be open"),
+                        absl::StrCat("raise the limit with `ulimit -n ", needed, "` or LimitNOFILE")});
+  }
+  if (!machine.HadCapability(CAP_SYS_PTRACE) ||
+      !(machine.HadCapability(CAP_DAC_READ_SEARCH) || machine.HadCapability(CAP_DAC_OVERRIDE))) {
+    findings.push_back({"names", kLimit, "other users' older processes and private binaries would go unnamed",
+                        "use sudo, or grant CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH"});
+  } else if (!machine.HadCapability(CAP_SYSLOG) || machine.ReadNumber("/proc/sys/kernel/kptr_restrict") == 2) {
+    findings.push_back({"names", kLimit, "the kernel's functions would go unnamed",
+                        "grant CAP_SYSLOG, and keep kernel.kptr_restrict below 2"});
+  } else {
+    findings.push_back({"names", kOk, "every process's mappings and binaries can be read, and the kernel's symbols"});
+  }
+  return findings;
+}
+
+absl::Status SampleDuring(absl::FunctionRef<void()> work, const v1::QueryRequest& request, AnswerSink sink) {
+  ASSIGN_OR_RETURN(Query query, Query::Parse(request));
+  DirectOpener opener;
+  EventIo io;
+  const Machine machine;
+  const Clock clock;
+  CpuMeter meter;
+  ASSIGN_OR_RETURN(const Choice choice, ChooseSource(kAutoSource, {}, machine, opener));
+  LiveSource::Options options;
+  options.rate.fixed_period = choice.plan.period.least_steered;
+  options.ring_budget_bytes = ClaimRingBudget(machine);
+  ASSIGN_OR_RETURN(const std::unique_ptr<LiveSource> source,
+                   LiveSource::Open(options, {{opener, io}, machine, clock, meter}));
+  Control& control = source->control();
+  if (const Health health = control.health(); health.state == v1::Status::STATE_BLIND) {
+    return absl::FailedPreconditionError(absl::StrCat("cannot sample: ", health.reason));
+  }
+
+  Plan plan;
+  plan.tables.emplace_back(query.NeededKeys());
+  Pipeline pipeline(plan, *source, {});
+  Finder finder(opener, clock, {.live = true});
+  Symbolizer symbolizer(finder);
+  v1::Summary summary;
+  std::future<absl::Status> sampling = std::async(std::launch::async, [&] {
+    return pipeline.Run([&](const Delivery& delivery) {
+      for (const Tally& tally : delivery.tallies) {
+        query.Add(NameRows(tally.tables[0], plan.tables[0], delivery.catalog, symbolizer));
+        *summary.mutable_ledger() += tally.ledger;
+      }
+      return absl::OkStatus();
+    });
+  });
+  work();
+  *summary.mutable_source() = control.health().source;
+  control.WaitUntilDone(control.AddHolds(1), absl::Seconds(30));  // A pause collects all that the hardware holds.
+  pipeline.Stop();
+  RETURN_IF_ERROR(sampling.get());
+  return query.Finish(summary, sink);
+}
+
+}  // namespace memd

@@ -1,0 +1,125 @@
+#include "daemon/naming/loader.h"
+
+#include <lzma.h>
+#include <sys/mman.h>
+
+#include <array>
+
+#include "absl/cleanup/cleanup.h"
+#include "daemon/discovery/kallsyms.h"
+#include "daemon/naming/elf_file.h"
+#include "daemon/naming/plt.h"
+
+namespace memd {
+namespace {
+
+using Builder = SymbolTable::Builder;
+using enum SymbolTable::Binding;
+
+void AddSection(const ElfFile& elf, uint32_t section_type, Builder& table) {
+  const ElfFile::Section* section = elf.Find(section_type);
+  if (section == nullptr || section->sh_link >= elf.sections().size()) return;
+  const ElfFile::Section& names = elf.sections()[section->sh_link];
+  const uint32_t names_at = table.names_end();
+  const std::vector<PltStub> stubs = section_type == SHT_DYNSYM ? FindPltStubs(elf) : std::vector<PltStub>();
+  constexpr uint64_t kMaxReserved = 1 << 24;
+  if (!table.Reserve(std::min(section->sh_size / sizeof(GElf_Sym), kMaxReserved) + stubs.size()) ||
+      !elf.ReadPieces(names, [&](absl::string_view piece) { return table.AddNames(piece); }) ||
+      !table.AddNames({"", 1})) {
+    return;
+  }
+  // A module's values count from their sections' starts.
+  const ElfFile::Section* only_in = elf.header().e_type == ET_REL ? elf.Find(".text") : nullptr;
+  auto stub = stubs.begin();
+  uint32_t index = 0;
+  elf.ReadSymbols(*section, [&](const GElf_Sym& symbol) {
+    const bool has_name = symbol.st_name != 0 && symbol.st_name < names.sh_size;
+    for (; stub != stubs.end() && stub->target == index; ++stub) {
+      if (has_name) table.AddSymbol(stub->address, stub->size, names_at + symbol.st_name, kPltStub);
+    }
+    ++index;
+    const int type = GELF_ST_TYPE(symbol.st_info);
+    const int binding = GELF_ST_BIND(symbol.st_info);
+    const bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC;
+    const bool is_mark = type == STT_NOTYPE && binding == STB_GLOBAL;
+    const bool is_placed = only_in != nullptr ? symbol.st_shndx == only_in - elf.sections().data()
+                                              : symbol.st_shndx != SHN_UNDEF && symbol.st_shndx != SHN_ABS;
+    if (!has_name || !is_placed || !(is_function || is_mark || type == STT_OBJECT)) return true;
+    const bool has_thumb_bit = is_function && elf.header().e_machine == EM_ARM;
+    return table.AddSymbol(symbol.st_value & ~uint64_t{has_thumb_bit}, symbol.st_size, names_at + symbol.st_name,
+                           binding == STB_WEAK ? kWeak : (binding == STB_LOCAL ? kLocal : kGlobal));
+  });
+}
+
+// MiniDebugInfo is an ELF file with the functions that .dynsym lacks, compressed with xz.
+Fd UnpackMiniDebugInfo(const ElfFile& elf, size_t max_bytes) {
+  constexpr uint64_t kMaxDictionaryBytes = uint64_t{65} << 20;  // Only as much of it is touched as is unpacked.
+  const ElfFile::Section* section = elf.Find(".gnu_debugdata");
+  lzma_stream stream = LZMA_STREAM_INIT;
+  if (section == nullptr || lzma_stream_decoder(&stream, kMaxDictionaryBytes, 0) != LZMA_OK) return {};
+  const absl::Cleanup end = [&] { lzma_end(&stream); };
+  Fd file(memfd_create("debugdata", MFD_CLOEXEC));
+  lzma_ret result = LZMA_OK;
+  std::array<char, 16384> buffer;
+  elf.ReadPieces(*section, [&](absl::string_view piece) {
+    stream.next_in = BytesOf(piece).data();
+    stream.avail_in = piece.size();
+    while (result == LZMA_OK && stream.avail_in > 0) {
+      stream.next_out = reinterpret_cast<uint8_t*>(buffer.data());
+      stream.avail_out = buffer.size();
+      result = lzma_code(&stream, LZMA_RUN);
+      if (stream.total_out > max_bytes || !WriteAll(file, {buffer.data(), buffer.size() - stream.avail_out}).ok()) {
+        result = LZMA_MEMLIMIT_ERROR;
+      }
+    }
+    return result == LZMA_OK;
+  });
+  return result == LZMA_STREAM_END ? std::move(file) : Fd();
+}
+
+void AddFullSymbols(const ElfFile& elf, const Fd& debug_file, size_t max_bytes, Builder& table) {
+  if (const std::optional<ElfFile> debug = ElfFile::Open(debug_file); debug && debug->Find(SHT_SYMTAB) != nullptr) {
+    return AddSection(*debug, SHT_SYMTAB, table);
+  }
+  if (elf.Find(SHT_SYMTAB) != nullptr) return AddSection(elf, SHT_SYMTAB, table);
+  constexpr size_t kMaxUnpackedBytes = size_t{256} << 20;
+  const Fd unpacked = UnpackMiniDebugInfo(elf, std::min(max_bytes / 2, kMaxUnpackedBytes));
+  if (const std::optional<ElfFile> mini = ElfFile::Open(unpacked)) AddSection(*mini, SHT_SYMTAB, table);
+}
+
+}  // namespace
+
+SymbolTable LoadSymbols(const BinaryFiles& files, size_t max_bytes) {
+  const std::optional<ElfFile> elf = ElfFile::Open(files.binary);
+  if (!elf) return {};
+  Builder table(max_bytes);
+  for (const Segment& segment : elf->Segments()) table.AddSegment(segment);
+  AddSection(*elf, SHT_DYNSYM, table);
+  AddFullSymbols(*elf, files.debug, max_bytes, table);
+  return std::move(table).Build();
+}
+
+SymbolTable LoadSymbols(const KernelCode& kernel, Finder& finder, size_t max_bytes) {
+  for (const Fd& file : finder.FindKernel(kernel)) {
+    Builder table(max_bytes);
+    const std::optional<ElfFile> image = ElfFile::Open(file);
+    if (image) {
+      AddSection(*image, SHT_SYMTAB, table);
+    } else {
+      ReadKallsyms(file, [&](const Kallsym& symbol) {
+        // Modules are loaded elsewhere at each boot, whatever the anchor says.
+        if (!kernel.anchor.empty() && !symbol.module.empty()) return;
+        const uint32_t name = table.names_end();
+        if (!table.AddNames(symbol.name) || !table.AddNames({"", 1})) return;
+        table.AddSymbol(symbol.address, symbol.max_size, name, symbol.is_global ? kGlobal : kLocal);
+      });
+    }
+    const std::optional<uint64_t> anchor = kernel.anchor.empty() ? 0 : table.FindAddress(kernel.anchor);
+    if (!anchor) continue;
+    table.AddSegment({0, *anchor - kernel.anchor_address, kUnknown, kUnknown});
+    return std::move(table).Build(/*ends_at_next=*/!image);
+  }
+  return {};
+}
+
+}  // namespace memd

@@ -1,0 +1,167 @@
+#include "daemon/naming/namer.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
+#include "profile/table/table.h"
+
+namespace memd {
+namespace {
+
+// The codes that one key's values have been given.
+class Known {
+ public:
+  static constexpr Code kNotYet = -3;
+
+  Code& At(Key::Kind kind, uint64_t value, size_t objects) {
+    constexpr size_t kMaxListed = 1 << 13;
+    if (kind >= Key::Kind::kSymbol || objects > kMaxListed) return by_value_.try_emplace(value, kNotYet).first->second;
+    if (by_object_.size() <= objects) by_object_.resize(objects + 1, kNotYet);
+    return by_object_[value < objects ? value + 1 : 0];
+  }
+
+  void Prefetch(uint64_t value) const { by_value_.prefetch(value); }
+  bool is_large() const { return by_value_.size() > 8192; }
+
+ private:
+  std::vector<Code> by_object_;
+  absl::flat_hash_map<uint64_t, Code> by_value_;
+};
+
+// Whether each id still means what it meant.
+bool Extends(const Catalog::Snapshot& later, const Catalog::Snapshot& earlier) {
+  const auto is_kept = [](const auto& before, const auto& now) { return before == nullptr || before == now; };
+  return later == earlier ||
+         (later->size() >= earlier->size() && std::equal(earlier->begin(), earlier->end(), later->begin(), is_kept));
+}
+
+}  // namespace
+
+class Namer {
+ public:
+  Namer(const KeyPacker& packer, Symbolizer& symbolizer)
+      : packer_(packer), symbolizer_(symbolizer), table_(NewTable(packer.keys())), known_(packer.keys().size()) {}
+
+  size_t lookups() const { return lookups_; }
+
+  // Replaces the table's rows, and adds to its strings. `packed_at(row)` gives a row's packed keys.
+  template <typename PackedAt>
+  v1::Table& Name(size_t rows, const Catalog::Snapshot& catalog, PackedAt packed_at) {
+    const KeyList& keys = packer_.keys();
+    const Catalog::Snapshot::element_type& objects = *catalog;
+    std::vector<Code*> columns;
+    for (v1::Table::Column& column : *table_.mutable_columns()) {
+      column.clear_codes();
+      column.mutable_codes()->Reserve(static_cast<int>(rows));
+      columns.push_back(column.mutable_codes()->AddNAlreadyReserved(static_cast<int>(rows)));
+    }
+    const Key* const pid_key = KeyNamed("pid");
+    const KeyPacker::Part* const pids = Contains(keys, pid_key) ? &packer_.PartOf(pid_key) : nullptr;
+    // A few rows at a time, so that they stay in the cache from one key to the next.
+    constexpr size_t kStep = 256;
+    for (size_t first = 0; first < rows; first += kStep) {
+      const size_t end = std::min(first + kStep, rows);
+      for (size_t k = 0; k < keys.size(); ++k) {
+        const Key key = *keys[k];
+        const KeyPacker::Part part = packer_.PartOf(keys[k]);
+        Code* const codes = columns[k];
+        for (size_t row = first; !key.is_name() && row < end; ++row)
+          codes[row] = key.CodeOf(part.Unpack(packed_at(row)));
+        for (size_t row = first; known_[k].is_large() && row < end; ++row)
+          known_[k].Prefetch(key.field.Get(part.Unpack(packed_at(row))));
+        for (size_t row = first; key.is_name() && row < end; ++row) {
+          const uint64_t value = key.field.Get(part.Unpack(packed_at(row)));
+          Code& code = known_[k].At(key.kind, value, objects.size());
+          if (code == Known::kNotYet)
+            code = LookUp(objects, key.kind, value, pids == nullptr ? 0 : pids->Unpack(packed_at(row)));
+          codes[row] = code;
+        }
+      }
+    }
+    handles_.clear();
+    symbolizer_.EndRound();
+    return table_;
+  }
+
+ private:
+  // The same text may come twice; whoever adds up the rows sees to that.
+  Code Add(std::string text) {
+    if (text.empty()) return kUnknownCode;
+    table_.add_strings(std::move(text));
+    return table_.strings_size() - 1;
+  }
+
+  // `pid` is that of a sample there, or 0.
+  Code LookUp(const Catalog::Snapshot::element_type& objects, Key::Kind kind, uint64_t value, uint32_t pid) {
+    using enum Key::Kind;
+    ++lookups_;
+    const uint64_t id = kind < kSymbol ? value : location::kObject.Get(value);
+    if (id == kNoObject) return kUnknownCode;
+    const Object& object = *objects[id];
+    const uint64_t offset = location::kOffset.Get(value);
+    const bool has_offset = offset != location::kOffset.mask();
+    switch (kind) {
+      case kPod:
+        return Add(object.pod);
+      case kContainer:
+        return Add(object.container);
+      case kMemoryKind:
+        return Add(std::string(object.memory_kind));
+      case kBinary:
+        return Add(object.file ? object.file->Identity() : "");
+      case kSymbol:
+        return has_offset ? CodeOfSymbol(object, offset, pid) : kUnknownCode;
+      case kLocation:
+        return Add(has_offset ? absl::StrCat(object.name, "+0x", absl::Hex(offset)) : object.name);
+      default:
+        return Add(object.name);
+    }
+  }
+
+  Code CodeOfSymbol(const Object& object, uint64_t offset, uint32_t pid) {
+    const auto [handle, is_new] = handles_.try_emplace(&object);
+    if (is_new) handle->second = symbolizer_.Open(object);
+    const absl::string_view name = symbolizer_.NameAt(handle->second, object, offset, pid);
+    if (const auto known = symbol_codes_.find(name); known != symbol_codes_.end()) return known->second;
+    const Code code = Add(std::string(name));
+    if (code >= 0) symbol_codes_.emplace(table_.strings(static_cast<int>(code)), code);
+    return code;
+  }
+
+  const KeyPacker& packer_;
+  Symbolizer& symbolizer_;
+  v1::Table table_;           // Its strings never move.
+  std::vector<Known> known_;  // By key.
+  size_t lookups_ = 0;
+  absl::flat_hash_map<const Object*, Symbolizer::Handle> handles_;
+  absl::flat_hash_map<absl::string_view, Code> symbol_codes_;
+};
+
+v1::Table NameRows(const RowTable& rows, size_t first, size_t count, const KeyPacker& packer,
+                   const Catalog::Snapshot& catalog, Symbolizer& symbolizer) {
+  v1::Table table =
+      std::move(Namer(packer, symbolizer).Name(count, catalog, [&](size_t row) { return rows.key(first + row); }));
+  SetMeasures(rows, first, count, table);
+  return table;
+}
+
+v1::Table NameRows(const RowTable& rows, const KeyPacker& packer, const Catalog::Snapshot& catalog,
+                   Symbolizer& symbolizer) {
+  return NameRows(rows, 0, rows.size(), packer, catalog, symbolizer);
+}
+
+SampleNamer::SampleNamer(const KeyPacker& packer, Symbolizer& symbolizer) : packer_(packer), symbolizer_(symbolizer) {}
+SampleNamer::~SampleNamer() = default;
+
+v1::Table& SampleNamer::Name(std::span<const uint64_t> packed, const Catalog::Snapshot& catalog) {
+  constexpr size_t kMaxRemembered = 400'000;
+  has_continued_ = namer_ != nullptr && namer_->lookups() < kMaxRemembered && Extends(catalog, catalog_);
+  if (!has_continued_) namer_ = std::make_unique<Namer>(packer_, symbolizer_);
+  catalog_ = catalog;
+  const size_t words = packer_.words();
+  return namer_->Name(packed.size() / words, catalog, [&](size_t row) { return &packed[row * words]; });
+}
+
+}  // namespace memd

@@ -1,0 +1,115 @@
+#include "daemon/naming/symbol_table.h"
+
+#include <algorithm>
+#include <limits>
+#include <ranges>
+#include <tuple>
+
+namespace memd {
+
+std::optional<uint64_t> AddressOf(const std::vector<Segment>& segments, uint64_t file_offset, Interval& offsets) {
+  // What is zero-filled follows a segment's bytes in memory, where in the file another segment may. Of several
+  // segments, it is the last that ends in .bss.
+  for (const auto extent : {&Segment::file_bytes, &Segment::memory_bytes}) {
+    for (const Segment& segment : std::views::reverse(segments)) {
+      const uint64_t within = file_offset - segment.file_offset;
+      if (within >= segment.*extent) continue;
+      const uint64_t skipped = extent == &Segment::file_bytes ? 0 : segment.file_bytes;
+      offsets.Narrow({segment.file_offset + skipped, segment.file_offset + segment.*extent});
+      return segment.address + within;
+    }
+  }
+  // Typically memory that merely follows a binary, and there is much of it.
+  for (const Segment& segment : segments) {
+    const uint64_t end = segment.file_offset + std::max(segment.file_bytes, segment.memory_bytes);
+    offsets.Narrow(segment.file_offset > file_offset ? Interval{.end = segment.file_offset} : Interval{.begin = end});
+  }
+  return std::nullopt;
+}
+
+std::string SymbolTable::NameOf(const Symbol& symbol) const {
+  std::string name = names_.At(symbol.name);
+  name.resize(std::min(name.find('@'), name.size()));
+  return symbol.binding == static_cast<uint32_t>(Binding::kPltStub) && !name.empty() ? name + "@plt" : name;
+}
+
+SymbolTable::Found SymbolTable::Find(uint64_t file_offset) const {
+  Found found;
+  const std::optional<uint64_t> address = AddressOf(segments_, file_offset, found.offsets);
+  if (!address) return found;
+  // By distances, which do not wrap around.
+  const auto starts_at = [&](uint64_t at) {
+    found.offsets.Narrow({.begin = file_offset - std::min(*address - at, file_offset)});
+  };
+  const auto ends_at = [&](uint64_t at) {
+    found.offsets.Narrow({.end = file_offset + std::min(at - *address, ~file_offset)});
+  };
+
+  // Of several names for one address, people know the global one with the fewest underscores in front.
+  std::optional<std::tuple<uint32_t, size_t, size_t, std::string>> best;
+  // Hand-written code has entry points within functions, so the nearest symbol may end before one that encloses it.
+  constexpr int kMaxTried = 32;
+  auto symbol = std::ranges::upper_bound(symbols_, *address, {}, &Symbol::address);
+  if (symbol != symbols_.end()) ends_at(symbol->address);
+  for (int tried = 0; tried < kMaxTried && symbol != symbols_.begin(); ++tried) {
+    if (best && (symbol - 1)->address != symbol->address) break;
+    --symbol;
+    const bool covers = *address - symbol->address < symbol->size;
+    starts_at(covers ? symbol->address : symbol->address + symbol->size);
+    if (!covers) continue;
+    ends_at(symbol->address + symbol->size);
+    const std::string name = NameOf(*symbol);
+    std::tuple rank(uint32_t{symbol->binding}, name.find_first_not_of('_'), ~name.size(), name);
+    if (!best || rank < *best) best = std::move(rank);
+  }
+  if (best) found.name = std::get<std::string>(*std::move(best));
+  return found;
+}
+
+SymbolTable::Builder::Builder(size_t max_bytes) : max_bytes_(max_bytes) { table_.names_ = NameStore(max_bytes / 32); }
+
+bool SymbolTable::Builder::AddNames(absl::string_view names) {
+  constexpr uint64_t kMaxNamesBytes = uint64_t{1} << 30;
+  if (table_.bytes() > max_bytes_ || table_.names_.size() + names.size() >= kMaxNamesBytes) return false;
+  table_.names_.Append(names);
+  return true;
+}
+
+bool SymbolTable::Builder::Reserve(size_t more_symbols) {
+  if (table_.bytes() + more_symbols * sizeof(Symbol) > max_bytes_) return false;
+  table_.symbols_.reserve(table_.symbols_.size() + more_symbols);
+  return true;
+}
+
+bool SymbolTable::Builder::AddSymbol(uint64_t address, uint64_t size, uint32_t name_offset, Binding binding) {
+  if (table_.bytes() > max_bytes_) return false;
+  const auto capped_size = static_cast<uint32_t>(std::min<uint64_t>(size, std::numeric_limits<uint32_t>::max()));
+  table_.symbols_.push_back({address, capped_size, name_offset, static_cast<uint32_t>(binding)});
+  return true;
+}
+
+std::optional<uint64_t> SymbolTable::Builder::FindAddress(absl::string_view name) const {
+  for (const Symbol& symbol : table_.symbols_) {
+    if (symbol.size == 0 && table_.NameOf(symbol) == name) return symbol.address;
+  }
+  return std::nullopt;
+}
+
+SymbolTable SymbolTable::Builder::Build(bool ends_at_next) && {
+  std::vector<Symbol>& symbols = table_.symbols_;
+  // Find() looks at the last aliases only, so the preferred ones go there.
+  std::ranges::sort(symbols, {}, [](const Symbol& symbol) {
+    return std::tuple(symbol.address, ~uint32_t{symbol.binding}, uint32_t{symbol.name});
+  });
+  uint64_t next = ~uint64_t{0};
+  for (size_t i = symbols.size(); ends_at_next && i-- > 0;) {
+    if (i + 1 < symbols.size() && symbols[i + 1].address != symbols[i].address) next = symbols[i + 1].address;
+    symbols[i].size = std::min<uint64_t>(symbols[i].size, next - symbols[i].address);
+  }
+  std::erase_if(symbols, [](const Symbol& symbol) { return symbol.size == 0; });
+  if (symbols.size() < symbols.capacity() * 3 / 4) symbols.shrink_to_fit();
+  table_.names_.ShrinkToFit();
+  return std::move(table_);
+}
+
+}  // namespace memd

@@ -1,0 +1,181 @@
+#include "daemon/naming/symbolizer.h"
+
+#include <algorithm>
+#include <future>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "base/printable.h"
+#include "daemon/naming/loader.h"
+
+namespace memd {
+namespace {
+
+constexpr absl::Duration kLongestWait = absl::Seconds(2);
+// So one slow file does not hold up the others' names.
+constexpr size_t kMaxLoading = 2;
+// Each second of reading is paid off in twenty, and up to 15 seconds may be owed.
+constexpr int kPayOffFactor = 20;
+constexpr absl::Duration kMostOwed = absl::Seconds(kPayOffFactor * 15);
+constexpr absl::Duration kJitMapInterval = absl::Milliseconds(200);
+constexpr absl::Duration kLongestBackOff = absl::Minutes(1);
+
+}  // namespace
+
+struct Symbolizer::Entry {
+  static constexpr size_t kOverheadBytes = 512;
+
+  NamedRanges names;
+  std::optional<SymbolTable> table;
+  std::future<Loaded> loading;
+  JitMap jit_map;
+  uint64_t last_use = 0;
+  // After a file was not found. Each sample's process is a new place to look, so the first one is tried at once.
+  absl::Duration next_try = -absl::InfiniteDuration();
+  absl::Duration back_off = absl::Milliseconds(500);
+  bool has_tried_a_pid = false;
+};
+
+Symbolizer::Symbolizer(Finder& finder, size_t max_bytes)
+    : finder_(finder), clock_(finder.clock()), max_bytes_(max_bytes) {}
+
+Symbolizer::~Symbolizer() = default;
+
+Symbolizer::Entry& Symbolizer::EntryOf(const std::string& identity) {
+  std::unique_ptr<Entry>& entry = entries_[identity];
+  if (entry == nullptr) {
+    entry = std::make_unique<Entry>();
+    name_bytes_ += Entry::kOverheadBytes + identity.size();
+  }
+  entry->last_use = ++uses_;
+  return *entry;
+}
+
+Symbolizer::Handle Symbolizer::Open(const Object& object) {
+  Handle handle;
+  if (object.file) handle.table = &EntryOf(object.file->Identity());
+  if (object.kernel) handle.table = &EntryOf(object.kernel->Identity());
+  if (object.jit) {
+    handle.jit = &EntryOf(absl::StrCat("jit:", object.jit->pid));
+    UpdateJit(*handle.jit, object.jit->pid);
+  }
+  return handle;
+}
+
+void Symbolizer::UpdateJit(Entry& entry, uint32_t pid) {
+  const absl::Duration now = clock_.Uptime();
+  if (now < entry.next_try || !HasTime() || !loading_.empty()) return;
+  entry.next_try = finder_.is_live() ? now + kJitMapInterval : absl::InfiniteDuration();
+  name_bytes_ -= entry.names.bytes();
+  if (const std::shared_ptr<const Fd> file = finder_.FindJitMap(pid)) {
+    // Maps that are in use at the same time share what there is.
+    const size_t room = max_bytes_ / 2 - std::min(name_bytes_, max_bytes_ / 2);
+    entry.jit_map.Update(*file, std::clamp(room, max_bytes_ / 256, max_bytes_ / 4), entry.names);
+  } else {
+    entry.names = {};  // The pid may be another process's by now.
+    entry.jit_map = {};
+  }
+  name_bytes_ += entry.names.bytes();
+  Spend(now);
+}
+
+absl::string_view Symbolizer::NameAt(Handle handle, const Object& object, uint64_t offset, uint32_t pid) {
+  if (!object.symbol.empty()) return object.symbol;
+  const std::string* name = nullptr;
+  if (handle.jit != nullptr) name = handle.jit->names.Find(object.address + offset);
+  if (name == nullptr && handle.table != nullptr) {
+    name = LookUp(*handle.table, object, object.kernel ? object.address + offset : offset, pid);
+  }
+  return name == nullptr ? absl::string_view() : *name;
+}
+
+const std::string* Symbolizer::LookUp(Entry& entry, const Object& object, uint64_t at, uint32_t pid) {
+  if (const std::string* known = entry.names.Find(at)) return known;
+  if (!entry.table) Load(entry, object, pid);
+  if (!entry.table) return nullptr;
+  const SymbolTable::Found found = entry.table->Find(at);
+  name_bytes_ -= entry.names.bytes();
+  while (entry.names.bytes() > max_bytes_ / 4) entry.names.DropOlder();
+  entry.names.Set(found.offsets, Printable(found.name));
+  name_bytes_ += entry.names.bytes();
+  return entry.names.Find(at);
+}
+
+void Symbolizer::Load(Entry& entry, const Object& object, uint32_t pid) {
+  const absl::Duration now = clock_.Uptime();
+  const bool is_live = finder_.is_live();
+  if (now < entry.next_try) {
+    // It has been run again since, and seen in time.
+    const bool is_held = is_live && object.file && !entry.has_tried_a_pid && finder_.Holds(*object.file);
+    if (!is_live || (!is_held && (pid == 0 || entry.has_tried_a_pid))) return;
+  }
+  TakeLoaded();
+  if (entry.table || entry.loading.valid() || loading_.size() == kMaxLoading || !HasTime()) return;
+  entry.has_tried_a_pid = pid != 0;
+  entry.next_try = is_live ? now + entry.back_off : absl::InfiniteDuration();
+  entry.back_off = std::min(2 * entry.back_off, kLongestBackOff);
+
+  const auto load = [&finder = finder_, object, pid, max_bytes = max_bytes_ / 4 * 3]() -> Loaded {
+    if (object.kernel) return LoadSymbols(*object.kernel, finder, max_bytes);
+    const std::shared_ptr<const BinaryFiles> files = object.file ? finder.Find(*object.file, pid) : nullptr;
+    return files == nullptr ? Loaded() : LoadSymbols(*files, max_bytes);
+  };
+  loading_.push_back(&entry);
+  entry.loading = std::async(is_live ? std::launch::async : std::launch::deferred, load);
+  entry.loading.wait_for(absl::ToChronoNanoseconds(kLongestWait));
+  TakeLoaded();
+  Spend(now);
+}
+
+void Symbolizer::TakeLoaded() {
+  std::erase_if(loading_, [&](Entry* entry) {
+    if (entry->loading.wait_for(std::chrono::seconds(0)) == std::future_status::timeout) return false;
+    entry->table = entry->loading.get();
+    if (!entry->table) return true;
+    entry->next_try = -absl::InfiniteDuration();
+    entry->last_use = ++uses_;
+    table_bytes_ += entry->table->bytes();
+    DropTablesBut(entry);
+    return true;
+  });
+}
+
+void Symbolizer::DropTablesBut(const Entry* kept) {
+  if (bytes() <= max_bytes_) return;
+  std::vector<Entry*> loaded;
+  for (const auto& [identity, entry] : entries_) {
+    if (entry->table && entry.get() != kept) loaded.push_back(entry.get());
+  }
+  std::ranges::sort(loaded, {}, &Entry::last_use);
+  for (auto entry = loaded.begin(); entry != loaded.end() && bytes() > max_bytes_; ++entry) {
+    table_bytes_ -= (*entry)->table.value().bytes();
+    (*entry)->table.reset();
+  }
+}
+
+void Symbolizer::EndRound() {
+  TakeLoaded();
+  // Names may take half. Going well below that keeps this rare.
+  if (name_bytes_ > max_bytes_ / 2) {
+    std::vector<std::pair<uint64_t, std::string>> by_use;
+    for (const auto& [identity, entry] : entries_) {
+      if (!entry->loading.valid()) by_use.emplace_back(entry->last_use, identity);
+    }
+    std::ranges::sort(by_use);
+    for (auto each = by_use.begin(); each != by_use.end() && name_bytes_ > max_bytes_ / 8 * 3; ++each) {
+      const std::unique_ptr<Entry> entry = std::move(entries_.extract(each->second).mapped());
+      name_bytes_ -= Entry::kOverheadBytes + each->second.size() + entry->names.bytes();
+      table_bytes_ -= entry->table ? entry->table->bytes() : 0;
+    }
+  }
+  DropTablesBut(nullptr);
+}
+
+bool Symbolizer::HasTime() { return !finder_.is_live() || spent_until_ - clock_.Uptime() < kMostOwed; }
+
+void Symbolizer::Spend(absl::Duration since) {
+  spent_until_ = std::max(spent_until_, since) + kPayOffFactor * (clock_.Uptime() - since);
+}
+
+}  // namespace memd

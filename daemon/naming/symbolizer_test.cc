@@ -1,0 +1,219 @@
+#include "daemon/naming/symbolizer.h"
+
+#include <elf.h>
+#include <gtest/gtest.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include <cstring>
+#include <random>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/synchronization/notification.h"
+#include "test/fixtures/elf_image.h"
+#include "test/fixtures/files.h"
+#include "test/fixtures/windows.h"
+
+namespace memd {
+namespace {
+
+using fixtures::ElfImage;
+constexpr uint64_t kText = ElfImage::kText;
+
+std::string NameAt(Symbolizer& symbolizer, const Object& object, uint64_t offset) {
+  const std::string name(symbolizer.NameAt(symbolizer.Open(object), object, offset));
+  symbolizer.EndRound();
+  return name;
+}
+
+Object FileObject(const std::string& path, const perf::FileId& id) {
+  return {.name = "", .file = MappedFile{path, id}};
+}
+
+class SymbolizerTest : public ::testing::Test {
+ protected:
+  std::string Find(const Object& object, uint64_t offset, const std::string& symfs = "") {
+    Finder finder(opener_, clock_, {.symfs = symfs});
+    Symbolizer symbolizer(finder, 16 << 20);
+    return NameAt(symbolizer, object, offset);
+  }
+  std::string Find(const std::string& path, const perf::FileId& id, uint64_t offset = kText,
+                   const std::string& symfs = "") {
+    return Find(FileObject(path, id), offset, symfs);
+  }
+  // With a file of `functions` whose names are long and much alike.
+  Object Large(const std::string& name, uint64_t functions) {
+    ElfImage image{name, {}};
+    for (uint64_t i = 0; i < functions; ++i) image.symbols.push_back({LongName(i), kText + 16 * i, 16});
+    return FileObject(directory_.Write(name, image.Encode()), {name});
+  }
+  static std::string LongName(uint64_t index) { return absl::StrCat(std::string(200, 'n'), index); }
+  std::string Cached(const std::string& file) const {
+    const std::string hex = absl::BytesToHexString(image_.build_id);
+    return absl::StrCat("root/.debug/.build-id/", hex.substr(0, 2), "/", hex.substr(2), file);
+  }
+
+  const ElfImage image_{"sixteen byte id.",
+                        {{"outer", kText, 0x100},
+                         {"inner", kText + 0x10, 0x10},
+                         {"__weak_alias", kText + 0x200, 8, /*binding=*/2},
+                         {"__copy", kText + 0x200, 8},
+                         {"copy@@LIB_2.0", kText + 0x200, 8},
+                         {"cut\xE6\x97", kText + 0x300, 8},
+                         {"g_table", ElfImage::kData + 0x40, 0x40}}};
+  const perf::FileId id_{image_.build_id};
+  const fixtures::TempDir directory_;
+  const std::string path_ = directory_.Write("lib/a.so", image_.Encode());
+  fixtures::FakeClock clock_;
+  DirectOpener opener_;
+};
+
+TEST_F(SymbolizerTest, NamesFunctionsAndGlobalsByFileOffsetInAnyOrder) {
+  std::vector<std::pair<uint64_t, std::string>> cases = {{kText, "outer"},
+                                                         {kText + 0xF, "outer"},
+                                                         {kText + 0x10, "inner"},
+                                                         {kText + 0x1F, "inner"},
+                                                         {kText + 0x20, "outer"},
+                                                         {kText + 0x100, ""},
+                                                         {kText + 0x200, "copy"},
+                                                         {kText + 0x300, R"(cut\xe6\x97)"},
+                                                         {ElfImage::kDataOffset + 0x7F, "g_table"},
+                                                         {kText - 1, ""},
+                                                         {ElfImage::kDataOffset + 0x80, ""}};
+  std::mt19937 random(1);
+  for (int order = 0; order < 50; ++order) {
+    std::ranges::shuffle(cases, random);
+    Finder finder(opener_, clock_, {});
+    Symbolizer symbolizer(finder);
+    for (const auto& [offset, name] : cases)
+      ASSERT_EQ(NameAt(symbolizer, FileObject(path_, id_), offset), name) << offset;
+  }
+}
+
+TEST_F(SymbolizerTest, OnlyTheRecordedBuildGivesNames) {
+  EXPECT_EQ(Find(path_, {"another build"}), "");
+  EXPECT_EQ(Find(path_, {image_.build_id + std::string(4, '\0')}), "outer");
+  EXPECT_EQ(Find("/lib/a.so", {"another build"}, kText, directory_.path()), "");
+  EXPECT_EQ(Find("/lib/a.so", id_, kText, directory_.path()), "outer");
+}
+
+TEST_F(SymbolizerTest, WithoutABuildIdItTakesTheSameFileOrSymfs) {
+  struct stat status = {};
+  ASSERT_EQ(stat(path_.c_str(), &status), 0);
+  const perf::FileId same{"", major(status.st_dev), minor(status.st_dev), status.st_ino};
+  EXPECT_EQ(Find(path_, same), "outer");
+  EXPECT_EQ(Find(directory_.Write("copy.so", image_.Encode()), same), "");
+  EXPECT_EQ(Find(path_, {}), "");
+  EXPECT_EQ(Find("/lib/a.so", {}, kText, directory_.path()), "outer");
+}
+
+TEST_F(SymbolizerTest, FindsWhatIsGoneInPerfsCache) {
+  directory_.Write(Cached("/elf"), image_.Encode());
+  EXPECT_EQ(Find("/gone.so", id_), "");
+  EXPECT_EQ(Find("/gone.so", id_, kText, directory_ / "root"), "outer");
+  setenv("HOME", (directory_ / "root").c_str(), 1);
+  EXPECT_EQ(Find("/gone.so", {image_.build_id + std::string(4, '\0')}), "outer");
+  unsetenv("HOME");
+}
+
+TEST_F(SymbolizerTest, NamesARecordedKernelWhereverItWasLoaded) {
+  directory_.Write(Cached("/kallsyms"),
+                   "0000000000001000 A per_cpu\nffffffff81000000 T _text\nffffffff81000000 T start\n"
+                   "ffffffff810000f0 T __pfx_copy\nffffffff81000100 t copy\nffffffff81000200 T _etext\n"
+                   "ffffffff81400000 D jiffies\nffffffff81400008 D __stop_data\nffffffffc0000000 t other\t[module]\n");
+  constexpr uint64_t kLoaded = 0xffffffff9c000000;
+  const auto name = [&](const perf::FileId& id, uint64_t offset) {
+    return Find(Object::Of(perf::Mmap{{}, kLoaded, 1 << 30, kLoaded, "[kernel.kallsyms]_text", id, true, true}), offset,
+                directory_ / "root");
+  };
+  EXPECT_EQ(name(id_, 0xf8), "start");
+  EXPECT_EQ(name(id_, 0x1ff), "copy");
+  EXPECT_EQ(name(id_, 0x200), "");
+  EXPECT_EQ(name(id_, 0x400007), "jiffies");
+  EXPECT_EQ(name(id_, 0x3f000000), "");
+  EXPECT_EQ(name({"another kernel"}, 0x100), "");
+  EXPECT_EQ(name({}, 0x100), "");
+}
+
+TEST_F(SymbolizerTest, SurvivesDamagedFiles) {
+  std::mt19937_64 random(1);
+  int still_named = 0;
+  for (int i = 0; i < 1000; ++i) {
+    std::string bytes = image_.Encode();
+    for (int flips = 0; flips < 3; ++flips) bytes[random() % bytes.size()] = static_cast<char>(random());
+    if (i % 10 == 0) bytes.resize(random() % bytes.size());
+    still_named += Find(directory_.Write("damaged", bytes), id_) == "outer" ? 1 : 0;
+  }
+  EXPECT_GT(still_named, 0);
+  EXPECT_LT(still_named, 1000);
+}
+
+TEST_F(SymbolizerTest, SparseFilesThatClaimHugeTablesCostNoMemory) {
+  const std::string whole = image_.Encode();
+  Elf64_Ehdr header;
+  std::memcpy(&header, whole.data(), sizeof(header));
+  for (size_t section = 0; section < header.e_shnum; ++section) {
+    for (const uint64_t size : {uint64_t{100} << 20, uint64_t{1} << 39}) {
+      std::string bytes = whole;
+      std::memcpy(&bytes[header.e_shoff + section * sizeof(Elf64_Shdr) + offsetof(Elf64_Shdr, sh_size)], &size, 8);
+      if (section == 0) std::memset(&bytes[offsetof(Elf64_Ehdr, e_shnum)], 0, 2);  // The size is then the count.
+      const std::string path = directory_.Write("huge", bytes);
+      std::filesystem::resize_file(path, uint64_t{1} << 40);
+      Finder finder(opener_, clock_, {});
+      Symbolizer symbolizer(finder, 1 << 20);
+      NameAt(symbolizer, FileObject(path, id_), kText);
+      EXPECT_LE(symbolizer.bytes(), 1 << 20);
+    }
+  }
+}
+
+TEST_F(SymbolizerTest, NamesOutlastTablesThatDoNotFitTogether) {
+  constexpr size_t kBudget = 1 << 20;
+  constexpr uint64_t kFunctions = 25'000;  // With 5 MiB of names.
+  const std::vector<Object> objects = {Large("first", kFunctions), Large("second", kFunctions),
+                                       Large("third", kFunctions)};
+  Finder finder(opener_, clock_, {});
+  Symbolizer symbolizer(finder, kBudget);
+  for (int pass = 0; pass < 2; ++pass) {
+    for (const Object& object : objects) {
+      for (uint64_t i = 0; i < kFunctions; i += 99)
+        ASSERT_EQ(NameAt(symbolizer, object, kText + 16 * i + pass), LongName(i));
+      EXPECT_LE(symbolizer.bytes(), kBudget);
+      std::filesystem::remove(object.file.value().path);
+    }
+  }
+  EXPECT_EQ(NameAt(symbolizer, objects[0], kText + 16), "");
+}
+
+TEST_F(SymbolizerTest, AFileThatHangsDoesNotHoldUpTheOthers) {
+  struct HangingOpener final : DirectOpener {
+    absl::StatusOr<Fd> OpenKernelSymbols() override {
+      released.WaitForNotification();
+      return absl::UnavailableError("");
+    }
+    absl::Notification released;
+  } opener;
+  Finder finder(opener, clock_, {.live = true});
+  Symbolizer symbolizer(finder);
+  EXPECT_EQ(NameAt(symbolizer, {.name = "", .kernel = KernelCode{}}, 0), "");
+  EXPECT_EQ(NameAt(symbolizer, FileObject(directory_.Write("binary", image_.Encode()), id_), kText), "outer");
+  opener.released.Notify();
+}
+
+TEST_F(SymbolizerTest, ABinaryIsHeldBrieflyAndLookedForAgainLater) {
+  Finder finder(opener_, clock_, {.live = true});
+  Symbolizer symbolizer(finder);
+  const Object object = FileObject(directory_ / "later", id_);
+  EXPECT_EQ(NameAt(symbolizer, object, kText), "");
+  directory_.Write("later", image_.Encode());
+  ASSERT_NE(finder.Find(object.file.value()), nullptr);
+  std::filesystem::remove(directory_ / "later");
+  EXPECT_EQ(NameAt(symbolizer, object, kText), "outer");
+  clock_.SleepFor(absl::Seconds(11));
+  finder.ReleaseOld();
+  EXPECT_EQ(finder.Find(object.file.value()), nullptr);
+}
+
+}  // namespace
+}  // namespace memd

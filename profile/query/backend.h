@@ -1,0 +1,55 @@
+// The questions of memd.v1, whoever answers them: a daemon across gRPC, a recording or a snapshot.
+
+#pragma once
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/time/clock.h"
+#include "profile/query/listing.h"
+#include "profile/query/query.h"
+#include "proto/memd.pb.h"
+
+namespace memd {
+
+using WatchSink = absl::FunctionRef<absl::Status(const v1::WatchResponse&)>;
+using BytesSink = absl::FunctionRef<absl::Status(absl::string_view)>;
+
+// `cursor` is empty for all but a window's last part.
+inline v1::WatchResponse StreamPart(const v1::Answer& part, bool late, const std::string& cursor) {
+  v1::WatchResponse response;
+  *response.mutable_answer() = part;
+  response.set_late(late);
+  response.set_cursor(cursor);
+  return response;
+}
+
+inline constexpr uint32_t kMaxSlices = 1000;
+
+// INVALID_ARGUMENT means that the request is at fault. A sink's error ends a call, and is what it returns.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual absl::Status Query(const v1::QueryRequest& request, AnswerSink sink) = 0;
+  virtual absl::Status Watch(const v1::WatchRequest& request, WatchSink sink) = 0;
+  virtual absl::Status ListSamples(const v1::SamplesRequest& request, SamplesSink sink) = 0;
+  virtual absl::Status Snapshot(const v1::SnapshotRequest& request, BytesSink sink) = 0;
+  virtual absl::StatusOr<v1::Status> GetStatus() = 0;
+
+  // From another thread: ends the call in progress, if that waits for someone else, and any later one.
+  virtual void Cancel() {}
+
+  // Whether it can tell keys such as `daddr`.
+  virtual bool HasAddresses() const { return false; }
+  // Whether answers add up several hosts, among which a process or a line is told apart only with the key `host`.
+  virtual bool HasManyHosts() const { return false; }
+  // What a time of day is the latest before.
+  virtual absl::Time Now() const { return absl::Now(); }
+
+ protected:
+  static absl::Status NoCursors() {
+    return absl::InvalidArgumentError("only a daemon has cursors; use --since on a file");
+  }
+};
+
+}  // namespace memd

@@ -1,0 +1,220 @@
+// Keys, tables, queries and folding.
+
+#include "profile/query/query.h"
+
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "absl/strings/str_cat.h"
+#include "base/demangle.h"
+#include "base/printable.h"
+#include "profile/query/listing.h"
+#include "profile/schema/latency_bucket.h"
+#include "profile/table/fold.h"
+#include "profile/table/table.h"
+#include "profile/window/roles.h"
+#include "test/fixtures/answers.h"
+
+namespace memd {
+namespace {
+
+using fixtures::Ask;
+using fixtures::Counts;
+using fixtures::CountsOf;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+// Each row is its values, separated by commas, and its samples. A sample weighs 10.
+v1::Table MakeTable(absl::string_view names, const std::vector<std::pair<std::string, uint64_t>>& rows) {
+  Table table(Keys(names));
+  for (const auto& [text, samples] : rows) {
+    std::vector<Code> codes;
+    for (const absl::string_view value : absl::StrSplit(text, ',')) {
+      const Key& key = *table.keys()[codes.size()];
+      codes.push_back(key.is_name() ? table.Intern(value) : key.Parse(value).value());
+    }
+    const Measures measures{samples, 10 * samples, samples};
+    table.Add(codes, measures);
+  }
+  return table.Export();
+}
+
+v1::Answer Answer(const v1::QueryRequest& request, const std::vector<v1::Table>& tables) {
+  Query query = Query::Parse(request).value();
+  for (const v1::Table& table : tables) query.Add(table);
+  v1::Answer answer;
+  EXPECT_TRUE(query.Finish({}, fixtures::Into(answer)).ok());
+  return answer;
+}
+
+TEST(KeysTest, AMistypedKeyOrValueGetsTheRemedy) {
+  EXPECT_EQ(FindKey(" Symbol ").value(), KeyNamed("symbol"));
+  EXPECT_THAT(std::string(FindKey("symbl").status().message()), HasSubstr("did you mean 'symbol'"));
+  EXPECT_THAT(std::string(KeyNamed("mem")->Parse("DRAM").status().message()), HasSubstr("RAM, PMEM"));
+  EXPECT_THAT(std::string(KeyNamed("pid")->Parse("x").status().message()), HasSubstr("takes a number"));
+  EXPECT_EQ(KeyNamed("mem")->Parse("ram").value(), KeyNamed("mem")->Parse("RAM").value());
+}
+
+TEST(KeysTest, EveryChoiceFitsItsField) {
+  for (const Key& key : AllKeys()) {
+    if (key.kind != Key::Kind::kChoice) continue;
+    EXPECT_LE(key.values.size(), Bit(key.field.bits)) << key.name;
+  }
+}
+
+TEST(LatencyBucketTest, BucketsTileAllValuesWithinAnEighth) {
+  for (uint64_t cycles = 0; cycles < 70'000; ++cycles) {
+    const uint64_t bucket = LatencyBucket(cycles);
+    ASSERT_LE(LatencyBucketStart(bucket), cycles);
+    ASSERT_GT(LatencyBucketStart(bucket + 1), cycles);
+    ASSERT_LE(cycles - LatencyBucketStart(bucket), cycles / 8);
+  }
+  EXPECT_LT(LatencyBucket(~uint64_t{0}), LowBits(KeyNamed("latency")->field.bits));
+}
+
+TEST(RowTableTest, AgreesWithAMapAtEveryWidth) {
+  for (size_t width = 1; width <= 5; ++width) {
+    std::mt19937_64 random(width);
+    RowTable table(width);
+    std::map<std::vector<uint64_t>, uint64_t> expected;
+    for (int batch = 0; batch < 40; ++batch) {
+      std::vector<uint64_t> keys;
+      const std::vector<Measures> measures(random() % 700, {.samples = 1});
+      for (size_t row = 0; row < measures.size(); ++row) {
+        std::vector<uint64_t> key(width);
+        key[random() % width] = random() % 6000 << (random() % 2 * 40);
+        ++expected[key];
+        keys.insert(keys.end(), key.begin(), key.end());
+      }
+      table.Add(keys, measures);
+    }
+    ASSERT_EQ(table.size(), expected.size());
+    for (size_t row = 0; row < table.size(); ++row) {
+      ASSERT_EQ(table.measures(row).samples, (expected[{table.key(row), table.key(row) + width}]));
+    }
+  }
+}
+
+TEST(QueryTest, MergesBeforeCuttingAndAccountsForEverySample) {
+  v1::QueryRequest request = Ask("comm", "comm=a comm=b comm=c");
+  request.set_limit(1);
+  const v1::Answer answer = Answer(request, {MakeTable("comm,op", {{"a,load", 5}, {"b,load", 4}, {"d,load", 100}}),
+                                             MakeTable("op,comm", {{"store,b", 4}, {"load,c", 6}, {"branch,a", 30}})});
+  EXPECT_EQ(CountsOf(answer), (Counts{{"b", 8}}));
+  EXPECT_EQ(answer.summary().row_count(), 3);
+  const v1::Ledger& ledger = answer.summary().ledger();
+  EXPECT_EQ(std::tuple(ledger.counted(), ledger.filtered(), ledger.not_memory()), std::tuple(19, 100, 30));
+}
+
+TEST(QueryTest, AnOpFilterOrEventsReachBeyondMemory) {
+  const v1::Table table = MakeTable("op,event", {{"branch,branch-miss", 3}, {"load,tlb-miss", 2}, {"load,none", 1}});
+  EXPECT_EQ(CountsOf(Answer(Ask("op"), {table})), (Counts{{"load", 3}}));
+  EXPECT_EQ(CountsOf(Answer(Ask("op", "op=branch"), {table})), (Counts{{"branch", 3}}));
+  EXPECT_EQ(CountsOf(Answer(Ask("event"), {table})), (Counts{{"branch-miss", 3}, {"tlb-miss", 2}, {"none", 1}}));
+  EXPECT_EQ(CountsOf(Answer(Ask(""), {table})), (Counts{{"", 3}}));
+}
+
+TEST(QueryTest, SymbolsThatPrintAlikeShareARow) {
+  const v1::Table table = MakeTable("symbol,op", {{"_ZN1AC1Ev,load", 1}, {"_ZN1AC2Ev,load", 2}, {"main,load", 4}});
+  EXPECT_EQ(CountsOf(Answer(Ask("symbol"), {table})), (Counts{{"A::A()", 3}, {"main", 4}}));
+  v1::QueryRequest mangled = Ask("symbol", "symbol=A::A");
+  mangled.set_no_demangle(true);
+  EXPECT_EQ(CountsOf(Answer(mangled, {table})), (Counts{{"_ZN1AC1Ev", 1}, {"_ZN1AC2Ev", 2}}));
+}
+
+TEST(QueryTest, ALargeAnswerComesInOrderedParts) {
+  std::vector<std::pair<std::string, uint64_t>> rows;
+  for (int i = 1; i <= 3000; ++i) rows.emplace_back(absl::StrCat(std::string(1000, 'f'), i, ",load"), i);
+  Query query = Query::Parse(Ask("symbol")).value();
+  query.Add(MakeTable("symbol,op", rows));
+  std::vector<bool> lasts;
+  uint64_t next = 3000;
+  const absl::Status status = query.Finish({}, [&](const v1::Answer& part, bool last) {
+    EXPECT_EQ(part.has_summary(), lasts.empty());
+    EXPECT_LT(part.ByteSizeLong(), 2 << 20);
+    for (const v1::Row& row : part.rows()) EXPECT_EQ(row.measures().samples(), next--);
+    lasts.push_back(last);
+    return absl::OkStatus();
+  });
+  EXPECT_TRUE(status.ok());
+  EXPECT_GT(lasts.size(), 3);
+  EXPECT_EQ(std::ranges::find(lasts, true), lasts.end() - 1);
+  EXPECT_EQ(next, 0);
+}
+
+TEST(FoldTest, KeepsTheHeaviestAndAllTotals) {
+  std::vector<std::pair<std::string, uint64_t>> rows = {{"w0,hot,load", 100'000}};
+  for (int i = 0; i < 5000; ++i)
+    rows.emplace_back(absl::StrCat("w", i % 4, ",f", i, i % 3 == 0 ? ",store" : ",load"), 4 - i % 4);
+  const v1::Table whole = MakeTable("workload,symbol,op", rows);
+  Table table(KeysOf(whole));
+  table.Merge(whole);
+  Fold(table, 2000, /*max_workloads=*/2);
+  const v1::Table folded = table.Export();
+  EXPECT_LT(folded.ByteSizeLong(), 2400);
+  EXPECT_EQ(CountsOf(Answer(Ask("op"), {folded})), CountsOf(Answer(Ask("op"), {whole})));
+  EXPECT_EQ(CountsOf(Answer(Ask("workload"), {folded})), (Counts{{"w0", 105'000}, {"w1", 3750}, {"other", 3750}}));
+
+  const v1::Answer functions = Answer(Ask("symbol"), {folded});
+  EXPECT_EQ(CountsOf(functions)["hot"], 100'000);
+  EXPECT_EQ(functions.summary().folded().samples(), CountsOf(functions)["other"]);
+  // What was folded might have matched.
+  EXPECT_EQ(Answer(Ask("op", "symbol=f4999"), {folded}).summary().folded().samples(), CountsOf(functions)["other"]);
+  EXPECT_EQ(Answer(Ask("op"), {folded}).summary().folded().samples(), 0);
+}
+
+TEST(WindowTest, TakesTheSmallestTableOrNamesTheCombinations) {
+  EXPECT_EQ(ChooseTable(Keys("mem,op")).value(), 0);
+  EXPECT_TRUE(ChooseTable(Keys("mem,symbol,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,pid")).ok());
+  EXPECT_THAT(std::string(ChooseTable(Keys("tid,symbol,mem,op")).status().message()),
+              HasSubstr("by tid,mem or by symbol,mem"));
+  for (const char* address : {"ip", "daddr", "phys_daddr", "dcacheline", "addr_to", "local_weight"}) {
+    EXPECT_THAT(std::string(ChooseTable(Keys(address)).status().message()), HasSubstr("perf.data"));
+  }
+}
+
+TEST(ListingTest, HoldsSamplesUntilTheirTimeIsSettled) {
+  const auto samples = [](std::vector<Code> times) {
+    v1::Table table = NewTable(Keys("time"));
+    table.mutable_columns(0)->mutable_codes()->Add(times.begin(), times.end());
+    return table;
+  };
+  Listing listing = Listing::Parse(Ask<v1::SamplesRequest>("time")).value();
+  std::vector<std::string> times;
+  const auto sink = [&](const v1::Samples& message) {
+    for (const v1::Row& row : message.rows()) times.push_back(row.values(0));
+    return absl::OkStatus();
+  };
+  listing.Add(samples({9, 1}));
+  EXPECT_TRUE(listing.Release(5, sink).ok());
+  listing.Add(samples({7}));
+  EXPECT_TRUE(listing.Release(kUnknown, sink).ok());
+  EXPECT_THAT(times, ElementsAre("0.000000001", "0.000000007", "0.000000009"));
+}
+
+TEST(PrintableTest, KeepsTextAndEscapesTheRest) {
+  EXPECT_EQ(Printable("caf\xC3\xA9 \xE6\x97\xA5\xF0\x9F\x90\xA7"), "caf\xC3\xA9 \xE6\x97\xA5\xF0\x9F\x90\xA7");
+  EXPECT_EQ(Printable("\x1B[2J\n\xC2\x9B"), "\\x1b[2J\\x0a\\xc2\\x9b");
+  EXPECT_EQ(Printable("cut\xE6\x97"), "cut\\xe6\\x97");
+  EXPECT_EQ(Printable("\xC0\xAF\xED\xA0\x80"), "\\xc0\\xaf\\xed\\xa0\\x80");
+}
+
+TEST(DemangleTest, ReadsCppAndRustAndGivesUpOnABomb) {
+  EXPECT_EQ(Demangle("_ZN6Router4PickERK7Request"), "Router::Pick(Request const&)");
+  EXPECT_EQ(Demangle("_ZN4core3ptr13drop_in_place17h0123456789abcdefE"), "core::ptr::drop_in_place");
+  EXPECT_EQ(Demangle("_Znot"), "_Znot");
+  // Each template argument repeats the last twice.
+  std::string bomb = "_Z1fI1AIiiE";
+  for (const char last : absl::string_view("123456789ABCDEFGHIJKLMNOPQRSTUVWXY"))
+    absl::StrAppend(&bomb, "S0_IS", std::string(1, last), "_S", std::string(1, last), "_E");
+  bomb += "Evv";
+  EXPECT_EQ(Demangle(bomb), bomb);
+  const std::string endless = "_RNvC1a1bINvC1a1bFGzzzzzzzzz_EuE";  // It binds 62^9 lifetimes.
+  EXPECT_EQ(Demangle(endless), endless);
+  EXPECT_EQ(Demangle("_RNvC1a1bINvC1a1bFG0_EuE"), "a::b");
+  EXPECT_THAT(Demangle("_Z1fI1AIiiES0_IS1_S1_EEvv"), HasSubstr("A<A<int, int>, A<int, int> >"));
+}
+
+}  // namespace
+}  // namespace memd

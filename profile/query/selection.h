@@ -1,0 +1,48 @@
+// The keys and filters of a request, checked.
+
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "profile/schema/keys.h"
+#include "proto/memd.pb.h"
+
+namespace memd {
+
+class Selection {
+ public:
+  enum class Verdict : uint8_t {
+    kMatch,
+    kMaybe,  // A filtered key has been folded.
+    kNoMatch,
+  };
+
+  static absl::StatusOr<Selection> Parse(const google::protobuf::RepeatedPtrField<std::string>& keys,
+                                         const google::protobuf::RepeatedPtrField<v1::Filter>& filters);
+
+  const KeyList& keys() const { return keys_; }
+  const KeyList& filtered_keys() const { return filtered_keys_; }
+  // Both of those, and `also`, each once.
+  KeyList KeysWith(const Key* also) const;
+
+  // A verdict for each row of `table`, which has all the filtered keys.
+  std::vector<Verdict> Judge(const v1::Table& table) const;
+
+ private:
+  // The values that one key may have: as names or as codes, by its kind.
+  struct Allowed {
+    std::vector<std::string> names;
+    std::vector<Code> codes;
+  };
+
+  absl::Status AddFilter(const v1::Filter& filter);
+
+  KeyList keys_;
+  KeyList filtered_keys_;
+  std::vector<Allowed> allowed_;  // For each filtered key.
+};
+
+}  // namespace memd

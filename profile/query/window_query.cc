@@ -1,0 +1,139 @@
+#include "profile/query/window_query.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
+#include "base/times.h"
+#include "profile/schema/ledger.h"
+#include "profile/window/roles.h"
+#include "profile/window/window_choice.h"
+
+namespace memd {
+namespace {
+
+constexpr size_t kMaxListedGaps = 100;
+// Compressed. Reading that much takes about 20 ms.
+constexpr size_t kMaxFineBytes = size_t{2} << 20;
+
+// Latencies of different kinds do not add up, and nor do made-up samples and real ones.
+bool AddsUpWith(const v1::Source& a, const v1::Source& b) {
+  return a.simulated() == b.simulated() &&
+         (a.latency_kind().empty() || b.latency_kind().empty() || a.latency_kind() == b.latency_kind());
+}
+
+void Write(absl::Time start, absl::Time end, v1::TimeRange& out) {
+  *out.mutable_start() = ToProto(start);
+  *out.mutable_end() = ToProto(end);
+}
+
+void WriteTimes(std::vector<WindowPtr> windows, v1::Summary& summary) {
+  const Coverage touched = CoverageOf(windows);
+  std::erase_if(windows, [](const WindowPtr& window) { return window->late; });
+  const Coverage covered = CoverageOf(windows);
+  *summary.mutable_covered() = ToProto(covered.total());
+  if (touched.empty()) return;
+  *summary.mutable_start() = ToProto(touched.start());
+  *summary.mutable_end() = ToProto(touched.end());
+  const std::span<const Coverage::Stretch> stretches = covered.stretches();
+  for (size_t i = 1; i < std::min(stretches.size(), kMaxListedGaps + 1); ++i) {
+    Write(absl::FromUnixSeconds(stretches[i - 1].end), absl::FromUnixSeconds(stretches[i].begin), *summary.add_gaps());
+  }
+}
+
+}  // namespace
+
+v1::Source SourceOf(std::span<const WindowPtr> windows, const Origin& origin) {
+  v1::Source source = windows.empty() || windows.back()->source == nullptr ? origin.source : *windows.back()->source;
+  auto& warnings = *source.mutable_warnings();
+  const int own = warnings.size();
+  for (const std::string& warning : origin.warnings) source.add_warnings(warning);
+  std::rotate(warnings.begin(), warnings.begin() + own, warnings.end());
+  return source;
+}
+
+absl::StatusOr<WindowQuery> WindowQuery::Parse(const v1::QueryRequest& request) {
+  ASSIGN_OR_RETURN(const Query query, Query::Parse(request));
+  if (const absl::StatusOr<size_t> type = ChooseTable(query.NeededKeys()); !type.ok()) return type.status();
+  return WindowQuery(request);
+}
+
+absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origin& origin, AnswerSink sink) const {
+  Query query = Query::Parse(request_).value();
+  const KeyList keys = query.NeededKeys();
+  size_t bytes = 0;
+  for (const WindowPtr& window : windows) {
+    if (const Window::Table* table = window->TableFor(keys)) bytes += table->bytes;
+  }
+  std::vector<WindowPtr> fewer;
+  if (bytes > kMaxFineBytes && !origin.all.empty()) windows = fewer = Coarsen(windows, origin.all);
+  v1::Summary summary;
+  v1::Source& source = *summary.mutable_source() = SourceOf(windows, origin);
+  std::vector<WindowPtr> read;
+  int64_t longest = 0;
+  size_t damaged = 0;
+  size_t foreign = 0;
+  for (auto each = windows.rbegin(); each != windows.rend(); ++each) {
+    RETURN_IF_ERROR(origin.still_wanted());
+    const Window& window = **each;
+    if (window.source != nullptr && !AddsUpWith(*window.source, source)) {
+      ++foreign;
+      continue;
+    }
+    if (window.source != nullptr && source.latency_kind().empty())
+      source.set_latency_kind(window.source->latency_kind());
+    // Steering moves it a little all the time.
+    const uint64_t period = window.source == nullptr ? source.period() : window.source->period();
+    if (period > 2 * source.period() || 2 * period < source.period()) source.clear_period();
+    const absl::StatusOr<v1::Table> table = window.Unpack(keys);
+    if (!table.ok()) {
+      ++damaged;
+      continue;
+    }
+    query.Add(*table);
+    query.KeepWithin(origin.max_row_bytes);
+    *summary.mutable_ledger() += window.ledger;
+    read.push_back(*each);
+    longest = std::max(longest, window.length_seconds);
+  }
+  WriteTimes(std::move(read), summary);
+  summary.set_history(origin.history);
+  if (longest > 0) *summary.mutable_longest_window() = ToProto(absl::Seconds(longest));
+  if (!origin.kept.empty()) Write(origin.kept.start(), origin.kept.end(), *summary.mutable_kept());
+  if (damaged > 0) {
+    source.add_warnings(absl::StrCat("stored windows that are damaged or unreadable were left out (", damaged, ")"));
+  }
+  if (foreign > 0) {
+    source.add_warnings(absl::StrCat("older windows from a source that does not compare with this one were left out (",
+                                     foreign, "); ask for them with --until"));
+  }
+  return query.Finish(std::move(summary), sink);
+}
+
+absl::Status WindowQuery::AnswerAsStream(std::span<const WindowPtr> windows, const Origin& origin,
+                                         const std::string& cursor, WatchSink sink) const {
+  return Answer(windows, origin, [&](const v1::Answer& part, bool last) {
+    return sink(StreamPart(part, windows.back()->late && windows.size() == 1, last ? cursor : ""));
+  });
+}
+
+absl::Status WindowQuery::AnswerInSlices(std::vector<WindowPtr> windows, uint32_t slices, const Origin& origin,
+                                         WatchSink sink) const {
+  std::ranges::stable_sort(windows, {},
+                           [](const WindowPtr& window) { return std::pair(window->BoundOf(1), window->late); });
+  const auto seconds_of = [](const WindowPtr& window) {
+    return window->late ? 0 : absl::ToInt64Seconds(window->coverage.total());
+  };
+  int64_t total = 0;
+  for (const WindowPtr& window : windows) total += seconds_of(window);
+  const int64_t count = std::min(slices, kMaxSlices);
+  const int64_t length = (total + count - 1) / count;
+  for (size_t begin = 0, end = 0; begin < windows.size(); begin = end) {
+    for (int64_t taken = 0; end < windows.size() && (taken < length || windows[end]->late); ++end)
+      taken += seconds_of(windows[end]);
+    RETURN_IF_ERROR(AnswerAsStream(std::span(windows).subspan(begin, end - begin), origin, absl::StrCat(end), sink));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace memd
