@@ -6,11 +6,11 @@
 #include <random>
 
 #include "absl/strings/str_split.h"
-#include "client/cli.h"
+#include "client/app/cli.h"
+#include "client/app/time_text.h"
 #include "client/doctor/plausibility.h"
 #include "client/doctor/workloads.h"
 #include "client/render/text.h"
-#include "client/time_text.h"
 #include "client/top/keys.h"
 #include "client/top/view.h"
 #include "daemon/engine/engine.h"

@@ -2,7 +2,7 @@
 #include <cstdio>
 
 #include "absl/synchronization/mutex.h"
-#include "client/cli.h"
+#include "client/app/cli.h"
 
 int main(int argc, char** argv) {
   std::setlocale(LC_CTYPE, "");

@@ -13,10 +13,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
+#include "client/backends/open.h"
+#include "client/backends/targets.h"
 #include "client/collect/collector.h"
-#include "client/fleet/targets.h"
-#include "client/open.h"
-#include "client/time_text.h"
 
 namespace memd {
 namespace {
@@ -80,22 +79,20 @@ class Metrics {
 
 class Service {
  public:
-  Service(const Options& options, Console& console) : options_(options), console_(console) {}
+  Service(const CollectOptions& options, Console& console) : options_(options), console_(console) {}
 
   absl::Status Run() {
-    const absl::StatusOr<absl::Duration> interval = ParseLength(options_.interval);
-    absl::Status status = interval.ok() ? Open() : interval.status();
-    if (status.ok()) status = FollowTargets();
-    if (status.ok() && options_.http) status = metrics_.Serve(*options_.http);
-    RETURN_IF_ERROR(status);
+    RETURN_IF_ERROR(Open());
+    RETURN_IF_ERROR(FollowTargets());
+    if (options_.http) RETURN_IF_ERROR(metrics_.Serve(*options_.http));
     for (absl::Time start = absl::Now(); true;) {
       const absl::StatusOr<bool> has_more = collector_->Round();
       const Collector::Progress progress = collector_->progress();
       metrics_.Update(progress, has_more.ok());
       if (options_.once && !has_more.value_or(false)) return Finish(has_more.status(), progress);
       LogChange(clickhouse_trouble_, has_more.status(), "ClickHouse answers again");
-      if (!has_more.value_or(false)) absl::SleepFor(start + *interval - absl::Now());
-      if (options_.once || absl::Now() < start + *interval) continue;
+      if (!has_more.value_or(false)) absl::SleepFor(start + options_.interval - absl::Now());
+      if (options_.once || absl::Now() < start + options_.interval) continue;
       start = absl::Now();
       // A list that is half written or gone must not end the collection.
       LogChange(list_trouble_, FollowTargets(), "the list of targets is in order again");
@@ -104,36 +101,30 @@ class Service {
 
  private:
   absl::Status Open() {
-    if (options_.targets.empty() && options_.target_files.empty())
+    if (options_.daemons.targets.empty() && options_.daemons.target_files.empty())
       return absl::InvalidArgumentError("name the daemons with --targets FILE");
     if (!RE2::FullMatch(options_.table, R"(\w+(\.\w+)?)"))
       return absl::InvalidArgumentError("--table takes DATABASE.TABLE");
-    ASSIGN_OR_RETURN(const Shard shard, Shard::Parse(options_.shard));
-    shard_ = shard;
-    ASSIGN_OR_RETURN(const v1::QueryRequest query, MakeQuery(options_, "", 0));
-    absl::StatusOr<DaemonClient::Options> client = ClientOptions(options_, kDefaultTimeout);
-    RETURN_IF_ERROR(client.status());
-    has_tls_ = client->tls != nullptr;
+    ASSIGN_OR_RETURN(shard_, Shard::Parse(options_.shard));
+    ASSIGN_OR_RETURN(const DaemonClient::Options client, ClientOptions(options_.daemons, kDefaultTimeout));
+    has_tls_ = client.tls != nullptr;
 
     std::array<char, 256> machine{};
     gethostname(machine.data(), machine.size() - 1);
-    const uint64_t id =
-        StableHash(absl::StrCat(machine.data(), options_.table, options_.shard,
-                                absl::StrJoin(options_.target_files, ""), absl::StrJoin(options_.targets, "")));
-    ASSIGN_OR_RETURN(std::unique_ptr<ClickHouse> server,
-                     ClickHouse::Open(options_.clickhouse, absl::StrCat("memd-collect-", id)));
-    server_ = std::move(server);
-    table_.emplace(*server_, options_.table);
-    const auto connect = [client = *client](const std::string& target) {
-      return std::make_unique<DaemonClient>(target, client);
-    };
-    collector_.emplace(*table_, Collector::Options{connect, std::bind_front(&Service::Log, this),
-                                                   options_.limit.value_or(kDefaultFunctions), query.since()});
+    const uint64_t id = StableHash(absl::StrCat(machine.data(), options_.table, options_.shard,
+                                                absl::StrJoin(options_.daemons.target_files, ""),
+                                                absl::StrJoin(options_.daemons.targets, "")));
+    ASSIGN_OR_RETURN(server_, ClickHouse::Open(options_.clickhouse, absl::StrCat("memd-collect-", id)));
+    store_.emplace(*server_, options_.table);
+    const auto connect = [client](const std::string& target) { return std::make_unique<DaemonClient>(target, client); };
+    collector_.emplace(*store_, Collector::Options{connect, std::bind_front(&Service::Log, this),
+                                                   options_.max_functions.value_or(kDefaultFunctions), options_.since});
     return absl::OkStatus();
   }
 
   absl::Status FollowTargets() {
-    ASSIGN_OR_RETURN(std::vector<std::string> targets, ReadTargets(options_.targets, options_.target_files));
+    ASSIGN_OR_RETURN(std::vector<std::string> targets,
+                     ReadTargets(options_.daemons.targets, options_.daemons.target_files));
     if (!has_tls_ && !std::ranges::all_of(targets, IsUnixTarget)) return NeedsTls();
     std::erase_if(targets, [&](const std::string& each) { return StableHash(each) % shard_.count != shard_.index; });
     collector_->SetTargets(targets);
@@ -153,12 +144,12 @@ class Service {
     if (std::exchange(last, std::string(status.message())) != status.message()) Log(status.ok() ? all_clear : last);
   }
 
-  const Options& options_;
+  const CollectOptions& options_;
   Console& console_;
   Shard shard_;
   bool has_tls_ = false;
   std::unique_ptr<ClickHouse> server_;
-  std::optional<WindowTable> table_;
+  std::optional<WindowStore> store_;
   std::optional<Collector> collector_;
   Metrics metrics_;
   std::string clickhouse_trouble_;
@@ -167,7 +158,7 @@ class Service {
 
 }  // namespace
 
-absl::Status Collect(const Options& options, Console& console) {
+absl::Status Collect(const CollectOptions& options, Console& console) {
   std::signal(SIGPIPE, SIG_IGN);
   return Service(options, console).Run();
 }

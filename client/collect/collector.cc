@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
-#include "client/fleet/in_parallel.h"
+#include "client/backends/in_parallel.h"
 
 namespace memd {
 namespace {
@@ -19,8 +19,8 @@ constexpr absl::Duration kLongestRest = absl::Minutes(1);
 
 }  // namespace
 
-Collector::Collector(WindowTable& table, Options options) : table_(table), options_(std::move(options)) {
-  WindowTable::AddQueries(options_.max_functions, request_);
+Collector::Collector(WindowStore& store, Options options) : store_(store), options_(std::move(options)) {
+  WindowStore::AddQueries(options_.max_functions, request_);
   *request_.mutable_since() = options_.since;
 }
 
@@ -63,10 +63,10 @@ absl::Status Collector::CollectBatch(std::span<Host* const> hosts) {
 
   std::vector<absl::string_view> rows;
   for (const Load& load : loads) {
-    if (load.replacing && status.ok()) status = table_.Retire(load.owner, *load.replacing);
+    if (load.replacing && status.ok()) status = store_.Retire(load.owner, *load.replacing);
     if (load.windows > 0) rows.emplace_back(load.rows);
   }
-  if (status.ok() && !rows.empty()) status = table_.Insert(rows);
+  if (status.ok() && !rows.empty()) status = store_.Insert(rows);
   for (size_t i = 0; status.ok() && i < hosts.size(); ++i) Settle(*hosts[i], loads[i]);
   return status;
 }
@@ -76,7 +76,7 @@ absl::Status Collector::FindPositions(std::span<Host* const> hosts) {
   for (const Host* host : hosts) {
     if (host->owner && !host->position) owners.push_back(*host->owner);
   }
-  const absl::StatusOr<std::map<Owner, v1::Position>> positions = table_.Positions(owners);
+  const absl::StatusOr<std::map<Owner, v1::Position>> positions = store_.Positions(owners);
   RETURN_IF_ERROR(positions.status());
   for (Host* host : hosts) {
     if (host->owner && !host->position) host->position = positions->at(*host->owner);
@@ -106,11 +106,11 @@ Collector::Load Collector::Fetch(const Host& host, uint32_t max_windows) const {
     // What would not be inserted in order is left for the next round.
     const v1::CollectResponse::Window& window = response.window();
     has_enough = !host.position || load.owner != host.owner || load.windows == max_windows ||
-                 (load.windows > 0 && (window.replaces() || WindowTable::PartitionOf(window) != partition));
+                 (load.windows > 0 && (window.replaces() || WindowStore::PartitionOf(window) != partition));
     if (has_enough) return absl::CancelledError();
-    RETURN_IF_ERROR(WindowTable::AppendRow(load.owner, host.target, window, load.rows));
+    RETURN_IF_ERROR(WindowStore::AppendRow(load.owner, host.target, window, load.rows));
     if (window.replaces()) load.replacing = window;
-    partition = WindowTable::PartitionOf(window);
+    partition = WindowStore::PartitionOf(window);
     load.end = window.position();
     ++load.windows;
     return absl::OkStatus();

@@ -11,8 +11,8 @@
 #include <string>
 #include <vector>
 
-#include "client/collect/window_table.h"
-#include "client/daemon_client.h"
+#include "client/backends/daemon_client.h"
+#include "client/collect/window_store.h"
 
 namespace memd {
 
@@ -34,8 +34,8 @@ class Collector {
     uint64_t bytes = 0;
   };
 
-  // `table` must outlive it.
-  Collector(WindowTable& table, Options options);
+  // `store` must outlive it.
+  Collector(WindowStore& store, Options options);
 
   void SetTargets(const std::vector<std::string>& targets);
   // Returns whether more is waiting. An error is ClickHouse's.
@@ -69,7 +69,7 @@ class Collector {
   Load Fetch(const Host& host, uint32_t max_windows) const;
   void Settle(Host& host, Load& load);
 
-  WindowTable& table_;
+  WindowStore& store_;
   const Options options_;
   v1::CollectRequest request_;
   std::list<Host> hosts_;

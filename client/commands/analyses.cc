@@ -1,29 +1,24 @@
-#include "profile/analysis/analyses.h"
+#include "client/commands/analyses.h"
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/strings/str_split.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
-#include "client/commands/commands.h"
 #include "client/debug/enrich.h"
 #include "client/render/json.h"
 #include "client/render/ledger_text.h"
 #include "client/views/pages.h"
+#include "profile/analysis/analyses.h"
 
 namespace memd {
 namespace {
 
 constexpr size_t kPageWidth = 100;
 
-absl::StatusOr<v1::AnalysisRequest> MakeRequest(const Options& options, uint32_t table_limit) {
-  ASSIGN_OR_RETURN(v1::QueryRequest query, MakeQuery(options, "", table_limit));
+v1::AnalysisRequest RequestFor(const Question& question) {
   v1::AnalysisRequest request;
-  *request.mutable_query() = std::move(query);
-  request.set_line_bytes(options.line_bytes);
-  request.set_symbol(Printable(options.symbol));
+  *request.mutable_query() = question.query;
   return request;
 }
 
@@ -46,74 +41,50 @@ void Write(const Report& report, const v1::QueryRequest& query, Format format, C
   WriteSummary(report.summary(), shown, format, console);
 }
 
-template <typename Analyze, typename Amend>
-absl::Status Run(Analyze analyze, uint32_t table_limit, const Options& options, Backend& backend, Console& console,
-                 Amend amend) {
-  ASSIGN_OR_RETURN(const v1::AnalysisRequest request, MakeRequest(options, table_limit));
-  auto report = analyze(request, backend);
-  RETURN_IF_ERROR(report.status());
-  amend(*report);
-  Write(*report, request.query(), options.format, console);
+}  // namespace
+
+absl::Status Sharing(uint32_t line_bytes, const Question& question, DebugBackend& backend, Console& console) {
+  v1::AnalysisRequest request = RequestFor(question);
+  request.set_line_bytes(line_bytes);
+  ASSIGN_OR_RETURN(v1::SharingReport report, AnalyzeSharing(request, backend));
+  if (question.format != Format::kCsv) Enrich(backend.keys(), report);
+  Write(report, request.query(), question.format, console);
   return absl::OkStatus();
 }
 
-constexpr auto kAsItIs = [](const auto& /*report*/) {};
-
-// `range` is "FROM..TO", either of which may be left out.
-absl::StatusOr<v1::QueryRequest> MakeSide(Options options, const std::string& range, const Backend& backend) {
-  options.now = backend.Now();
-  if (!range.empty()) {
-    if (range.find("..") == std::string::npos) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("'", range, "' is not a range such as 13:30..13:55, 20m..10m or 10m.."));
-    }
-    std::tie(options.since, options.until) =
-        std::pair<std::string, std::string>(absl::StrSplit(range, absl::MaxSplits("..", 1)));
-    options.at.clear();
-  }
-  return MakeQuery(options, "", 10);
+absl::Status Latency(const Question& question, Backend& backend, Console& console) {
+  ASSIGN_OR_RETURN(const v1::LatencyReport report, AnalyzeLatency(RequestFor(question), backend));
+  Write(report, question.query, question.format, console);
+  return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::Status Sharing(const Options& options, DebugBackend& backend, Console& console) {
-  return Run(AnalyzeSharing, 10, options, backend, console, [&](v1::SharingReport& report) {
-    if (options.format != Format::kCsv) Enrich(backend.keys(), report);
-  });
+absl::Status Tlb(const Question& question, Backend& backend, Console& console) {
+  ASSIGN_OR_RETURN(const v1::TlbReport report, AnalyzeTlb(RequestFor(question), backend));
+  Write(report, question.query, question.format, console);
+  return absl::OkStatus();
 }
 
-absl::Status Latency(const Options& options, Backend& backend, Console& console) {
-  return Run(AnalyzeLatency, 5, options, backend, console, kAsItIs);
+absl::Status Numa(const Question& question, Backend& backend, Console& console) {
+  ASSIGN_OR_RETURN(const v1::NumaReport report, AnalyzeNuma(RequestFor(question), backend));
+  Write(report, question.query, question.format, console);
+  return absl::OkStatus();
 }
 
-absl::Status Tlb(const Options& options, Backend& backend, Console& console) {
-  return Run(AnalyzeTlb, 15, options, backend, console, kAsItIs);
+absl::Status Annotate(const std::string& symbol, const Question& question, DebugBackend& backend, Console& console) {
+  v1::AnalysisRequest request = RequestFor(question);
+  request.mutable_query()->clear_limit();
+  request.set_symbol(Printable(symbol));
+  ASSIGN_OR_RETURN(v1::InstructionReport report, AnalyzeInstructions(request, backend));
+  Enrich(backend.keys(), report, /*whole=*/question.query.limit() == 0);
+  Write(report, request.query(), question.format, console);
+  return absl::OkStatus();
 }
 
-absl::Status Numa(const Options& options, Backend& backend, Console& console) {
-  return Run(AnalyzeNuma, 5, options, backend, console, kAsItIs);
-}
-
-absl::Status Annotate(const Options& options, DebugBackend& backend, Console& console) {
-  const bool whole = options.limit ? *options.limit == 0 : options.format != Format::kTable;
-  return Run(AnalyzeInstructions, 0, options, backend, console,
-             [&](v1::InstructionReport& report) { Enrich(backend.keys(), report, whole); });
-}
-
-absl::StatusOr<int> Diff(const Options& options, Backend& before, Backend& after, Console& console) {
-  double limit_percent = 0;
-  const bool is_gate = !options.fail_above.empty();
-  if (is_gate &&
-      !(absl::SimpleAtod(absl::StripSuffix(options.fail_above, "%"), &limit_percent) && limit_percent >= 0)) {
-    return absl::InvalidArgumentError("--fail-above takes a percentage, such as 10%");
-  }
-  const absl::StatusOr<v1::QueryRequest> first = MakeSide(options, options.before, before);
-  ASSIGN_OR_RETURN(const v1::QueryRequest second, first.ok() ? MakeSide(options, options.after, after) : first);
-  v1::DiffRequest request;
-  *request.mutable_before() = *first;
-  *request.mutable_after() = second;
-  ASSIGN_OR_RETURN(const v1::DiffReport report, AnalyzeDiff(request, before, after));
-  Write(report, *first, options.format, console);
+absl::StatusOr<int> Diff(const DiffOptions& options, Backend& before, Backend& after, Console& console) {
+  const bool is_gate = options.fail_above_percent.has_value();
+  const double limit_percent = options.fail_above_percent.value_or(0);
+  ASSIGN_OR_RETURN(const v1::DiffReport report, AnalyzeDiff(options.sides, before, after));
+  Write(report, options.sides.before(), options.format, console);
   if (options.format == Format::kCsv) console.Note(report.verdict());
   for (const std::string& warning : Warnings(report.before().source(), report.before().ledger())) {
     console.Note("warning: before, " + warning);

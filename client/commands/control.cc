@@ -10,7 +10,6 @@
 #include "base/status_macros.h"
 #include "base/times.h"
 #include "client/render/ledger_text.h"
-#include "client/time_text.h"
 
 namespace memd {
 namespace {
@@ -33,8 +32,8 @@ absl::StatusOr<int> RunCommand(std::vector<std::string> words) {
 
 }  // namespace
 
-absl::StatusOr<int> Pause(const Options& options, DaemonClient& daemon, Console& console) {
-  if (options.length.empty() == options.command.empty()) {
+absl::StatusOr<int> Pause(const PauseOptions& options, DaemonClient& daemon, Console& console) {
+  if (options.length.has_value() != options.command.empty()) {
     return absl::InvalidArgumentError(
         "pause takes either a length or a command: `--for 5m`, or `-- perf mem record ...`");
   }
@@ -43,7 +42,7 @@ absl::StatusOr<int> Pause(const Options& options, DaemonClient& daemon, Console&
     const absl::Status status = daemon.PauseDuring([&] { exit_status = RunCommand(options.command); });
     return status.ok() ? exit_status : status;
   }
-  ASSIGN_OR_RETURN(const absl::Duration length, ParseLength(options.length));
+  const absl::Duration length = options.length.value_or(absl::ZeroDuration());
   RETURN_IF_ERROR(daemon.PauseFor(length));
   console.Write(length == absl::ZeroDuration() ? "The pause is over.\n"
                                                : absl::StrCat("The PMU is free for ", absl::FormatDuration(length),
@@ -51,8 +50,8 @@ absl::StatusOr<int> Pause(const Options& options, DaemonClient& daemon, Console&
   return 0;
 }
 
-absl::Status Boost(const Options& options, DaemonClient& daemon, Console& console) {
-  ASSIGN_OR_RETURN(const absl::Duration length, ParseLength(options.length.empty() ? "30s" : options.length));
+absl::Status Boost(const BoostOptions& options, DaemonClient& daemon, Console& console) {
+  const absl::Duration length = options.length;
   v1::BoostRequest request;
   *request.mutable_length() = ToProto(length);
   request.set_factor(options.factor);

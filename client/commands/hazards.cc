@@ -1,4 +1,4 @@
-#include "profile/analysis/hazards.h"
+#include "client/commands/hazards.h"
 
 #include <algorithm>
 #include <optional>
@@ -8,17 +8,15 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/status_macros.h"
-#include "client/commands/commands.h"
 #include "client/render/answer_rows.h"
 #include "client/render/json.h"
 #include "client/render/ledger_text.h"
 #include "client/render/numbers.h"
 #include "client/render/text.h"
+#include "profile/analysis/hazards.h"
 
 namespace memd {
 namespace {
-
-constexpr uint32_t kDefaultRows = 15;
 
 using Group = HazardReport::Group;
 
@@ -85,8 +83,8 @@ void WriteForPrograms(const HazardReport& report, const std::vector<const Group*
 
 }  // namespace
 
-absl::Status Hazards(const Options& options, Backend& backend, Console& console) {
-  ASSIGN_OR_RETURN(v1::QueryRequest request, MakeQuery(options, "symbol,dso", kDefaultRows));
+absl::Status Hazards(const Question& question, Backend& backend, Console& console) {
+  v1::QueryRequest request = question.QueryOr("symbol,dso");
   const std::vector<std::string> keys(request.keys().begin(), request.keys().end());
   const uint32_t limit = request.limit();
   request.clear_limit();
@@ -117,12 +115,12 @@ absl::Status Hazards(const Options& options, Backend& backend, Console& console)
   summary.set_row_count(groups.size());
   summary.mutable_keys()->Assign(keys.begin(), keys.end());
   if (limit != 0 && limit < groups.size()) groups.resize(limit);
-  if (options.format == Format::kTable) {
+  if (question.format == Format::kTable) {
     WriteTable(*report, groups, absl::StrJoin(keys, "  "), console);
   } else {
-    WriteForPrograms(*report, groups, keys, summary, options.format, console);
+    WriteForPrograms(*report, groups, keys, summary, question.format, console);
   }
-  WriteSummary(summary, groups.size(), options.format, console);
+  WriteSummary(summary, groups.size(), question.format, console);
   return absl::OkStatus();
 }
 

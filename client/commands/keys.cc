@@ -1,8 +1,8 @@
-#include "profile/schema/keys.h"
+#include "client/commands/keys.h"
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "client/commands/commands.h"
+#include "profile/schema/keys.h"
 #include "profile/window/roles.h"
 
 namespace memd {

@@ -1,7 +1,8 @@
+#include "client/commands/report.h"
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
-#include "client/commands/commands.h"
 #include "client/render/answer_rows.h"
 #include "client/render/json.h"
 #include "client/render/ledger_text.h"
@@ -13,14 +14,11 @@ namespace {
 
 // The columns of `perf mem report`.
 constexpr absl::string_view kDefaultKeys = "mem,symbol,dso,symbol_daddr,dso_daddr,snoop,tlb,locked";
-constexpr uint32_t kDefaultRows = 30;
-constexpr uint32_t kDefaultHtmlRows = 10;
 
-absl::Status WritePprof(const Options& options, Backend& backend, Console& console) {
+absl::Status WritePprof(const Question& question, Backend& backend, Console& console) {
   if (console.width()) return absl::InvalidArgumentError("pprof's format is not text; send it to a file with >");
-  if (!options.keys.empty()) return absl::InvalidArgumentError("pprof has functions and labels, and takes no --sort");
-  const absl::StatusOr<v1::QueryRequest> query = MakeQuery(options, "", 0);
-  ASSIGN_OR_RETURN(const Pprof profile, query.ok() ? MakePprof(*query, backend) : query.status());
+  if (question.has_keys) return absl::InvalidArgumentError("pprof has functions and labels, and takes no --sort");
+  ASSIGN_OR_RETURN(const Pprof profile, MakePprof(question.query, backend));
   console.Write(profile.gzipped);
   WriteSummary(profile.summary, 0, Format::kCsv, console);
   return absl::OkStatus();
@@ -28,28 +26,17 @@ absl::Status WritePprof(const Options& options, Backend& backend, Console& conso
 
 }  // namespace
 
-void WriteSummary(const v1::Summary& summary, uint64_t shown_rows, Format format, Console& console) {
-  const std::vector<std::string> lines = SummaryLines(summary, shown_rows);
-  if (format == Format::kTable) {
-    console.Write(absl::StrCat("\n", absl::StrJoin(lines, "\n"), "\n"));
-  } else if (format == Format::kCsv) {
-    for (const std::string& line : lines) console.Note(line);
+absl::Status Report(const Question& question, DebugBackend& backend, Console& console) {
+  if (question.format == Format::kPprof) return WritePprof(question, backend, console);
+  if (question.format == Format::kHtml) {
+    ASSIGN_OR_RETURN(const std::string html, HtmlReport(question.query, backend));
+    console.Write(html);
+    return absl::OkStatus();
   }
-  NoteWarnings(summary.source(), summary.ledger(), console);
-}
-
-absl::Status Report(const Options& options, DebugBackend& backend, Console& console) {
-  if (options.format == Format::kPprof) return WritePprof(options, backend, console);
-  if (options.format == Format::kHtml) {
-    const absl::StatusOr<v1::QueryRequest> query = MakeQuery(options, "", kDefaultHtmlRows);
-    const absl::StatusOr<std::string> html = query.ok() ? HtmlReport(*query, backend) : query.status();
-    console.Write(html.value_or(""));
-    return html.status();
-  }
-  ASSIGN_OR_RETURN(const v1::QueryRequest request, MakeQuery(options, kDefaultKeys, kDefaultRows));
-  AnswerRows rows(request.keys(), options.format);
-  const bool as_json = options.format == Format::kJson;
-  const std::unique_ptr<RowWriter> writer = as_json ? nullptr : NewRowWriter(options.format, rows.headings(), console);
+  const v1::QueryRequest request = question.QueryOr(kDefaultKeys);
+  AnswerRows rows(request.keys(), question.format);
+  const bool as_json = question.format == Format::kJson;
+  const std::unique_ptr<RowWriter> writer = as_json ? nullptr : NewRowWriter(question.format, rows.headings(), console);
 
   v1::Summary summary;
   uint64_t shown = 0;
@@ -66,12 +53,12 @@ absl::Status Report(const Options& options, DebugBackend& backend, Console& cons
       }
       ++shown;
     }
-    if (options.format == Format::kCsv || (last && !as_json)) writer->Flush();
+    if (question.format == Format::kCsv || (last && !as_json)) writer->Flush();
     return console.Flush();
   });
   RETURN_IF_ERROR(status);
   if (as_json) console.Write("\n]}\n");
-  WriteSummary(summary, shown, options.format, console);
+  WriteSummary(summary, shown, question.format, console);
   return absl::OkStatus();
 }
 

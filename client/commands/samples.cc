@@ -1,6 +1,7 @@
+#include "client/commands/samples.h"
+
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "client/commands/commands.h"
 #include "client/render/answer_rows.h"
 #include "client/render/json.h"
 #include "client/render/numbers.h"
@@ -15,9 +16,8 @@ constexpr absl::string_view kAllKeys =
 
 }  // namespace
 
-absl::Status Samples(const Options& options, Backend& backend, Console& console) {
-  ASSIGN_OR_RETURN(const v1::QueryRequest query,
-                   MakeQuery(options, options.format == Format::kTable ? kTableKeys : kAllKeys, /*table_limit=*/0));
+absl::Status Samples(const Question& question, Backend& backend, Console& console) {
+  const v1::QueryRequest query = question.QueryOr(question.format == Format::kTable ? kTableKeys : kAllKeys);
   if (query.keys().empty()) return absl::InvalidArgumentError("--fields needs a key; `memctl keys` lists them");
   v1::SamplesRequest request;
   *request.mutable_keys() = query.keys();
@@ -26,12 +26,12 @@ absl::Status Samples(const Options& options, Backend& backend, Console& console)
   if (query.has_until()) *request.mutable_until() = query.until();
   request.set_no_demangle(query.no_demangle());
 
-  request.set_as_csv(options.format == Format::kCsv);
+  request.set_as_csv(question.format == Format::kCsv);
 
   std::vector<Heading> headings;
   for (const std::string& key : request.keys()) headings.push_back({key});
-  const bool as_json = options.format == Format::kJson;
-  const std::unique_ptr<RowWriter> writer = as_json ? nullptr : NewRowWriter(options.format, headings, console);
+  const bool as_json = question.format == Format::kJson;
+  const std::unique_ptr<RowWriter> writer = as_json ? nullptr : NewRowWriter(question.format, headings, console);
   std::vector<absl::string_view> cells;
   uint64_t shown = 0;
   const auto has_enough = [&] { return query.limit() != 0 && shown == query.limit(); };

@@ -1,3 +1,5 @@
+#include "client/commands/snapshot.h"
+
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,7 +11,6 @@
 #include "absl/strings/str_cat.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
-#include "client/commands/commands.h"
 #include "client/render/ledger_text.h"
 #include "client/render/numbers.h"
 #include "daemon/engine/engine.h"
@@ -66,13 +67,13 @@ absl::Status Save(const std::string& path, const v1::SnapshotRequest& request, B
 
 }  // namespace
 
-absl::Status Snapshot(const Options& options, Backend& backend, Console& console) {
-  ASSIGN_OR_RETURN(const v1::QueryRequest query, MakeQuery(options, "", 0));
+absl::Status Snapshot(const std::string& output, const Question& question, Backend& backend, Console& console) {
+  const v1::QueryRequest& query = question.query;
   v1::SnapshotRequest request;
   *request.mutable_since() = query.since();
   *request.mutable_until() = query.until();
 
-  if (options.output == "-") {
+  if (output == "-") {
     if (console.width()) return absl::InvalidArgumentError("a snapshot is not text; give --output a file, or a pipe");
     return backend.Snapshot(request, [&](absl::string_view bytes) {
       console.Write(bytes);
@@ -80,15 +81,14 @@ absl::Status Snapshot(const Options& options, Backend& backend, Console& console
     });
   }
   std::error_code ignored;
-  if (fs::equivalent(options.input, options.output, ignored)) {
+  if (fs::equivalent(question.file, output, ignored)) {
     return absl::InvalidArgumentError("--output would replace the input; choose another name");
   }
-  if (fs::is_other(options.output, ignored)) {
-    return WriteTo(std::fopen(options.output.c_str(), "we"), options.output, request, backend);
+  if (fs::is_other(output, ignored)) {
+    return WriteTo(std::fopen(output.c_str(), "we"), output, request, backend);
   }
-  const bool is_link = fs::is_symlink(options.output, ignored);
-  return Save(is_link ? fs::weakly_canonical(options.output, ignored).string() : options.output, request, backend,
-              console);
+  const bool is_link = fs::is_symlink(output, ignored);
+  return Save(is_link ? fs::weakly_canonical(output, ignored).string() : output, request, backend, console);
 }
 
 }  // namespace memd

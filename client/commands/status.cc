@@ -1,10 +1,11 @@
+#include "client/commands/status.h"
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/status_macros.h"
 #include "base/times.h"
-#include "client/commands/commands.h"
 #include "client/render/json.h"
 #include "client/render/ledger_text.h"
 #include "client/render/numbers.h"
@@ -64,7 +65,7 @@ void WriteCsv(const std::vector<Fleet::Roll>& roll, Console& console) {
 }
 
 void WriteTable(const std::vector<Fleet::Roll>& roll, Console& console) {
-  const std::unique_ptr<RowWriter> writer = NewTableWriter(
+  const std::unique_ptr<RowWriter> writer = NewTextTable(
       {{"host"}, {"state"}, {"source"}, {"cpus", true}, {"records", true}, {"lost", true}, {"version"}}, console);
   for (const auto& [target, host, status] : roll) {
     if (!status.ok()) {
@@ -114,14 +115,14 @@ absl::Status ShowRoll(const std::vector<Fleet::Roll>& roll, Format format, Conso
 
 }  // namespace
 
-absl::Status ShowStatus(const Options& options, Fleet& fleet, Console& console) {
-  if (fleet.HasManyHosts()) return ShowRoll(fleet.CallRoll(), options.format, console);
+absl::Status ShowStatus(Format format, Fleet& fleet, Console& console) {
+  if (fleet.HasManyHosts()) return ShowRoll(fleet.CallRoll(), format, console);
   const absl::StatusOr<v1::Status> status = fleet.GetStatus();
   RETURN_IF_ERROR(status.status());
-  if (options.format == Format::kJson) {
+  if (format == Format::kJson) {
     console.Write(ToJson(*status, /*indented=*/true) + "\n");
   } else {
-    options.format == Format::kCsv ? WriteCsv({{"", "", status}}, console) : WriteTable(*status, console);
+    format == Format::kCsv ? WriteCsv({{"", "", status}}, console) : WriteTable(*status, console);
   }
   NoteWarnings(status->source(), status->ledger(), console);
   return absl::OkStatus();

@@ -1,7 +1,8 @@
+#include "client/commands/watch.h"
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
-#include "client/commands/commands.h"
 #include "client/render/answer_rows.h"
 #include "client/render/json.h"
 #include "client/render/ledger_text.h"
@@ -10,14 +11,12 @@
 namespace memd {
 namespace {
 
-constexpr uint32_t kDefaultRows = 5;
-
 // Writes one window after another.
 class WindowWriter {
  public:
-  WindowWriter(const Options& options, const v1::QueryRequest& query, bool many_hosts, Console& console)
-      : format_(options.format),
-        as_mix_(options.keys.empty() && format_ != Format::kJson),
+  WindowWriter(const Question& question, const v1::QueryRequest& query, bool many_hosts, Console& console)
+      : format_(question.format),
+        as_mix_(!question.has_keys && format_ != Format::kJson),
         names_host_(as_mix_ && many_hosts),
         rows_(query.keys(), format_,
               format_ == Format::kJson ? std::vector<Heading>() : std::vector<Heading>{{"time"}}),
@@ -98,23 +97,22 @@ void WriteGap(const v1::WatchResponse::Gap& gap, Format format, Console& console
 
 }  // namespace
 
-absl::Status Watch(const Options& options, Backend& backend, Console& console) {
-  ASSIGN_OR_RETURN(v1::QueryRequest query,
-                   MakeQuery(options, absl::StrCat("op,", absl::StrJoin(Mix::kKeys, ",")), kDefaultRows));
-  if (options.keys.empty() && options.format != Format::kJson) query.clear_limit();  // Shares need every row.
+absl::Status Watch(const WatchOptions& options, const Question& question, Backend& backend, Console& console) {
+  v1::QueryRequest query = question.QueryOr(absl::StrCat("op,", absl::StrJoin(Mix::kKeys, ",")));
+  if (!question.has_keys && question.format != Format::kJson) query.clear_limit();  // Shares need every row.
   // Each window is one host's.
-  if (backend.HasManyHosts() && !options.keys.empty() && std::ranges::count(query.keys(), "host") == 0)
+  if (backend.HasManyHosts() && question.has_keys && std::ranges::count(query.keys(), "host") == 0)
     query.add_keys("host");
   v1::WatchRequest request;
   *request.mutable_query() = query;
   request.set_cursor(options.cursor);
 
-  WindowWriter writer(options, query, backend.HasManyHosts(), console);
+  WindowWriter writer(question, query, backend.HasManyHosts(), console);
   v1::Answer window;
   uint64_t shown = 0;
   const auto has_enough = [&] { return options.count != 0 && shown == options.count; };
   const absl::Status status = backend.Watch(request, [&](const v1::WatchResponse& response) {
-    if (response.has_gap()) WriteGap(response.gap(), options.format, console);
+    if (response.has_gap()) WriteGap(response.gap(), question.format, console);
     window.MergeFrom(response.answer());
     if (!response.cursor().empty()) {
       writer.Write(window, response.cursor(), response.late());

@@ -64,7 +64,7 @@ void Write(const std::vector<Finding>& findings, Format format, Console& console
 
 }  // namespace
 
-absl::Status Doctor(const Options& options, DaemonClient& daemon, Console& console) {
+absl::Status Doctor(const DoctorOptions& options, DaemonClient& daemon, Console& console) {
   std::vector<Finding> findings = Examine();
   absl::Status status;
   if (HasProblem(findings)) {

@@ -39,7 +39,7 @@ std::span<const absl::string_view> AnswerRows::Cells(const v1::Row& row, const v
 }
 
 std::unique_ptr<RowWriter> NewRowWriter(Format format, const std::vector<Heading>& headings, Console& console) {
-  return format == Format::kCsv ? NewCsvWriter(headings, console) : NewTableWriter(headings, console);
+  return format == Format::kCsv ? NewCsvWriter(headings, console) : NewTextTable(headings, console);
 }
 
 }  // namespace memd

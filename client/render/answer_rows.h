@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "client/options.h"
+#include "client/render/format.h"
 #include "client/render/rows.h"
 #include "profile/analysis/mix.h"
 #include "proto/memd.pb.h"

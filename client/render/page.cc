@@ -46,7 +46,7 @@ Line Fit(const Line& line, size_t width) {
   return fitted;
 }
 
-void Page::Table(std::vector<Heading> headings, std::vector<std::vector<std::string>> rows) {
+void Page::AddTable(std::vector<Heading> headings, std::vector<std::vector<std::string>> rows) {
   if (rows.empty()) return;
   for (auto column = std::ssize(headings) - 1; column >= 0; --column) {
     const auto is_blank = [&](const auto& row) { return row[column].empty() || row[column] == "unknown"; };
@@ -70,7 +70,7 @@ std::vector<Line> LayOut(const Page& page, size_t width) {
       continue;
     }
     Style style = Style::kHeading;
-    const std::unique_ptr<RowWriter> table = NewTableWriter(block.headings, width, [&](const std::string& text) {
+    const std::unique_ptr<RowWriter> table = NewTextTable(block.headings, width, [&](const std::string& text) {
       lines.push_back({{text, std::exchange(style, Style::kPlain)}});
     });
     for (const std::vector<std::string>& row : block.rows) table->Add(row);

@@ -41,7 +41,7 @@ struct Page {
     for (const std::string& note : notes) blocks.push_back({note, Style::kFaint});
   }
   // Leaves out columns in which no row has anything to say.
-  void Table(std::vector<Heading> headings, std::vector<std::vector<std::string>> rows);
+  void AddTable(std::vector<Heading> headings, std::vector<std::vector<std::string>> rows);
 
   std::vector<Block> blocks;
 };

@@ -12,9 +12,9 @@
 namespace memd {
 namespace {
 
-class TableWriter final : public RowWriter {
+class TextTable final : public RowWriter {
  public:
-  TableWriter(std::vector<Heading> headings, std::optional<size_t> width, std::function<void(const std::string&)> take)
+  TextTable(std::vector<Heading> headings, std::optional<size_t> width, std::function<void(const std::string&)> take)
       : headings_(std::move(headings)), width_(width), take_(std::move(take)) {
     for (const Heading& heading : headings_) widths_.push_back(heading.least_width);
     for (const Heading& heading : headings_) Hold(absl::AsciiStrToUpper(heading.name));
@@ -99,14 +99,14 @@ class CsvWriter final : public RowWriter {
 
 }  // namespace
 
-std::unique_ptr<RowWriter> NewTableWriter(std::vector<Heading> headings, Console& console) {
-  return NewTableWriter(std::move(headings), console.width(),
-                        [&console](const std::string& line) { console.Write(line + "\n"); });
+std::unique_ptr<RowWriter> NewTextTable(std::vector<Heading> headings, Console& console) {
+  return NewTextTable(std::move(headings), console.width(),
+                      [&console](const std::string& line) { console.Write(line + "\n"); });
 }
 
-std::unique_ptr<RowWriter> NewTableWriter(std::vector<Heading> headings, std::optional<size_t> width,
-                                          std::function<void(const std::string&)> take) {
-  return std::make_unique<TableWriter>(std::move(headings), width, std::move(take));
+std::unique_ptr<RowWriter> NewTextTable(std::vector<Heading> headings, std::optional<size_t> width,
+                                        std::function<void(const std::string&)> take) {
+  return std::make_unique<TextTable>(std::move(headings), width, std::move(take));
 }
 
 std::unique_ptr<RowWriter> NewCsvWriter(const std::vector<Heading>& headings, Console& console) {

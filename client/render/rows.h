@@ -33,10 +33,10 @@ class RowWriter {
   virtual void Flush() = 0;
 };
 
-std::unique_ptr<RowWriter> NewTableWriter(std::vector<Heading> headings, Console& console);
+std::unique_ptr<RowWriter> NewTextTable(std::vector<Heading> headings, Console& console);
 // `take` gets each line, without its end.
-std::unique_ptr<RowWriter> NewTableWriter(std::vector<Heading> headings, std::optional<size_t> width,
-                                          std::function<void(const std::string&)> take);
+std::unique_ptr<RowWriter> NewTextTable(std::vector<Heading> headings, std::optional<size_t> width,
+                                        std::function<void(const std::string&)> take);
 std::unique_ptr<RowWriter> NewCsvWriter(const std::vector<Heading>& headings, Console& console);
 
 }  // namespace memd

@@ -33,7 +33,7 @@ void TimeCursor::Freeze(const v1::Summary& shown) {
   const absl::Time end = shown.has_end() ? FromProto(shown.end()) : absl::Now();
   pinned_ = {end, since_.has_ago() && is_live() ? FromProto(since_.ago())
                                                 : std::max(end - FromProto(shown.start()), absl::Seconds(1))};
-  if (!shown.has_end()) pinned_->length = absl::Seconds(10);
+  if (!shown.has_end()) pinned_->length = kDefaultLength;
 }
 
 void TimeCursor::Step(int steps, const v1::Summary& shown) {

@@ -12,6 +12,9 @@ namespace memd {
 
 class TimeCursor {
  public:
+  // How much of a daemon's time is shown unless the user says otherwise.
+  static constexpr absl::Duration kDefaultLength = absl::Seconds(10);
+
   // It starts at the times of `query`. A file's times count back from its end, and a daemon's go by the clock.
   TimeCursor(const v1::QueryRequest& query, bool is_daemon)
       : since_(query.since()), until_(query.until()), is_daemon_(is_daemon) {}

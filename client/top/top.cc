@@ -5,6 +5,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "base/status_macros.h"
+#include "base/times.h"
 #include "client/top/screen.h"
 #include "client/top/view.h"
 
@@ -39,14 +40,12 @@ void Interact(const Screen& screen, TopView& view) {
 
 }  // namespace
 
-absl::Status Top(const Options& options, DebugBackend& backend, Console& console) {
-  Options asked = options;
-  asked.keys.clear();
-  const bool is_daemon = options.input.empty();
-  if (is_daemon && options.since.empty() && options.until.empty() && options.at.empty()) asked.since = "10s";
-  ASSIGN_OR_RETURN(const v1::QueryRequest query, MakeQuery(asked, "", 0));
-  TopView view(backend, query, is_daemon);
-  if (!options.keys.empty() && (options.keys.size() > 1 || !view.overview().SortBy(options.keys.front()))) {
+absl::Status Top(const TopOptions& options, DebugBackend& backend, Console& console) {
+  v1::QueryRequest query = options.query;
+  if (options.is_daemon && !query.has_since() && !query.has_until())
+    *query.mutable_since()->mutable_ago() = ToProto(TimeCursor::kDefaultLength);
+  TopView view(backend, query, options.is_daemon);
+  if (!options.sort_column.empty() && !view.overview().SortBy(options.sort_column)) {
     return absl::InvalidArgumentError(absl::StrCat("top sorts by one of its columns: share, rate, avg, ",
                                                    absl::AsciiStrToLower(absl::StrJoin(Mix::kNames, ", ")),
                                                    "; `memctl report --sort` groups by keys"));

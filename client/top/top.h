@@ -2,14 +2,21 @@
 
 #pragma once
 
+#include <string>
+
 #include "absl/status/status.h"
 #include "client/debug/debug_backend.h"
-#include "client/options.h"
 #include "client/render/console.h"
 
 namespace memd {
 
+struct TopOptions {
+  v1::QueryRequest query;   // Its times and filters.
+  std::string sort_column;  // Empty for the share.
+  bool is_daemon = false;
+};
+
 // Without a terminal, it prints the view once.
-absl::Status Top(const Options& options, DebugBackend& backend, Console& console);
+absl::Status Top(const TopOptions& options, DebugBackend& backend, Console& console);
 
 }  // namespace memd

@@ -33,16 +33,16 @@ constexpr uint32_t kTabRows = 20;
 
 Page HelpPage() {
   Page page;
-  page.Table({{"key"}, {"does"}}, {{"up, down, PgUp, PgDn", "Select a row, or scroll; also k and j"},
-                                   {"enter, backspace", "Drill down to process, function and data; go back"},
-                                   {"left, right", "Sort by another column"},
-                                   {"1 to 7, tab", "Choose a view; Diff compares with the time just before"},
-                                   {"/", "Filter as you type; enter keeps the text, escape drops it"},
-                                   {"space", "Freeze, or go live again"},
-                                   {"[ and ]", "Step through history; { and } take 30 steps"},
-                                   {"end", "Go to the present, or to all of a file"},
-                                   {"?", "This help"},
-                                   {"q", "Quit"}});
+  page.AddTable({{"key"}, {"does"}}, {{"up, down, PgUp, PgDn", "Select a row, or scroll; also k and j"},
+                                      {"enter, backspace", "Drill down to process, function and data; go back"},
+                                      {"left, right", "Sort by another column"},
+                                      {"1 to 7, tab", "Choose a view; Diff compares with the time just before"},
+                                      {"/", "Filter as you type; enter keeps the text, escape drops it"},
+                                      {"space", "Freeze, or go live again"},
+                                      {"[ and ]", "Step through history; { and } take 30 steps"},
+                                      {"end", "Go to the present, or to all of a file"},
+                                      {"?", "This help"},
+                                      {"q", "Quit"}});
   page.Notes(std::vector<std::string>{
       "SHARE is of all latency. Levels are in percent of accesses. The bar shows where a row's latency goes: without "
       "colours as 1, 2, 3, P (peer), M (memory) and R (remote). The timeline shows latency per second, or page "

@@ -97,7 +97,7 @@ absl::StatusOr<std::string> TopRows(const v1::QueryRequest& query, absl::string_
     bars.push_back(LevelBar(mix));
   }
   Page page;
-  page.Table(std::move(headings), std::move(rows));
+  page.AddTable(std::move(headings), std::move(rows));
   if (page.blocks.empty()) return Element("p", "No samples.", "note");
   const double folded = Percent(summary->folded().samples(), summary->total().samples());
   return TableHtml(page.blocks[0], bars) +

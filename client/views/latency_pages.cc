@@ -54,7 +54,8 @@ void AddOverview(const Histogram& all, Page& page) {
                     PercentText(Percent(loads, total.first)), Bar(Ratio(loads, most.first), kBarWidth),
                     PercentText(Percent(cycles, total.second)), Bar(Ratio(cycles, most.second), kBarWidth)});
   }
-  page.Table({{"cycles", true}, {"accesses", true}, {"", false, kBarWidth}, {"latency", true}, {""}}, std::move(rows));
+  page.AddTable({{"cycles", true}, {"accesses", true}, {"", false, kBarWidth}, {"latency", true}, {""}},
+                std::move(rows));
 }
 
 std::string Shift(double before, double after, bool is_known) {
@@ -94,15 +95,15 @@ Page PageOf(const v1::LatencyReport& report) {
                       cycles(each.p50(), each.has_p50()), cycles(each.p90(), each.has_p90()),
                       cycles(each.p99(), each.has_p99()), Sparkline(heights)});
     }
-    page.Table({{absl::StrJoin(report.summary().keys(), "  ")},
-                {"share", true},
-                {"samples", true},
-                {"mean", true},
-                {"p50", true},
-                {"p90", true},
-                {"p99", true},
-                {absl::StrCat(all.buckets(0).first(), " to ", all.buckets().rbegin()->last())}},
-               std::move(rows));
+    page.AddTable({{absl::StrJoin(report.summary().keys(), "  ")},
+                   {"share", true},
+                   {"samples", true},
+                   {"mean", true},
+                   {"p50", true},
+                   {"p90", true},
+                   {"p99", true},
+                   {absl::StrCat(all.buckets(0).first(), " to ", all.buckets().rbegin()->last())}},
+                  std::move(rows));
     if (all.has_saturated_from()) page.Text(">= is \"at least\": the counter stops there.");
   }
   page.Notes(report.notes());
@@ -136,8 +137,8 @@ Page PageOf(const v1::InstructionReport& report) {
     if (row[0] == " " && std::ranges::any_of(report.rows(), &v1::InstructionReport::Instruction::has_mean_latency))
       row[2] = " ";
   }
-  page.Table({{"share", true}, {"samples", true}, {"avg", true}, {"address"}, {"instruction"}, {"levels"}},
-             std::move(rows));
+  page.AddTable({{"share", true}, {"samples", true}, {"avg", true}, {"address"}, {"instruction"}, {"levels"}},
+                std::move(rows));
   page.Notes(report.notes());
   return page;
 }
@@ -147,11 +148,12 @@ Page PageOf(const v1::DiffReport& report) {
   const v1::DiffReport::Change& total = report.total();
   page.Title(report.verdict());
   const bool is_sure = total.has_low();
-  page.Table({{"cycles per load"}, {"", true}, {"change"}},
-             {{"all loads", Shift(total.before(), total.after(), true),
-               WithInterval(total.change(), total.high() - total.change(), is_sure)},
-              {"  more loads reach slow levels", " ", WithInterval(total.from_mix(), total.from_mix_margin(), is_sure)},
-              {"  the levels got slower", " ", WithInterval(total.from_speed(), total.from_speed_margin(), is_sure)}});
+  page.AddTable(
+      {{"cycles per load"}, {"", true}, {"change"}},
+      {{"all loads", Shift(total.before(), total.after(), true),
+        WithInterval(total.change(), total.high() - total.change(), is_sure)},
+       {"  more loads reach slow levels", " ", WithInterval(total.from_mix(), total.from_mix_margin(), is_sure)},
+       {"  the levels got slower", " ", WithInterval(total.from_speed(), total.from_speed_margin(), is_sure)}});
   std::vector<Cells> levels;
   for (const v1::DiffReport::Level& level : report.levels()) {
     levels.push_back(
@@ -159,7 +161,7 @@ Page PageOf(const v1::DiffReport& report) {
          Shift(level.latency_before(), level.latency_after(), level.has_latency_before() && level.has_latency_after()),
          Signed(level.change())});
   }
-  page.Table({{"level"}, {"% of loads", true}, {"mean cycles", true}, {"change", true}}, std::move(levels));
+  page.AddTable({{"level"}, {"% of loads", true}, {"mean cycles", true}, {"change", true}}, std::move(levels));
   std::vector<Cells> rows;
   for (const v1::DiffReport::Change& row : report.rows()) {
     rows.push_back(
@@ -169,13 +171,13 @@ Page PageOf(const v1::DiffReport& report) {
          Shift(row.tlb_miss_before(), row.tlb_miss_after(), row.has_tlb_miss_before() && row.has_tlb_miss_after()),
          row.significant() ? "" : (row.has_low() ? "within noise" : "too few samples")});
   }
-  page.Table({{absl::StrJoin(report.summary().keys(), "  ")},
-              {"change", true},
-              {"95%", true},
-              {"% slow", true},
-              {"% tlb miss", true},
-              {""}},
-             std::move(rows));
+  page.AddTable({{absl::StrJoin(report.summary().keys(), "  ")},
+                 {"change", true},
+                 {"95%", true},
+                 {"% slow", true},
+                 {"% tlb miss", true},
+                 {""}},
+                std::move(rows));
   page.Notes(report.notes());
   const v1::Summary& before = report.before();
   page.Notes(Cells{absl::StrCat("Before: ", SourceText(before.source()), "; ", RangeText(before.start(), before.end()),

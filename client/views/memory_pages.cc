@@ -34,16 +34,16 @@ void AddOffsets(const v1::SharingReport::Line& line, bool reports_hitm, Page& pa
                     Whole(at.mean_latency(), at.has_mean_latency()),
                     IsKnown(at.field()) ? at.field() : at.symbol_daddr(), IsKnown(code) ? code : at.code()});
   }
-  page.Table({{"offset"},
-              {"loads", true},
-              {"stores", true},
-              {"readers", true},
-              {"writers", true},
-              {reports_hitm ? "hitm" : "peer", true},
-              {"avg", true},
-              {"variable"},
-              {"code"}},
-             std::move(rows));
+  page.AddTable({{"offset"},
+                 {"loads", true},
+                 {"stores", true},
+                 {"readers", true},
+                 {"writers", true},
+                 {reports_hitm ? "hitm" : "peer", true},
+                 {"avg", true},
+                 {"variable"},
+                 {"code"}},
+                std::move(rows));
 }
 
 std::string NodeName(const std::string& node) { return absl::ascii_isdigit(node[0]) ? "node" + node : node; }
@@ -55,8 +55,8 @@ void AddCulprits(const google::protobuf::RepeatedPtrField<v1::NumaReport::Culpri
     rows.push_back({ShortName(each.name()), each.workload(), PercentText(each.share()), PercentText(each.not_local()),
                     NodeName(each.cpu_node()), NodeName(each.data_node()), ShortName(each.with())});
   }
-  page.Table({{what}, {"workload"}, {"share", true}, {"not local", true}, {"threads on"}, {"pages on"}, {with}},
-             std::move(rows));
+  page.AddTable({{what}, {"workload"}, {"share", true}, {"not local", true}, {"threads on"}, {"pages on"}, {with}},
+                std::move(rows));
 }
 
 }  // namespace
@@ -82,7 +82,7 @@ Page PageOf(const v1::SharingReport& report) {
   }
   if (!unclear.empty()) {
     page.Title("UNCLEAR");
-    page.Table({{"line"}, {"workload"}, {"share", true}, {"samples", true}, {"why"}}, std::move(unclear));
+    page.AddTable({{"line"}, {"workload"}, {"share", true}, {"samples", true}, {"why"}}, std::move(unclear));
     if (rank == 0) page.Text(report.rows(0).advice());
   }
   page.Notes(report.notes());
@@ -110,15 +110,15 @@ Page PageOf(const v1::TlbReport& report) {
          is_timed ? PercentText(region.translation_share()) : PercentText(region.miss_share(), region.has_miss_share()),
          region.has_hot_ranges() ? ranges : "", region.advice()});
   }
-  page.Table({{"mapping"},
-              {"process"},
-              {"size", true},
-              {"pages", true},
-              {"misses", true},
-              {is_timed ? "translation" : "latency", true},
-              {"hot 2M", true},
-              {"advice"}},
-             std::move(rows));
+  page.AddTable({{"mapping"},
+                 {"process"},
+                 {"size", true},
+                 {"pages", true},
+                 {"misses", true},
+                 {is_timed ? "translation" : "latency", true},
+                 {"hot 2M", true},
+                 {"advice"}},
+                std::move(rows));
   page.Notes(report.notes());
   return page;
 }
@@ -147,7 +147,7 @@ Page PageOf(const v1::NumaReport& report) {
       auto row = rows.begin();
       for (auto& [cpu_node, by_data_node] : cells) (row++)->push_back(by_data_node[tier->first.second]);
     }
-    page.Table(std::move(headings), std::move(rows));
+    page.AddTable(std::move(headings), std::move(rows));
   }
   AddCulprits(report.mappings(), "mapping", "top code", page);
   AddCulprits(report.functions(), "function", "top mapping", page);

@@ -9,7 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "client/daemon_client.h"
+#include "client/backends/daemon_client.h"
 #include "test/fixtures/answers.h"
 #include "test/fixtures/process.h"
 

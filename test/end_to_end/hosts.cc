@@ -9,7 +9,7 @@
 #include "absl/strings/substitute.h"
 #include "base/check.h"
 #include "base/fd.h"
-#include "client/daemon_client.h"
+#include "client/backends/daemon_client.h"
 
 namespace memd::fixtures {
 

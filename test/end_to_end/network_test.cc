@@ -9,7 +9,7 @@
 #include <fstream>
 
 #include "absl/strings/str_cat.h"
-#include "client/daemon_client.h"
+#include "client/backends/daemon_client.h"
 #include "daemon/serve/endpoints.h"
 #include "proto/memd.grpc.pb.h"
 #include "test/end_to_end/hosts.h"

@@ -1,8 +1,8 @@
 // What people type: times, keys, filters, targets and files of flags.
 
 #include "absl/strings/str_split.h"
-#include "client/fleet/targets.h"
-#include "client/options.h"
+#include "client/app/query_flags.h"
+#include "client/backends/targets.h"
 #include "daemon/config.h"
 #include "profile/query/query.h"
 #include "test/fuzz/fuzzer.h"
@@ -14,12 +14,11 @@ namespace {
 void Question(absl::string_view text) {
   std::vector<std::string> lines = absl::StrSplit(text, '\n');
   lines.resize(std::max<size_t>(lines.size(), 4));
-  Options options;
-  options.now = absl::FromUnixSeconds(1'800'000'000);
+  QueryFlags options;
   std::tie(options.since, options.until, options.at) = std::tie(lines[0], lines[1], lines[2]);
   options.keys = {lines[3]};
   options.filters.assign(lines.begin() + 4, lines.end());
-  const absl::StatusOr<v1::QueryRequest> request = MakeQuery(options, "", 0);
+  const absl::StatusOr<v1::QueryRequest> request = MakeQuery(options, absl::FromUnixSeconds(1'800'000'000));
   Require(request.ok() || absl::IsInvalidArgument(request.status()), "a mistake is wrong usage");
   if (request.ok()) Query::Parse(*request).IgnoreError();
 }

@@ -10,8 +10,9 @@
 
 namespace memd {
 
-// At any depth. Fields of bytes stay as they are.
-void MakeTextPrintable(google::protobuf::Message& reply);
+// Makes text printable at any depth, and fills in the abilities that memd 0.3 does not send. Fields of bytes stay as
+// they are.
+void NormalizeReply(google::protobuf::Message& reply);
 
 // Fails unless each row has a value for each key of `request`.
 absl::Status CheckRows(const v1::Answer& answer, const v1::QueryRequest& request);

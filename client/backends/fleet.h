@@ -20,6 +20,7 @@ class Fleet final : public Backend {
   };
 
   explicit Fleet(std::vector<Host> hosts) : hosts_(std::move(hosts)) {}
+  static std::unique_ptr<Fleet> OfOne(std::string target, std::unique_ptr<Backend> backend);
 
   absl::Status Query(const v1::QueryRequest& request, AnswerSink sink) override;
   // Slices are merged. Single windows are not: each is one host's, which its source names.

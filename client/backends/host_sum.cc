@@ -1,4 +1,4 @@
-#include "client/fleet/host_sum.h"
+#include "client/backends/host_sum.h"
 
 #include <algorithm>
 

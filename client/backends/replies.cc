@@ -1,4 +1,4 @@
-#include "client/replies.h"
+#include "client/backends/replies.h"
 
 #include <algorithm>
 #include <string>
@@ -6,10 +6,11 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "base/printable.h"
+#include "profile/schema/abilities.h"
 
 namespace memd {
 
-void MakeTextPrintable(google::protobuf::Message& reply) {
+void NormalizeReply(google::protobuf::Message& reply) {
   using google::protobuf::FieldDescriptor;
   // Nearly all text is in rows, for which reflection would be slow.
   if (auto* row = google::protobuf::DynamicCastToGenerated<v1::Row>(&reply))
@@ -22,14 +23,16 @@ void MakeTextPrintable(google::protobuf::Message& reply) {
     const bool is_message = field->type() == FieldDescriptor::TYPE_MESSAGE;
     if (!field->is_repeated()) {
       if (is_text) access.SetString(&reply, field, Printable(access.GetString(reply, field)));
-      if (is_message) MakeTextPrintable(*access.MutableMessage(&reply, field));
+      if (is_message) NormalizeReply(*access.MutableMessage(&reply, field));
       continue;
     }
     for (int i = 0, size = access.FieldSize(reply, field); i < size; ++i) {
       if (is_text) access.SetRepeatedString(&reply, field, i, Printable(access.GetRepeatedString(reply, field, i)));
-      if (is_message) MakeTextPrintable(*access.MutableRepeatedMessage(&reply, field, i));
+      if (is_message) NormalizeReply(*access.MutableRepeatedMessage(&reply, field, i));
     }
   }
+  auto* source = google::protobuf::DynamicCastToGenerated<v1::Source>(&reply);
+  if (source != nullptr && !source->has_abilities()) FillAbilities(*source);
 }
 
 absl::Status CheckRows(const v1::Answer& answer, const v1::QueryRequest& request) {

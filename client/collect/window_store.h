@@ -20,10 +20,10 @@ struct Owner {
   auto operator<=>(const Owner&) const = default;
 };
 
-class WindowTable {
+class WindowStore {
  public:
   // `name` is a plain identifier. `server` must outlive it.
-  WindowTable(ClickHouse& server, std::string name) : server_(server), name_(std::move(name)) {}
+  WindowStore(ClickHouse& server, std::string name) : server_(server), name_(std::move(name)) {}
 
   // What to ask a daemon for each window. 0 is all functions.
   static void AddQueries(uint32_t max_functions, v1::CollectRequest& request);

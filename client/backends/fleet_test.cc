@@ -1,8 +1,8 @@
-#include "client/fleet/fleet.h"
+#include "client/backends/fleet.h"
 
 #include <gmock/gmock.h>
 
-#include "client/fleet/targets.h"
+#include "client/backends/targets.h"
 #include "daemon/engine/engine.h"
 #include "test/fixtures/answers.h"
 #include "test/fixtures/files.h"

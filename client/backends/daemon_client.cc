@@ -1,4 +1,4 @@
-#include "client/daemon_client.h"
+#include "client/backends/daemon_client.h"
 
 #include <grpcpp/grpcpp.h>
 #include <sys/socket.h>
@@ -19,7 +19,7 @@
 #include "base/printable.h"
 #include "base/status_macros.h"
 #include "base/times.h"
-#include "client/replies.h"
+#include "client/backends/replies.h"
 #include "proto/memd.grpc.pb.h"
 
 namespace memd {
@@ -78,7 +78,7 @@ absl::Status Drain(grpc::ClientContext& context, const std::unique_ptr<grpc::Cli
                    Take take) {
   absl::Status taken;
   for (Message message; taken.ok() && reader->Read(&message);) {
-    MakeTextPrintable(message);
+    NormalizeReply(message);
     taken = take(message);
   }
   if (!taken.ok()) context.TryCancel();
@@ -255,7 +255,7 @@ absl::StatusOr<v1::Status> DaemonClient::GetStatus() {
     return FromGrpc(v1::Profiler::NewStub(channel_)->GetStatus(&context, {}, &reply));
   });
   RETURN_IF_ERROR(status);
-  MakeTextPrintable(reply);
+  NormalizeReply(reply);
   return reply;
 }
 

@@ -1,4 +1,4 @@
-#include "client/time_text.h"
+#include "client/app/time_text.h"
 
 #include <optional>
 #include <string>

@@ -1,4 +1,4 @@
-#include "client/collect/window_table.h"
+#include "client/collect/window_store.h"
 
 #include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
@@ -77,14 +77,14 @@ bool FitsColumns(const v1::Answer& answer) {
 
 }  // namespace
 
-void WindowTable::AddQueries(uint32_t max_functions, v1::CollectRequest& request) {
+void WindowStore::AddQueries(uint32_t max_functions, v1::CollectRequest& request) {
   for (const auto& [name, keys] : kNested) request.add_queries()->mutable_keys()->Add(keys.begin(), keys.end());
   request.mutable_queries()->rbegin()->set_limit(max_functions);
 }
 
-int64_t WindowTable::PartitionOf(const Window& window) { return window.start().seconds() / 86400; }
+int64_t WindowStore::PartitionOf(const Window& window) { return window.start().seconds() / 86400; }
 
-absl::Status WindowTable::AppendRow(const Owner& owner, const std::string& target, const Window& window,
+absl::Status WindowStore::AppendRow(const Owner& owner, const std::string& target, const Window& window,
                                     std::string& rows) {
   if (window.answers_size() != std::ssize(kNested) || !std::ranges::all_of(window.answers(), FitsColumns))
     return absl::DataLossError("it sent a window that does not answer the request");
@@ -109,7 +109,7 @@ absl::Status WindowTable::AppendRow(const Owner& owner, const std::string& targe
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::map<Owner, v1::Position>> WindowTable::Positions(const std::vector<Owner>& owners) {
+absl::StatusOr<std::map<Owner, v1::Position>> WindowStore::Positions(const std::vector<Owner>& owners) {
   std::map<Owner, v1::Position> positions;
   std::vector<std::string> hosts;
   for (const Owner& owner : owners) {
@@ -136,7 +136,7 @@ absl::StatusOr<std::map<Owner, v1::Position>> WindowTable::Positions(const std::
   return positions;
 }
 
-absl::Status WindowTable::Retire(const Owner& owner, const Window& window) {
+absl::Status WindowStore::Retire(const Owner& owner, const Window& window) {
   const int64_t start = window.start().seconds();
   return server_
       .Run(absl::StrFormat(
@@ -148,7 +148,7 @@ absl::Status WindowTable::Retire(const Owner& owner, const Window& window) {
       .status();
 }
 
-absl::Status WindowTable::Insert(const std::vector<absl::string_view>& rows) {
+absl::Status WindowStore::Insert(const std::vector<absl::string_view>& rows) {
   std::string request = absl::StrCat("INSERT INTO ", name_, " (", kKeyColumns, ", ", kOwnColumns);
   for (const auto& [name, keys] : kNested) {
     for (const char* key : keys) absl::StrAppend(&request, ", ", name, ".", key);

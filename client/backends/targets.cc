@@ -1,4 +1,4 @@
-#include "client/fleet/targets.h"
+#include "client/backends/targets.h"
 
 #include <array>
 #include <cerrno>

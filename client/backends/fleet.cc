@@ -1,4 +1,4 @@
-#include "client/fleet/fleet.h"
+#include "client/backends/fleet.h"
 
 #include <algorithm>
 #include <map>
@@ -12,8 +12,8 @@
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
 #include "base/times.h"
-#include "client/fleet/host_sum.h"
-#include "client/fleet/in_parallel.h"
+#include "client/backends/host_sum.h"
+#include "client/backends/in_parallel.h"
 
 namespace memd {
 namespace {
@@ -169,6 +169,12 @@ class Fleet::Question {
   std::map<Kind, Group> groups_;
   Group best_;
 };
+
+std::unique_ptr<Fleet> Fleet::OfOne(std::string target, std::unique_ptr<Backend> backend) {
+  std::vector<Host> hosts;
+  hosts.push_back({std::move(target), std::move(backend)});
+  return std::make_unique<Fleet>(std::move(hosts));
+}
 
 std::vector<Fleet::Roll> Fleet::CallRoll() {
   std::vector<Roll> roll(hosts_.size());

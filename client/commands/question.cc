@@ -1,0 +1,30 @@
+#include "client/commands/question.h"
+
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "client/render/ledger_text.h"
+
+namespace memd {
+
+v1::QueryRequest Question::QueryOr(absl::string_view default_keys) const {
+  v1::QueryRequest request = query;
+  if (has_keys) return request;
+  for (const absl::string_view key : absl::StrSplit(default_keys, ',', absl::SkipEmpty()))
+    request.add_keys(std::string(key));
+  return request;
+}
+
+void WriteSummary(const v1::Summary& summary, uint64_t shown_rows, Format format, Console& console) {
+  const std::vector<std::string> lines = SummaryLines(summary, shown_rows);
+  if (format == Format::kTable) {
+    console.Write(absl::StrCat("\n", absl::StrJoin(lines, "\n"), "\n"));
+  } else if (format == Format::kCsv) {
+    for (const std::string& line : lines) console.Note(line);
+  }
+  NoteWarnings(summary.source(), summary.ledger(), console);
+}
+
+}  // namespace memd

@@ -1,0 +1,28 @@
+// What the commands that print rows have in common. In all commands, INVALID_ARGUMENT means wrong usage.
+
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "absl/strings/string_view.h"
+#include "client/render/console.h"
+#include "client/render/format.h"
+#include "proto/memd.pb.h"
+
+namespace memd {
+
+struct Question {
+  // The query, with `default_keys` unless the user chose keys. They are separated by commas.
+  v1::QueryRequest QueryOr(absl::string_view default_keys) const;
+
+  v1::QueryRequest query = {};
+  Format format = Format::kTable;
+  bool has_keys = false;  // True even if the user chose none, for one row of totals.
+  std::string file = {};  // The one that is asked; empty for daemons.
+};
+
+// Under a table, or on standard error beside CSV; JSON has it within. Then the warnings.
+void WriteSummary(const v1::Summary& summary, uint64_t shown_rows, Format format, Console& console);
+
+}  // namespace memd
