@@ -185,6 +185,7 @@ class Cli {
     command.add_option("-s,--sort", column, "The column to sort by, such as ram or tlbmiss")->type_name("COLUMN");
   }
 
+  // The default limits keep each table within a screen or two.
   void AddReport() {
     const auto [command, question] =
         AddView("report", "Samples grouped by keys, costliest first", {}, Report, "last 5m", {"html", "pprof"});

@@ -25,7 +25,14 @@
 namespace memd {
 namespace {
 
+// Enough for a TLS handshake with a busy host across the world.
 constexpr absl::Duration kConnectTimeout = absl::Seconds(5);
+// A host that comes back is noticed within this time.
+constexpr int kMaxReconnectBackoffMs = 10'000;
+// Pings find a host that has vanished in the middle of a stream.
+constexpr int kKeepaliveMs = 60'000;
+// The largest message is a collected window with all its rows. The limit keeps a hostile daemon from filling memory.
+constexpr int kMaxMessageBytes = 32 << 20;
 
 // A part of gRPC's message, and the words to put around the target.
 constexpr std::array<absl::string_view, 3> kTcpFailures[] = {
@@ -100,8 +107,7 @@ absl::Status NeedsTls() {
 }
 
 absl::Status DaemonClient::Connect() {
-  constexpr int kMaxMessageBytes = 32 << 20;
-  const absl::Duration patience = std::min(kConnectTimeout, options_.timeout);
+  const absl::Duration wait = std::min(kConnectTimeout, options_.timeout);
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);  // Or a new channel inherits the last one's back-off.
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
@@ -111,8 +117,8 @@ absl::Status DaemonClient::Connect() {
     // While a host is down, its calls fail at once and the channel keeps trying. Despite its name, the least back-off
     // is the time that an attempt may take.
     arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, static_cast<int>(absl::ToInt64Milliseconds(kConnectTimeout)));
-    arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 10'000);
-    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+    arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kMaxReconnectBackoffMs);
+    arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
     arguments.SetInt(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1);
     channel_ = grpc::CreateCustomChannel("dns:///" + target_, options_.tls, arguments);
     return absl::OkStatus();
@@ -120,7 +126,7 @@ absl::Status DaemonClient::Connect() {
   const std::string path = target_.substr(target_.find(':') + 1);
   RETURN_IF_ERROR(CheckSocket(path));
   auto channel = grpc::CreateCustomChannel(target_, grpc::InsecureChannelCredentials(), arguments);
-  if (!channel->WaitForConnected(absl::ToChronoTime(absl::Now() + patience))) {
+  if (!channel->WaitForConnected(absl::ToChronoTime(absl::Now() + wait))) {
     return absl::UnavailableError(absl::StrCat("the daemon on ", path, " does not answer; see whether it is stopped"));
   }
   channel_ = std::move(channel);
@@ -128,24 +134,23 @@ absl::Status DaemonClient::Connect() {
 }
 
 absl::Status DaemonClient::Call(absl::FunctionRef<absl::Status(grpc::ClientContext&)> call, bool has_timeout) {
-  if (channel_ == nullptr) {
-    RETURN_IF_ERROR(Connect());
-  }
+  if (channel_ == nullptr) RETURN_IF_ERROR(Connect());
   grpc::ClientContext context;
   if (has_timeout && options_.timeout != absl::InfiniteDuration())
     context.set_deadline(absl::ToChronoTime(absl::Now() + options_.timeout));
-  std::unique_lock lock(mutex_);
-  if (is_cancelled_) return absl::CancelledError();
-  context_ = &context;
-  lock.unlock();
+  {
+    const MutexLock lock(mutex_);
+    if (is_cancelled_) return absl::CancelledError();
+    context_ = &context;
+  }
   const absl::Status status = call(context);
-  lock.lock();
+  const MutexLock lock(mutex_);
   context_ = nullptr;
   return Explain(status);
 }
 
 void DaemonClient::Cancel() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   is_cancelled_ = true;
   if (context_ != nullptr) context_->TryCancel();
 }
@@ -194,8 +199,8 @@ absl::Status DaemonClient::Watch(const v1::WatchRequest& request, WatchSink sink
       [&](grpc::ClientContext& context) {
         return Drain(context, v1::Profiler::NewStub(channel_)->Watch(&context, request),
                      [&](const v1::WatchResponse& response) {
-                       const absl::Status status = CheckRows(response.answer(), request.query());
-                       return status.ok() ? sink(response) : status;
+                       RETURN_IF_ERROR(CheckRows(response.answer(), request.query()));
+                       return sink(response);
                      });
       },
       /*has_timeout=*/request.slices() != 0);
@@ -251,10 +256,9 @@ absl::Status DaemonClient::Boost(const v1::BoostRequest& request) {
 
 absl::StatusOr<v1::Status> DaemonClient::GetStatus() {
   v1::Status reply;
-  absl::Status status = Call([&](grpc::ClientContext& context) {
+  RETURN_IF_ERROR(Call([&](grpc::ClientContext& context) {
     return FromGrpc(v1::Profiler::NewStub(channel_)->GetStatus(&context, {}, &reply));
-  });
-  RETURN_IF_ERROR(status);
+  }));
   NormalizeReply(reply);
   return reply;
 }

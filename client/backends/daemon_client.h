@@ -3,10 +3,10 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 
 #include "absl/time/time.h"
+#include "base/mutex.h"
 #include "base/tls.h"
 #include "profile/query/backend.h"
 
@@ -63,9 +63,9 @@ class DaemonClient final : public Backend {
   const Options options_;
   std::shared_ptr<grpc::Channel> channel_;
 
-  std::mutex mutex_;
-  grpc::ClientContext* context_ = nullptr;  // Of the call in progress.
-  bool is_cancelled_ = false;
+  Mutex mutex_;
+  grpc::ClientContext* context_ ABSL_GUARDED_BY(mutex_) = nullptr;  // Of the call in progress.
+  bool is_cancelled_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace memd

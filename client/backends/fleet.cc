@@ -2,173 +2,31 @@
 
 #include <algorithm>
 #include <map>
-#include <mutex>
 #include <set>
-#include <tuple>
+#include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
+#include "base/mutex.h"
 #include "base/status_macros.h"
 #include "base/times.h"
-#include "client/backends/host_sum.h"
 #include "client/backends/in_parallel.h"
 
 namespace memd {
 namespace {
 
-constexpr absl::string_view kHost = "host";
+// Each host that `watch` follows takes a thread.
 constexpr size_t kMaxFollowed = 1000;
 
 bool UsesHost(const auto& request) {
-  return std::ranges::count(request.keys(), kHost) + std::ranges::count(request.filters(), kHost, &v1::Filter::key) > 0;
+  return std::ranges::count(request.keys(), kHostKey) > 0 ||
+         std::ranges::count(request.filters(), kHostKey, &v1::Filter::key) > 0;
 }
 
 absl::Status NeedsOneHost(absl::string_view what) {
   return absl::InvalidArgumentError(absl::StrCat(what, " is for one host; give one --target, and not the key host"));
 }
 
-// Samples add up only if this is the same. The first field is what is preferred.
-auto KindOf(const v1::Source& source) {
-  return std::tuple(!source.latency_kind().empty(), source.simulated(), source.kind(), source.latency_kind(),
-                    source.min_latency_cycles());
-}
-using Kind = decltype(KindOf({}));
-
 }  // namespace
-
-// One request, on its way to the hosts and back.
-class Fleet::Question {
- public:
-  using Slices = std::map<size_t, std::vector<v1::Answer>>;
-  using Ask = absl::FunctionRef<absl::Status(Backend&, Slices&)>;
-
-  Question(Fleet& fleet, const v1::QueryRequest& request) : fleet_(fleet), request_(request), asked_(request) {
-    for (const std::string& name : request.keys()) keys_.push_back(KeyNamed(name));
-    asked_.clear_limit();
-    auto& keys = *asked_.mutable_keys();
-    keys.erase(std::ranges::remove(keys, kHost).begin(), keys.end());
-    auto& filters = *asked_.mutable_filters();
-    filters.erase(std::ranges::remove(filters, kHost, &v1::Filter::key).begin(), filters.end());
-    Choose();
-  }
-
-  const v1::QueryRequest& asked() const { return asked_; }
-  const KeyList& keys() const { return keys_; }
-  // By index, with their names.
-  const std::vector<std::pair<size_t, std::string>>& chosen() const { return chosen_; }
-  const std::vector<std::pair<std::string, absl::Status>>& failures() const { return failures_; }
-
-  absl::Status Gather(Ask ask) {
-    std::mutex mutex;
-    InParallel(chosen_.size(), [&](size_t i) {
-      const auto& [index, name] = chosen_[i];
-      Slices slices;
-      absl::Status status = ask(*fleet_.hosts_[index].backend, slices);
-      const std::lock_guard lock(mutex);
-      if (status.ok() && !slices.empty()) status = Add(fleet_.hosts_[index].target, name, slices);
-      if (!status.ok()) Fail(index, status);
-    });
-    if (groups_.empty()) return failures_.empty() && !chosen_.empty() ? absl::OkStatus() : NoAnswer();
-    const auto rank = [](const auto& each) { return std::pair(std::get<0>(each.first), each.second.hosts.size()); };
-    best_ = std::move(groups_.extract(std::ranges::max_element(groups_, {}, rank)).mapped());
-    for (const auto& [kind, group] : groups_) {
-      const absl::Status why = absl::FailedPreconditionError(
-          absl::StrCat("its samples (", std::get<2>(kind),
-                       ") do not add up with the others'; ask it apart, as with --filter host="));
-      for (const std::string& target : group.hosts) failures_.emplace_back(target, why);
-    }
-    return absl::OkStatus();
-  }
-
-  // Gives `sink` the answer for each slice.
-  absl::Status Finish(absl::FunctionRef<absl::Status(size_t slice, const v1::Answer&, bool last)> sink) {
-    std::ranges::sort(failures_, {}, [](const auto& each) { return each.first; });
-    for (const auto& [slice, sum] : best_.sums) {
-      ASSIGN_OR_RETURN(v1::Summary summary, sum.Summary());
-      Describe(summary);
-      absl::Status status = sum.rows().Finish(
-          summary, request_.limit(), [&, at = slice](const auto& part, bool last) { return sink(at, part, last); });
-      RETURN_IF_ERROR(status);
-    }
-    return absl::OkStatus();
-  }
-
-  void Fail(size_t index, const absl::Status& status) { failures_.emplace_back(fleet_.hosts_[index].target, status); }
-
-  absl::Status NoAnswer() const {
-    if (failures_.empty()) return absl::NotFoundError("no host has that name; `memctl status` lists them");
-    const absl::Status& first = failures_.front().second;
-    if (failures_.size() == 1) return first;
-    return {first.code(), absl::StrCat("none of ", failures_.size(), " hosts answered; ", failures_.front().first, ": ",
-                                       first.message())};
-  }
-
- private:
-  struct Group {
-    std::vector<std::string> hosts;
-    std::map<size_t, HostSum> sums;  // By slice.
-  };
-
-  void Choose() {
-    std::vector<Roll> roll;
-    if (UsesHost(request_) && fleet_.names_.empty()) roll = fleet_.CallRoll();
-    const bool is_filtered = asked_.filters_size() < request_.filters_size();
-    for (size_t i = 0; i < fleet_.hosts_.size(); ++i) {
-      const std::string& target = fleet_.hosts_[i].target;
-      const std::string& name = !roll.empty() ? roll[i].name : (fleet_.names_.empty() ? target : fleet_.names_[i]);
-      const auto names_it = [&](const v1::Filter& filter) {
-        return filter.key() == kHost && (absl::EqualsIgnoreCase(filter.value(), name) || filter.value() == target);
-      };
-      if (!roll.empty() && !roll[i].status.ok()) {
-        Fail(i, roll[i].status.status());
-      } else if (!is_filtered || std::ranges::any_of(request_.filters(), names_it)) {
-        chosen_.emplace_back(i, name);
-      }
-    }
-  }
-
-  absl::Status Add(const std::string& target, const std::string& name, const Slices& slices) {
-    const v1::Summary& summary = slices.rbegin()->second.back().summary();
-    const auto [first, is_new] = daemons_.try_emplace({summary.history(), summary.source().host()}, target);
-    if (!is_new && !summary.history().empty())
-      return absl::AlreadyExistsError(absl::StrCat("it is the same daemon as ", first->second));
-    Group& group = groups_[KindOf(summary.source())];
-    group.hosts.push_back(target);
-    for (const auto& [slice, answers] : slices) group.sums.try_emplace(slice, keys_).first->second.Add(name, answers);
-    return absl::OkStatus();
-  }
-
-  void Describe(v1::Summary& summary) const {
-    *summary.mutable_filters() = request_.filters();
-    const size_t answered = best_.hosts.size();
-    summary.set_hosts(answered);
-    if (answered + failures_.size() > 1) {
-      summary.mutable_source()->set_host(
-          absl::StrCat(answered, failures_.empty() ? "" : absl::StrCat(" of ", answered + failures_.size()), " hosts"));
-    }
-    std::map<std::string, std::vector<std::string>> by_reason;
-    for (const auto& [target, status] : failures_) {
-      v1::MissingHost& missing = *summary.add_missing_hosts();
-      missing.set_target(target);
-      missing.set_reason(std::string(status.message()));
-      by_reason[absl::StrReplaceAll(status.message(), {{absl::StripPrefix(target, "unix:"), "it"}})].push_back(target);
-    }
-    for (const auto& [reason, targets] : by_reason)
-      summary.mutable_source()->add_warnings(absl::StrCat("left out ", SomeNames(targets), ": ", reason));
-  }
-
-  Fleet& fleet_;
-  const v1::QueryRequest& request_;
-  v1::QueryRequest asked_;
-  KeyList keys_;
-  std::vector<std::pair<size_t, std::string>> chosen_;
-  std::vector<std::pair<std::string, absl::Status>> failures_;          // By target.
-  std::map<std::pair<std::string, std::string>, std::string> daemons_;  // Targets, by history and host.
-  std::map<Kind, Group> groups_;
-  Group best_;
-};
 
 std::unique_ptr<Fleet> Fleet::OfOne(std::string target, std::unique_ptr<Backend> backend) {
   std::vector<Host> hosts;
@@ -176,38 +34,50 @@ std::unique_ptr<Fleet> Fleet::OfOne(std::string target, std::unique_ptr<Backend>
   return std::make_unique<Fleet>(std::move(hosts));
 }
 
-std::vector<Fleet::Roll> Fleet::CallRoll() {
-  std::vector<Roll> roll(hosts_.size());
+std::vector<Fleet::HostStatus> Fleet::GetStatuses() {
+  std::vector<HostStatus> all(hosts_.size());
   InParallel(hosts_.size(),
-             [&](size_t i) { roll[i] = {hosts_[i].target, hosts_[i].target, hosts_[i].backend->GetStatus()}; });
+             [&](size_t i) { all[i] = {hosts_[i].target, hosts_[i].target, hosts_[i].backend->GetStatus()}; });
   std::map<std::string, std::set<std::string>> histories;  // By name.
-  for (const Roll& each : roll) {
+  for (const HostStatus& each : all) {
     if (each.status.ok()) histories[each.status->source().host()].insert(each.status->daemon().history());
   }
   names_.clear();
-  for (Roll& each : roll) {
+  for (HostStatus& each : all) {
     if (!each.status.ok()) continue;
     if (const std::string& own = each.status->source().host(); !own.empty() && histories[own].size() == 1)
       each.name = own;
     names_.push_back(each.name);
   }
   if (names_.size() < hosts_.size()) names_.clear();
-  return roll;
+  return all;
+}
+
+std::vector<FleetQuery::Host> Fleet::HostsFor(const v1::QueryRequest& request) {
+  std::vector<HostStatus> statuses;
+  if (UsesHost(request) && names_.empty()) statuses = GetStatuses();
+  std::vector<FleetQuery::Host> hosts;
+  for (size_t i = 0; i < hosts_.size(); ++i) {
+    absl::StatusOr<std::string> name = names_.empty() ? hosts_[i].target : names_[i];
+    if (!statuses.empty()) name = statuses[i].name;
+    if (!statuses.empty() && !statuses[i].status.ok()) name = statuses[i].status.status();
+    hosts.push_back({hosts_[i].target, std::move(name), hosts_[i].backend.get()});
+  }
+  return hosts;
 }
 
 bool Fleet::PassesOn(const v1::QueryRequest& request) const { return !HasManyHosts() && !UsesHost(request); }
 
 absl::Status Fleet::Query(const v1::QueryRequest& request, AnswerSink sink) {
   if (PassesOn(request)) return hosts_.front().backend->Query(request, sink);
-  Question question(*this, request);
-  absl::Status status = question.Gather([&](Backend& host, Question::Slices& slices) {
-    return host.Query(question.asked(), [&answer = slices[0].emplace_back()](const v1::Answer& part, bool /*last*/) {
+  FleetQuery query(request, HostsFor(request));
+  RETURN_IF_ERROR(query.Gather([&](Backend& host, FleetQuery::Slices& slices) {
+    return host.Query(query.for_hosts(), [&answer = slices[0].emplace_back()](const v1::Answer& part, bool /*last*/) {
       answer.MergeFrom(part);
       return absl::OkStatus();
     });
-  });
-  RETURN_IF_ERROR(status);
-  return question.Finish([&](size_t /*slice*/, const v1::Answer& part, bool last) { return sink(part, last); });
+  }));
+  return query.Finish([&](size_t /*slice*/, const v1::Answer& part, bool last) { return sink(part, last); });
 }
 
 absl::Status Fleet::Watch(const v1::WatchRequest& request, WatchSink sink) {
@@ -220,20 +90,19 @@ absl::Status Fleet::AnswerInSlices(const v1::WatchRequest& request, WatchSink si
   v1::QueryRequest whole = request.query();
   whole.clear_keys();
   v1::Summary range;
-  absl::Status status = Query(whole, [&](const v1::Answer& part, bool /*last*/) {
+  RETURN_IF_ERROR(Query(whole, [&](const v1::Answer& part, bool /*last*/) {
     range.MergeFrom(part.summary());
     return absl::OkStatus();
-  });
-  RETURN_IF_ERROR(status);
+  }));
   const absl::Time start = FromProto(range.start());
   const absl::Duration length =
       absl::Ceil(std::max((FromProto(range.end()) - start) / request.slices(), absl::Nanoseconds(1)),
                  HasAddresses() ? absl::Nanoseconds(1) : absl::Seconds(1));
 
-  Question question(*this, request.query());
+  FleetQuery query(request.query(), HostsFor(request.query()));
   v1::WatchRequest asked = request;
-  *asked.mutable_query() = question.asked();
-  status = question.Gather([&](Backend& host, Question::Slices& slices) {
+  *asked.mutable_query() = query.for_hosts();
+  RETURN_IF_ERROR(query.Gather([&](Backend& host, FleetQuery::Slices& slices) {
     v1::Answer answer;
     return host.Watch(asked, [&](const v1::WatchResponse& response) {
       answer.MergeFrom(response.answer());
@@ -242,9 +111,8 @@ absl::Status Fleet::AnswerInSlices(const v1::WatchRequest& request, WatchSink si
       slices[std::clamp<int64_t>(slice, 0, request.slices() - 1)].push_back(std::exchange(answer, {}));
       return absl::OkStatus();
     });
-  });
-  RETURN_IF_ERROR(status);
-  return question.Finish([&](size_t slice, const v1::Answer& part, bool last) {
+  }));
+  return query.Finish([&](size_t slice, const v1::Answer& part, bool last) {
     return sink(StreamPart(part, /*late=*/false, last ? absl::StrCat(slice) : ""));
   });
 }
@@ -255,15 +123,16 @@ absl::Status Fleet::Follow(const v1::WatchRequest& request, WatchSink sink) {
     return absl::InvalidArgumentError(
         absl::StrCat("watch follows up to ", kMaxFollowed, " hosts; use `memctl collect`"));
   v1::QueryRequest named = request.query();
-  if (!UsesHost(named)) named.add_keys(std::string(kHost));  // So that hosts get their names.
-  Question question(*this, named);
-  const KeyList keys(question.keys().begin(), question.keys().begin() + request.query().keys_size());
+  if (!UsesHost(named)) named.add_keys(std::string(kHostKey));  // So that hosts get their names.
+  FleetQuery query(named, HostsFor(named));
+  const KeyList keys(query.keys().begin(), query.keys().begin() + request.query().keys_size());
   v1::WatchRequest asked = request;
-  *asked.mutable_query() = question.asked();
+  *asked.mutable_query() = query.for_hosts();
   asked.mutable_query()->set_limit(request.query().limit());
 
-  std::mutex mutex;
+  Mutex mutex;  // Guards `sink`, `query`, `taken` and `ended_well` while the threads run.
   absl::Status taken;
+  size_t ended_well = 0;
   const auto give = [&](const v1::WatchResponse& response) {
     if (taken.ok()) taken = sink(response);
     for (size_t i = 0; !taken.ok() && i < hosts_.size(); ++i) hosts_[i].backend->Cancel();
@@ -275,33 +144,31 @@ absl::Status Fleet::Follow(const v1::WatchRequest& request, WatchSink sink) {
     response.mutable_gap()->set_reason(absl::StrCat(name, ": ", reason));
     return give(response);
   };
-  if (question.chosen().empty()) return question.NoAnswer();
-  for (const auto& [target, status] : question.failures()) give_gap(target, status.message()).IgnoreError();
+  if (query.chosen().empty()) return query.NoAnswer();
+  for (const auto& [target, status] : query.failures()) give_gap(target, status.message()).IgnoreError();
 
-  size_t ended_well = 0;
   const auto follow = [&](size_t i) {
-    const auto& [index, name] = question.chosen()[i];
+    const FleetQuery::Host& host = query.chosen()[i];
     v1::Answer window;
-    const absl::Status status =
-        hosts_[index].backend->Watch(asked, [&, &host = name](const v1::WatchResponse& response) {
-          window.MergeFrom(response.answer());
-          const std::lock_guard lock(mutex);
-          if (response.has_gap()) return give_gap(host, response.gap().reason(), response.gap().windows());
-          if (response.cursor().empty()) return absl::OkStatus();
-          HostSum sum(keys);
-          sum.Add(host, {&window, 1});
-          window.mutable_summary()->mutable_source()->set_host(host);
-          return sum.rows().Finish(std::exchange(window, {}).summary(), 0, [&](const v1::Answer& part, bool last) {
-            return give(StreamPart(part, response.late(), last ? response.cursor() : ""));
-          });
-        });
-    const std::lock_guard lock(mutex);
+    const absl::Status status = host.backend->Watch(asked, [&](const v1::WatchResponse& response) {
+      window.MergeFrom(response.answer());
+      const MutexLock lock(mutex);
+      if (response.has_gap()) return give_gap(*host.name, response.gap().reason(), response.gap().windows());
+      if (response.cursor().empty()) return absl::OkStatus();
+      HostSum sum(keys);
+      sum.Add(*host.name, {&window, 1});
+      window.mutable_summary()->mutable_source()->set_host(*host.name);
+      return sum.rows().Finish(std::exchange(window, {}).summary(), 0, [&](const v1::Answer& part, bool last) {
+        return give(StreamPart(part, response.late(), last ? response.cursor() : ""));
+      });
+    });
+    const MutexLock lock(mutex);
     if (status.ok()) return void(++ended_well);
-    question.Fail(index, status);
-    if (HasManyHosts()) give_gap(name, status.message()).IgnoreError();
+    query.AddFailure(host.target, status);
+    if (HasManyHosts()) give_gap(*host.name, status.message()).IgnoreError();
   };
-  InParallel(question.chosen().size(), follow, kMaxFollowed);
-  return !taken.ok() || ended_well > 0 ? taken : question.NoAnswer();
+  InParallel(query.chosen().size(), follow, kMaxFollowed);
+  return !taken.ok() || ended_well > 0 ? taken : query.NoAnswer();
 }
 
 absl::Status Fleet::ListSamples(const v1::SamplesRequest& request, SamplesSink sink) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "client/backends/fleet_query.h"
 #include "profile/query/backend.h"
 
 namespace memd {
@@ -34,16 +35,16 @@ class Fleet final : public Backend {
   bool HasManyHosts() const override { return hosts_.size() > 1; }
   absl::Time Now() const override { return hosts_.front().backend->Now(); }
 
-  struct Roll {
+  struct HostStatus {
     std::string target;
-    std::string name;  // The value of the key.
+    std::string name;  // The value of the key `host`.
     absl::StatusOr<v1::Status> status;
   };
-  std::vector<Roll> CallRoll();
+  std::vector<HostStatus> GetStatuses();
 
  private:
-  class Question;
-
+  // Asks the hosts for their names if `request` needs them.
+  std::vector<FleetQuery::Host> HostsFor(const v1::QueryRequest& request);
   bool PassesOn(const v1::QueryRequest& request) const;
   absl::Status AnswerInSlices(const v1::WatchRequest& request, WatchSink sink);
   absl::Status Follow(const v1::WatchRequest& request, WatchSink sink);

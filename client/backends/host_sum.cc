@@ -11,7 +11,7 @@
 namespace memd {
 
 std::string SomeNames(const std::vector<std::string>& names) {
-  constexpr size_t kMaxNamed = 20;
+  constexpr size_t kMaxNamed = 20;  // About three lines.
   std::vector<std::string> named = names;
   std::ranges::sort(named);
   named.resize(std::min(names.size(), kMaxNamed));
@@ -58,6 +58,8 @@ void HostSum::AddSource(const v1::Source& source) {
   if (sum.processor() != source.processor()) sum.set_processor("several");
   if (sum.recording() != source.recording()) sum.set_recording("recordings");
   sum.set_reports_hitm(sum.reports_hitm() && source.reports_hitm());
+  if (sum.abilities().contention() != source.abilities().contention())
+    sum.mutable_abilities()->set_contention(v1::Abilities::CONTENTION_PEER);
   sum.set_boosted(sum.boosted() || source.boosted());
   if (!std::ranges::equal(sum.nodes_without_cpus(), source.nodes_without_cpus())) sum.clear_nodes_without_cpus();
 }

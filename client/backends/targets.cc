@@ -18,7 +18,7 @@ namespace memd {
 namespace {
 
 absl::StatusOr<std::vector<TypedLine>> LinesOf(const std::string& path) {
-  constexpr size_t kMaxBytes = size_t{64} << 20;
+  constexpr size_t kMaxBytes = size_t{64} << 20;  // A million long names.
   std::ifstream file(path == "-" ? "/dev/stdin" : path, std::ios::binary);
   std::string text;
   for (std::array<char, 4096> piece; file && text.size() <= kMaxBytes; text.append(piece.data(), file.gcount()))
@@ -37,7 +37,8 @@ absl::StatusOr<std::string> ParseTarget(absl::string_view text) {
   } else if (!absl::StrContains(text, '/') || absl::StrContains(text, "://")) {
     const absl::StatusOr<HostPort> address = ParseHostPort(text, kDefaultPort);
     if (address.ok() && !address->host.empty()) return address->Text();
-    text = text.substr(0, 80);
+    constexpr size_t kMaxQuoted = 80;  // The line may come from a file that is no list at all.
+    text = text.substr(0, kMaxQuoted);
     return absl::InvalidArgumentError(
         absl::StrCat("'", text, "' is not a target; give one HOST, HOST:PORT or unix:PATH"));
   }
@@ -48,14 +49,12 @@ absl::StatusOr<std::vector<std::string>> ReadTargets(const std::vector<std::stri
                                                      const std::vector<std::string>& files) {
   std::vector<std::string> targets;
   absl::flat_hash_set<std::string> seen;
-  const auto add = [&](absl::string_view text) {
-    const absl::StatusOr<std::string> target = ParseTarget(text);
-    if (target.ok() && seen.insert(*target).second) targets.push_back(*target);
-    return target.status();
+  const auto add = [&](absl::string_view text) -> absl::Status {
+    ASSIGN_OR_RETURN(const std::string target, ParseTarget(text));
+    if (seen.insert(target).second) targets.push_back(target);
+    return absl::OkStatus();
   };
-  for (const std::string& text : given) {
-    RETURN_IF_ERROR(add(text));
-  }
+  for (const std::string& text : given) RETURN_IF_ERROR(add(text));
   for (const std::string& path : files) {
     const auto refuse = [&](absl::string_view where, const absl::Status& why) {
       return absl::Status(why.code(), absl::StrCat("--targets ", path, where, ": ", why.message()));

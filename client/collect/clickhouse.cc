@@ -16,6 +16,14 @@ namespace {
 // An insert is done, on whichever shard, when it returns; an error comes as the status, not within the body.
 constexpr absl::string_view kSettings = "insert_distributed_sync=1&wait_end_of_query=1&max_query_size=4194304";
 
+// ClickHouse's own ports.
+constexpr uint16_t kHttpPort = 8123, kHttpsPort = 8443;
+// A server that is merging parts can take long over an insert, but not over a connection.
+constexpr int kConnectSeconds = 5, kRequestSeconds = 120;
+// An error may quote the whole statement.
+constexpr size_t kMaxErrorBytes = 300;
+
+// Codes 60 and 81 are an unknown table and an unknown database.
 const char* RemedyFor(const httplib::Response& response) {
   if (absl::StartsWith(response.body, "Code: 60") || absl::StartsWith(response.body, "Code: 81"))
     return "; make the table with clickhouse/schema.sql from memd's deploy files, or name another with --table";
@@ -36,16 +44,16 @@ absl::StatusOr<std::unique_ptr<ClickHouse>> ClickHouse::Open(const std::string& 
   std::string path;
   RE2::FullMatch(url, R"((?i)(https?)://([^/]*)(/[\w./-]*)?)", &scheme, &authority, &path);
   absl::AsciiStrToLower(&scheme);
-  const absl::StatusOr<HostPort> address = ParseHostPort(authority, scheme == "https" ? 8443 : 8123);
+  const absl::StatusOr<HostPort> address = ParseHostPort(authority, scheme == "https" ? kHttpsPort : kHttpPort);
   if (!address.ok() || address->host.empty())
     return absl::InvalidArgumentError(
         "--clickhouse takes a URL such as http://clickhouse:8123 or https://clickhouse:8443");
 
   std::string base = absl::StrCat(scheme, "://", address->Text());
   auto client = std::make_unique<httplib::Client>(base);
-  client->set_connection_timeout(5);
-  client->set_read_timeout(120);
-  client->set_write_timeout(120);
+  client->set_connection_timeout(kConnectSeconds);
+  client->set_read_timeout(kRequestSeconds);
+  client->set_write_timeout(kRequestSeconds);
   client->set_tcp_nodelay(true);
   const char* const user = std::getenv("CLICKHOUSE_USER");
   const char* const password = std::getenv("CLICKHOUSE_PASSWORD");
@@ -70,7 +78,7 @@ absl::StatusOr<std::string> ClickHouse::Run(const std::string& request) {
   if (result->status == 200) return std::move(result->body);
   const absl::string_view body = result->body;
   return absl::UnavailableError(absl::StrCat("ClickHouse at ", url_, " says ", result->status, ": ",
-                                             body.substr(0, std::min<size_t>(body.find('\n'), 300)),
+                                             body.substr(0, std::min(body.find('\n'), kMaxErrorBytes)),
                                              RemedyFor(*result)));
 }
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include <climits>
 #include <csignal>
 
 #include "absl/strings/str_cat.h"
@@ -20,7 +21,9 @@
 namespace memd {
 namespace {
 
+// With these, a busy host's window takes about 30 KB.
 constexpr uint32_t kDefaultFunctions = 200;
+// A host that hangs holds up its round for no longer than a window lasts.
 constexpr absl::Duration kDefaultTimeout = absl::Seconds(10);
 
 // The same on every machine and in every version.
@@ -58,16 +61,16 @@ class Metrics {
     Gauge("waiting_windows", "Windows that daemons have ready.").Set(static_cast<double>(progress.waiting_windows));
     prometheus::Gauge& last = Gauge("last_success_time_seconds", "When a round last ended without ClickHouse failing.");
     if (succeeded) last.SetToCurrentTime();
-    Raise("windows_total", "Windows inserted.", progress.windows);
-    Raise("bytes_total", "Bytes inserted.", progress.bytes);
-    Raise("failed_rounds_total", "Rounds that ClickHouse failed.", failures_ += succeeded ? 0 : 1);
+    SetCounter("windows_total", "Windows inserted.", progress.windows);
+    SetCounter("bytes_total", "Bytes inserted.", progress.bytes);
+    SetCounter("failed_rounds_total", "Rounds that ClickHouse failed.", failures_ += succeeded ? 0 : 1);
   }
 
  private:
   prometheus::Gauge& Gauge(const std::string& name, const std::string& help) {
     return prometheus::BuildGauge().Name("memd_collector_" + name).Help(help).Register(*registry_).Add({});
   }
-  void Raise(const std::string& name, const std::string& help, uint64_t total) {
+  void SetCounter(const std::string& name, const std::string& help, uint64_t total) {
     auto& counter = prometheus::BuildCounter().Name("memd_collector_" + name).Help(help).Register(*registry_).Add({});
     counter.Increment(static_cast<double>(total) - counter.Value());
   }
@@ -90,12 +93,12 @@ class Service {
       const Collector::Progress progress = collector_->progress();
       metrics_.Update(progress, has_more.ok());
       if (options_.once && !has_more.value_or(false)) return Finish(has_more.status(), progress);
-      LogChange(clickhouse_trouble_, has_more.status(), "ClickHouse answers again");
+      LogChange(clickhouse_error_, has_more.status(), "ClickHouse answers again");
       if (!has_more.value_or(false)) absl::SleepFor(start + options_.interval - absl::Now());
       if (options_.once || absl::Now() < start + options_.interval) continue;
       start = absl::Now();
       // A list that is half written or gone must not end the collection.
-      LogChange(list_trouble_, FollowTargets(), "the list of targets is in order again");
+      LogChange(list_error_, FollowTargets(), "the list of targets is in order again");
     }
   }
 
@@ -109,7 +112,7 @@ class Service {
     ASSIGN_OR_RETURN(const DaemonClient::Options client, ClientOptions(options_.daemons, kDefaultTimeout));
     has_tls_ = client.tls != nullptr;
 
-    std::array<char, 256> machine{};
+    std::array<char, HOST_NAME_MAX + 1> machine{};
     gethostname(machine.data(), machine.size() - 1);
     const uint64_t id = StableHash(absl::StrCat(machine.data(), options_.table, options_.shard,
                                                 absl::StrJoin(options_.daemons.target_files, ""),
@@ -152,8 +155,8 @@ class Service {
   std::optional<WindowStore> store_;
   std::optional<Collector> collector_;
   Metrics metrics_;
-  std::string clickhouse_trouble_;
-  std::string list_trouble_;
+  std::string clickhouse_error_;
+  std::string list_error_;
 };
 
 }  // namespace

@@ -11,11 +11,14 @@
 namespace memd {
 namespace {
 
-// For one insert.
+// One insert takes at most this many hosts and windows, which at 30 KB a window bounds the collector's memory.
 constexpr size_t kMaxHosts = 500, kMaxWindows = 1000;
+// A host that is far behind gives this many a round, so that its answer stays within --timeout.
 constexpr size_t kMaxHostWindows = 100;
+// The longest host name that DNS allows.
 constexpr size_t kMaxNameBytes = 255;
-constexpr absl::Duration kLongestRest = absl::Minutes(1);
+// A host that has failed is asked again after 1 s, then 2 s, 4 s and so on, up to this.
+constexpr absl::Duration kLongestBackoff = absl::Minutes(1);
 
 }  // namespace
 
@@ -26,7 +29,7 @@ Collector::Collector(WindowStore& store, Options options) : store_(store), optio
 
 void Collector::SetTargets(const std::vector<std::string>& targets) {
   absl::flat_hash_set<absl::string_view> added(targets.begin(), targets.end());
-  std::erase_if(targets_by_owner_, [&](const auto& entry) { return !added.contains(entry.second); });
+  std::erase_if(targets_by_id_, [&](const auto& entry) { return !added.contains(entry.second); });
   const size_t removed = hosts_.remove_if([&](const Host& host) { return added.erase(host.target) == 0; });
   for (const std::string& target : targets) {
     if (added.contains(target)) hosts_.push_back({target, options_.connect(target)});
@@ -38,7 +41,7 @@ absl::StatusOr<bool> Collector::Round() {
   std::vector<Host*> due;
   const absl::Time now = absl::Now();
   for (Host& host : hosts_) {
-    if (host.resting_until <= now) due.push_back(&host);
+    if (host.next_try <= now) due.push_back(&host);
   }
   for (size_t first = 0; first < due.size(); first += kMaxHosts) {
     absl::Status status = CollectBatch(std::span(due).subspan(first, std::min(kMaxHosts, due.size() - first)));
@@ -52,90 +55,89 @@ absl::StatusOr<bool> Collector::Round() {
 }
 
 absl::Status Collector::CollectBatch(std::span<Host* const> hosts) {
-  absl::Status status = FindPositions(hosts);
-  RETURN_IF_ERROR(status);
+  RETURN_IF_ERROR(FindPositions(hosts));
   const size_t behind = std::ranges::count_if(hosts, [](const Host* host) { return host->waiting_windows > 0; });
-  std::vector<Load> loads(hosts.size());
+  std::vector<Fetched> batch(hosts.size());
   InParallel(hosts.size(), [&](size_t i) {
     const size_t sharers = hosts[i]->waiting_windows > 0 ? behind : hosts.size();
-    loads[i] = Fetch(*hosts[i], std::min(kMaxWindows / sharers, kMaxHostWindows));
+    batch[i] = Fetch(*hosts[i], std::min(kMaxWindows / sharers, kMaxHostWindows));
   });
 
   std::vector<absl::string_view> rows;
-  for (const Load& load : loads) {
-    if (load.replacing && status.ok()) status = store_.Retire(load.owner, *load.replacing);
-    if (load.windows > 0) rows.emplace_back(load.rows);
+  for (const Fetched& fetched : batch) {
+    if (fetched.replacing) RETURN_IF_ERROR(store_.MarkReplaced(fetched.id, *fetched.replacing));
+    if (fetched.windows > 0) rows.emplace_back(fetched.rows);
   }
-  if (status.ok() && !rows.empty()) status = store_.Insert(rows);
-  for (size_t i = 0; status.ok() && i < hosts.size(); ++i) Settle(*hosts[i], loads[i]);
-  return status;
+  if (!rows.empty()) RETURN_IF_ERROR(store_.Insert(rows));
+  for (size_t i = 0; i < hosts.size(); ++i) Advance(*hosts[i], batch[i]);
+  return absl::OkStatus();
 }
 
 absl::Status Collector::FindPositions(std::span<Host* const> hosts) {
-  std::vector<Owner> owners;
+  std::vector<HistoryId> ids;
   for (const Host* host : hosts) {
-    if (host->owner && !host->position) owners.push_back(*host->owner);
+    if (host->id && !host->position) ids.push_back(*host->id);
   }
-  const absl::StatusOr<std::map<Owner, v1::Position>> positions = store_.Positions(owners);
-  RETURN_IF_ERROR(positions.status());
+  ASSIGN_OR_RETURN(const auto positions, store_.Positions(ids));
   for (Host* host : hosts) {
-    if (host->owner && !host->position) host->position = positions->at(*host->owner);
+    if (host->id && !host->position) host->position = positions.at(*host->id);
   }
   return absl::OkStatus();
 }
 
-Collector::Load Collector::Fetch(const Host& host, uint32_t max_windows) const {
+Collector::Fetched Collector::Fetch(const Host& host, uint32_t max_windows) const {
   v1::CollectRequest request = request_;
   request.set_max_windows(max_windows);
   if (host.position) {
-    request.set_history(host.owner->history);
+    request.set_history(host.id->history);
     *request.mutable_position() = *host.position;
   }
-  Load load;
+  Fetched fetched;
   int64_t partition = 0;
   bool has_enough = false;
-  load.status = host.daemon->Collect(request, [&](const v1::CollectResponse& response) {
+  fetched.status = host.daemon->Collect(request, [&](const v1::CollectResponse& response) {
     if (!response.has_window()) {
       const auto name = [](absl::string_view text) {
         return Printable(text.empty() ? kUnknownText : text.substr(0, kMaxNameBytes));
       };
-      load.owner = {name(response.host()), name(response.history())};
-      load.waiting_windows = response.waiting_windows();
+      fetched.id = {name(response.host()), name(response.history())};
+      fetched.waiting_windows = response.waiting_windows();
       return absl::OkStatus();
     }
     // What would not be inserted in order is left for the next round.
     const v1::CollectResponse::Window& window = response.window();
-    has_enough = !host.position || load.owner != host.owner || load.windows == max_windows ||
-                 (load.windows > 0 && (window.replaces() || WindowStore::PartitionOf(window) != partition));
+    has_enough = !host.position || fetched.id != host.id || fetched.windows == max_windows ||
+                 (fetched.windows > 0 && (window.replaces() || WindowStore::PartitionOf(window) != partition));
     if (has_enough) return absl::CancelledError();
-    RETURN_IF_ERROR(WindowStore::AppendRow(load.owner, host.target, window, load.rows));
-    if (window.replaces()) load.replacing = window;
+    RETURN_IF_ERROR(WindowStore::AppendRow(fetched.id, host.target, window, fetched.rows));
+    if (window.replaces()) fetched.replacing = window;
     partition = WindowStore::PartitionOf(window);
-    load.end = window.position();
-    ++load.windows;
+    fetched.end = window.position();
+    ++fetched.windows;
     return absl::OkStatus();
   });
-  if (has_enough) load.status = absl::OkStatus();
-  return load;
+  if (has_enough) fetched.status = absl::OkStatus();
+  return fetched;
 }
 
-void Collector::Settle(Host& host, Load& load) {
-  progress_.windows += load.windows;
-  progress_.bytes += load.rows.size();
-  if (load.windows > 0) host.position = load.end;
-  host.waiting_windows = load.waiting_windows - std::min(load.windows, load.waiting_windows);
-  if (load.status.ok() && load.owner != host.owner) {
-    if (host.owner) targets_by_owner_.erase(*host.owner);
-    const auto [first, is_new] = targets_by_owner_.try_emplace(load.owner, host.target);
-    if (!is_new) load.status = absl::AlreadyExistsError(absl::StrCat("it is the same daemon as ", first->second));
-    host.owner = is_new ? std::optional(load.owner) : std::nullopt;
+void Collector::Advance(Host& host, Fetched& fetched) {
+  progress_.windows += fetched.windows;
+  progress_.bytes += fetched.rows.size();
+  if (fetched.windows > 0) host.position = fetched.end;
+  host.waiting_windows = fetched.waiting_windows - std::min(fetched.windows, fetched.waiting_windows);
+  if (fetched.status.ok() && fetched.id != host.id) {
+    if (host.id) targets_by_id_.erase(*host.id);
+    const auto [first, is_new] = targets_by_id_.try_emplace(fetched.id, host.target);
+    if (!is_new) fetched.status = absl::AlreadyExistsError(absl::StrCat("it is the same daemon as ", first->second));
+    host.id = is_new ? std::optional(fetched.id) : std::nullopt;
     host.position.reset();
   }
-  const std::string failure(load.status.message());
+  const std::string failure(fetched.status.message());
   if (failure.empty() != std::exchange(host.failure, failure).empty())
     options_.log(absl::StrCat(host.target, ": ", failure.empty() ? "answers again" : failure));
-  host.rest = load.status.ok() ? absl::ZeroDuration() : std::clamp(2 * host.rest, absl::Seconds(1), kLongestRest);
-  host.resting_until = load.status.ok() ? absl::InfinitePast() : absl::Now() + host.rest;
+  host.backoff =
+      fetched.status.ok() ? absl::ZeroDuration() : std::clamp(2 * host.backoff, absl::Seconds(1), kLongestBackoff);
+  host.next_try = fetched.status.ok() ? absl::InfinitePast() : absl::Now() + host.backoff;
 }
 
 Collector::Progress Collector::progress() const {

@@ -46,17 +46,17 @@ class Collector {
   struct Host {
     std::string target;
     std::unique_ptr<DaemonClient> daemon;
-    std::optional<Owner> owner = {};
+    std::optional<HistoryId> id = {};
     std::optional<v1::Position> position = {};
     uint64_t waiting_windows = 0;
     std::string failure = {};
-    absl::Duration rest = {};  // After a failure, so that dead hosts seldom hold up a round.
-    absl::Time resting_until = absl::InfinitePast();
+    absl::Duration backoff = {};  // After a failure, so that dead hosts seldom hold up a round.
+    absl::Time next_try = absl::InfinitePast();
   };
   // What one host gave in one round.
-  struct Load {
+  struct Fetched {
     absl::Status status;
-    Owner owner;
+    HistoryId id;
     uint64_t waiting_windows = 0;
     uint64_t windows = 0;
     std::string rows;
@@ -66,14 +66,15 @@ class Collector {
 
   absl::Status CollectBatch(std::span<Host* const> hosts);
   absl::Status FindPositions(std::span<Host* const> hosts);
-  Load Fetch(const Host& host, uint32_t max_windows) const;
-  void Settle(Host& host, Load& load);
+  Fetched Fetch(const Host& host, uint32_t max_windows) const;
+  // Moves a host on past what has been inserted.
+  void Advance(Host& host, Fetched& fetched);
 
   WindowStore& store_;
   const Options options_;
   v1::CollectRequest request_;
   std::list<Host> hosts_;
-  std::map<Owner, std::string> targets_by_owner_;
+  std::map<HistoryId, std::string> targets_by_id_;
   Progress progress_;
 };
 

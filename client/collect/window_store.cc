@@ -38,7 +38,10 @@ constexpr MeasureColumn kMeasures[] = {{"samples", &Measures::samples, false},
                                        {"weight", &Measures::weight, false},
                                        {"accesses", &Measures::accesses, true},
                                        {"cycles", &Measures::scaled_weight, true}};
+// A daemon gives windows of this length while it has them, and longer ones for older times.
 constexpr int kShortSeconds = 10;
+// The table has a partition for each day.
+constexpr int kSecondsPerDay = 86400;
 
 // Names come from other hosts, so none appears in a statement as itself.
 std::string Literal(absl::string_view text) { return absl::StrCat("unhex('", absl::BytesToHexString(text), "')"); }
@@ -82,9 +85,9 @@ void WindowStore::AddQueries(uint32_t max_functions, v1::CollectRequest& request
   request.mutable_queries()->rbegin()->set_limit(max_functions);
 }
 
-int64_t WindowStore::PartitionOf(const Window& window) { return window.start().seconds() / 86400; }
+int64_t WindowStore::PartitionOf(const Window& window) { return window.start().seconds() / kSecondsPerDay; }
 
-absl::Status WindowStore::AppendRow(const Owner& owner, const std::string& target, const Window& window,
+absl::Status WindowStore::AppendRow(const HistoryId& id, const std::string& target, const Window& window,
                                     std::string& rows) {
   if (window.answers_size() != std::ssize(kNested) || !std::ranges::all_of(window.answers(), FitsColumns))
     return absl::DataLossError("it sent a window that does not answer the request");
@@ -93,8 +96,8 @@ absl::Status WindowStore::AppendRow(const Owner& owner, const std::string& targe
   const auto write_flag = [&](uint8_t flag) { out.WriteRaw(&flag, 1); };
   const v1::Summary& summary = window.answers(0).summary();
   const v1::Source& source = summary.source();
-  WriteText(owner.host, out);
-  WriteText(owner.history, out);
+  WriteText(id.host, out);
+  WriteText(id.history, out);
   out.WriteLittleEndian32(window.start().seconds());
   out.WriteLittleEndian32(window.length_seconds());
   out.WriteLittleEndian64(window.first_sequence());
@@ -109,14 +112,14 @@ absl::Status WindowStore::AppendRow(const Owner& owner, const std::string& targe
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::map<Owner, v1::Position>> WindowStore::Positions(const std::vector<Owner>& owners) {
-  std::map<Owner, v1::Position> positions;
+absl::StatusOr<std::map<HistoryId, v1::Position>> WindowStore::Positions(const std::vector<HistoryId>& ids) {
+  std::map<HistoryId, v1::Position> positions;
   std::vector<std::string> hosts;
-  for (const Owner& owner : owners) {
-    positions[owner];
-    hosts.push_back(Literal(owner.host));
+  for (const HistoryId& id : ids) {
+    positions[id];
+    hosts.push_back(Literal(id.host));
   }
-  if (owners.empty()) return positions;
+  if (ids.empty()) return positions;
   ASSIGN_OR_RETURN(
       const std::string text,
       server_.Run(absl::StrFormat("SELECT hex(host), hex(history), maxIf(first_sequence, length_seconds <= %d), "
@@ -136,15 +139,15 @@ absl::StatusOr<std::map<Owner, v1::Position>> WindowStore::Positions(const std::
   return positions;
 }
 
-absl::Status WindowStore::Retire(const Owner& owner, const Window& window) {
+absl::Status WindowStore::MarkReplaced(const HistoryId& id, const Window& window) {
   const int64_t start = window.start().seconds();
   return server_
       .Run(absl::StrFormat(
           "INSERT INTO %s (%s) SELECT host, history, start, length_seconds, first_sequence, toUInt8(1) FROM %s "
           "WHERE host = %s AND history = %s AND start >= toDateTime(%d) AND start < toDateTime(%d) "
           "AND length_seconds < %d AND first_sequence BETWEEN %d AND %d",
-          name_, kKeyColumns, name_, Literal(owner.host), Literal(owner.history), start,
-          start + window.length_seconds(), window.length_seconds(), window.first_sequence(), window.last_sequence()))
+          name_, kKeyColumns, name_, Literal(id.host), Literal(id.history), start, start + window.length_seconds(),
+          window.length_seconds(), window.first_sequence(), window.last_sequence()))
       .status();
 }
 

@@ -13,11 +13,11 @@
 namespace memd {
 
 // Whose windows they are. Hosts cloned from one image can have histories of the same name.
-struct Owner {
+struct HistoryId {
   std::string host;
   std::string history;
 
-  auto operator<=>(const Owner&) const = default;
+  auto operator<=>(const HistoryId&) const = default;
 };
 
 class WindowStore {
@@ -27,15 +27,15 @@ class WindowStore {
 
   // What to ask a daemon for each window. 0 is all functions.
   static void AddQueries(uint32_t max_functions, v1::CollectRequest& request);
-  static absl::Status AppendRow(const Owner& owner, const std::string& target,
+  static absl::Status AppendRow(const HistoryId& id, const std::string& target,
                                 const v1::CollectResponse::Window& window, std::string& rows);
-  // One owner's rows are inserted whole or from the front, as long as they have the same.
+  // Rows of one history and one partition are inserted in order: if an insert fails, only its first ones may be there.
   static int64_t PartitionOf(const v1::CollectResponse::Window& window);
 
-  // Has an entry for each of `owners`.
-  absl::StatusOr<std::map<Owner, v1::Position>> Positions(const std::vector<Owner>& owners);
+  // Has an entry for each of `ids`.
+  absl::StatusOr<std::map<HistoryId, v1::Position>> Positions(const std::vector<HistoryId>& ids);
   // Marks the windows that `window` replaces. It comes before that one's row, and does no harm if repeated.
-  absl::Status Retire(const Owner& owner, const v1::CollectResponse::Window& window);
+  absl::Status MarkReplaced(const HistoryId& id, const v1::CollectResponse::Window& window);
   absl::Status Insert(const std::vector<absl::string_view>& rows);
 
  private:

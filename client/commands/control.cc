@@ -1,33 +1,18 @@
 #include "client/commands/control.h"
 
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <csignal>
-
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/times.h"
+#include "client/commands/child_process.h"
 #include "client/render/ledger_text.h"
 
 namespace memd {
 namespace {
 
-// As a shell would: Ctrl-C is for the command, which may take a while to finish its recording.
-absl::StatusOr<int> RunCommand(std::vector<std::string> words) {
-  std::vector<char*> arguments;
-  for (std::string& word : words) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  pid_t child = 0;
-  if (const int error = posix_spawnp(&child, arguments[0], nullptr, nullptr, arguments.data(), environ); error != 0) {
-    return absl::FailedPreconditionError(absl::ErrnoToStatus(error, "cannot run " + words[0]).message());
-  }
-  std::signal(SIGINT, SIG_IGN);
-  std::signal(SIGQUIT, SIG_IGN);
-  int status = 0;
-  TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+absl::StatusOr<int> RunCommand(const std::vector<std::string>& words) {
+  ASSIGN_OR_RETURN(const std::unique_ptr<ChildProcess> child, ChildProcess::Fork(words));
+  const absl::StatusOr<int> exit_status = child->Run();
+  return exit_status.ok() ? exit_status : absl::FailedPreconditionError(exit_status.status().message());
 }
 
 }  // namespace
@@ -39,13 +24,13 @@ absl::StatusOr<int> Pause(const PauseOptions& options, DaemonClient& daemon, Con
   }
   absl::StatusOr<int> exit_status = 0;
   if (!options.command.empty()) {
-    const absl::Status status = daemon.PauseDuring([&] { exit_status = RunCommand(options.command); });
-    return status.ok() ? exit_status : status;
+    RETURN_IF_ERROR(daemon.PauseDuring([&] { exit_status = RunCommand(options.command); }));
+    return exit_status;
   }
   const absl::Duration length = options.length.value_or(absl::ZeroDuration());
   RETURN_IF_ERROR(daemon.PauseFor(length));
   console.Write(length == absl::ZeroDuration() ? "The pause is over.\n"
-                                               : absl::StrCat("The PMU is free for ", absl::FormatDuration(length),
+                                               : absl::StrCat("Sampling is paused for ", absl::FormatDuration(length),
                                                               "; `memctl pause --for 0` ends that early.\n"));
   return 0;
 }

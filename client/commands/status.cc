@@ -15,7 +15,7 @@
 namespace memd {
 namespace {
 
-void WriteTable(const v1::Status& status, Console& console) {
+void WriteText(const v1::Status& status, Console& console) {
   const auto line = [&](absl::string_view name, const std::string& value) {
     if (!value.empty()) console.Write(absl::StrFormat("%-10s %s\n", name, value));
   };
@@ -42,12 +42,12 @@ void WriteTable(const v1::Status& status, Console& console) {
                                  Rounded(uptime), 100 * absl::FDivDuration(FromProto(daemon.cpu_time()), uptime)));
 }
 
-void WriteCsv(const std::vector<Fleet::Roll>& roll, Console& console) {
+void WriteCsv(const std::vector<Fleet::HostStatus>& statuses, Console& console) {
   std::vector<Heading> headings = {{"state"}, {"source"}, {"cpus"}, {"cpus_online"}, {"period"}};
   for (const auto& [name, count] : Counters({})) headings.push_back({name});
-  if (roll.size() > 1) headings.insert(headings.end(), {{"host"}, {"target"}});
+  if (statuses.size() > 1) headings.insert(headings.end(), {{"host"}, {"target"}});
   const std::unique_ptr<RowWriter> writer = NewCsvWriter(headings, console);
-  for (const auto& [target, host, status] : roll) {
+  for (const auto& [target, host, status] : statuses) {
     std::vector<std::string> cells = {"unreachable"};
     if (status.ok()) {
       const v1::Source& source = status->source();
@@ -55,7 +55,7 @@ void WriteCsv(const std::vector<Fleet::Roll>& roll, Console& console) {
                absl::StrCat(source.cpus_online()), absl::StrCat(source.period())};
       for (const auto& [name, count] : Counters(status->ledger())) cells.push_back(absl::StrCat(count));
     }
-    if (roll.size() > 1) {
+    if (statuses.size() > 1) {
       cells.resize(headings.size() - 2);
       cells.insert(cells.end(), {host, target});
     }
@@ -64,10 +64,10 @@ void WriteCsv(const std::vector<Fleet::Roll>& roll, Console& console) {
   writer->Flush();
 }
 
-void WriteTable(const std::vector<Fleet::Roll>& roll, Console& console) {
+void WriteText(const std::vector<Fleet::HostStatus>& statuses, Console& console) {
   const std::unique_ptr<RowWriter> writer = NewTextTable(
       {{"host"}, {"state"}, {"source"}, {"cpus", true}, {"records", true}, {"lost", true}, {"version"}}, console);
-  for (const auto& [target, host, status] : roll) {
+  for (const auto& [target, host, status] : statuses) {
     if (!status.ok()) {
       writer->Add(std::vector<std::string>{host, "unreachable", "", "", "", "", ""});
       continue;
@@ -81,11 +81,11 @@ void WriteTable(const std::vector<Fleet::Roll>& roll, Console& console) {
   writer->Flush();
 }
 
-void WriteJson(const std::vector<Fleet::Roll>& roll, Console& console) {
+void WriteJson(const std::vector<Fleet::HostStatus>& statuses, Console& console) {
   v1::Ledger ledger;
   std::vector<std::string> hosts;
   std::vector<std::string> missing;
-  for (const auto& [target, host, status] : roll) {
+  for (const auto& [target, host, status] : statuses) {
     if (status.ok()) {
       ledger += status->ledger();
       hosts.push_back(
@@ -99,30 +99,31 @@ void WriteJson(const std::vector<Fleet::Roll>& roll, Console& console) {
                              "],\"hosts\":[\n", absl::StrJoin(hosts, ",\n"), "\n]}\n"));
 }
 
-absl::Status ShowRoll(const std::vector<Fleet::Roll>& roll, Format format, Console& console) {
+absl::Status ShowHosts(const std::vector<Fleet::HostStatus>& statuses, Format format, Console& console) {
   if (format == Format::kJson) {
-    WriteJson(roll, console);
+    WriteJson(statuses, console);
   } else {
-    format == Format::kCsv ? WriteCsv(roll, console) : WriteTable(roll, console);
+    format == Format::kCsv ? WriteCsv(statuses, console) : WriteText(statuses, console);
   }
-  for (const auto& [target, host, status] : roll) {
+  for (const auto& [target, host, status] : statuses) {
     const absl::string_view reason = status.ok() ? status->reason() : status.status().message();
     if (!reason.empty()) console.Note(absl::StrCat(host, ": ", reason));
   }
-  if (std::ranges::any_of(roll, [](const Fleet::Roll& each) { return each.status.ok(); })) return absl::OkStatus();
+  if (std::ranges::any_of(statuses, [](const Fleet::HostStatus& each) { return each.status.ok(); }))
+    return absl::OkStatus();
   return absl::UnavailableError("no host answered");
 }
 
 }  // namespace
 
 absl::Status ShowStatus(Format format, Fleet& fleet, Console& console) {
-  if (fleet.HasManyHosts()) return ShowRoll(fleet.CallRoll(), format, console);
+  if (fleet.HasManyHosts()) return ShowHosts(fleet.GetStatuses(), format, console);
   const absl::StatusOr<v1::Status> status = fleet.GetStatus();
   RETURN_IF_ERROR(status.status());
   if (format == Format::kJson) {
     console.Write(ToJson(*status, /*indented=*/true) + "\n");
   } else {
-    format == Format::kCsv ? WriteCsv({{"", "", status}}, console) : WriteTable(*status, console);
+    format == Format::kCsv ? WriteCsv({{"", "", status}}, console) : WriteText(*status, console);
   }
   NoteWarnings(status->source(), status->ledger(), console);
   return absl::OkStatus();

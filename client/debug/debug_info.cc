@@ -170,7 +170,7 @@ std::string DebugInfo::Field(uint64_t offset) {
 }
 
 std::optional<MachineCode> DebugInfo::FunctionAround(uint64_t offset, uint64_t& first_offset) const {
-  constexpr uint64_t kMaxBytes = 4 << 20;
+  constexpr uint64_t kMaxBytes = 4 << 20;  // No compiler makes a larger function, so such a symbol is damaged.
   GElf_Ehdr header;
   GElf_Sym symbol;
   GElf_Off within = 0;

@@ -40,7 +40,7 @@ std::string DebugKeys::ValueOf(const Key* key, absl::string_view location, const
 }
 
 std::string DebugKeys::Warning() const {
-  constexpr ptrdiff_t kMaxNamed = 3;
+  constexpr ptrdiff_t kMaxNamed = 3;  // So that the warning fits a line or two.
   if (lacking_.empty()) return "";
   const ptrdiff_t named = std::min(std::ssize(lacking_), kMaxNamed);
   return absl::StrCat("no debug information was found for ",

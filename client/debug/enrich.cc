@@ -13,7 +13,9 @@ namespace {
 
 using Instruction = v1::InstructionReport::Instruction;
 
+// A function of up to this many instructions, about a screen, is shown whole.
 constexpr size_t kShortFunction = 60;
+// Of a longer one, this many are shown on each side of a sampled instruction.
 constexpr size_t kContext = 3;
 
 // "call 0x1040" gets the name of the function that starts there.

@@ -36,11 +36,11 @@ void Console::ShowProgress(uint64_t done_bytes, std::optional<uint64_t> total_by
   const absl::Time now = absl::Now();
   if (now < next_progress_) return;
   progress_shown_ = isatty(fileno(err_)) != 0;
-  next_progress_ = progress_shown_ ? now + absl::Milliseconds(100) : absl::InfiniteFuture();
+  next_progress_ = progress_shown_ ? now + kProgressInterval : absl::InfiniteFuture();
   if (!progress_shown_) return;
   std::string bar = ByteCount(done_bytes);
   if (total_bytes > 0) {
-    constexpr size_t kCells = 30;
+    constexpr size_t kCells = 30;  // With its text, the bar fits 60 columns.
     const double done = std::min(static_cast<double>(done_bytes) / static_cast<double>(*total_bytes), 1.0);
     bar = absl::StrFormat("[%-*s] %3.0f%% of %s", kCells, std::string(static_cast<size_t>(done * kCells), '#'),
                           100 * done, ByteCount(*total_bytes));

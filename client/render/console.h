@@ -36,9 +36,12 @@ class Console {
   std::optional<size_t> width() const;
 
  private:
+  // Shorter work needs no bar, and a bar that is drawn more often only flickers.
+  static constexpr absl::Duration kProgressInterval = absl::Milliseconds(150);
+
   std::FILE* const out_;
   std::FILE* const err_;
-  absl::Time next_progress_ = absl::Now() + absl::Milliseconds(150);
+  absl::Time next_progress_ = absl::Now() + kProgressInterval;
   bool progress_shown_ = false;
   bool wrote_ = false;
 };

@@ -76,7 +76,8 @@ absl::StatusOr<std::unique_ptr<Screen>> Screen::Open() {
   noecho();
   curs_set(0);
   keypad(stdscr, true);
-  set_escdelay(50);
+  constexpr int kEscapeDelayMs = 50;  // The default of a second makes the escape key feel dead.
+  set_escdelay(kEscapeDelayMs);
   const char* const no_color = std::getenv("NO_COLOR");
   opened->has_colors_ = (no_color == nullptr || *no_color == '\0') && start_color() == OK && use_default_colors() == OK;
   for (int16_t style = 1; opened->has_colors_ && style < std::ssize(kLooks); ++style)
