@@ -1,22 +1,163 @@
 #include "daemon/sources/code/access_resolver.h"
 
+#include <linux/perf_event.h>
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "base/status_macros.h"
+#include "daemon/sources/code/bounded_cache.h"
+#include "daemon/sources/code/file_plans.h"
+#include "daemon/sources/code/jit_plans.h"
+#include "daemon/sources/code/work_budget.h"
+#include "decoders/instructions/planner.h"
+
 namespace memd {
 namespace {
 
-// Leaves each sample with its function alone.
-class FunctionResolver : public AccessResolver {
+using instructions::AccessPlan;
+
+constexpr size_t kProcessCacheBytes = 1 << 20, kThreadCacheBytes = 256 << 10;
+// Large programs map a few hundred libraries, and some JIT compilers a mapping for each piece of code.
+constexpr size_t kMaxMappings = 4096;
+// How long it takes until a question that had no answer is asked again.
+constexpr uint64_t kRetryNs = 100'000'000;
+// A thread pointer changes only when a tid is used again, which ForgetThread() reports unless that record was lost.
+constexpr uint64_t kThreadPointerFreshNs = 1'000'000'000;
+
+class CachingResolver : public AccessResolver {
  public:
-  void ResolveTimerSample(const UserRegisters&, ResolvedSample& sample) override { sample.op = Op::kUnknown; }
-  bool ResolveWatchpointHit(const UserRegisters&, uint64_t, uint32_t, ResolvedSample&) override { return false; }
-  void OnCodeMapped(uint32_t) override {}
-  void ForgetProcess(uint32_t) override {}
-  void ForgetThread(uint32_t, uint32_t) override {}
+  CachingResolver(std::unique_ptr<instructions::InstructionSet> set, ProcessCode& code, SamplePosition position,
+                  Architecture architecture)
+      : set_(std::move(set)),
+        code_(code),
+        timer_position_(position == SamplePosition::kAfter ? position : SamplePosition::kAt),
+        // arm64 stops before the access. x86 traps after it, and on POWER the kernel steps over it first.
+        watchpoint_position_(architecture == Architecture::kArm64 ? SamplePosition::kAt : SamplePosition::kAfter),
+        register_count_(std::popcount(SampledRegisterMask(architecture))) {}
+
+  void ResolveTimerSample(const UserRegisters& registers, ResolvedSample& sample) override {
+    sample.op = Op::kUnknown;
+    if (const AccessPlan* plan = FindPlan(registers, sample, timer_position_)) {
+      plan->ResolveTimerSample({registers.values, [&] { return ThreadPointer(sample); }}, sample);
+    }
+  }
+
+  bool ResolveWatchpointHit(const UserRegisters& registers, uint64_t watched, uint32_t watched_bytes,
+                            ResolvedSample& sample) override {
+    const AccessPlan* plan = FindPlan(registers, sample, watchpoint_position_);
+    return plan != nullptr && plan->ResolveWatchpointHit({registers.values, [&] { return ThreadPointer(sample); }},
+                                                         watched, watched_bytes, sample);
+  }
+
+  void OnCodeMapped(uint32_t pid) override {
+    if (Process* process = processes_.Find(pid)) process->is_stale = true;
+  }
+  void ForgetProcess(uint32_t pid) override { processes_.Erase(pid); }
+  void ForgetThread(uint32_t /*pid*/, uint32_t tid) override { threads_.Erase(tid); }
+
+ private:
+  struct Mapping : CodeMapping {
+    bool is_identified = false;
+    std::optional<FilePlans::FileId> file = {};
+  };
+  struct Process {
+    uint64_t id = 0;  // No two address spaces have the same.
+    uint64_t listed_at_ns = 0;
+    bool is_stale = false;
+    std::vector<Mapping> mappings = {};  // By start.
+
+    Mapping* Find(uint64_t address) {
+      const auto after = std::ranges::upper_bound(mappings, address, {}, &Mapping::start);
+      return after != mappings.begin() && address < after[-1].end ? &after[-1] : nullptr;
+    }
+  };
+  struct Thread {
+    uint64_t process = 0;
+    uint64_t fresh_until_ns = 0;
+    std::optional<uint64_t> pointer;
+  };
+
+  const AccessPlan* FindPlan(const UserRegisters& registers, const ResolvedSample& sample, SamplePosition position) {
+    budget_.OnSample();
+    if (registers.abi != PERF_SAMPLE_REGS_ABI_64 || registers.values.size() < register_count_) return nullptr;
+    Process* process = processes_.Find(sample.pid);
+    Mapping* mapping = process == nullptr ? nullptr : process->Find(sample.ip);
+    if (process == nullptr || process->is_stale ||
+        (mapping == nullptr && sample.time_ns >= process->listed_at_ns + kRetryNs)) [[unlikely]] {
+      if (budget_.IsSpent()) return nullptr;
+      process = &ListMappings(sample, process);
+      mapping = process->Find(sample.ip);
+    }
+    if (mapping == nullptr) return nullptr;
+    process_id_ = process->id;
+    if (!mapping->is_identified) [[unlikely]] {
+      if (budget_.IsSpent()) return nullptr;
+      // The code in a writable mapping may differ from that in its file.
+      if (mapping->inode != 0 && !mapping->is_writable) mapping->file = file_plans_.Identify(sample.pid, *mapping);
+      mapping->is_identified = true;
+    }
+    return mapping->file ? file_plans_.Find(sample.pid, *mapping, *mapping->file, sample.ip, position)
+                         : jit_plans_.Find(process->id, *mapping, sample, position);
+  }
+
+  // Keeps what `old` knows of the mappings that are still there.
+  Process& ListMappings(const ResolvedSample& sample, Process* old) {
+    std::vector<CodeMapping> listed = code_.Mappings(sample.pid);
+    constexpr int64_t kWorkPerMapping = 256;
+    budget_.Spend(WorkBudget::kLargeStep + kWorkPerMapping * std::ssize(listed));
+    if (listed.size() > kMaxMappings) {
+      const auto distance = [&](const CodeMapping& it) {
+        return it.start > sample.ip ? it.start - sample.ip : sample.ip - it.start;
+      };
+      std::ranges::nth_element(listed, listed.begin() + kMaxMappings, {}, distance);
+      listed.resize(kMaxMappings);
+    }
+    std::ranges::sort(listed, {}, &CodeMapping::start);
+    Process process{.id = old == nullptr ? ++last_process_id_ : old->id, .listed_at_ns = sample.time_ns};
+    process.mappings.reserve(listed.size());
+    for (const CodeMapping& mapping : listed) {
+      const Mapping* known = old == nullptr ? nullptr : old->Find(mapping.start);
+      process.mappings.push_back(known != nullptr && mapping == *known ? *known : Mapping{mapping});
+    }
+    return processes_.Put(sample.pid, std::move(process), listed.size() * sizeof(Mapping));
+  }
+
+  // Of the sample that FindPlan() was last given.
+  std::optional<uint64_t> ThreadPointer(const ResolvedSample& sample) {
+    const Thread* known = threads_.Find(sample.tid);
+    if (known != nullptr && known->process == process_id_ && sample.time_ns < known->fresh_until_ns)
+      return known->pointer;
+    if (budget_.IsSpent()) return std::nullopt;
+    budget_.Spend(WorkBudget::kLargeStep);
+    const Thread thread{process_id_, sample.time_ns + kThreadPointerFreshNs,
+                        code_.ThreadPointer(sample.pid, sample.tid)};
+    return threads_.Put(sample.tid, thread, 0).pointer;
+  }
+
+  const std::unique_ptr<instructions::InstructionSet> set_;
+  ProcessCode& code_;
+  const SamplePosition timer_position_;
+  const SamplePosition watchpoint_position_;
+  const size_t register_count_;
+  WorkBudget budget_;
+  FilePlans file_plans_{*set_, code_, budget_};
+  JitPlans jit_plans_{*set_, code_, budget_};
+  BoundedCache<uint32_t, Process> processes_{kProcessCacheBytes};
+  BoundedCache<uint32_t, Thread> threads_{kThreadCacheBytes};
+  uint64_t last_process_id_ = 0;
+  uint64_t process_id_ = 0;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<AccessResolver>> AccessResolver::Create(ProcessCode&, SamplePosition, Architecture) {
-  return std::make_unique<FunctionResolver>();
+absl::StatusOr<std::unique_ptr<AccessResolver>> AccessResolver::Create(ProcessCode& code, SamplePosition position,
+                                                                       Architecture architecture) {
+  ASSIGN_OR_RETURN(std::unique_ptr<instructions::InstructionSet> set, instructions::OpenInstructionSet(architecture));
+  return std::make_unique<CachingResolver>(std::move(set), code, position, architecture);
 }
 
 }  // namespace memd

@@ -33,7 +33,7 @@ class AccessResolver {
 
   // The same for a hit of a watchpoint on `watched_bytes` at `watched`. Returns false, and changes nothing, unless it
   // finds an instruction that touches those bytes. The op is then kLoad or kStore, and the address is where the access
-  // starts, which may be before `watched`.
+  // starts, which may be before `watched`; or kUnknown, if the instruction is certain but overwrote its address.
   virtual bool ResolveWatchpointHit(const UserRegisters& registers, uint64_t watched, uint32_t watched_bytes,
                                     ResolvedSample& sample) = 0;
 

@@ -1,0 +1,74 @@
+// The code of an ELF file, and where its functions begin and end. The file is untrusted and may change under us.
+
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "base/fd.h"
+#include "daemon/naming/elf_file.h"
+#include "daemon/naming/symbol_table.h"
+
+namespace memd {
+
+// Addresses are the file's own, as in its symbols.
+class CodeFile {
+ public:
+  struct Function {
+    uint64_t address = 0;
+    uint64_t bytes = 0;
+
+    bool Contains(uint64_t other) const { return other - address < bytes; }
+  };
+
+  // Null unless it is a 64-bit little-endian ELF file.
+  static std::unique_ptr<CodeFile> Open(Fd fd);
+
+  const Fd& fd() const { return fd_; }
+  std::optional<uint64_t> AddressOf(uint64_t file_offset) const;
+  // Fills `bytes` as far as the segment goes, and returns how far that is.
+  size_t Read(uint64_t address, std::span<uint8_t> bytes) const;
+  // Where the segment that holds `address` starts.
+  uint64_t SegmentStart(uint64_t address) const;
+
+  // From the unwinding tables, which stripped files have too; or, in a file without them, from the symbols.
+  std::optional<Function> FindFunction(uint64_t address);
+
+  // The most that it holds on the heap.
+  size_t bytes() const;
+
+ private:
+  // A function's start and its frame description, both counted from the start of .eh_frame_hdr.
+  struct FrameEntry {
+    int32_t start;
+    int32_t description;
+  };
+  // Counted from the start of the first segment.
+  struct Symbol {
+    uint32_t start;
+    uint32_t bytes;
+  };
+
+  explicit CodeFile(Fd fd) : fd_(std::move(fd)) {}
+
+  const Segment* FindSegment(uint64_t address) const;
+  void FindFrameTable(const ElfFile& elf);
+  void ReadSymbols(const ElfFile& elf);
+  std::optional<Function> FindFrame(uint64_t address);
+  std::optional<Function> FindSymbol(uint64_t address) const;
+
+  Fd fd_;
+  std::vector<Segment> segments_;
+  // The table of .eh_frame_hdr stays in the file. Only the first start of each block of it is kept, once it is read.
+  uint64_t frame_header_ = 0;
+  uint32_t frame_count_ = 0;
+  std::vector<std::optional<int32_t>> block_starts_;
+  std::vector<Symbol> symbols_;  // By start.
+};
+
+}  // namespace memd

@@ -1,0 +1,126 @@
+#include "daemon/sources/code/file_plans.h"
+
+#include <algorithm>
+
+#include "decoders/instructions/planner.h"
+
+namespace memd {
+namespace {
+
+using instructions::AccessPlan;
+using instructions::CodeRegion;
+
+constexpr size_t kVersionCacheBytes = 128 << 10, kFileCacheBytes = 1 << 20, kFunctionCacheBytes = 1 << 20;
+constexpr size_t kPlanCacheBytes = 3 << 20;  // About 8,000 instructions.
+constexpr size_t kMaxOpenFiles = 64;
+// The main loops of interpreters reach half of this.
+constexpr uint64_t kMaxFunctionBytes = 128 << 10;
+// A function has one part for its rare paths. Its other exits are tail calls.
+constexpr size_t kMaxRareParts = 4;
+
+}  // namespace
+
+FilePlans::FilePlans(instructions::InstructionSet& set, ProcessCode& code, WorkBudget& budget)
+    : set_(set),
+      code_(code),
+      budget_(budget),
+      versions_(kVersionCacheBytes),
+      files_(kFileCacheBytes),
+      functions_(kFunctionCacheBytes),
+      plans_(kPlanCacheBytes) {}
+
+FilePlans::FileId FilePlans::IdOf(const Fd& file) {
+  const struct stat status = StatusOf(file);
+  const Inode inode(status.st_dev, status.st_ino);
+  const Version* known = versions_.Find(inode);
+  if (known != nullptr && known->bytes == status.st_size && known->changed_s == status.st_ctim.tv_sec &&
+      known->changed_ns == status.st_ctim.tv_nsec) {
+    return known->id;
+  }
+  return versions_.Put(inode, {status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec, ++last_id_}, 0).id;
+}
+
+std::optional<FilePlans::FileId> FilePlans::Identify(uint32_t pid, const CodeMapping& mapping) {
+  budget_.Spend(WorkBudget::kLargeStep);
+  absl::StatusOr<Fd> fd = code_.OpenFile(pid, mapping);
+  if (!fd.ok()) {
+    // The process may have exited. A file that is still open has kept its inode, so it is the one that was mapped.
+    const Version* known = versions_.Find({mapping.device, mapping.inode});
+    if (known == nullptr) return std::nullopt;
+    const FileId id = known->id;
+    const std::unique_ptr<CodeFile>* file = files_.Find(id);
+    return file != nullptr && IdOf((*file)->fd()) == id ? std::optional(id) : std::nullopt;
+  }
+  const FileId id = IdOf(*fd);
+  if (files_.Find(id) != nullptr) return id;
+  std::unique_ptr<CodeFile> file = CodeFile::Open(*std::move(fd));
+  if (file == nullptr) return std::nullopt;
+  const size_t bytes = file->bytes();
+  budget_.Spend(WorkBudget::kLargeStep + static_cast<int64_t>(bytes));
+  files_.Put(id, std::move(file), std::max(bytes, kFileCacheBytes / kMaxOpenFiles));
+  return id;
+}
+
+const AccessPlan* FilePlans::Find(uint32_t pid, const CodeMapping& mapping, FileId id, uint64_t ip,
+                                  SamplePosition position) {
+  const uint64_t file_offset = ip - mapping.start + mapping.file_offset;
+  if (const AccessPlan* plan = plans_.Find({id, file_offset, position})) [[likely]] {
+    return plan;
+  }
+  if (budget_.IsSpent()) return nullptr;
+  if (files_.Find(id) == nullptr) {
+    const std::optional<FileId> reopened = Identify(pid, mapping);
+    if (!reopened) return nullptr;
+    if (*reopened != id) return Find(pid, mapping, *reopened, ip, position);
+  }
+  CodeFile& file = **files_.Find(id);
+  const std::optional<uint64_t> address = file.AddressOf(file_offset);
+  AccessPlan plan = address ? Plan(file, id, *address, position) : AccessPlan{};
+  budget_.Spend(WorkBudget::kSmallStep * (4 + 2 * std::ssize(plan.candidates)));
+  const size_t bytes = plan.bytes();
+  return &plans_.Put({id, file_offset, position}, std::move(plan), bytes);
+}
+
+AccessPlan FilePlans::Plan(CodeFile& file, FileId id, uint64_t address, SamplePosition position) {
+  if (const std::optional<CodeFile::Function> function = file.FindFunction(address);
+      function && function->bytes <= kMaxFunctionBytes) {
+    const CodeRegion& region = RegionOf(file, id, *function);
+    const auto offset = static_cast<uint32_t>(address - function->address);
+    // If not, the function has data among its instructions.
+    if (region.IsBoundary(offset)) return PlanAccess(set_, region, offset, position);
+  }
+  const auto before =
+      static_cast<uint32_t>(std::min<uint64_t>(address - file.SegmentStart(address), CodeRegion::kReach));
+  const CodeRegion region = CodeRegion::Around(set_, Read(file, address - before, before + CodeRegion::kReach), before);
+  return PlanAccess(set_, region, before, position);
+}
+
+const CodeRegion& FilePlans::RegionOf(CodeFile& file, FileId id, const CodeFile::Function& function) {
+  if (const CodeRegion* known = functions_.Find({id, function.address})) return *known;
+  CodeRegion region = CodeRegion::OfFunction(set_, Read(file, function.address, function.bytes), function.address,
+                                             [&](uint64_t address, std::span<uint8_t> bytes) {
+                                               budget_.Spend(WorkBudget::kSmallStep);
+                                               return file.Read(address, bytes);
+                                             });
+  std::vector<CodeFile::Function> parts;
+  for (const int64_t exit : region.exits()) {
+    const uint64_t target = function.address + exit;
+    if (std::ranges::any_of(parts, [&](const CodeFile::Function& part) { return part.Contains(target); })) continue;
+    if (parts.size() == kMaxRareParts) break;
+    const CodeFile::Function& part =
+        parts.emplace_back(file.FindFunction(target).value_or(CodeFile::Function{target, 1}));
+    region.AddJumpsFrom(Read(file, part.address, std::min(part.bytes, kMaxFunctionBytes)),
+                        static_cast<int64_t>(part.address - function.address));
+  }
+  const size_t bytes = region.bytes();
+  return functions_.Put({id, function.address}, std::move(region), bytes);
+}
+
+std::vector<uint8_t> FilePlans::Read(const CodeFile& file, uint64_t address, uint64_t bytes) {
+  budget_.Spend(WorkBudget::kSmallStep + static_cast<int64_t>(bytes));
+  std::vector<uint8_t> code(bytes);
+  code.resize(file.Read(address, code));
+  return code;
+}
+
+}  // namespace memd

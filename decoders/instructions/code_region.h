@@ -1,0 +1,77 @@
+// A stretch of machine code, with where its instructions start and which of them lead to which.
+
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "base/byte_reader.h"
+#include "decoders/instructions/instruction_set.h"
+
+namespace memd::instructions {
+
+// Offsets count from the start of the region.
+class CodeRegion {
+ public:
+  // The source of a jump from outside the region, or through a table.
+  static constexpr uint32_t kElsewhere = ~uint32_t{0};
+
+  // How much code to give Around() on each side of the anchor. Jumps from further away are not seen.
+  static constexpr uint32_t kReach = 2048;
+
+  struct Jump {
+    uint32_t target;
+    uint32_t source;
+  };
+
+  // Fills the bytes from an address on, as far as there are any, and returns how many those are.
+  using Reader = absl::FunctionRef<size_t(uint64_t address, std::span<uint8_t> bytes)>;
+
+  // A whole function, which lies at `address`. `read` serves its jump tables.
+  static CodeRegion OfFunction(const InstructionSet& set, std::vector<uint8_t> code, uint64_t address, Reader read);
+
+  // Code of which only one boundary is known, at `anchor`. x86 cannot be decoded backwards, but decodings that start at
+  // different bytes soon fall into step. So the region has instructions from where all of those agree that pass through
+  // the anchor.
+  static CodeRegion Around(const InstructionSet& set, std::vector<uint8_t> code, uint32_t anchor);
+
+  // Where conditional branches leave the region, as offsets from its start. A compiler moves a function's rare paths
+  // there, and those jump back.
+  const std::vector<int64_t>& exits() const { return exits_; }
+  // Notes the jumps into the region from `code`, which starts at `offset`.
+  void AddJumpsFrom(Bytes code, int64_t offset);
+
+  bool IsBoundary(int64_t offset) const { return offset >= 0 && offset < std::ssize(code_) && is_boundary_[offset]; }
+  // These two take a boundary.
+  Outline OutlineAt(uint32_t offset) const { return set_->Scan(Bytes(code_).subspan(offset)); }
+  Bytes InstructionAt(uint32_t offset) const { return Bytes(code_).subspan(offset, OutlineAt(offset).bytes); }
+
+  // The instruction that ends at `offset`, if that is known.
+  std::optional<uint32_t> Previous(uint32_t offset) const;
+  std::span<const Jump> JumpsTo(uint32_t offset) const;
+
+  size_t bytes() const;
+
+ private:
+  CodeRegion(const InstructionSet& set, std::vector<uint8_t> code);
+
+  // Decodes from `begin` to the first instruction that starts at or after `end`, and skips what is no instruction.
+  // Returns whether there was an indirect jump.
+  bool Sweep(uint32_t begin, uint32_t end, bool are_boundaries_certain);
+  void ReadJumpTable(const JumpTable& table, uint64_t address, Reader read);
+  // Whether `offset` lies near one of the exits, as the target of a rare `case` does.
+  bool IsRarePath(int64_t offset) const;
+  void SortJumps();
+
+  const InstructionSet* set_;
+  std::vector<uint8_t> code_;
+  std::vector<bool> is_boundary_;
+  std::vector<Jump> jumps_;  // By target.
+  std::vector<int64_t> exits_;
+};
+
+}  // namespace memd::instructions

@@ -1,0 +1,14 @@
+// The instruction set of x86-64.
+
+#pragma once
+
+#include <memory>
+
+#include "decoders/instructions/capstone.h"
+#include "decoders/instructions/instruction_set.h"
+
+namespace memd::instructions {
+
+std::unique_ptr<InstructionSet> MakeX86(std::unique_ptr<Capstone> capstone);
+
+}  // namespace memd::instructions
