@@ -34,8 +34,8 @@ What ReadMmap(const Record& record, ByteReader& in) {
   Mmap mmap{ReadTask(in), in.U64(), in.U64(), in.U64(), ""};
   if (record.type == RecordType::kMmap2) {
     mmap.file = ReadFileId(in, record.misc);
-    constexpr uint32_t kMapShared = 1;
-    in.U32();  // Protection.
+    constexpr uint32_t kProtWrite = 2, kMapShared = 1;
+    mmap.writable = (in.U32() & kProtWrite) != 0;
     mmap.shared = (in.U32() & kMapShared) != 0;
   }
   mmap.path = ReadName(in);

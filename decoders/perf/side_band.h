@@ -60,6 +60,7 @@ struct Mmap {
   bool executable = false;
   bool kernel = false;
   bool shared = false;
+  bool writable = false;  // Only an MMAP2 record tells.
 };
 
 // The kernel has made code at run time.
