@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <utility>
 
 #include "decoders/instructions/fields.h"
@@ -41,21 +42,44 @@ uint32_t FirstAgreedBoundary(const InstructionSet& set, Bytes code, uint32_t beg
   return anchor;
 }
 
+void ForEachJump(const InstructionSet& set, Bytes code,
+                 absl::FunctionRef<void(int64_t source, int64_t distance)> take) {
+  for (size_t at = 0; at < code.size();) {
+    const Outline outline = set.Scan(code.subspan(at));
+    if (outline.bytes != 0 && HasTarget(outline.flow)) take(static_cast<int64_t>(at), outline.distance);
+    at += outline.bytes != 0 ? outline.bytes : set.alignment();
+  }
+}
+
 }  // namespace
 
+std::vector<uint64_t> FindFarJumps(const InstructionSet& set, Bytes code, uint64_t address, uint64_t begin,
+                                   uint64_t end) {
+  // The instructions that matter to a plan lie a little before the anchor.
+  constexpr int64_t kMinDistance = CodeRegion::kReach - 2 * kAgreementBytes;
+  std::vector<uint64_t> targets;
+  ForEachJump(set, code, [&](int64_t source, int64_t distance) {
+    const uint64_t target = address + source + distance;
+    if (std::abs(distance) >= kMinDistance && target - begin < end - begin) targets.push_back(target);
+  });
+  std::ranges::sort(targets);
+  return {targets.begin(), std::ranges::unique(targets).begin()};
+}
+
 CodeRegion::CodeRegion(const InstructionSet& set, std::vector<uint8_t> code)
-    : set_(&set), code_(std::move(code)), is_boundary_(code_.size()) {}
+    : set_(&set), code_(std::move(code)), is_boundary_(code_.size()), is_target_(code_.size()) {}
 
 CodeRegion CodeRegion::OfFunction(const InstructionSet& set, std::vector<uint8_t> code, uint64_t address, Reader read) {
   CodeRegion region(set, std::move(code));
-  region.jumps_.push_back({0, kElsewhere});
-  if (region.Sweep(0, region.code_.size(), true)) {
+  if (region.code_.empty()) return region;
+  region.AddJump(0, kElsewhere);
+  region.is_closed_ = !region.Sweep(0, region.code_.size(), true);
+  if (!region.is_closed_) {
     const std::vector<JumpTable> tables = set.FindJumpTables(region.code_, address);
     for (const JumpTable& table : std::span(tables).first(std::min(tables.size(), kMaxJumpTables))) {
       region.ReadJumpTable(table, address, read);
     }
   }
-  region.SortJumps();
   return region;
 }
 
@@ -69,7 +93,6 @@ CodeRegion CodeRegion::Around(const InstructionSet& set, std::vector<uint8_t> co
   // A false jump from the part that may be out of step only makes an answer less certain.
   region.Sweep(0, agreed, false);
   region.Sweep(agreed, region.code_.size(), true);
-  region.SortJumps();
   return region;
 }
 
@@ -86,7 +109,7 @@ bool CodeRegion::Sweep(uint32_t begin, uint32_t end, bool are_boundaries_certain
     if (HasTarget(outline.flow)) {
       const int64_t target = offset + outline.distance;
       if (target >= 0 && target < std::ssize(code_)) {
-        jumps_.push_back({static_cast<uint32_t>(target), are_boundaries_certain ? offset : kElsewhere});
+        AddJump(target, are_boundaries_certain ? offset : kElsewhere);
       } else if (outline.flow == Flow::kConditional) {
         exits_.push_back(target);
       }
@@ -101,8 +124,8 @@ void CodeRegion::ReadJumpTable(const JumpTable& table, uint64_t address, Reader 
   constexpr size_t kPieceBytes = 256;
   std::array<uint8_t, kPieceBytes + sizeof(uint64_t)> piece{};
   size_t available = 0;
-  // No function has more targets than bytes, however many tables it claims.
-  for (size_t i = 0; i < table.entries && jumps_.size() < 2 * code_.size() + JumpTable::kMaxEntries; ++i) {
+  // This bounds the memory that a function takes, however many tables it claims.
+  for (size_t i = 0; i < table.entries && jumps_.size() < code_.size() / 2 + JumpTable::kMaxEntries; ++i) {
     const size_t at = i * table.entry_bytes % kPieceBytes;
     if (at == 0) available = read(table.address + i * table.entry_bytes, std::span(piece).first(kPieceBytes));
     if (at + table.entry_bytes > available) return;
@@ -111,7 +134,7 @@ void CodeRegion::ReadJumpTable(const JumpTable& table, uint64_t address, Reader 
     const uint64_t entry = table.is_signed ? SignExtended(word, bits) : word & LowBits(bits);
     const auto target = static_cast<int64_t>(table.base + entry * table.scale - address);
     if (IsBoundary(target)) {
-      jumps_.push_back({static_cast<uint32_t>(target), kElsewhere});
+      AddJump(target, kElsewhere);
     } else if (table.entries == JumpTable::kMaxEntries && !IsRarePath(target)) {
       return;
     }
@@ -125,21 +148,21 @@ bool CodeRegion::IsRarePath(int64_t offset) const {
 }
 
 void CodeRegion::AddJumpsFrom(Bytes code, int64_t offset) {
-  for (size_t at = 0; at < code.size();) {
-    const Outline outline = set_->Scan(code.subspan(at));
-    const int64_t target = offset + static_cast<int64_t>(at) + outline.distance;
-    if (outline.bytes != 0 && HasTarget(outline.flow) && IsBoundary(target)) {
-      jumps_.push_back({static_cast<uint32_t>(target), kElsewhere});
-    }
-    at += std::max<uint32_t>(outline.bytes, set_->alignment());
-  }
-  SortJumps();
+  ForEachJump(*set_, code, [&](int64_t source, int64_t distance) {
+    if (IsBoundary(offset + source + distance)) AddJump(offset + source + distance, kElsewhere);
+  });
 }
 
-void CodeRegion::SortJumps() {
-  const auto key = [](const Jump& jump) { return uint64_t{jump.target} << 32 | jump.source; };
-  std::ranges::sort(jumps_, {}, key);
-  jumps_.erase(std::ranges::unique(jumps_, {}, key).begin(), jumps_.end());
+void CodeRegion::AddJumpsTo(std::span<const uint64_t> addresses, uint64_t start) {
+  for (const uint64_t address : addresses) {
+    const auto target = static_cast<int64_t>(address - start);
+    if (IsBoundary(target)) AddJump(target, kElsewhere);
+  }
+}
+
+void CodeRegion::AddJump(int64_t target, uint32_t source) {
+  is_target_[target] = true;
+  jumps_.push_back({static_cast<uint32_t>(target), source});
 }
 
 std::optional<uint32_t> CodeRegion::Previous(uint32_t offset) const {
@@ -150,13 +173,19 @@ std::optional<uint32_t> CodeRegion::Previous(uint32_t offset) const {
   return std::nullopt;
 }
 
-std::span<const CodeRegion::Jump> CodeRegion::JumpsTo(uint32_t offset) const {
-  const auto found = std::ranges::equal_range(jumps_, offset, {}, &Jump::target);
-  return {found.begin(), found.end()};
+std::vector<uint32_t> CodeRegion::JumpsTo(uint32_t offset) const {
+  std::vector<uint32_t> sources;
+  if (!IsJumpedTo(offset)) return sources;
+  bool has_elsewhere = false;
+  for (const Jump& jump : jumps_) {
+    if (jump.target != offset || (jump.source == kElsewhere && std::exchange(has_elsewhere, true))) continue;
+    sources.push_back(jump.source);
+  }
+  return sources;
 }
 
 size_t CodeRegion::bytes() const {
-  return sizeof(*this) + code_.capacity() + is_boundary_.capacity() / 8 + jumps_.capacity() * sizeof(Jump) +
+  return sizeof(*this) + code_.capacity() + 2 * is_boundary_.capacity() / 8 + jumps_.capacity() * sizeof(Jump) +
          exits_.capacity() * sizeof(int64_t);
 }
 

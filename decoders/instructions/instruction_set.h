@@ -15,6 +15,7 @@ namespace memd::instructions {
 
 enum class Flow : uint8_t {
   kNext,
+  kRepeat,   // An x86 `rep` instruction, which can be interrupted halfway.
   kPadding,  // A no-op, which may be there only to align what follows.
   kConditional,
   kJump,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -20,8 +21,9 @@ namespace {
 
 using Role = Candidate::Role;
 
-// How many instructions before a sample are read, to recover an address or to rule a path out.
-constexpr size_t kMaxPathInstructions = 8;
+// How many instructions before a sample are read: for an access that may be fused with a branch, for evidence of the
+// path, and to recover an address that is lost. Each takes about a microsecond.
+constexpr size_t kShortPath = 2, kUsualPath = 6, kLongPath = 16;
 // Jumps to one place that are looked at. Any more count as one that nothing rules out.
 constexpr size_t kMaxJumps = 12;
 
@@ -33,7 +35,9 @@ class Planner {
   }
 
   AccessPlan Plan(SamplePosition position) && {
-    AddInstructionAtSample(position == SamplePosition::kAfter);
+    if (position != SamplePosition::kAfter || region_.OutlineAt(offset_).flow == Flow::kRepeat) {
+      AddInstructionAtSample(position == SamplePosition::kAfter);
+    }
     if (position == SamplePosition::kAfter) AddPredecessors();
     plan_.program.ShrinkToFit();
     plan_.candidates.shrink_to_fit();
@@ -62,11 +66,10 @@ class Planner {
     const std::optional<uint32_t> previous = region_.Previous(offset_);
     const Flow flow = previous ? region_.OutlineAt(*previous).flow : Flow::kStop;
     if (previous && FallsThrough(flow) && !IsUnreachablePadding(*previous)) sources.push_back(*previous);
-    const std::span<const CodeRegion::Jump> jumps = region_.JumpsTo(offset_);
-    for (const CodeRegion::Jump& jump : jumps.first(std::min(jumps.size(), kMaxJumps))) {
-      has_unseen |= jump.source == CodeRegion::kElsewhere;
-      if (jump.source != CodeRegion::kElsewhere && std::ranges::count(sources, jump.source) == 0)
-        sources.push_back(jump.source);
+    const std::vector<uint32_t> jumps = region_.JumpsTo(offset_);
+    for (const uint32_t source : std::span(jumps).first(std::min(jumps.size(), kMaxJumps))) {
+      has_unseen |= source == CodeRegion::kElsewhere;
+      if (source != CodeRegion::kElsewhere && std::ranges::count(sources, source) == 0) sources.push_back(source);
     }
     const bool is_entry = offset_ == 0 && has_unseen;
     if ((!previous && !is_entry) || jumps.size() > kMaxJumps) plan_.candidates.push_back({.role = Role::kUnseen});
@@ -81,7 +84,7 @@ class Planner {
     constexpr int kMaxNops = 16;  // Enough to align to 64 bytes.
     for (int nops = 0; nops < kMaxNops; ++nops) {
       const std::optional<uint32_t> previous = region_.Previous(offset);
-      if (region_.OutlineAt(offset).flow != Flow::kPadding || !region_.JumpsTo(offset).empty() || !previous) break;
+      if (region_.OutlineAt(offset).flow != Flow::kPadding || region_.IsJumpedTo(offset) || !previous) break;
       const Flow flow = region_.OutlineAt(*previous).flow;
       if (!FallsThrough(flow)) return flow != Flow::kCall;
       offset = *previous;
@@ -89,20 +92,46 @@ class Planner {
     return false;
   }
 
-  // The instructions that must have run just before `last`, and then `last`.
-  std::vector<uint32_t> WayTo(uint32_t last) const {
+  // Up to `length` instructions that must have run one after the other, of which the last is `last`.
+  std::vector<uint32_t> WayTo(uint32_t last, size_t length) const {
     std::vector<uint32_t> way = {last};
-    while (way.size() < kMaxPathInstructions && region_.JumpsTo(way.back()).empty()) {
+    while (way.size() < length) {
       const std::optional<uint32_t> previous = region_.Previous(way.back());
-      if (!previous || !FallsThrough(region_.OutlineAt(*previous).flow)) break;
-      way.push_back(*previous);
+      if (!previous) break;
+      const Flow flow = region_.OutlineAt(*previous).flow;
+      if (flow == Flow::kCall) break;
+      std::vector<uint32_t> sources = region_.JumpsTo(way.back());
+      if (FallsThrough(flow) && !IsUnreachablePadding(*previous)) sources.push_back(*previous);
+      // Where nothing falls through, an indirect jump is too likely to rely on the one jump that is in sight.
+      if (sources.size() != 1 || sources[0] == CodeRegion::kElsewhere ||
+          (sources[0] != *previous && !region_.is_closed()))
+        break;
+      way.push_back(sources[0]);
     }
     std::ranges::reverse(way);
     return way;
   }
 
   void AddPredecessor(uint32_t source, bool is_alone) {
-    const std::vector<uint32_t> way = WayTo(source);
+    // Where a jump that is out of sight may lead here too, even a lone access is held against the registers.
+    const bool is_certain = is_alone && region_.is_closed();
+    const bool may_be_fused = region_.OutlineAt(source).flow == Flow::kConditional;
+    Candidate candidate =
+        is_alone ? Follow(source, may_be_fused ? kShortPath : 1, false) : Follow(source, kUsualPath, true);
+    const auto is_lost = [&] { return IsMemory(candidate.first.kind.op) && candidate.first.address == kNoSlot; };
+    if (is_lost()) {
+      candidate = Follow(source, kLongPath, !is_certain);
+    } else if (is_alone && !is_certain && IsMemory(candidate.op)) {
+      candidate = Follow(source, kUsualPath, true);
+    }
+    if (is_lost() && candidate.op == Op::kLoad && candidate.role == Role::kPlain) {
+      PlanNextLoad(set_, region_, source, plan_.program, candidate);
+    }
+    plan_.candidates.push_back(candidate);
+  }
+
+  Candidate Follow(uint32_t source, size_t length, bool wants_evidence) {
+    const std::vector<uint32_t> way = WayTo(source, length);
     Path path(set_, region_, way, offset_, offset_);
     size_t waited = way.size() - 1;
     const bool is_fused = waited > 0 && region_.OutlineAt(source).flow == Flow::kConditional &&
@@ -111,21 +140,18 @@ class Planner {
     Solver solver(set_, path.state, Solver::SampleIs::kAtEnd, plan_.program);
     Candidate candidate = Describe(way[waited], path.effects[waited], solver);
     if (is_fused) candidate.role = Role::kFused;
+    if (!wants_evidence) return candidate;
 
-    // Even a lone access is held against the registers, since a jump that is out of sight may lead here too.
-    if (!is_alone || IsMemory(candidate.op)) {
-      std::vector<Slot> conditions = solver.Evidence();
-      for (const Path::Branch& branch : path.branches) conditions.push_back(solver.Solve(branch.stays_on_path));
-      for (const Slot condition : conditions) {
-        const Slot both = plan_.program.Apply(Operator::kAnd, candidate.is_possible, condition);
-        if (both != kNoSlot || candidate.is_possible == kNoSlot)
-          candidate.is_possible = both == kNoSlot ? condition : both;
-      }
+    std::vector<Slot> conditions = solver.Evidence();
+    for (const Path::Branch& branch : path.branches) conditions.push_back(solver.Solve(branch.stays_on_path));
+    for (const Slot condition : conditions) {
+      // A condition that does not fit into the program is left out, which only rules out less.
+      const Slot both = candidate.is_possible == kNoSlot
+                            ? condition
+                            : plan_.program.Apply(Operator::kAnd, candidate.is_possible, condition);
+      if (both != kNoSlot) candidate.is_possible = both;
     }
-    if (candidate.op == Op::kLoad && candidate.first.address == kNoSlot && !is_fused) {
-      PlanNextLoad(set_, region_, source, plan_.program, candidate);
-    }
-    plan_.candidates.push_back(candidate);
+    return candidate;
   }
 
   Candidate Describe(uint32_t instruction, const Effect& effect, Solver& solver) const {

@@ -1,15 +1,19 @@
 #include "decoders/instructions/x86.h"
 
+#include <algorithm>
 #include <array>
+#include <bit>
+#include <optional>
 #include <utility>
 
+#include "decoders/instructions/fields.h"
 #include "decoders/instructions/x86_encoding.h"
 #include "decoders/instructions/x86_execute.h"
 
 namespace memd::instructions {
 namespace {
 
-Flow FlowOf(const X86Encoding& in) {
+constexpr Flow FlowOf(const X86Encoding& in) {
   if (in.IsConditionalJump()) return Flow::kConditional;
   if (in.IsNop()) return Flow::kPadding;
   if (in.map == X86Encoding::kMap0F && in.opcode == 0x0B) return Flow::kStop;  // ud2
@@ -34,6 +38,26 @@ Flow FlowOf(const X86Encoding& in) {
   // clang-format on
 }
 
+// By map and opcode, for a plain instruction. Nothing where the rest of the instruction matters.
+constexpr auto kPlainFlows = [] {
+  std::array<std::array<std::optional<Flow>, 256>, 2> flows{};
+  for (const uint8_t map : {X86Encoding::kOneByteMap, X86Encoding::kMap0F}) {
+    for (int opcode = 0; opcode < 256; ++opcode) {
+      flows[map][opcode] = FlowOf({.map = map, .opcode = static_cast<uint8_t>(opcode)});
+    }
+  }
+  for (const int opcode : {0x00, 0x90, 0xFF}) flows[X86Encoding::kOneByteMap][opcode] = std::optional<Flow>();
+  flows[X86Encoding::kMap0F][0x1E] = std::optional<Flow>();
+  return flows;
+}();
+
+// Two bytes of zeros are `add [rax], al`. Compilers have no use for that, while the data between JIT code is full of
+// it.
+bool IsZeros(const X86Encoding& in) {
+  return in.map == X86Encoding::kOneByteMap && in.opcode == 0 && in.has_memory_operand && in.reg == 0 && in.base == 0 &&
+         in.index == X86Encoding::kNoRegister && in.displacement == 0;
+}
+
 class X86 : public InstructionSet {
  public:
   explicit X86(std::unique_ptr<Capstone> capstone) : capstone_(std::move(capstone)) {}
@@ -52,20 +76,31 @@ class X86 : public InstructionSet {
   }
 
   Outline Scan(Bytes code) const override {
+    const PlainX86 plain = MeasurePlainX86(code);
+    if (const std::optional<Flow> flow = kPlainFlows[plain.map][plain.opcode]; flow && plain.bytes != 0) {
+      if (!HasTarget(*flow)) return {plain.bytes, *flow};
+      const auto immediate = Load<uint32_t>(&code[plain.bytes - plain.immediate_bytes], std::endian::little);
+      return {plain.bytes, *flow, plain.bytes + SignExtended(immediate, 8 * plain.immediate_bytes)};
+    }
     const X86Encoding in = ParseX86(code);
+    if (IsZeros(in)) return {};
     const Flow flow = FlowOf(in);
-    return {in.bytes, flow, HasTarget(flow) ? in.bytes + in.immediate : 0};
+    const bool is_repeated = in.IsString() && in.prefix >= X86Encoding::Prefix::kF3;
+    return {in.bytes, is_repeated ? Flow::kRepeat : flow, HasTarget(flow) ? in.bytes + in.immediate : 0};
   }
 
   // Position-independent code takes a table's address with `lea`, often long before the jump, and the entries count
   // from there. Other code has whole addresses in its tables, and so does a computed `goto`.
   std::vector<JumpTable> FindJumpTables(Bytes function, uint64_t address) const override {
     constexpr uint8_t kLea = 0x8D, kMov = 0x8B, kWholeAddress = sizeof(uint64_t);
+    constexpr int kMinBytes = 7;  // Of an instruction that holds an address.
     std::vector<JumpTable> tables;
     for (size_t offset = 0; offset < function.size();) {
-      const X86Encoding in = ParseX86(function.subspan(offset));
-      if (in.bytes == 0) break;
-      offset += in.bytes;
+      const Bytes code = function.subspan(offset);
+      const int bytes = Scan(code).bytes;
+      offset += std::max(bytes, 1);
+      if (bytes < kMinBytes) continue;
+      const X86Encoding in = ParseX86(code);
       if (in.map != X86Encoding::kOneByteMap) continue;
       if (in.opcode == kLea && in.is_ip_relative) {
         const uint64_t table = address + offset + in.displacement;

@@ -59,6 +59,53 @@ constexpr uint8_t kEscape = 0x0F, kEscape38 = 0x38, kEscape3A = 0x3A, kVex2 = 0x
 // The bits of a REX prefix. R, X and B are the fourth bits of the numbers of the register, the index and the base.
 constexpr uint8_t kRexW = 8, kRexR = 4, kRexX = 2, kRexB = 1;
 
+// ModRM and SIB are laid out alike.
+constexpr BitField kTop{6, 2}, kMiddle{3, 3}, kBottom{0, 3};
+// The modes in the top of ModRM.
+constexpr uint64_t kNoDisplacement = 0, kByteDisplacement = 1, kLongDisplacement = 2, kRegisterOperand = 3;
+// Where the numbers of rsp and rbp stand for something else.
+constexpr int kSibFollows = 4, kNoIndex = 4, kNoBase = 5;
+
+constexpr bool IsRex(uint8_t byte) { return (byte & 0xF0) == 0x40; }
+constexpr bool HasModRm(char letter) {
+  return letter == 'm' || letter == 'B' || letter == 'Z' || letter == 't' || letter == 'T';
+}
+
+constexpr uint8_t ImmediateBytes(char letter, bool is_short, bool is_wide) {
+  const uint8_t full_bytes = is_short && !is_wide ? 2 : 4;
+  // clang-format off
+  switch (letter) {
+    case 'b': case 'B': case 't': return 1;
+    case 'w': return 2;
+    case 'e': return 3;
+    case 'd': return 4;
+    case 'z': case 'Z': case 'T': return full_bytes;
+    case 'v': return is_wide ? 8 : full_bytes;
+    default: return 0;
+  }
+  // clang-format on
+}
+
+struct PlainOperands {
+  bool is_plain;
+  bool has_modrm;
+  uint8_t immediate_bytes[2];  // Without and with the W bit.
+};
+
+// By map and opcode.
+constexpr auto kPlainOperands = [] {
+  std::array<std::array<PlainOperands, 256>, 2> maps{};
+  for (int opcode = 0; opcode < 256; ++opcode) {
+    for (const int map : {X86Encoding::kOneByteMap, X86Encoding::kMap0F}) {
+      const char letter = (map == X86Encoding::kOneByteMap ? kOneByteOperands : k0FOperands)[opcode];
+      maps[map][opcode] = {letter != 'x' && letter != 'p' && letter != 'a' && letter != 't' && letter != 'T',
+                           HasModRm(letter),
+                           {ImmediateBytes(letter, false, false), ImmediateBytes(letter, false, true)}};
+    }
+  }
+  return maps;
+}();
+
 // Prefixes take at most kMaxBytes, and all that can follow them fewer again, so parsing needs no check of bounds.
 constexpr size_t kReadableBytes = 3 * X86Encoding::kMaxBytes;
 
@@ -77,7 +124,7 @@ class Parser {
  private:
   void ReadPrefixes() {
     for (; at_ < start_ + X86Encoding::kMaxBytes && kOneByteOperands[*at_] == 'p'; ++at_) {
-      rex_ = (*at_ & 0xF0) == 0x40 ? *at_ : 0;  // REX counts only as the last prefix.
+      rex_ = IsRex(*at_) ? *at_ : 0;  // REX counts only as the last prefix.
       switch (*at_) {
         case 0x64:
           out_.segment = X86Encoding::Segment::kFs;
@@ -156,58 +203,20 @@ class Parser {
   }
 
   bool ReadOperands(char letter) {
-    const int full_bytes = out_.has_short_operand && !out_.is_wide ? 2 : 4;
-    int bytes = 0;
-    switch (letter) {
-      case '.':
-        return true;
-      case 'm':
-        ReadModRm();
-        return true;
-      case 'B':
-      case 'Z':
-      case 't':
-      case 'T':
-        ReadModRm();
-        if ((letter == 't' || letter == 'T') && out_.extension() > 1) return true;
-        bytes = letter == 'B' || letter == 't' ? 1 : full_bytes;
-        break;
-      case 'b':
-        bytes = 1;
-        break;
-      case 'w':
-        bytes = 2;
-        break;
-      case 'e':
-        bytes = 3;
-        break;
-      case 'd':
-        bytes = 4;
-        break;
-      case 'z':
-        bytes = full_bytes;
-        break;
-      case 'v':
-        bytes = out_.is_wide ? 8 : full_bytes;
-        break;
-      case 'a':
-        out_.has_memory_operand = true;
-        out_.displacement = ReadSigned(out_.has_short_address ? 4 : 8);
-        return true;
-      default:
-        return false;
+    if (letter == 'x' || letter == 'p') return false;
+    if (letter == 'a') {
+      out_.has_memory_operand = true;
+      out_.displacement = ReadSigned(out_.has_short_address ? 4 : 8);
+      return true;
     }
-    out_.immediate_bytes = bytes;
-    out_.immediate = ReadSigned(bytes);
+    if (HasModRm(letter)) ReadModRm();
+    if ((letter == 't' || letter == 'T') && out_.extension() > 1) return true;
+    out_.immediate_bytes = ImmediateBytes(letter, out_.has_short_operand, out_.is_wide);
+    if (out_.immediate_bytes > 0) out_.immediate = ReadSigned(out_.immediate_bytes);
     return true;
   }
 
   void ReadModRm() {
-    // ModRM and SIB are laid out alike.
-    constexpr BitField kTop{6, 2}, kMiddle{3, 3}, kBottom{0, 3};
-    constexpr uint64_t kNoDisplacement = 0, kByteDisplacement = 1, kLongDisplacement = 2, kRegisterOperand = 3;
-    // Where the numbers of rsp and rbp stand for something else.
-    constexpr int kSibFollows = 4, kNoIndex = 4, kNoBase = 5;
     const auto extend = [&](uint64_t number, uint8_t bit) {
       return static_cast<int8_t>(number + (rex_ & bit ? 8 : 0));
     };
@@ -248,6 +257,27 @@ class Parser {
 };
 
 }  // namespace
+
+PlainX86 MeasurePlainX86(Bytes code) {
+  if (code.size() < X86Encoding::kMaxBytes) return {};
+  // REX, the escape, the opcode, ModRM and SIB all fit into one word. `&` in place of `&&` keeps branches out.
+  auto word = Load<uint64_t>(code.data(), std::endian::little);
+  const int has_rex = IsRex(static_cast<uint8_t>(word));
+  const int is_wide = has_rex & ((word & kRexW) != 0);
+  word >>= 8 * has_rex;
+  const uint8_t map = static_cast<uint8_t>(word) == kEscape;
+  word >>= 8 * map;
+  const auto opcode = static_cast<uint8_t>(word);
+  const PlainOperands& operands = kPlainOperands[map][opcode];
+  if (!operands.is_plain) return {};
+  const uint64_t mode = kTop.Get(word >> 8), rm = kBottom.Get(word >> 8);
+  const int has_sib = (mode != kRegisterOperand) & (rm == kSibFollows);
+  const int has_no_base = (mode == kNoDisplacement) & (kBottom.Get(word >> (8 + 8 * has_sib)) == kNoBase);
+  const int modrm_bytes = 1 + has_sib + (mode == kByteDisplacement) + 4 * ((mode == kLongDisplacement) | has_no_base);
+  const uint8_t immediate_bytes = operands.immediate_bytes[is_wide];
+  return {static_cast<uint8_t>(has_rex + map + 1 + (modrm_bytes & -int{operands.has_modrm}) + immediate_bytes), map,
+          opcode, immediate_bytes};
+}
 
 X86Encoding ParseX86(Bytes code) {
   if (code.size() >= kReadableBytes) return Parser(code.data()).Parse(code.size());

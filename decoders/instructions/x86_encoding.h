@@ -52,14 +52,16 @@ struct X86Encoding {
   int64_t immediate = 0;
 
   // For opcodes that use ModRM's `reg` field to choose the operation.
-  int extension() const { return reg % 8; }
+  constexpr int extension() const { return reg % 8; }
 
   // jcc, whose opcodes are 70 to 7F and 0F 80 to 0F 8F.
-  bool IsConditionalJump() const {
+  constexpr bool IsConditionalJump() const {
     return form == Form::kLegacy && ((map == kOneByteMap && opcode / 16 == 7) || (map == kMap0F && opcode / 16 == 8));
   }
+  // movs, cmps, stos, lods and scas: A4 to AF, but for `test` at A8 and A9. The even ones work on bytes.
+  bool IsString() const { return map == kOneByteMap && opcode >= 0xA4 && opcode <= 0xAF && opcode / 2 != 0xA8 / 2; }
   // 90 or 0F 1F, or endbr64 at F3 0F 1E FA.
-  bool IsNop() const {
+  constexpr bool IsNop() const {
     if (form != Form::kLegacy) return false;
     if (map == kOneByteMap) return opcode == 0x90 && !has_rex_b && prefix != Prefix::kF3;  // Else xchg or pause.
     return map == kMap0F && (opcode == 0x1F || (opcode == 0x1E && extension() == 7));
@@ -67,5 +69,15 @@ struct X86Encoding {
 };
 
 X86Encoding ParseX86(Bytes code);
+
+// The length of a plain instruction: one of the first two maps, with no prefix but REX. Nine in ten are plain, and this
+// takes a fraction of the time of ParseX86(), as it has no branch that is hard to predict.
+struct PlainX86 {
+  uint8_t bytes = 0;  // 0 for any other instruction, and near the end of the code.
+  uint8_t map = 0;
+  uint8_t opcode = 0;
+  uint8_t immediate_bytes = 0;
+};
+PlainX86 MeasurePlainX86(Bytes code);
 
 }  // namespace memd::instructions

@@ -35,11 +35,6 @@ Effect ExecuteVector(const X86Encoding& in, Value ip, MachineState& state) {
   return effect;
 }
 
-// movs, cmps, stos, lods and scas. Their opcodes are A4 to AF, but for `test` at A8 and A9; the odd ones are wide.
-bool IsStringInstruction(const X86Encoding& in) {
-  return in.map == X86Encoding::kOneByteMap && in.opcode >= 0xA4 && in.opcode <= 0xAF && in.opcode / 2 != 0xA8 / 2;
-}
-
 Effect ExecuteString(const X86Encoding& in, MachineState& state) {
   constexpr int kMove = 0xA4, kCompare = 0xA6, kStore = 0xAA, kLoad = 0xAC, kScan = 0xAE;
   if (in.has_short_address) return NotUnderstood(state);
@@ -348,7 +343,7 @@ Effect ExecuteX86(Capstone& capstone, Bytes instruction, Value ip, MachineState&
   const X86Encoding in = ParseX86(instruction);
   if (in.bytes == 0) return NotUnderstood(state);
   if (IsVectorInstruction(in)) return ExecuteVector(in, ip, state);
-  if (IsStringInstruction(in)) return ExecuteString(in, state);
+  if (in.IsString()) return ExecuteString(in, state);
   if (in.IsConditionalJump()) return {.is_taken = Condition(in.opcode, state)};
   if (in.IsNop()) return {};
   const cs_insn* decoded = capstone.Decode(instruction, 0);

@@ -10,7 +10,8 @@ namespace {
 using instructions::AccessPlan;
 using instructions::CodeRegion;
 
-constexpr size_t kVersionCacheBytes = 128 << 10, kFileCacheBytes = 1 << 20, kFunctionCacheBytes = 1 << 20;
+constexpr size_t kVersionCacheBytes = 128 << 10, kFileCacheBytes = 1 << 20, kFunctionCacheBytes = 2 << 20;
+constexpr size_t kFarJumpCacheBytes = 256 << 10;
 constexpr size_t kPlanCacheBytes = 3 << 20;  // About 8,000 instructions.
 constexpr size_t kMaxOpenFiles = 64;
 // The main loops of interpreters reach half of this.
@@ -27,6 +28,7 @@ FilePlans::FilePlans(instructions::InstructionSet& set, ProcessCode& code, WorkB
       versions_(kVersionCacheBytes),
       files_(kFileCacheBytes),
       functions_(kFunctionCacheBytes),
+      far_jumps_(kFarJumpCacheBytes),
       plans_(kPlanCacheBytes) {}
 
 FilePlans::FileId FilePlans::IdOf(const Fd& file) {
@@ -76,7 +78,7 @@ const AccessPlan* FilePlans::Find(uint32_t pid, const CodeMapping& mapping, File
   CodeFile& file = **files_.Find(id);
   const std::optional<uint64_t> address = file.AddressOf(file_offset);
   AccessPlan plan = address ? Plan(file, id, *address, position) : AccessPlan{};
-  budget_.Spend(WorkBudget::kSmallStep * (4 + 2 * std::ssize(plan.candidates)));
+  budget_.SpendOnPlan(plan.candidates.size());
   const size_t bytes = plan.bytes();
   return &plans_.Put({id, file_offset, position}, std::move(plan), bytes);
 }
@@ -89,10 +91,22 @@ AccessPlan FilePlans::Plan(CodeFile& file, FileId id, uint64_t address, SamplePo
     // If not, the function has data among its instructions.
     if (region.IsBoundary(offset)) return PlanAccess(set_, region, offset, position);
   }
-  const auto before =
-      static_cast<uint32_t>(std::min<uint64_t>(address - file.SegmentStart(address), CodeRegion::kReach));
-  const CodeRegion region = CodeRegion::Around(set_, Read(file, address - before, before + CodeRegion::kReach), before);
-  return PlanAccess(set_, region, before, position);
+  const uint64_t start = address - std::min<uint64_t>(address - file.SegmentStart(address), CodeRegion::kReach);
+  const auto offset = static_cast<uint32_t>(address - start);
+  CodeRegion region = CodeRegion::Around(set_, Read(file, start, offset + CodeRegion::kReach), offset);
+  region.AddJumpsTo(FarJumpsNear(file, id, address), start);
+  return PlanAccess(set_, region, offset, position);
+}
+
+const std::vector<uint64_t>& FilePlans::FarJumpsNear(const CodeFile& file, FileId id, uint64_t address) {
+  constexpr uint64_t kStep = CodeRegion::kFarReach;
+  const uint64_t segment = file.SegmentStart(address), begin = address - (address - segment) % kStep;
+  if (const std::vector<uint64_t>* known = far_jumps_.Find({id, begin})) return *known;
+  const uint64_t start = begin - std::min(begin - segment, kStep);
+  std::vector<uint64_t> targets = FindFarJumps(set_, Read(file, start, begin - start + 2 * kStep), start,
+                                               begin - CodeRegion::kReach, begin + kStep + CodeRegion::kReach);
+  const size_t bytes = targets.size() * sizeof(uint64_t);
+  return far_jumps_.Put({id, begin}, std::move(targets), bytes);
 }
 
 const CodeRegion& FilePlans::RegionOf(CodeFile& file, FileId id, const CodeFile::Function& function) {

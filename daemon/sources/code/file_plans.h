@@ -48,6 +48,7 @@ class FilePlans {
   FileId IdOf(const Fd& file);
   instructions::AccessPlan Plan(CodeFile& file, FileId id, uint64_t address, SamplePosition position);
   const instructions::CodeRegion& RegionOf(CodeFile& file, FileId id, const CodeFile::Function& function);
+  const std::vector<uint64_t>& FarJumpsNear(const CodeFile& file, FileId id, uint64_t address);
   std::vector<uint8_t> Read(const CodeFile& file, uint64_t address, uint64_t bytes);
 
   instructions::InstructionSet& set_;
@@ -57,6 +58,7 @@ class FilePlans {
   BoundedCache<Inode, Version> versions_;
   BoundedCache<FileId, std::unique_ptr<CodeFile>> files_;
   BoundedCache<std::pair<FileId, uint64_t>, instructions::CodeRegion> functions_;               // By address.
+  BoundedCache<std::pair<FileId, uint64_t>, std::vector<uint64_t>> far_jumps_;                  // By address.
   BoundedCache<std::tuple<FileId, uint64_t, SamplePosition>, instructions::AccessPlan> plans_;  // By file offset.
 };
 
