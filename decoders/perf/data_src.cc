@@ -26,6 +26,7 @@ T FirstOf(const Flag<T> (&flags)[kSize], uint64_t word) {
   return T{};
 }
 
+// These tables give the meaning of each bit or number in a field of perf_mem_data_src.
 constexpr Flag<Op> kOps[] = {{0x2, Op::kLoad}, {0x4, Op::kStore}, {0x8, Op::kPrefetch}};
 
 // AMD sets L3 together with kNearCache, for a cache of any level.

@@ -49,7 +49,7 @@ class EventSet {
   // Null if the sample names no event of the set.
   const Event* OfSample(Bytes body) const {
     if (!id_offset_) return events_.empty() ? nullptr : &events_.front();
-    return *id_offset_ + 8 <= body.size() ? WithId(Load<uint64_t>(&body[*id_offset_], order_)) : nullptr;
+    return *id_offset_ + sizeof(uint64_t) <= body.size() ? WithId(Load<uint64_t>(&body[*id_offset_], order_)) : nullptr;
   }
 
   // The trailer of a kernel record other than a sample, unless the record is too short for it.

@@ -27,18 +27,19 @@ Op OpOf(uint64_t data, uint64_t data3) {
 
 // From Zen 5 on, the first level's two bits give the size whether or not it hit; before, only the level that hit says.
 uint64_t PageBytes(uint64_t data3, const Processor& processor) {
-  const bool always_sized = processor.family >= 0x1A;
+  constexpr uint64_t k4KiB = Bit(12), k2MiB = Bit(21), k1GiB = Bit(30);
+  const bool always_sized = processor.family >= kZen5Family;
   if (!always_sized && (data3 & kL2TlbMiss) != 0) return kUnknown;
   const bool second_level = !always_sized && (data3 & kL1TlbMiss) != 0;
-  if ((data3 & (second_level ? kL2Hit1G : kL1Hit1G)) != 0) return Bit(30);
-  return (data3 & (second_level ? kL2Hit2M : kL1Hit2M)) != 0 ? Bit(21) : Bit(12);
+  if ((data3 & (second_level ? kL2Hit1G : kL1Hit1G)) != 0) return k1GiB;
+  return (data3 & (second_level ? kL2Hit2M : kL1Hit2M)) != 0 ? k2MiB : k4KiB;
 }
 
 void AddMemoryDetails(uint64_t data3, uint32_t capabilities, const Processor& processor, Details& details) {
   const auto set_if = [&](bool condition, uint32_t events) { details.events |= condition ? events : 0; };
   // Erratum 1293.
-  const bool l2_is_unreliable =
-      processor.family == 0x19 && processor.model <= 0x0F && (data3 & (kPrefetch | kJoinedMiss)) != 0;
+  const bool l2_is_unreliable = processor.family == kZen3Family && processor.model <= kLastZen3ServerModel &&
+                                (data3 & (kPrefetch | kJoinedMiss)) != 0;
   details.events |= event::kL1dAccess;
   set_if((data3 & kL1dMiss) != 0, event::kL1dMiss);
   set_if((data3 & kL2Miss) != 0 && !l2_is_unreliable, event::kL2dMiss);

@@ -13,6 +13,7 @@ namespace {
 constexpr BitField kSource{1, 3};  // *
 constexpr uint64_t kDeratMiss = Bit(7);
 constexpr BitField kMispredictKind{8, 2};
+constexpr uint64_t kWrongDirection = 1, kWrongTarget = 2;
 constexpr uint64_t kMispredicted = Bit(10);
 constexpr BitField kFetchSource{12, 3};
 constexpr BitField kType{15, 3};                 // *
@@ -73,8 +74,9 @@ InstructionType TypeOf(const Registers& registers) {
 std::pair<Stage, HazardReason> HazardOf(const Registers& registers, InstructionType type) {
   const uint64_t sier = registers.sier;
   const bool mispredicted = (sier & kMispredicted) != 0;
-  if (mispredicted && kMispredictKind.Get(sier) == 1) return {Stage::kBru, HazardReason::kDirectionMispredict};
-  if (mispredicted && kMispredictKind.Get(sier) == 2) return {Stage::kBru, HazardReason::kTargetMispredict};
+  if (mispredicted && kMispredictKind.Get(sier) == kWrongDirection)
+    return {Stage::kBru, HazardReason::kDirectionMispredict};
+  if (mispredicted && kMispredictKind.Get(sier) == kWrongTarget) return {Stage::kBru, HazardReason::kTargetMispredict};
 
   const bool is_power8 = registers.generation == 8;
   if (type == InstructionType::kLoad || type == InstructionType::kStore) {
@@ -96,6 +98,7 @@ bool Registers::valid() const {
 }
 
 uint64_t RefiningBits(const Registers& registers) {
+  // Fields of three bits each, side by side.
   return kType.Get(registers.sier) | kSource.Get(registers.sier) << 3 | kSourceDetail.Get(registers.sier) << 6 |
          (registers.mmcra == kUnknown ? 0 : kEligibility.Get(registers.mmcra)) << 9;
 }
@@ -113,7 +116,7 @@ Access Refine(Access access, const Registers& registers) {
   if (level == Level::kUnknown) return access;
   access.level = level;
   access.hops = Hops::kCore;
-  access.snoop = detail % 2 == 1 ? Snoop::kHitm : Snoop::kHit;
+  access.snoop = detail % 2 == 1 ? Snoop::kHitm : Snoop::kHit;  // The odd codes are of modified lines.
   access.imprecise_level = false;
   return access;
 }

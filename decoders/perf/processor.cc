@@ -14,21 +14,22 @@ namespace {
 uint32_t PowerGeneration(const std::vector<absl::string_view>& fields) {
   uint32_t version = 0;
   if (fields.size() == 1 && absl::SimpleHexAtoi(fields[0], &version)) {
-    version >>= 16;
+    version >>= 16;  // The low half is the revision.
   } else if (!absl::SimpleAtoi(fields[0], &version)) {
     return 0;
   }
+  constexpr uint32_t kPower8E = 0x4B, kPower8Nvlink = 0x4C, kPower8 = 0x4D, kPower9 = 0x4E, kPower10 = 0x80;
   switch (version) {
-    case 0x4B:
-    case 0x4C:
-    case 0x4D:
+    case kPower8E:
+    case kPower8Nvlink:
+    case kPower8:
       return 8;
-    case 0x4E:
+    case kPower9:
       return 9;
-    case 0x80:
+    case kPower10:
       return 10;
     default:
-      return version > 0x80 ? 11 : 0;
+      return version > kPower10 ? 11 : 0;
   }
 }
 
@@ -56,11 +57,15 @@ bool Processor::HasSplitLatency() const {
   // Older designs with higher model numbers: Tremont, Ice Lake, and Kaby, Comet and Rocket Lake.
   constexpr uint32_t kOlder[] = {0x96, 0x9C, 0x9D, 0x9E, 0xA5, 0xA6, 0xA7};
   if (vendor != Vendor::kIntel) return false;
-  return family > 15 || (family == 6 && model >= kSapphireRapids && std::ranges::count(kOlder, model) == 0);
+  constexpr uint32_t kCoreFamily = 6, kPentium4Family = 15;  // Any family above both is newer.
+  return family > kPentium4Family ||
+         (family == kCoreFamily && model >= kSapphireRapids && std::ranges::count(kOlder, model) == 0);
 }
 
 bool Processor::ReportsHitm() const {
-  const bool is_zen3 = family == 0x19 && (model <= 0x0F || (model >= 0x20 && model <= 0x5F));
+  constexpr uint32_t kFirstZen3ClientModel = 0x20, kLastZen3ClientModel = 0x5F;
+  const bool is_zen3 = family == kZen3Family && (model <= kLastZen3ServerModel ||
+                                                 (model >= kFirstZen3ClientModel && model <= kLastZen3ClientModel));
   return vendor == Vendor::kIntel || vendor == Vendor::kPower || (vendor == Vendor::kAmd && !is_zen3);
 }
 

@@ -10,6 +10,9 @@ namespace memd::perf {
 
 enum class Vendor : uint8_t { kUnknown, kIntel, kAmd, kPower, kArm };
 
+// Zen 4 shares the family of Zen 3. The models up to the given one are the servers of Zen 3.
+inline constexpr uint32_t kZen3Family = 0x19, kZen5Family = 0x1A, kLastZen3ServerModel = 0x0F;
+
 struct Processor {
   Vendor vendor = Vendor::kUnknown;
   uint32_t family = 0;  // On POWER the generation: 8, 9, 10 or 11.

@@ -92,6 +92,23 @@ TEST_P(RecordsTest, AttributesOfEverySizeKeepTheirFlags) {
   }
 }
 
+TEST(EventSetTest, CountsEachFaultOnce) {
+  using namespace software;  // NOLINT(google-build-using-namespace)
+  const auto counted = [](std::initializer_list<std::pair<uint64_t, uint64_t>> configs_and_flags) {
+    EventSet events;
+    for (const auto& [config, flags] : configs_and_flags)
+      events.Add({.type = kSoftwarePmu, .config = config, .flags = flags}, {});
+    std::string marks;
+    for (const Event& event : events.events()) marks += event.op == Op::kFault ? 'y' : 'n';
+    return marks;
+  };
+  constexpr uint64_t kKernelOnly = Bit(4), kUserOnly = Bit(5);
+  EXPECT_EQ(counted({{kPageFaults, 0}, {kMinorFaults, 0}, {kMajorFaults, 0}}), "ynn");
+  EXPECT_EQ(counted({{kMinorFaults, 0}, {kMajorFaults, 0}, {kPageFaults, 0}}), "nny");
+  EXPECT_EQ(counted({{kMinorFaults, 0}, {kMajorFaults, 0}, {kMinorFaults, 0}}), "yyn");
+  EXPECT_EQ(counted({{kPageFaults, kUserOnly}, {kPageFaults, kKernelOnly}}), "yy");
+}
+
 TEST_P(RecordsTest, TheEventDecidesTheDirection) {
   events_.SetProcessor(Processor::Parse("x86_64", "GenuineIntel,6,151,2"));
   constexpr uint64_t kFields = sample::kIdentifier | sample::kDataSrc;

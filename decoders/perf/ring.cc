@@ -58,6 +58,7 @@ std::array<Bytes, 3> Ring::TakeRecords() {
 // Release: we are done with the bytes before the kernel sees that it may overwrite them.
 void Ring::Release() { std::atomic_ref(tail_).store(taken_, std::memory_order_release); }
 
+// The kernel drops a record that does not fit, so a ring can lose some before it is full. A quarter is ample for that.
 bool Ring::IsNearlyFull() const { return Acquire(head_) - tail_ > data_.size() / 4 * 3; }
 
 }  // namespace memd::perf

@@ -29,7 +29,7 @@ struct ControlPage {
   uint64_t size;
   uint64_t time_cycles;
   uint64_t time_mask;
-  std::array<uint64_t, 116> reserved;
+  std::array<uint64_t, 116> reserved;  // Up to byte 1024.
   uint64_t data_head, data_tail, data_offset, data_size;
   uint64_t aux_head, aux_tail, aux_offset, aux_size;
 };

@@ -9,9 +9,12 @@ SampleLayout::SampleLayout(const Attr& attr)
     : attr_(attr),
       has_variable_middle_(attr.Samples(sample::kRead | sample::kCallchain | sample::kRaw | sample::kBranchStack |
                                         sample::kRegsUser | sample::kStackUser)),
+      // Any field with a higher bit than kWeightStruct is one that is not known here.
       has_unread_end_(attr.Samples(sample::kAux | ~(2 * sample::kWeightStruct - 1))) {
   int size = 0;
-  const auto place = [&](uint64_t field) { return attr.Samples(field) ? std::exchange(size, size + 8) : kAbsent; };
+  const auto place = [&](uint64_t field) {
+    return attr.Samples(field) ? std::exchange(size, size + int{sizeof(uint64_t)}) : kAbsent;
+  };
 
   const int identifier = place(sample::kIdentifier);
   ip_ = place(sample::kIp);
@@ -40,16 +43,19 @@ SampleLayout::SampleLayout(const Attr& attr)
 Bytes SampleLayout::SkipVariableMiddle(ByteReader& in) const {
   if (attr_.Samples(sample::kRead)) {
     const uint64_t members = (attr_.read_format & read_format::kGroup) != 0 ? in.U64() : 1;
-    in.Take(std::popcount(attr_.read_format & (read_format::kTimeEnabled | read_format::kTimeRunning)), 8);
+    in.Take(std::popcount(attr_.read_format & (read_format::kTimeEnabled | read_format::kTimeRunning)),
+            sizeof(uint64_t));
     const size_t words = 1 + std::popcount(attr_.read_format & (read_format::kId | read_format::kLost));
-    in.Take(members, 8 * words);
+    in.Take(members, sizeof(uint64_t) * words);
   }
-  if (attr_.Samples(sample::kCallchain)) in.Take(in.U64(), 8);
+  if (attr_.Samples(sample::kCallchain)) in.Take(in.U64(), sizeof(uint64_t));
   const Bytes raw = attr_.Samples(sample::kRaw) ? in.Take(in.U32()) : Bytes();
   if (attr_.Samples(sample::kBranchStack)) {
     const uint64_t branches = in.U64();
     if ((attr_.branch_sample_type & branch::kHardwareIndex) != 0) in.U64();
-    in.Take(branches, (attr_.branch_sample_type & branch::kCounters) != 0 ? 32 : 24);
+    // Each has a source, a target and flags, and perhaps counters.
+    const size_t words = (attr_.branch_sample_type & branch::kCounters) != 0 ? 4 : 3;
+    in.Take(branches, sizeof(uint64_t) * words);
   }
   if (attr_.Samples(sample::kRegsUser)) TakeRegisters(in, attr_.regs_user);
   // The stack's size, its bytes, and how many of them are in use.

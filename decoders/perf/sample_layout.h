@@ -51,9 +51,9 @@ class SampleLayout {
     };
     // Sign extension turns the kernel's -1 into kUnknown.
     const auto half = [order](Bytes run, int offset, int index) {
-      return offset == kAbsent
-                 ? kUnknown
-                 : static_cast<uint64_t>(std::bit_cast<int32_t>(Load<uint32_t>(&run[offset + 4 * index], order)));
+      return offset == kAbsent ? kUnknown
+                               : static_cast<uint64_t>(std::bit_cast<int32_t>(
+                                     Load<uint32_t>(&run[offset + sizeof(uint32_t) * index], order)));
     };
     fields.ip = word(head, ip_);
     fields.pid = half(head, task_, 0);
@@ -74,7 +74,7 @@ class SampleLayout {
   uint64_t Register(const SampleFields& fields, int index, std::endian order) const {
     if (fields.registers.empty() || (attr_.regs_intr & Bit(index)) == 0) return kUnknown;
     const size_t position = std::popcount(attr_.regs_intr & LowBits(index));
-    return Load<uint64_t>(&fields.registers[8 * position], order);
+    return Load<uint64_t>(&fields.registers[sizeof(uint64_t) * position], order);
   }
 
   // Where the event's id lies in a sample's body, if it is there.
@@ -85,7 +85,7 @@ class SampleLayout {
 
   static Bytes TakeRegisters(ByteReader& in, uint64_t mask) {
     const bool present = in.U64() != 0;
-    return in.Take(present ? std::popcount(mask) : 0, 8);
+    return in.Take(present ? std::popcount(mask) : 0, sizeof(uint64_t));
   }
   // Returns the raw field.
   Bytes SkipVariableMiddle(ByteReader& in) const;

@@ -22,8 +22,9 @@ std::string ReadName(ByteReader& in) { return std::string(in.Text(in.rest().size
 FileId ReadFileId(ByteReader& in, uint16_t flags) {
   if ((flags & misc::kMmapBuildId) == 0) return {"", in.U32(), in.U32(), in.U64(), in.U64()};
   const size_t size = in.U8();
-  in.Take(3);
-  const Bytes field = in.Take(20);
+  constexpr size_t kReservedBytes = 3, kMaxBuildIdBytes = 20;
+  in.Take(kReservedBytes);
+  const Bytes field = in.Take(kMaxBuildIdBytes);
   const Bytes build_id = field.first(std::min(size, field.size()));
   return {.build_id = {build_id.begin(), build_id.end()}};
 }

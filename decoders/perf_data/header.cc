@@ -12,6 +12,8 @@ namespace {
 
 constexpr uint64_t kMagic = 0x32454C4946524550;  // "PERFILE2", from a little-endian writer.
 constexpr size_t kFileHeaderSize = 104;
+constexpr uint64_t kSectionSize = 16;  // An offset and a size.
+using FeatureBits = std::bitset<256>;  // As many as the header has room for.
 // The largest real sections, of build ids and of event ids, take a few megabytes.
 constexpr uint64_t kMaxSectionBytes = uint64_t{64} << 20;
 
@@ -54,10 +56,10 @@ absl::StatusOr<std::vector<uint8_t>> Fetch(Input& input, Section section, absl::
 
 absl::Status ReadAttrs(Input& input, Section section, uint64_t entry_size, Metadata& metadata) {
   constexpr absl::string_view kPart = "list of events";
-  constexpr uint64_t kSectionSize = 16;
+  constexpr uint64_t kFirstAttrSize = 64;  // Of the oldest perf_event_attr.
   const std::endian order = metadata.events.order();
   ASSIGN_OR_RETURN(const std::vector<uint8_t> entries, Fetch(input, section, kPart));
-  if (entry_size < 64 + kSectionSize || entries.size() < entry_size) return Damaged(kPart);
+  if (entry_size < kFirstAttrSize + kSectionSize || entries.size() < entry_size) return Damaged(kPart);
   if (entries.size() / entry_size > Metadata::kMaxEvents) {
     return absl::OutOfRangeError(
         absl::StrCat("it has more than ", Metadata::kMaxEvents, " events, which is the limit; record fewer"));
@@ -68,7 +70,7 @@ absl::Status ReadAttrs(Input& input, Section section, uint64_t entry_size, Metad
     ASSIGN_OR_RETURN(const std::vector<uint8_t> id_bytes, Fetch(input, ReadSection(in), kPart));
     if (id_bytes.size() > id_bytes_left) return Damaged(kPart);
     id_bytes_left -= id_bytes.size();
-    std::vector<uint64_t> ids(id_bytes.size() / 8);
+    std::vector<uint64_t> ids(id_bytes.size() / sizeof(uint64_t));
     ByteReader id_reader(id_bytes, order);
     for (uint64_t& id : ids) id = id_reader.U64();
     metadata.events.Add(attr, ids);
@@ -78,12 +80,12 @@ absl::Status ReadAttrs(Input& input, Section section, uint64_t entry_size, Metad
 
 // The bitmap is made of the writer's `long`, whose width matters on big-endian machines. Every perf records a host
 // name.
-std::bitset<256> ReadFeatureBits(Bytes bitmap, std::endian order) {
+FeatureBits ReadFeatureBits(Bytes bitmap, std::endian order) {
   const auto read = [&](size_t word_bits) {
-    std::bitset<256> features;
+    FeatureBits features;
     ByteReader in(bitmap, order);
     for (size_t first = 0; first < features.size(); first += word_bits) {
-      features |= std::bitset<256>(word_bits == 64 ? in.U64() : in.U32()) << first;
+      features |= FeatureBits(word_bits == 64 ? in.U64() : in.U32()) << first;
     }
     return features;
   };
@@ -92,8 +94,8 @@ std::bitset<256> ReadFeatureBits(Bytes bitmap, std::endian order) {
 }
 
 // Returns false if any is damaged.
-bool ReadFeatures(Input& input, uint64_t table_offset, const std::bitset<256>& features, Metadata& metadata) {
-  const absl::StatusOr<std::vector<uint8_t>> table = Fetch(input, {table_offset, 16 * features.count()}, "");
+bool ReadFeatures(Input& input, uint64_t table_offset, const FeatureBits& features, Metadata& metadata) {
+  const absl::StatusOr<std::vector<uint8_t>> table = Fetch(input, {table_offset, kSectionSize * features.count()}, "");
   if (!table.ok()) return false;
   ByteReader in(*table, metadata.events.order());
   bool sound = true;
@@ -140,7 +142,8 @@ absl::Status ReadFileHeader(Input& input, Header& header) {
 
 bool NeedsSeeking(Bytes preamble) {
   const std::optional<std::endian> order = OrderOf(preamble);
-  return order && preamble.size() >= kPreambleSize && Load<uint64_t>(&preamble[8], *order) != kPreambleSize;
+  return order && preamble.size() >= kPreambleSize &&
+         Load<uint64_t>(&preamble[sizeof(kMagic)], *order) != kPreambleSize;
 }
 
 absl::StatusOr<Header> ReadHeader(Input& input) {

@@ -8,6 +8,7 @@
 
 namespace memd::perf_data {
 
+// The buffer holds several of the largest records, so that the part of one that is left over is seldom moved.
 Inflater::Inflater() : context_(ZSTD_createDCtx(), ZSTD_freeDCtx), buffer_(4 * (perf::kMaxRecordSize + 1)) {}
 
 absl::Status Inflater::Feed(const perf::Record& record, std::endian order) {

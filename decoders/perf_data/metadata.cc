@@ -14,8 +14,8 @@ std::string ReadString(ByteReader& in) { return std::string(in.Text(in.U32())); 
 
 void ReadBuildId(const perf::Record& record, ByteReader& in, Metadata& metadata) {
   constexpr size_t kMaxSize = 20;
-  in.U32();  // The pid of the machine: host or guest.
-  const Bytes field = in.Take(kMaxSize + 4);
+  in.U32();                                                  // The pid of the machine: host or guest.
+  const Bytes field = in.Take(kMaxSize + sizeof(uint32_t));  // The id, its size in one byte, and padding.
   if (!in.ok() || perf::misc::kCpuMode.Get(record.misc) >= perf::misc::kGuestKernel) return;
   const size_t size =
       (record.misc & perf::misc::kBuildIdSize) != 0 ? std::min<size_t>(field[kMaxSize], kMaxSize) : kMaxSize;
@@ -40,7 +40,7 @@ void ReadEventDescriptions(ByteReader& in, Metadata& metadata) {
     in.Take(attr_size);
     const uint32_t ids = in.U32();
     metadata.event_names.push_back(ReadString(in));
-    in.Take(ids, 8);
+    in.Take(ids, sizeof(uint64_t));
   }
 }
 
@@ -123,7 +123,7 @@ const FeatureReader* ReaderOf(uint64_t feature) {
 void ReadAttr(ByteReader& in, Metadata& metadata) {
   constexpr uint32_t kFirstAttrSize = 64;
   const Bytes attr = in.Take(std::max(perf::ParseAttr(in.rest(), in.order()).size, kFirstAttrSize));
-  std::vector<uint64_t> ids(in.rest().size() / 8);
+  std::vector<uint64_t> ids(in.rest().size() / sizeof(uint64_t));
   for (uint64_t& id : ids) id = in.U64();
   if (in.ok()) metadata.events.Add(perf::ParseAttr(attr, in.order()), ids);
 }
@@ -169,7 +169,7 @@ void ReadAuxtraceInfo(ByteReader& in, Metadata& metadata) {
   }
   in.U64();
   const uint64_t header_words = in.U64();
-  ByteReader header(in.Take(header_words - 2, 8), in.order());
+  ByteReader header(in.Take(header_words - 2, sizeof(uint64_t)), in.order());  // Two have been read.
   spe.pmu_type = static_cast<uint32_t>(header.U64());
   for (uint64_t count = header.U64(); count > 0 && in.ok(); --count) {
     in.U64();  // A magic number.

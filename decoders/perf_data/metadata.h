@@ -77,7 +77,7 @@ struct Metadata {
   std::optional<Spe> spe;
   std::optional<spe::SourceTable> spe_table;  // The user's choice for cores that are not known. Set it first.
   bool has_other_trace = false;
-  std::bitset<32> features_read;
+  std::bitset<32> features_read;  // Those that are parsed all have numbers below 32.
 };
 
 }  // namespace memd::perf_data

@@ -49,13 +49,14 @@ uint64_t UnknownIfNegative(uint32_t value) { return std::bit_cast<int32_t>(value
 
 bool LooksDamaged(const perf::Record& record, std::endian order) {
   // The kernel has used 22 types, and perf about as many from 64 on.
+  constexpr uint32_t kFirstPerfType = 64, kPlausibleTypes = 32;
   const auto type = static_cast<uint32_t>(record.type);
-  if (type % 64 >= 32 || type >= 128) return true;
+  if (type % kFirstPerfType >= kPlausibleTypes || type >= 2 * kFirstPerfType) return true;
   for (Bytes rest = record.body; rest.size() >= 2 * perf::kHeaderSize; rest = rest.subspan(perf::kHeaderSize)) {
     Bytes bytes = rest;
     if (Load<uint32_t>(rest.data(), order) != static_cast<uint32_t>(RecordType::kSample)) continue;
     const std::optional<perf::Record> inner = perf::TakeRecord(bytes, order);
-    if (inner && inner->size() > perf::kHeaderSize && inner->size() % 8 == 0 &&
+    if (inner && inner->size() > perf::kHeaderSize && inner->size() % sizeof(uint64_t) == 0 &&
         perf::misc::kCpuMode.Get(inner->misc) != 0)
       return true;
   }
@@ -166,7 +167,8 @@ absl::Status RecordStream::Buffer(size_t size) {
     ASSIGN_OR_RETURN(const size_t read, input_.ReadAt(offset_ + end_, std::span(buffer_).subspan(end_, goal - end_)));
     if (read == 0) break;
     end_ += read;
-    read_ahead_ = std::min(4 * read_ahead_, buffer_.size());
+    constexpr size_t kGrowth = 4;  // A reader that does not skip soon gets whole buffers.
+    read_ahead_ = std::min(kGrowth * read_ahead_, buffer_.size());
   }
   return absl::OkStatus();
 }

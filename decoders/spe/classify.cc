@@ -41,6 +41,7 @@ constexpr Part kParts[] = {
     {0x6D, 0xD49, SourceTable::kNeoverse, true},  // Azure Cobalt 100
 };
 
+// What a code in the data source packet means. Each design of core has codes of its own.
 struct Source {
   uint16_t code;
   Level level;
@@ -116,11 +117,12 @@ constexpr uint32_t kMemoryEvents = event::kL1dAccess | event::kL1dMiss | event::
 
 Op OpOf(uint64_t operation) {
   constexpr BitField kClass{0, 2};
+  constexpr uint64_t kLoadOrStoreClass = 1, kBranchClass = 2;
   constexpr uint64_t kIsStore = Bit(8);
   switch (kClass.Get(operation)) {
-    case 1:
+    case kLoadOrStoreClass:
       return (operation & kIsStore) != 0 ? Op::kStore : Op::kLoad;
-    case 2:
+    case kBranchClass:
       return Op::kBranch;
     default:
       return Op::kOther;

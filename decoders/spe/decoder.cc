@@ -9,29 +9,32 @@
 namespace memd::spe {
 namespace {
 
-constexpr uint64_t kAddressBits = LowBits(56);
+// An address packet has 56 bits of address, and a top byte that means something else.
+constexpr int kTopByteShift = 56;
+constexpr uint64_t kAddressBits = LowBits(kTopByteShift);
 
 // All ones or all zeros. Kernel and user samples alternate at random, which would defeat a branch.
 constexpr uint64_t MaskIf(bool condition) { return -uint64_t{condition}; }
 
 // The top byte says where the code ran. Linux's own addresses are those of non-secure EL1 and EL2.
 uint64_t CodeAddress(uint64_t payload) {
-  constexpr uint64_t kNonSecureEl1 = 0b101;
-  const bool kernel = (payload >> 61) - kNonSecureEl1 < 2;
-  return (payload & kAddressBits) | (MaskIf(kernel) << 56) | MaskIf(payload == kUnknown);
+  constexpr BitField kStateAndLevel{61, 3};
+  constexpr uint64_t kNonSecureEl1 = 0b101, kNonSecureEl2 = 0b110;
+  const bool kernel = kStateAndLevel.Get(payload) - kNonSecureEl1 <= kNonSecureEl2 - kNonSecureEl1;
+  return (payload & kAddressBits) | (MaskIf(kernel) << kTopByteShift) | MaskIf(payload == kUnknown);
 }
 
 // The top byte is a tag.
 uint64_t DataAddress(uint64_t payload) {
-  constexpr BitField kKernelBits{52, 4};
-  return (payload & kAddressBits) | (MaskIf(kKernelBits.Get(payload) == 0xF) << 56);
+  constexpr BitField kKernelBits{52, 4};  // All set in a kernel address.
+  return (payload & kAddressBits) | (MaskIf(kKernelBits.Get(payload) == LowBits(kKernelBits.bits)) << kTopByteShift);
 }
 
 uint64_t PhysicalAddress(uint64_t payload) { return (payload & kAddressBits) | MaskIf(payload == kUnknown); }
 
 size_t LeadingPadding(Bytes bytes) {
   size_t size = 0;
-  for (; size + 8 <= bytes.size(); size += 8) {
+  for (; size + sizeof(uint64_t) <= bytes.size(); size += sizeof(uint64_t)) {
     const auto word = Load<uint64_t>(&bytes[size], std::endian::little);
     if (word != 0) return size + std::countr_zero(word) / 8;
   }
@@ -117,6 +120,7 @@ void Decoder::FillColumn(uint64_t* __restrict column, Value value) const {
 
 MEMD_HOT void Decoder::Fill(const Format& format, SampleBatch& batch) {
   batch.set_size(count_);
+  // The key of a class has the events in its low half, and then the operation and the source in 16 bits each.
   // An operation's header has bits to spare for the core, and the top one keeps the key from being all ones.
   const Core core = format.core;
   const uint64_t core_key = (0x80 | static_cast<uint64_t>(core.table) << 3 | uint64_t{core.reports_snoops} << 2) << 32;

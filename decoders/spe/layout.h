@@ -58,7 +58,7 @@ class Layout {
     uint64_t difference = 0;
     // Left as a loop, it is vectorized.
 #pragma GCC unroll 1
-    for (size_t at = from; at < from + kHalf; at += 8) {
+    for (size_t at = from; at < from + kHalf; at += sizeof(uint64_t)) {
       const auto word = [at](const uint8_t* bytes) { return Load<uint64_t>(bytes + at, std::endian::native); };
       difference |= (word(record) & word(header_mask_.data())) ^ word(headers_.data());
     }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/bits.h"
+
 namespace memd::spe {
 namespace {
 
@@ -27,9 +29,16 @@ constexpr Header kExtended{0xFC, 0x20};
 
 constexpr uint8_t kReservedOperationClass = 0x4B;
 
-uint8_t PayloadSize(uint8_t header) { return 1 << ((header >> 4) & 3); }
+// Fields of a header: the logarithm of the payload's size, and the low bits of an address's or a counter's index. An
+// extended header has the high bits of that index, or the logarithm of an alignment less one.
+constexpr BitField kLogSize{4, 2}, kLowIndex{0, 3}, kExtension{0, 2};
+constexpr uint8_t kExtendedHeaderSize = 2;
+// How much of these payloads is kept. The rest holds nothing that is decoded.
+constexpr uint8_t kEventBytes = 4, kSourceBytes = 2;
 
-Packet WithField(Field field, uint8_t header, uint8_t kept_bytes = 8, uint8_t header_size = 1) {
+uint8_t PayloadSize(uint8_t header) { return 1 << kLogSize.Get(header); }
+
+Packet WithField(Field field, uint8_t header, uint8_t kept_bytes = sizeof(uint64_t), uint8_t header_size = 1) {
   const uint8_t payload = PayloadSize(header);
   return {Kind::kField, static_cast<uint8_t>(header_size + payload),
           header_size,  field,
@@ -40,11 +49,12 @@ Packet WithField(Field field, uint8_t header, uint8_t kept_bytes = 8, uint8_t he
 Packet Indexed(uint8_t header, int high_index, uint8_t header_size) {
   if (!kAddress.Matches(header) && !kCounter.Matches(header)) return {Kind::kInvalid};
   const bool address = kAddress.Matches(header);
-  const int field = static_cast<int>(address ? Field::kPc : Field::kTotalLatency) + high_index * 8 + (header & 7);
+  const int field = static_cast<int>(address ? Field::kPc : Field::kTotalLatency) + (high_index << kLowIndex.bits) +
+                    static_cast<int>(kLowIndex.Get(header));
   if (field > static_cast<int>(address ? Field::kPreviousTarget : Field::kTranslationLatency)) {
     return {Kind::kIgnored, static_cast<uint8_t>(header_size + PayloadSize(header)), header_size};
   }
-  return WithField(static_cast<Field>(field), header, 8, header_size);
+  return WithField(static_cast<Field>(field), header, sizeof(uint64_t), header_size);
 }
 
 Packet Describe(Bytes bytes, uint64_t position) {
@@ -52,16 +62,17 @@ Packet Describe(Bytes bytes, uint64_t position) {
   if (kPadding.Matches(header)) return {Kind::kPadding};
   if (kEnd.Matches(header)) return {Kind::kEnd};
   if (kTimestamp.Matches(header)) return WithField(Field::kTimestamp, header);
-  if (kEvents.Matches(header)) return WithField(Field::kEvents, header, 4);
-  if (kSource.Matches(header)) return WithField(Field::kSource, header, 2);
+  if (kEvents.Matches(header)) return WithField(Field::kEvents, header, kEventBytes);
+  if (kSource.Matches(header)) return WithField(Field::kSource, header, kSourceBytes);
   if (kContext.Matches(header)) return WithField(Field::kContext, header);
   if (header == kReservedOperationClass) return {Kind::kInvalid};
+  // The header holds the class and the one byte of payload the details, so the value is both.
   if (kOperation.Matches(header)) return {Kind::kField, 2, 1, Field::kOperation, 0, 2};
   if (!kExtended.Matches(header)) return Indexed(header, 0, 1);
 
-  if (bytes.size() < 2) return {Kind::kIncomplete};
-  if (bytes[1] != 0) return Indexed(bytes[1], header & 3, 2);
-  const uint64_t alignment = uint64_t{2} << (header & 3);
+  if (bytes.size() < kExtendedHeaderSize) return {Kind::kIncomplete};
+  if (bytes[1] != 0) return Indexed(bytes[1], static_cast<int>(kExtension.Get(header)), kExtendedHeaderSize);
+  const uint64_t alignment = uint64_t{2} << kExtension.Get(header);
   return {Kind::kAlignment, static_cast<uint8_t>(alignment - position % alignment)};
 }
 
