@@ -4,6 +4,12 @@
 #include <cstring>
 
 namespace memd {
+namespace {
+
+// The kernel gives -1 for a task that is being reaped.
+uint64_t IdOf(uint32_t id) { return id == ~uint32_t{0} ? kUnknown : id; }
+
+}  // namespace
 
 void DecodeResolvedSamples(Bytes& bytes, SampleBatch& batch) {
   using enum Column;
@@ -19,8 +25,8 @@ void DecodeResolvedSamples(Bytes& bytes, SampleBatch& batch) {
     batch[kTime][i] = sample.time_ns;
     batch[kPeriod][i] = sample.period;
     batch[kCpu][i] = sample.cpu;
-    batch[kPid][i] = sample.pid;
-    batch[kTid][i] = sample.tid;
+    batch[kPid][i] = IdOf(sample.pid);
+    batch[kTid][i] = IdOf(sample.tid);
     batch[kIp][i] = sample.ip;
     batch[kAddress][i] = sample.address;
     batch[kPhysical][i] = sample.physical;

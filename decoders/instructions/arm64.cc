@@ -76,9 +76,9 @@ class Arithmetic {
       case ARM64_INS_SXTW: return Write(SignExtend(Read(1), 4));
       case ARM64_INS_UBFX: return Write((Read(1) >> Read(2)) & ((state_.Constant(1) << Read(3)) - 1));
       case ARM64_INS_UBFIZ: return Write((Read(1) & ((state_.Constant(1) << Read(3)) - 1)) << Read(2));
-      case ARM64_INS_CMP: state_.SetFlagsByComparing(Read(0), Read(1), bytes_); return true;
-      case ARM64_INS_CMN: state_.SetFlagsByResult(Read(0) + Read(1), bytes_); return true;
-      case ARM64_INS_TST: state_.SetFlagsByResult(Read(0) & Read(1), bytes_); return true;
+      case ARM64_INS_CMP: SetFlags(Operator::kSubtract, Read(0), Read(1)); return true;
+      case ARM64_INS_CMN: SetFlags(Operator::kAdd, Read(0), Read(1)); return true;
+      case ARM64_INS_TST: SetFlags(Operator::kAnd, Read(0), Read(1)); return true;
       default: return false;
     }
     // clang-format on
@@ -131,13 +131,19 @@ class Arithmetic {
   }
 
   bool Combine(Operator op) {
-    const Value left = Read(1), right = Read(2), result = Apply(op, left, right);
-    if (detail_.update_flags && op == Operator::kSubtract) {
-      state_.SetFlagsByComparing(left, right, bytes_);
-    } else if (detail_.update_flags) {
-      state_.SetFlagsByResult(result, bytes_);
+    const Value left = Read(1), right = Read(2);
+    if (detail_.update_flags) SetFlags(op, left, right);
+    return Write(Apply(op, left, right));
+  }
+
+  void SetFlags(Operator op, Value left, Value right) {
+    if (op == Operator::kSubtract) return state_.SetFlagsByComparing(left, right, bytes_);
+    if (op == Operator::kAdd) {
+      state_.SetFlagsByAdding(left, right, bytes_);
+    } else {
+      state_.SetFlagsByLogic(left & right, bytes_);
     }
-    return Write(result);
+    state_.Set(kBelowFlag, Not(state_.Get(kBelowFlag)));
   }
 
   const unsigned id_;

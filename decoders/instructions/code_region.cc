@@ -71,8 +71,9 @@ CodeRegion::CodeRegion(const InstructionSet& set, std::vector<uint8_t> code)
 
 CodeRegion CodeRegion::OfFunction(const InstructionSet& set, std::vector<uint8_t> code, uint64_t address, Reader read) {
   CodeRegion region(set, std::move(code));
-  if (region.code_.empty()) return region;
+  if (region.code_.size() <= set.second_entry()) return region;
   region.AddJump(0, kElsewhere);
+  region.AddJump(set.second_entry(), kElsewhere);
   region.is_closed_ = !region.Sweep(0, region.code_.size(), true);
   if (!region.is_closed_) {
     const std::vector<JumpTable> tables = set.FindJumpTables(region.code_, address);

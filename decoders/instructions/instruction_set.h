@@ -74,7 +74,8 @@ struct Effect {
 // Where a sample keeps a register.
 struct SampledAt {
   uint8_t index = 0;
-  std::optional<uint8_t> bit = {};  // Of a flag.
+  bool is_flag = false;
+  uint8_t bit = 0;  // Of a flag.
 };
 
 class InstructionSet {
@@ -83,6 +84,8 @@ class InstructionSet {
 
   // Instructions start at multiples of this.
   virtual uint32_t alignment() const = 0;
+  // How far into a function some callers enter it.
+  virtual uint32_t second_entry() const { return 0; }
   // The bits of a pointer that take part in an address.
   virtual uint64_t address_mask() const { return ~uint64_t{0}; }
   virtual std::optional<SampledAt> Locate(int reg) const = 0;

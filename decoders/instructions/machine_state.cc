@@ -25,11 +25,16 @@ void MachineState::SetFlags(const Flags& flags) {
 Value MachineState::ComputeFlag(int flag) {
   const auto [kind, left, right, bytes] = flags_;
   if (kind == Flags::kUnknown) return Unknown();
-  if (flag == kZeroFlag || flag == kNegativeFlag) {
-    const Value result = ZeroExtend(kind == Flags::kComparison ? left - right : left, bytes);
-    return flag == kZeroFlag ? IsZero(result) : result >> (8 * bytes - 1);
+  const Value result =
+      kind == Flags::kLogic ? left : Apply(kind == Flags::kSum ? Operator::kAdd : Operator::kSubtract, left, right);
+  const int sign_bit = 8 * bytes - 1;
+  if (flag == kZeroFlag) return IsZero(ZeroExtend(result, bytes));
+  if (flag == kNegativeFlag) return ZeroExtend(result, bytes) >> sign_bit;
+  if (kind == Flags::kLogic) return Constant(0);
+  if (kind == Flags::kSum) {
+    if (flag == kBelowFlag) return Apply(Operator::kBelow, ZeroExtend(result, bytes), ZeroExtend(right, bytes));
+    return ZeroExtend((left ^ result) & (right ^ result), bytes) >> sign_bit;  // Its sign differs from that of both.
   }
-  if (kind != Flags::kComparison) return kind == Flags::kLogic ? Constant(0) : Unknown();
   if (flag == kBelowFlag) return Apply(Operator::kBelow, ZeroExtend(left, bytes), ZeroExtend(right, bytes));
   return Apply(Operator::kLess, SignExtend(left, bytes), SignExtend(right, bytes)) ^ Get(kNegativeFlag);
 }

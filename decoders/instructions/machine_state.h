@@ -37,11 +37,11 @@ class MachineState {
   void Clobber(int reg) { Set(reg, Unknown()); }
   void ClobberAll();
 
-  // Each replaces the four arithmetic flags: with those of `left - right`, with those of a result that has no carry and
-  // no overflow, with those of a result whose carry and overflow are unknown, or with unknown ones.
+  // Each replaces the four arithmetic flags: with those of `left + right` as x86 has them, with those of `left -
+  // right`, with those of a result that has no carry and no overflow, or with unknown ones.
+  void SetFlagsByAdding(Value left, Value right, int bytes) { SetFlags({Flags::kSum, left, right, bytes}); }
   void SetFlagsByComparing(Value left, Value right, int bytes) { SetFlags({Flags::kComparison, left, right, bytes}); }
   void SetFlagsByLogic(Value result, int bytes) { SetFlags({Flags::kLogic, result, {}, bytes}); }
-  void SetFlagsByResult(Value result, int bytes) { SetFlags({Flags::kResult, result, {}, bytes}); }
   void ClobberFlags() { SetFlags({}); }
 
   // Conditions that take more than one flag.
@@ -52,7 +52,7 @@ class MachineState {
  private:
   // Most flags are never read, so their expressions are made only on demand.
   struct Flags {
-    enum Kind : uint8_t { kUnknown, kComparison, kLogic, kResult };
+    enum Kind : uint8_t { kUnknown, kSum, kComparison, kLogic };
     Kind kind = kUnknown;
     Value left = {};
     Value right = {};

@@ -93,6 +93,8 @@ bool IsAlwaysTaken(Word word) { return word.Has(25) && word.Has(23); }
 class Power : public InstructionSet {
  public:
   uint32_t alignment() const override { return Word::kBytes; }
+  // Callers in the same module skip the two instructions that set up the TOC pointer.
+  uint32_t second_entry() const override { return 2 * Word::kBytes; }
 
   std::optional<SampledAt> Locate(int reg) const override {
     return reg < kGeneralRegisters ? std::optional(SampledAt{static_cast<uint8_t>(reg)}) : std::nullopt;

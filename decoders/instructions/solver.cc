@@ -65,8 +65,8 @@ Slot Solver::EmitRegister(int reg) {
   const std::optional<SampledAt> at = set_.Locate(reg);
   if (!at) return program_.Ip();
   const Slot word = program_.Register(at->index);
-  if (!at->bit) return word;
-  const Slot shifted = program_.Apply(Operator::kShiftRight, word, program_.Constant(*at->bit));
+  if (!at->is_flag) return word;
+  const Slot shifted = program_.Apply(Operator::kShiftRight, word, program_.Constant(at->bit));
   return program_.Apply(Operator::kAnd, shifted, program_.Constant(1));
 }
 

@@ -38,16 +38,21 @@ constexpr Flow FlowOf(const X86Encoding& in) {
   // clang-format on
 }
 
-// By map and opcode, for a plain instruction. Nothing where the rest of the instruction matters.
+struct PlainFlow {
+  Flow flow;
+  bool needs_parsing;  // More than the opcode matters.
+};
+
+// By map and opcode, for a plain instruction.
 constexpr auto kPlainFlows = [] {
-  std::array<std::array<std::optional<Flow>, 256>, 2> flows{};
+  std::array<std::array<PlainFlow, 256>, 2> flows{};
   for (const uint8_t map : {X86Encoding::kOneByteMap, X86Encoding::kMap0F}) {
     for (int opcode = 0; opcode < 256; ++opcode) {
-      flows[map][opcode] = FlowOf({.map = map, .opcode = static_cast<uint8_t>(opcode)});
+      flows[map][opcode].flow = FlowOf({.map = map, .opcode = static_cast<uint8_t>(opcode)});
     }
   }
-  for (const int opcode : {0x00, 0x90, 0xFF}) flows[X86Encoding::kOneByteMap][opcode] = std::optional<Flow>();
-  flows[X86Encoding::kMap0F][0x1E] = std::optional<Flow>();
+  for (const int opcode : {0x00, 0x90, 0xFF}) flows[X86Encoding::kOneByteMap][opcode].needs_parsing = true;
+  flows[X86Encoding::kMap0F][0x1E].needs_parsing = true;
   return flows;
 }();
 
@@ -71,16 +76,16 @@ class X86 : public InstructionSet {
     // The bits of ZF, CF, SF, OF and DF.
     static constexpr std::array<uint8_t, 5> kFlagBits = {6, 0, 7, 11, 10};
     if (reg < std::ssize(kIndexes)) return SampledAt{kIndexes[reg]};
-    if (reg >= kZeroFlag && reg <= kDirectionFlag) return SampledAt{kFlagsIndex, kFlagBits[reg - kZeroFlag]};
+    if (reg >= kZeroFlag && reg <= kDirectionFlag) return SampledAt{kFlagsIndex, true, kFlagBits[reg - kZeroFlag]};
     return std::nullopt;
   }
 
   Outline Scan(Bytes code) const override {
     const PlainX86 plain = MeasurePlainX86(code);
-    if (const std::optional<Flow> flow = kPlainFlows[plain.map][plain.opcode]; flow && plain.bytes != 0) {
-      if (!HasTarget(*flow)) return {plain.bytes, *flow};
+    if (const auto [flow, needs_parsing] = kPlainFlows[plain.map][plain.opcode]; !needs_parsing && plain.bytes != 0) {
+      if (!HasTarget(flow)) return {plain.bytes, flow};
       const auto immediate = Load<uint32_t>(&code[plain.bytes - plain.immediate_bytes], std::endian::little);
-      return {plain.bytes, *flow, plain.bytes + SignExtended(immediate, 8 * plain.immediate_bytes)};
+      return {plain.bytes, flow, plain.bytes + SignExtended(immediate, 8 * plain.immediate_bytes)};
     }
     const X86Encoding in = ParseX86(code);
     if (IsZeros(in)) return {};

@@ -120,7 +120,9 @@ Op MemoryOp(const X86Encoding& in, unsigned id, int operand) {
   }
   // clang-format on
   const bool is_x87 = in.map == X86Encoding::kOneByteMap && in.opcode >= 0xD8 && in.opcode <= 0xDF;
-  return operand == 0 && !is_x87 ? Op::kStore : Op::kLoad;
+  // With the W bit, Capstone takes the load `movq xmm, m64` for the store that has its opcode.
+  const bool is_movq_load = in.map == X86Encoding::kMap0F && in.opcode == 0x7E && in.prefix == X86Encoding::Prefix::kF3;
+  return operand == 0 && !is_x87 && !is_movq_load ? Op::kStore : Op::kLoad;
 }
 
 // Capstone's size of the memory operand, where that is right.
@@ -256,20 +258,18 @@ class Execution {
       case X86_INS_CDQE: state_.Set(kRax, SignExtend(state_.Get(kRax), 4)); break;
       case X86_INS_LEA: write(address_); break;
       case X86_INS_NOT: write(operands_.Read(0) ^ ~uint64_t{0}); break;
-      case X86_INS_ADD: state_.SetFlagsByResult(write(both(Operator::kAdd)), bytes); break;
-      case X86_INS_INC: state_.SetFlagsByResult(write(operands_.Read(0) + 1), bytes); break;
-      case X86_INS_DEC: state_.SetFlagsByResult(write(operands_.Read(0) - 1), bytes); break;
-      case X86_INS_NEG: state_.SetFlagsByResult(write(state_.Constant(0) - operands_.Read(0)), bytes); break;
+      case X86_INS_ADD: write(Add(operands_.Read(0), operands_.Read(1))); break;
+      case X86_INS_SUB: write(Subtract(operands_.Read(0), operands_.Read(1))); break;
+      case X86_INS_CMP: Subtract(operands_.Read(0), operands_.Read(1)); break;
+      case X86_INS_NEG: write(Subtract(state_.Constant(0), operands_.Read(0))); break;
+      case X86_INS_INC: case X86_INS_DEC:
+        write(Add(operands_.Read(0), state_.Constant(id_ == X86_INS_INC ? 1 : ~uint64_t{0})));
+        state_.Clobber(kBelowFlag);  // It keeps the old one.
+        break;
       case X86_INS_AND: state_.SetFlagsByLogic(write(both(Operator::kAnd)), bytes); break;
       case X86_INS_OR: state_.SetFlagsByLogic(write(both(Operator::kOr)), bytes); break;
       case X86_INS_XOR: state_.SetFlagsByLogic(write(both(Operator::kXor)), bytes); break;
       case X86_INS_TEST: state_.SetFlagsByLogic(both(Operator::kAnd), bytes); break;
-      case X86_INS_CMP: case X86_INS_SUB: {
-        const Value left = operands_.Read(0), right = operands_.Read(1);
-        state_.SetFlagsByComparing(left, right, bytes);
-        if (id_ == X86_INS_SUB) write(left - right);
-        break;
-      }
       case X86_INS_IMUL: {
         if (operands_.count() < 2) return false;
         const Value left = operands_.Read(operands_.count() - 2);
@@ -285,6 +285,17 @@ class Execution {
     }
     // clang-format on
     return true;
+  }
+
+  // These two set the flags.
+  Value Add(Value left, Value right) {
+    state_.SetFlagsByAdding(left, right, operands_.bytes(0));
+    return left + right;
+  }
+
+  Value Subtract(Value left, Value right) {
+    state_.SetFlagsByComparing(left, right, operands_.bytes(0));
+    return left - right;
   }
 
   bool Shift(Operator op) {

@@ -37,7 +37,7 @@ constexpr std::string_view kSizes[] = {
     "***h**..48xy...."
     "hqehqh.......*.."
     "hqehqh.........."
-    "...w....?????w.w"
+    "...w....????.w.w"
     "........48xy????"
     "??bb...?.???????"
     "........12......"
@@ -46,7 +46,7 @@ constexpr std::string_view kSizes[] = {
     "gggg.....w.w.w.w"
     "??.......w.w.w.w"
     "????.???...*.*.."
-    "??..????????...."
+    "??..???????....."
     "????????????????"
     "????????????????",
     // 0F 3A
@@ -126,8 +126,8 @@ bool IsStore(const X86Encoding& in) {
       return in.prefix == Prefix::k66;
     case 0x1AE:  // vstmxcsr
       return in.extension() == 3;
-    default:  // The moves that narrow each element.
-      return KeyOf(in) >= 0x210 && KeyOf(in) <= 0x235 && in.prefix == Prefix::kF3;
+    default:  // The moves that narrow each element: the first six opcodes of three rows.
+      return KeyOf(in) >= 0x210 && KeyOf(in) <= 0x235 && in.opcode % 16 <= 5 && in.prefix == Prefix::kF3;
   }
   // clang-format on
 }
@@ -189,7 +189,9 @@ VectorForm DescribeVectorInstruction(const X86Encoding& encoding) {
   // Half floats have maps of their own, and the opcodes without a prefix in 0F 3A.
   const bool has_half_floats =
       encoding.map > X86Encoding::kMap0F3A || (encoding.map == X86Encoding::kMap0F3A && encoding.prefix != Prefix::k66);
-  if (has_half_floats || encoding.has_apx_registers) return {.is_known = false};
+  // These are nearly all of the Xeon Phi alone.
+  const bool is_rare = encoding.map == X86Encoding::kMap0F38 && encoding.prefix == Prefix::kF2;
+  if (has_half_floats || is_rare || encoding.has_apx_registers) return {.is_known = false};
   char letter = kSizes[encoding.map - 1][encoding.opcode];
   if (letter == '*') letter = Refine(encoding);
   if (letter == '?') return {.is_known = false};
