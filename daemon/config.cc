@@ -56,7 +56,7 @@ std::vector<CLI::Option*> AddLiveOptions(CLI::App& app, LiveSource::Options& liv
     sampling.all_operations = has("all");
   };
   CLI::Option* period =
-      app.add_option("--period", live.rate.fixed_period, "Events for each sample, instead of steering");
+      app.add_option("--period", live.rate.fixed_period, "Events for each sample, or for the timer nanoseconds, instead of steering");
   return {
       app.add_option("--source", live.kind,
                      absl::StrCat(absl::StrJoin(kinds, ", "), " (default: auto, the best that the host has)"))
@@ -64,7 +64,7 @@ std::vector<CLI::Option*> AddLiveOptions(CLI::App& app, LiveSource::Options& liv
           ->transform(OneOf(kinds)),
       period->type_name("N")->check(CLI::Range(uint64_t{1}, uint64_t{1} << 32)),
       app.add_option("--rate", live.rate.samples_per_second,
-                     "Samples a second to steer toward, on a busy CPU (default: 1000)")
+                     "Samples a second to steer toward, on a busy CPU (default: 1000, and 250 for the timer)")
           ->type_name("N")
           ->check(CLI::Range(1, 100'000))
           ->excludes(period),

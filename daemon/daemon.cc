@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <bit>
 #include <csignal>
-#include <mutex>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/defaults.h"
+#include "base/mutex.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
 #include "base/times.h"
@@ -31,6 +31,9 @@ namespace {
 constexpr size_t kCpusPerThread = 128;
 // A listed sample takes 450 bytes, and a reader's may take a sixteenth of the budget.
 constexpr uint64_t kBudgetPerListedSample = 16 * 450;
+
+// Both cost a little each time, and neither is urgent.
+constexpr uint64_t kSecondsBetweenTrims = 30, kSecondsBetweenCertificateChecks = 10;
 
 // The more CPUs there are, the less their totals leave of 2% of a core.
 uint32_t DefaultDetailRate(const v1::Source& source) {
@@ -62,10 +65,17 @@ void WarnIfUnconfined(const absl::Status& status) {
                Printable(status.message()));
 }
 
-// Logs when it begins and when it ends.
-class Trouble {
+absl::Status CheckRunning(absl::string_view name, pid_t child) {
+  int status = 0;
+  if (waitpid(child, &status, WNOHANG) <= 0) return absl::OkStatus();
+  return absl::InternalError(absl::StrCat("the ", name, " process has died",
+                                          WIFSIGNALED(status) ? absl::StrCat(" of signal ", WTERMSIG(status)) : ""));
+}
+
+// Logs when a problem begins and when it ends.
+class ProblemLog {
  public:
-  explicit Trouble(const char* all_clear) : all_clear_(all_clear) {}
+  explicit ProblemLog(const char* all_clear) : all_clear_(all_clear) {}
 
   // `text` is empty while all is well.
   void Log(const std::string& text) {
@@ -99,9 +109,10 @@ absl::Duration PlayedOf(uint64_t recording, const History& history) {
 
 class Daemon {
  public:
-  Daemon(const Config& config, OpenerProcess& opener)
+  Daemon(const Config& config, OpenerProcess& opener, std::unique_ptr<ResolverProcess> resolver)
       : config_(config),
         opener_(opener),
+        resolver_(std::move(resolver)),
         finder_(opener, clock_, {is_live(), config.symfs}),
         served_{clock_, clock_.Now(), config.memory_budget_bytes,
                 History(absl::ToUnixMicros(clock_.Now()), MemoryShares(config.memory_budget_bytes).history / 2),
@@ -113,6 +124,7 @@ class Daemon {
 
  private:
   bool is_live() const { return config_.replay.path.empty(); }
+  absl::Duration HelperCpuTime() const;
   Health CurrentHealth();
   absl::Status OpenHistory();
   absl::Status OpenLive();
@@ -124,6 +136,7 @@ class Daemon {
 
   const Config& config_;
   OpenerProcess& opener_;
+  std::unique_ptr<ResolverProcess> resolver_;  // Null once the source is known to be another than the timer.
   Clock clock_;
   Finder finder_;
   EventIo io_;
@@ -135,9 +148,9 @@ class Daemon {
   Scout* scout_ = nullptr;
   std::function<bool(Window&)> mark_;
 
-  std::mutex mutex_;
-  Health replay_health_{v1::Status::STATE_REPLAYING, "", {}};
-  absl::Status failure_;
+  Mutex mutex_;
+  Health replay_health_ ABSL_GUARDED_BY(mutex_){v1::Status::STATE_REPLAYING, "", {}};
+  absl::Status failure_ ABSL_GUARDED_BY(mutex_);
 };
 
 absl::Status Daemon::Run() {
@@ -159,10 +172,15 @@ absl::Status Daemon::Run() {
   return Serve(*run_dir);
 }
 
+absl::Duration Daemon::HelperCpuTime() const {
+  return CpuTimeOfProcess(opener_.pid()) + (resolver_ ? CpuTimeOfProcess(resolver_->pid()) : absl::ZeroDuration());
+}
+
 Health Daemon::CurrentHealth() {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   Health health = served_.control == nullptr ? replay_health_ : served_.control->health();
   if (!config_.host.empty()) health.source.set_host(config_.host);
+  health.helper_cpu_time = HelperCpuTime();
   return health;
 }
 
@@ -192,12 +210,13 @@ absl::Status Daemon::OpenLive() {
         options.ring_budget_bytes >> 10);
   }
   ASSIGN_OR_RETURN(std::unique_ptr<LiveSource> live,
-                   LiveSource::Open(options, {{opener_, io_}, machine_, clock_, meter_, &finder_}));
+                   LiveSource::Open(options, {{opener_, io_}, machine_, clock_, meter_, &finder_, resolver_.get(), std::bind_front(&Daemon::HelperCpuTime, this)}));
+  if (!live->uses_resolver()) resolver_ = nullptr;
 
   const v1::Source source = live->Describe();
   spdlog::info("source: {} ({}), period {}", source.kind(), absl::StrJoin(source.events(), " and "), source.period());
   if (const std::optional<Diagnosis>& why = live->why_not_better()) {
-    spdlog::info("page faults have no level or latency, but are the best here: {}", why->Text());
+    spdlog::info("this source has no levels or latencies: {}", why->Text());
   }
   scout_ = live->scout();
   served_.control = &live->control();
@@ -231,7 +250,7 @@ absl::Status Daemon::OpenReplay() {
     return played > stored || stored == absl::ZeroDuration();
   };
   source_ = std::move(replay);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   replay_health_.source = whole.source();
   if (!options.ends_now) served_.caught_up.Notify();
   return absl::OkStatus();
@@ -240,7 +259,7 @@ absl::Status Daemon::OpenReplay() {
 void Daemon::OnFiled(const Delivery& delivery) {
   if (is_live()) return;
   if (delivery.settled == absl::InfiniteFuture()) {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     replay_health_.state = v1::Status::STATE_FINISHED;
   }
   if (delivery.settled >= FloorToSecond(served_.started) && !served_.caught_up.HasBeenNotified())
@@ -248,7 +267,7 @@ void Daemon::OnFiled(const Delivery& delivery) {
 }
 
 void Daemon::OnFailure(const absl::Status& status) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   failure_ = status;
   kill(getpid(), SIGUSR1);
 }
@@ -284,8 +303,8 @@ absl::Status Daemon::Supervise(Endpoints& endpoints) {
   const sigset_t signals = AwaitedSignals();
   v1::Status::State logged = v1::Status::STATE_SAMPLING;
   absl::flat_hash_set<std::string> warned;
-  Trouble disk("history is being stored again");
-  Trouble certificate("the files of TLS are in order again");
+  ProblemLog disk("history is being stored again");
+  ProblemLog certificate("the files of TLS are in order again");
   for (uint64_t turn = 0; true; ++turn) {
     const Health health = served_.health();
     // A quiet host goes in and out of idleness all day.
@@ -300,15 +319,17 @@ absl::Status Daemon::Supervise(Endpoints& endpoints) {
       if (warned.insert(warning).second) spdlog::warn("{}", warning);
     }
     disk.Log(served_.DiskWarning());
-    if (turn % 30 == 0 || ResidentMemory::Read().own_bytes > config_.memory_budget_bytes / 2) TrimAllocator();
-    if (turn % 10 == 0) certificate.Log(endpoints.CheckCertificate());
+    if (turn % kSecondsBetweenTrims == 0 || ResidentMemory::Read().own_bytes > config_.memory_budget_bytes / 2) TrimAllocator();
+    if (turn % kSecondsBetweenCertificateChecks == 0) certificate.Log(endpoints.CheckCertificate());
 
     const timespec second{.tv_sec = 1, .tv_nsec = 0};
     const int signal = sigtimedwait(&signals, nullptr, &second);
     if (signal == SIGTERM || signal == SIGINT || signal == SIGHUP) return absl::OkStatus();
-    if (signal == SIGCHLD && waitpid(opener_.pid(), nullptr, WNOHANG) > 0)
-      return absl::InternalError("the opener process has died");
-    const std::lock_guard lock(mutex_);
+    if (signal == SIGCHLD) {
+      RETURN_IF_ERROR(CheckRunning("opener", opener_.pid()));
+      if (resolver_ != nullptr) RETURN_IF_ERROR(CheckRunning("resolver", resolver_->pid()));
+    }
+    const MutexLock lock(mutex_);
     RETURN_IF_ERROR(failure_);
   }
 }
@@ -322,7 +343,13 @@ absl::Status RunDaemon(const Config& config) {
   std::signal(SIGXFSZ, SIG_IGN);
   ASSIGN_OR_RETURN(const std::unique_ptr<OpenerProcess> opener,
                    OpenerProcess::Start({.samples = config.replay.path.empty()}));
-  return Daemon(config, *opener).Run();
+  // The source is not chosen yet, but this is the last moment at which the process has one thread and has read nothing.
+  std::unique_ptr<ResolverProcess> resolver;
+  if (config.replay.path.empty()) {
+    ClaimRingBudget(Machine(), config.live.ring_budget_bytes);  // For the limits, which the resolver inherits.
+    ASSIGN_OR_RETURN(resolver, ResolverProcess::Start(opener->TakeResolverSocket()));
+  }
+  return Daemon(config, *opener, std::move(resolver)).Run();
 }
 
 }  // namespace memd

@@ -26,6 +26,7 @@ std::optional<perf::Mmap> ParseMapsLine(absl::string_view line, uint32_t pid) {
   mmap.task = {pid, pid};
   mmap.size = end - mmap.start;
   mmap.executable = fields[1].find('x') != absl::string_view::npos;
+  mmap.writable = fields[1].find('w') != absl::string_view::npos;
   mmap.shared = fields[1].find('s') != absl::string_view::npos;
   if (fields.size() > 5) mmap.path = std::string(absl::StripLeadingAsciiWhitespace(fields[5]));
   return mmap;

@@ -58,7 +58,7 @@ std::optional<perf::Cgroup> Workloads::Of(uint32_t pid) {
   const bool has_version1 = !absl::StartsWith(text, "0::");
   if (has_version1 && !ProcessFacts::Read(machine_.PathOf("/proc"), pid)) return std::nullopt;
 
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (known_bytes_ > kMaxKnownBytes) {
     known_.clear();
     known_bytes_ = 0;

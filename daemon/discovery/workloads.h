@@ -3,11 +3,11 @@
 #pragma once
 
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/mutex.h"
 #include "daemon/discovery/cgroup_path.h"
 #include "daemon/kernel/clock.h"
 #include "daemon/kernel/machine.h"
@@ -37,9 +37,9 @@ class Workloads {
 
   const Machine& machine_;
   const Clock& clock_;
-  std::mutex mutex_;
-  absl::flat_hash_map<std::string, Entry> known_;  // By the text of /proc/PID/cgroup.
-  size_t known_bytes_ = 0;
+  Mutex mutex_;
+  absl::flat_hash_map<std::string, Entry> known_ ABSL_GUARDED_BY(mutex_);  // By the text of /proc/PID/cgroup.
+  size_t known_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace memd

@@ -23,7 +23,11 @@ using enum Finding::Verdict;
 
 Finding SourceFinding(const Choice& choice) {
   if (const std::optional<Diagnosis>& why = choice.why_not_better) {
-    return {"source", kLimit, "page faults only, which have no level or latency: " + why->cause, why->fix};
+    const bool is_timer = choice.plan.method == SamplingPlan::Method::kTimer;
+    return {"source", kLimit,
+            (is_timer ? "the timer, which finds the loads and stores that threads wait for, with no level or latency: "
+                      : "page faults only, which have no level or latency: ") + why->cause,
+            why->fix};
   }
   std::vector<std::string> events;
   for (const SamplingPlan::Unit& unit : choice.plan.units) {
@@ -33,9 +37,12 @@ Finding SourceFinding(const Choice& choice) {
 }
 
 // Opens every CPU's events and rings, as the daemon would, and closes them again.
-void TryEveryCpu(const Machine& machine, Kernel kernel, const SamplingPlan& plan, uint64_t ring_budget_bytes,
+void TryEveryCpu(const Machine& machine, Kernel kernel, ResolverLink& resolver, const SamplingPlan& plan, uint64_t ring_budget_bytes,
                  std::vector<Finding>& findings) {
-  CpuSet cpus(kernel, machine, plan, plan.period.initial, ring_budget_bytes);
+  const Clock clock;
+  TimerFeed timer(resolver, clock, {});
+  CpuSet cpus(kernel, machine, plan,
+              {plan.period.initial, ring_budget_bytes, plan.method == SamplingPlan::Method::kTimer ? &timer : nullptr});
   cpus.OpenMissing(machine.OnlineCpus(), /*sample=*/true);
   const CpuSet::Coverage coverage = cpus.coverage();
   Finding finding{"sampling", kOk, absl::StrCat(coverage.sampled, " of ", coverage.online, " CPUs")};
@@ -50,6 +57,8 @@ void TryEveryCpu(const Machine& machine, Kernel kernel, const SamplingPlan& plan
   for (const std::vector<std::string>& warnings : {plan.warnings, cpus.Warnings()}) {
     for (const std::string& warning : warnings) findings.push_back({"detail", kLimit, warning});
   }
+  Round unused;
+  timer.Collect(/*period_ns=*/0, 0, unused);
 }
 
 }  // namespace
@@ -61,17 +70,19 @@ std::vector<Finding> Examine() {
   const uint64_t memlock_limit = RaiseLimits(DefaultRingBudget(machine.OnlineCpus().size()));
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
-  return Examine(machine, {opener, io}, memlock_limit, files.rlim_cur);
+  const absl::StatusOr<std::unique_ptr<ResolverThread>> resolver = ResolverThread::Start(opener, /*for_command=*/false);
+  if (!resolver.ok()) return {{"files", kProblem, std::string(resolver.status().message())}};
+  return Examine(machine, {opener, io}, **resolver, memlock_limit, files.rlim_cur);
 }
 
-std::vector<Finding> Examine(const Machine& machine, Kernel kernel, uint64_t memlock_limit_bytes, uint64_t file_limit) {
+std::vector<Finding> Examine(const Machine& machine, Kernel kernel, ResolverLink& resolver, uint64_t memlock_limit_bytes, uint64_t file_limit) {
   const size_t cpus = machine.OnlineCpus().size();
   std::vector<Finding> findings = {
       {"machine", kOk,
        Printable(absl::StrCat(machine.processor_name(), ", ", cpus, " CPUs", machine.IsVirtual() ? ", virtual" : "",
                               ", Linux ", machine.Read("/proc/sys/kernel/osrelease"), ", perf_event_paranoid ",
                               machine.Read("/proc/sys/kernel/perf_event_paranoid")))}};
-  const absl::StatusOr<Choice> choice = ChooseSource(kAutoSource, {}, machine, kernel.opener);
+  const absl::StatusOr<Choice> choice = ChooseSource({}, machine, kernel.opener);
   if (!choice.ok()) {
     findings.push_back({"source", kProblem, std::string(choice.status().message())});
     return findings;
@@ -79,7 +90,7 @@ std::vector<Finding> Examine(const Machine& machine, Kernel kernel, uint64_t mem
   findings.push_back(SourceFinding(*choice));
   const uint64_t wanted = DefaultRingBudget(cpus);
   const uint64_t allowed = std::min(wanted, RingAllowance(machine, memlock_limit_bytes));
-  TryEveryCpu(machine, kernel, choice->plan, allowed, findings);
+  TryEveryCpu(machine, kernel, resolver, choice->plan, allowed, findings);
 
   findings.push_back({"memlock", kOk, absl::StrCat("rings may lock ", allowed >> 10, " KiB")});
   if (allowed < wanted / 2) {
@@ -112,7 +123,7 @@ absl::Status SampleDuring(absl::FunctionRef<void()> work, const v1::QueryRequest
   const Machine machine;
   const Clock clock;
   CpuMeter meter;
-  ASSIGN_OR_RETURN(const Choice choice, ChooseSource(kAutoSource, {}, machine, opener));
+  ASSIGN_OR_RETURN(const Choice choice, ChooseSource({}, machine, opener));
   LiveSource::Options options;
   options.rate.fixed_period = choice.plan.period.least_steered;
   options.ring_budget_bytes = ClaimRingBudget(machine);

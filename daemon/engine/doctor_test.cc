@@ -18,7 +18,7 @@ using ::testing::AllOf, ::testing::HasSubstr, ::testing::IsEmpty;
 std::string Complaints(LiveRig& rig, uint64_t memlock_limit = 64 << 20, uint64_t file_limit = 65536) {
   std::string text;
   for (const Finding& finding :
-       Examine(Machine(rig.machine.root()), {rig.kernel, rig.kernel}, memlock_limit, file_limit)) {
+       Examine(Machine(rig.machine.root()), {rig.kernel, rig.kernel}, rig.resolver, memlock_limit, file_limit)) {
     if (finding.verdict == Finding::Verdict::kOk) continue;
     text += (finding.verdict == Finding::Verdict::kProblem ? "problem " : "limit ") + finding.check + ": " +
             finding.detail + "; " + finding.fix + "\n";

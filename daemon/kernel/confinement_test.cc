@@ -7,6 +7,11 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+
 #include <functional>
 
 #include "base/fd.h"
@@ -59,6 +64,32 @@ TEST(ConfinementTest, NoProgramRunsNoSocketConnectsAndNoModeChanges) {
     EXPECT_EQ(error_of(chmod(directory.path().c_str(), 0700)), EPERM);
     EXPECT_EQ(error_of(access(directory.path().c_str(), R_OK)), 0);
   });
+}
+
+TEST(ConfinementTest, TheResolverOpensWritesAndSignalsNothing) {
+  const fixtures::TempDir directory;
+  const Fd file = Open(directory.Write("file", "text"), O_RDWR).value();
+  const pid_t child = fork();
+  if (child == 0) {
+    // It cannot print, so its status is the number of the first check that fails.
+    const auto refused = [](ssize_t result) { return result < 0 && errno == EPERM; };
+    std::array<int, 2> pair{};
+    char byte = 0;
+    const std::array checks = {KeepCapabilities(0).ok(),
+                               AllowOnlyResolverCalls().ok(),
+                               pread(file.get(), &byte, 1, 0) == 1,
+                               refused(write(file.get(), &byte, 1)),
+                               refused(open("/dev/null", O_RDONLY)),
+                               refused(socket(AF_UNIX, SOCK_STREAM, 0)),
+                               refused(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, pair.data())),
+                               refused(kill(getpid(), 0)),
+                               refused(execl("/bin/false", "false", nullptr))};
+    const auto failed = std::ranges::find(checks, false) - checks.begin();
+    syscall(SYS_exit_group, failed == std::ssize(checks) ? 0 : failed + 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0) << "check " << WEXITSTATUS(status);
 }
 
 }  // namespace

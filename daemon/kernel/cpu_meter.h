@@ -17,6 +17,11 @@ inline absl::Duration CpuTime(clockid_t clock) {
   return absl::DurationFromTimespec(time);
 }
 
+inline absl::Duration CpuTimeOfProcess(pid_t pid) {
+  clockid_t clock = 0;
+  return clock_getcpuclockid(pid, &clock) == 0 ? CpuTime(clock) : absl::ZeroDuration();
+}
+
 class CpuMeter {
  public:
   // Adds what the calling thread has used since it last called this, on any meter.

@@ -1,7 +1,9 @@
 #include "daemon/kernel/datagram.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
@@ -35,6 +37,17 @@ absl::StatusOr<std::array<Fd, 2>> SocketPair() {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) return ErrnoStatus(errno, "socketpair");
   return std::array{Fd(ends[0]), Fd(ends[1])};
+}
+
+void SetTimeout(const Fd& socket, int direction, absl::Duration timeout) {
+  const timeval limit = absl::ToTimeval(timeout);
+  setsockopt(socket.get(), SOL_SOCKET, direction, &limit, sizeof(limit));
+}
+
+bool AwaitDatagram(const Fd& socket, absl::Duration timeout) {
+  pollfd polled{socket.get(), POLLIN, 0};
+  const timespec limit = absl::ToTimespec(std::max(timeout, absl::ZeroDuration()));
+  return ppoll(&polled, 1, &limit, nullptr) > 0;
 }
 
 absl::Status SendDatagram(const Fd& socket, std::span<const std::byte> data, std::span<const int> attached) {

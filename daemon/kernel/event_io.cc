@@ -41,15 +41,23 @@ absl::Status EventIo::SetPeriod(const Fd& event, uint64_t period) {
   return Checked(ioctl(event.get(), PERF_EVENT_IOC_PERIOD, &period), "setting the period");
 }
 
+absl::Status EventIo::EnableFor(const Fd& event, uint32_t samples) {
+  return Checked(ioctl(event.get(), PERF_EVENT_IOC_REFRESH, samples), "arming an event");
+}
+
+absl::Status EventIo::MoveWatchpoint(const Fd& event, perf::Attr attr) {
+  return Checked(ioctl(event.get(), PERF_EVENT_IOC_MODIFY_ATTRIBUTES, &attr), "moving a watchpoint");
+}
+
 absl::Status EventIo::SetOutput(const Fd& event, const Fd& owner) {
   return Checked(ioctl(event.get(), PERF_EVENT_IOC_SET_OUTPUT, owner.get()), "sharing a ring");
 }
 
 absl::StatusOr<EventCounts> EventIo::Read(const Fd& event) {
-  std::array<uint64_t, 4> words{};  // The count comes first.
+  std::array<uint64_t, 4> words{};
   const ssize_t size = read(event.get(), words.data(), sizeof(words));
   if (size <= 0) return ErrnoStatus(size == 0 ? ENODEV : errno, "reading an event");
-  return EventCounts{words[1], words[2], words[3]};
+  return EventCounts{words[0], words[1], words[2], words[3]};
 }
 
 std::vector<int> EventIo::Wait(std::span<const int> events, absl::Duration timeout) {

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "base/fd.h"
+#include "decoders/perf/attr.h"
 
 namespace memd {
 
@@ -34,6 +35,7 @@ class Mapped {
 inline constexpr absl::string_view kMappingRing = "mapping a ring";
 
 struct EventCounts {
+  uint64_t value = 0;
   uint64_t enabled_ns = 0;
   uint64_t running_ns = 0;
   uint64_t lost = 0;  // 0 unless the event was opened to report it.
@@ -50,6 +52,10 @@ class EventIo {
 
   virtual absl::Status SetEnabled(const Fd& event, bool enabled);
   virtual absl::Status SetPeriod(const Fd& event, uint64_t period);
+  // Enables the event. The kernel disables it again after this many samples, which must not be 0.
+  virtual absl::Status EnableFor(const Fd& event, uint32_t samples);
+  // `attr` is the one that it was opened with, but for its address and whether it is disabled.
+  virtual absl::Status MoveWatchpoint(const Fd& event, perf::Attr attr);
   // Makes `event` write into the ring of `owner`.
   virtual absl::Status SetOutput(const Fd& event, const Fd& owner);
   // For an event whose read_format has both times.

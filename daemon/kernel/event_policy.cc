@@ -5,6 +5,8 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/fd.h"
+#include "daemon/kernel/perf_abi.h"
+#include "decoders/instructions/architecture.h"
 #include "decoders/perf/power.h"
 
 namespace memd {
@@ -31,6 +33,13 @@ std::string MemoryPmu(uint32_t type, const std::string& devices) {
   return "";
 }
 
+bool SamplesOnlyGeneralRegisters(const Attr& attr) {
+  constexpr uint64_t kResolverFields =
+      sample::kIp | sample::kTid | sample::kTime | sample::kCpu | sample::kRead | sample::kRegsUser;
+  return attr.size == sizeof(Attr) && (attr.sample_type & ~kResolverFields) == 0 &&
+         attr.regs_user == SampledRegisterMask(kHostArchitecture);
+}
+
 }  // namespace
 
 bool IsAllowedEvent(const Attr& attr, const std::string& devices) {
@@ -43,7 +52,20 @@ bool IsAllowedEvent(const Attr& attr, const std::string& devices) {
   // Only POWER marks instructions. On x86 the same bits select vector registers, which hold a program's data.
   if (attr.Samples(sample::kRegsIntr) && !ReadText(absl::StrCat(devices, "/", pmu, "/format/mark")).ok()) return false;
   if (attr.Samples(sample::kRaw) && pmu != "ibs_op") return false;
-  return is_software ? attr.config == software::kDummy || attr.config == software::kPageFaults : !pmu.empty();
+  if (!is_software) return !pmu.empty();
+  return attr.config == software::kDummy || attr.config == software::kPageFaults || attr.config == software::kCpuClock;
+}
+
+bool IsAllowedTimer(const Attr& attr) {
+  constexpr uint64_t kTimerFlags = flag::kDisabled | flag::kExcludeIdle | flag::kWatermark | flag::kSampleIdAll |
+                                   flag::kTask | flag::kComm | flag::kCommExec | flag::kMmap | flag::kMmap2;
+  return attr.type == kSoftwarePmu && attr.config == software::kCpuClock && SamplesOnlyGeneralRegisters(attr) &&
+         (attr.flags & ~kTimerFlags) == 0;
+}
+
+bool IsAllowedWatchpoint(const Attr& attr) {
+  return attr.type == kBreakpointPmu && attr.breakpoint_type == kBreakOnWrite && SamplesOnlyGeneralRegisters(attr) &&
+         attr.flags == (flag::kDisabled | flag::kUserOnly);
 }
 
 }  // namespace memd

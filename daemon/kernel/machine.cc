@@ -15,6 +15,8 @@
 namespace memd {
 namespace {
 
+constexpr absl::string_view kNodes = "/sys/devices/system/node/";
+
 // The value of the first line "name : value".
 std::string FieldOf(absl::string_view text, absl::string_view name) {
   for (const absl::string_view line : absl::StrSplit(text, '\n')) {
@@ -32,7 +34,7 @@ std::optional<uint32_t> NumberAfter(absl::string_view prefix, absl::string_view 
 
 }  // namespace
 
-Machine::Machine(std::string root) : root_(std::move(root)) {
+Machine::Machine(std::string root) : root_(std::move(root)), host_name_(Read("/proc/sys/kernel/hostname")) {
   const std::string status = Read("/proc/self/status");
   if (!absl::SimpleHexAtoi(FieldOf(status, "CapEff"), &capabilities_)) capabilities_ = 0;
   had_seccomp_filter_ = FieldOf(status, "Seccomp") == "2";
@@ -84,7 +86,6 @@ Topology Machine::ReadTopology() const {
   if (uint64_t bytes = 0; absl::SimpleHexAtoi(Read("/sys/devices/system/memory/block_size_bytes"), &bytes)) {
     topology.set_block_bytes(bytes);
   }
-  constexpr absl::string_view kNodes = "/sys/devices/system/node/";
   for (const std::string& directory : List(kNodes)) {
     const std::optional<uint32_t> node = NumberAfter("node", directory);
     if (!node) continue;
@@ -94,6 +95,10 @@ Topology Machine::ReadTopology() const {
     }
   }
   return topology;
+}
+
+bool Machine::HasSeveralNodes() const {
+  return std::ranges::count_if(List(kNodes), [](const auto& name) { return NumberAfter("node", name).has_value(); }) > 1;
 }
 
 uint64_t Machine::Midr(uint32_t cpu) const {

@@ -30,6 +30,7 @@ class Machine {
 
   std::vector<uint32_t> OnlineCpus() const;
   Topology ReadTopology() const;
+  bool HasSeveralNodes() const;
   uint64_t Midr(uint32_t cpu) const;
   // Of all CPUs together, since boot.
   absl::Duration IdleTime() const;
@@ -38,12 +39,14 @@ class Machine {
 
   const perf::Processor& processor() const { return processor_; }
   const std::string& processor_name() const { return processor_name_; }
+  const std::string& host_name() const { return host_name_; }
   bool HadCapability(int capability) const { return ((capabilities_ >> capability) & 1) != 0; }
 
   bool HadSeccompFilter() const { return had_seccomp_filter_; }
 
  private:
   const std::string root_;
+  const std::string host_name_;
   perf::Processor processor_;
   std::string processor_name_;
   bool has_hypervisor_flag_ = false;

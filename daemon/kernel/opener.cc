@@ -14,6 +14,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "base/status_macros.h"
+#include "daemon/kernel/perf_abi.h"
 #include "daemon/kernel/process_facts.h"
 
 namespace memd {
@@ -74,11 +75,26 @@ absl::StatusOr<Fd> OpenRegular(const absl::StatusOr<Fd>& handle) {
   return Open(PathOf(*handle), O_RDONLY | O_NONBLOCK);
 }
 
-absl::StatusOr<Fd> DirectOpener::OpenEvent(const perf::Attr& attr, uint32_t cpu, const Fd* leader) {
-  perf::Attr writable = attr;  // The kernel writes its own size back when it refuses ours.
-  const auto result = syscall(SYS_perf_event_open, &writable, /*pid=*/-1, cpu, leader == nullptr ? -1 : leader->get(),
-                              PERF_FLAG_FD_CLOEXEC);
+// `attr` is a copy, since the kernel writes its own size back when it refuses ours.
+absl::StatusOr<Fd> PerfEventOpen(perf::Attr attr, int tid, uint32_t cpu, const Fd* leader) {
+  const auto result = syscall(SYS_perf_event_open, &attr, tid, static_cast<int>(cpu),
+                              leader == nullptr ? -1 : leader->get(), PERF_FLAG_FD_CLOEXEC);
   return CheckedFd(static_cast<int>(result), "perf_event_open");
+}
+
+absl::StatusOr<Fd> DirectOpener::OpenEvent(const perf::Attr& attr, uint32_t cpu, const Fd* leader) {
+  return PerfEventOpen(attr, kAnyTask, cpu, leader);
+}
+
+absl::StatusOr<Fd> CommandOpener::OpenEvent(const perf::Attr& attr, uint32_t cpu, const Fd* leader) {
+  perf::Attr following = attr;
+  following.flags |= perf::flag::kInherit;
+  absl::StatusOr<Fd> event = PerfEventOpen(following, static_cast<int>(pid_), cpu, leader);
+  if (ErrnoOf(event.status()) != EACCES) return event;
+  following.flags |= perf::flag::kUserOnly;
+  event = PerfEventOpen(following, static_cast<int>(pid_), cpu, leader);
+  if (event.ok()) is_user_only_.store(true, std::memory_order_relaxed);
+  return event;
 }
 
 absl::StatusOr<Fd> DirectOpener::OpenMaps(uint32_t pid) { return Open(absl::StrCat("/proc/", pid, "/maps"), O_RDONLY); }

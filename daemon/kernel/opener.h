@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <string>
 
@@ -63,6 +64,26 @@ class DirectOpener : public Opener {
   absl::StatusOr<Fd> OpenJitMap(uint32_t pid) override;
   absl::StatusOr<Fd> OpenKernelSymbols() override;
 };
+
+// Gives events that follow one process and all that it starts, in place of all tasks. Where the caller may not sample
+// the kernel, they sample user mode alone.
+class CommandOpener final : public DirectOpener {
+ public:
+  explicit CommandOpener(uint32_t pid) : pid_(pid) {}
+
+  absl::StatusOr<Fd> OpenEvent(const perf::Attr& attr, uint32_t cpu, const Fd* leader) override;
+
+  bool is_user_only() const { return is_user_only_.load(std::memory_order_relaxed); }
+
+ private:
+  const uint32_t pid_;
+  std::atomic<bool> is_user_only_ = false;  // Set by whichever thread first finds that out. It orders nothing.
+};
+
+inline constexpr int kAnyTask = -1;
+inline constexpr uint32_t kAnyCpu = ~uint32_t{0};
+// The system call, with the rights of the calling process.
+absl::StatusOr<Fd> PerfEventOpen(perf::Attr attr, int tid, uint32_t cpu, const Fd* leader);
 
 // For reading, given a handle opened with O_PATH. Opening a FIFO can block and opening a device can act on it, so this
 // refuses all but regular files.

@@ -2,12 +2,10 @@
 
 #include <linux/capability.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <array>
 #include <cerrno>
-#include <climits>
 #include <cstring>
 #include <semaphore>
 #include <thread>
@@ -22,6 +20,8 @@
 namespace memd {
 namespace {
 
+using Kind = OpenerRequest::Kind;
+
 // To read other users' binaries, and to see the addresses of the kernel's symbols.
 constexpr uint64_t kReadingCapabilities = Bit(CAP_DAC_READ_SEARCH) | Bit(CAP_SYSLOG);
 // To sample (Debian's default asks for the second), and to see other users' mappings and what they map.
@@ -30,133 +30,130 @@ constexpr uint64_t kSamplingCapabilities =
 // Each file is opened on a thread of its own, which a file system may keep for ever.
 constexpr int kMaxFileThreads = 64;
 
-enum class Kind : uint8_t { kEvent, kMaps, kBinary, kJitMap, kKernelSymbols };
-
-void SetTimeout(const Fd& socket, int direction, absl::Duration timeout) {
-  const timeval limit = absl::ToTimeval(timeout);
-  setsockopt(socket.get(), SOL_SOCKET, direction, &limit, sizeof(limit));
-}
-
-// An errno, or 0 and the descriptor. The socket takes no other message, so this cannot block.
-void Reply(const Fd& socket, const absl::StatusOr<Fd>& granted) {
-  const std::array error = {ErrnoOf(granted.status())};
-  SendDatagram(socket, std::as_bytes(std::span(error)), granted.ok() ? std::vector{granted->get()} : std::vector<int>())
-      .IgnoreError();
-}
-
-}  // namespace
-
-// It comes with a socket for the reply, and an event perhaps with its leader.
-struct OpenerProcess::Request {
-  Kind kind = Kind::kEvent;
-  perf::Attr attr = {};
-  uint32_t cpu_or_pid = 0;
-  uint64_t start = 0;
-  uint64_t end = 0;
-  BinaryLocation::Via via = BinaryLocation::Via::kPath;
-  User reader = {};
-  std::array<char, PATH_MAX> path{};
+// A descriptor or some bytes.
+struct Answer {
+  Fd fd = {};
+  std::vector<uint8_t> bytes = {};
 };
+using Policy = absl::StatusOr<Answer>(const OpenerRequest& request, const Fd& leader);
 
-absl::StatusOr<std::unique_ptr<OpenerProcess>> OpenerProcess::Start(Options options) {
-  absl::StatusOr<std::array<Fd, 2>> ends = SocketPair();
-  RETURN_IF_ERROR(ends.status());
-  auto& [ours, theirs] = *ends;
-  SetTimeout(ours, SO_SNDTIMEO, options.patience);
-  const pid_t pid = fork();
-  if (pid < 0) return ErrnoStatus(errno, "starting the opener");
-  if (pid > 0) return std::unique_ptr<OpenerProcess>(new OpenerProcess(std::move(ours), pid, options.patience));
-
-  ours = {};
-  prctl(PR_SET_NAME, "memd-opener");
-  const uint64_t kept = kReadingCapabilities | (options.samples ? kSamplingCapabilities : 0);
-  if (prctl(PR_SET_DUMPABLE, 0) != 0 || !KeepCapabilities(kept).ok()) _exit(1);
-  Serve(theirs);
+absl::StatusOr<Answer> With(absl::StatusOr<Fd> opened) {
+  ASSIGN_OR_RETURN(Fd fd, std::move(opened));
+  return Answer{.fd = std::move(fd)};
 }
 
-OpenerProcess::~OpenerProcess() {
-  socket_ = {};
-  waitpid(pid_, nullptr, 0);
+absl::StatusOr<Answer> GrantToBoth(const OpenerRequest& request) {
+  DirectOpener opener;
+  if (request.kind == Kind::kMaps) return With(opener.OpenMaps(request.cpu_or_pid));
+  if (request.kind != Kind::kBinary) return ErrnoStatus(EPERM, "");
+  const std::string path(request.path.data(), strnlen(request.path.data(), request.path.size()));
+  return With(opener.OpenBinary({request.via, path, request.cpu_or_pid, request.start, request.end, request.reader}));
 }
 
-void OpenerProcess::Serve(const Fd& socket) {
-  std::counting_semaphore<kMaxFileThreads> threads(kMaxFileThreads);
+absl::StatusOr<Answer> GrantToDaemon(const OpenerRequest& request, const Fd& leader) {
+  DirectOpener opener;
+  switch (request.kind) {
+    case Kind::kEvent:
+      if (!IsAllowedEvent(request.attr, "/sys/bus/event_source/devices")) return ErrnoStatus(ENOENT, "");
+      return With(opener.OpenEvent(request.attr, request.cpu_or_pid, leader.valid() ? &leader : nullptr));
+    case Kind::kJitMap:
+      return With(opener.OpenJitMap(request.cpu_or_pid));
+    case Kind::kKernelSymbols:
+      return With(opener.OpenKernelSymbols());
+    default:
+      return GrantToBoth(request);
+  }
+}
+
+absl::StatusOr<Answer> GrantToResolver(const OpenerRequest& request, const Fd& /*leader*/) {
+  DirectInspector inspector;
+  const uint32_t id = request.cpu_or_pid;
+  Answer answer;
+  switch (request.kind) {
+    case Kind::kEvent:
+      if (!IsAllowedTimer(request.attr)) return ErrnoStatus(ENOENT, "");
+      return With(DirectOpener().OpenEvent(request.attr, id, nullptr));
+    case Kind::kWatchpoint:
+      // To the kernel, 0 would be the opener itself.
+      if (!IsAllowedWatchpoint(request.attr) || id == 0) return ErrnoStatus(ENOENT, "");
+      return With(inspector.OpenWatchpoint(request.attr, id));
+    case Kind::kPagemap:
+      return With(inspector.OpenPagemap(id));
+    case Kind::kPageFlags:
+      return With(inspector.OpenPageFlags());
+    case Kind::kCode:
+      if (request.end - request.start > Inspector::kMaxCodeBytes) return ErrnoStatus(EINVAL, "");
+      answer.bytes.resize(request.end - request.start);
+      RETURN_IF_ERROR(inspector.ReadCode(id, request.start, answer.bytes));
+      return answer;
+    case Kind::kThreadPointer: {
+      ASSIGN_OR_RETURN(const uint64_t pointer, inspector.ThreadPointer(id));
+      answer.bytes.resize(sizeof(pointer));
+      std::memcpy(answer.bytes.data(), &pointer, sizeof(pointer));
+      return answer;
+    }
+    default:
+      return GrantToBoth(request);
+  }
+}
+
+// The socket takes no other messages, so this cannot block.
+void Reply(const Fd& socket, const absl::StatusOr<Answer>& answer) {
+  const std::array error = {ErrnoOf(answer.status())};
+  const bool has_fd = answer.ok() && answer->fd.valid();
+  SendDatagram(socket, std::as_bytes(std::span(error)), has_fd ? std::vector{answer->fd.get()} : std::vector<int>())
+      .IgnoreError();
+  if (answer.ok() && !has_fd) SendDatagram(socket, std::as_bytes(std::span(answer->bytes)), {}).IgnoreError();
+}
+
+// Until the other end closes. `threads` must last as long as the process.
+void Serve(const Fd& socket, Policy* grant, std::counting_semaphore<kMaxFileThreads>& threads) {
   while (true) {
-    Request request;
+    OpenerRequest request;
     auto attached = ReceiveDatagram(socket, std::as_writable_bytes(std::span(&request, 1)));
-    if (!attached.ok()) _exit(0);
+    if (!attached.ok()) return;
     auto& [reply, leader] = *attached;
-    if (request.kind == Kind::kEvent) {
-      Reply(reply, Grant(request, leader));
+    if (request.kind == Kind::kEvent || request.kind == Kind::kWatchpoint) {
+      Reply(reply, grant(request, leader));
     } else if (!threads.try_acquire()) {
       Reply(reply, ErrnoStatus(EBUSY, ""));
     } else {
-      std::thread([request, own_reply = std::move(reply), &threads] {
-        Reply(own_reply, Grant(request, Fd()));
+      std::thread([request, grant, own_reply = std::move(reply), &threads] {
+        Reply(own_reply, grant(request, Fd()));
         threads.release();
       }).detach();
     }
   }
 }
 
-absl::StatusOr<Fd> OpenerProcess::Grant(const Request& request, const Fd& leader) {
-  DirectOpener direct;
-  switch (request.kind) {
-    case Kind::kEvent:
-      if (!IsAllowedEvent(request.attr, "/sys/bus/event_source/devices")) return ErrnoStatus(ENOENT, "");
-      return direct.OpenEvent(request.attr, request.cpu_or_pid, leader.valid() ? &leader : nullptr);
-    case Kind::kMaps:
-      return direct.OpenMaps(request.cpu_or_pid);
-    case Kind::kBinary: {
-      const std::string path(request.path.data(), strnlen(request.path.data(), request.path.size()));
-      return direct.OpenBinary({request.via, path, request.cpu_or_pid, request.start, request.end, request.reader});
-    }
-    case Kind::kJitMap:
-      return direct.OpenJitMap(request.cpu_or_pid);
-    case Kind::kKernelSymbols:
-      return direct.OpenKernelSymbols();
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<OpenerProcess>> OpenerProcess::Start(Options options) {
+  constexpr size_t kClient = 0, kServer = 1;
+  ASSIGN_OR_RETURN(auto daemon, SocketPair());
+  ASSIGN_OR_RETURN(auto resolver, SocketPair());
+  const pid_t pid = fork();
+  if (pid < 0) return ErrnoStatus(errno, "starting the opener");
+  if (pid > 0) {
+    return std::unique_ptr<OpenerProcess>(new OpenerProcess(
+        std::move(daemon[kClient]), options.samples ? std::move(resolver[kClient]) : Fd(), pid, options.patience));
   }
-  return ErrnoStatus(EINVAL, "");
+
+  daemon[kClient] = {};
+  resolver[kClient] = {};
+  prctl(PR_SET_NAME, "memd-opener");
+  const uint64_t kept = kReadingCapabilities | (options.samples ? kSamplingCapabilities : 0);
+  if (prctl(PR_SET_DUMPABLE, 0) != 0 || !KeepCapabilities(kept).ok()) _exit(1);
+  std::counting_semaphore<kMaxFileThreads> daemon_threads(kMaxFileThreads);
+  std::counting_semaphore<kMaxFileThreads> resolver_threads(kMaxFileThreads);
+  if (options.samples) std::thread([&] { Serve(resolver[kServer], GrantToResolver, resolver_threads); }).detach();
+  Serve(daemon[kServer], GrantToDaemon, daemon_threads);
+  _exit(0);
 }
 
-absl::StatusOr<Fd> OpenerProcess::Ask(Request request, const Fd* leader, absl::string_view what) const {
-  absl::StatusOr<std::array<Fd, 2>> ends = SocketPair();
-  RETURN_IF_ERROR(ends.status());
-  auto& [ours, theirs] = *ends;
-  if (request.kind != Kind::kEvent) SetTimeout(ours, SO_RCVTIMEO, patience_);
-  std::vector attached = {theirs.get()};
-  if (leader != nullptr) attached.push_back(leader->get());
-  const absl::Status sent = SendDatagram(socket_, std::as_bytes(std::span(&request, 1)), attached);
-  theirs = {};
-
-  std::array error = {0};
-  auto granted = sent.ok() ? ReceiveDatagram(ours, std::as_writable_bytes(std::span(error))) : sent;
-  if (ErrnoOf(granted.status()) == EAGAIN) return ErrnoStatus(ETIMEDOUT, what);
-  if (!granted.ok()) return ErrnoStatus(EPIPE, "the opener has gone");
-  if (!granted->front().valid()) return ErrnoStatus(error[0] == 0 ? EMFILE : error[0], what);
-  return std::move(granted->front());
-}
-
-absl::StatusOr<Fd> OpenerProcess::OpenEvent(const perf::Attr& attr, uint32_t cpu, const Fd* leader) {
-  return Ask({.kind = Kind::kEvent, .attr = attr, .cpu_or_pid = cpu}, leader, "perf_event_open");
-}
-
-absl::StatusOr<Fd> OpenerProcess::OpenMaps(uint32_t pid) {
-  return Ask({.kind = Kind::kMaps, .cpu_or_pid = pid}, nullptr, "maps");
-}
-
-absl::StatusOr<Fd> OpenerProcess::OpenJitMap(uint32_t pid) {
-  return Ask({.kind = Kind::kJitMap, .cpu_or_pid = pid}, nullptr, "JIT map");
-}
-
-absl::StatusOr<Fd> OpenerProcess::OpenKernelSymbols() {
-  return Ask({.kind = Kind::kKernelSymbols}, nullptr, "kallsyms");
-}
-
-absl::StatusOr<Fd> OpenerProcess::OpenBinary(const BinaryLocation& location) {
-  Request request{Kind::kBinary, {}, location.pid, location.start, location.end, location.via, location.reader};
-  location.path.copy(request.path.data(), request.path.size());
-  return Ask(request, nullptr, location.path);
+OpenerProcess::~OpenerProcess() {
+  Disconnect();
+  waitpid(pid_, nullptr, 0);
 }
 
 }  // namespace memd

@@ -1,50 +1,41 @@
-// The privileged opener as a process of its own, so that the one that parses and listens needs no capability.
+// The privileged opener as a process of its own, so that the processes that parse and listen need no capability.
 
 #pragma once
 
 #include <sys/types.h>
 
 #include <memory>
+#include <utility>
 
 #include "absl/time/time.h"
-#include "daemon/kernel/opener.h"
+#include "daemon/kernel/opener_client.h"
 
 namespace memd {
 
-class OpenerProcess final : public Opener {
+// It serves two sockets, and grants each one different things. This object is the client of the daemon's.
+class OpenerProcess final : public OpenerClient {
  public:
   struct Options {
     // Otherwise it keeps only the right to read files.
     bool samples = true;
-    // A request for a file fails with ETIMEDOUT after this long, as when its server does not answer.
-    absl::Duration patience = absl::Seconds(5);
+    absl::Duration patience = absl::Seconds(5);  // See OpenerClient.
   };
 
   // Forks, so the caller must have no other thread yet. The child lives until this is destroyed or the caller dies.
   static absl::StatusOr<std::unique_ptr<OpenerProcess>> Start(Options options);
   ~OpenerProcess() override;
 
-  absl::StatusOr<Fd> OpenEvent(const perf::Attr& attr, uint32_t cpu, const Fd* leader) override;
-  absl::StatusOr<Fd> OpenMaps(uint32_t pid) override;
-  absl::StatusOr<Fd> OpenBinary(const BinaryLocation& location) override;
-  absl::StatusOr<Fd> OpenJitMap(uint32_t pid) override;
-  absl::StatusOr<Fd> OpenKernelSymbols() override;
+  // Whoever holds this socket can read registers and code. Hand it to the resolver before listening to anyone.
+  Fd TakeResolverSocket() { return std::move(resolver_socket_); }
 
   pid_t pid() const { return pid_; }
 
  private:
-  struct Request;
+  OpenerProcess(Fd socket, Fd resolver_socket, pid_t pid, absl::Duration patience)
+      : OpenerClient(std::move(socket), patience), resolver_socket_(std::move(resolver_socket)), pid_(pid) {}
 
-  OpenerProcess(Fd socket, pid_t pid, absl::Duration patience)
-      : socket_(std::move(socket)), pid_(pid), patience_(patience) {}
-
-  [[noreturn]] static void Serve(const Fd& socket);
-  static absl::StatusOr<Fd> Grant(const Request& request, const Fd& leader);
-  absl::StatusOr<Fd> Ask(Request request, const Fd* leader, absl::string_view what) const;
-
-  Fd socket_;
+  Fd resolver_socket_;
   const pid_t pid_;
-  const absl::Duration patience_;
 };
 
 }  // namespace memd

@@ -5,6 +5,8 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <cerrno>
@@ -13,6 +15,8 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "daemon/kernel/opener_process.h"
+#include "daemon/kernel/perf_abi.h"
+#include "decoders/instructions/architecture.h"
 #include "decoders/perf/abi.h"
 #include "test/fixtures/elf_image.h"
 #include "test/fixtures/files.h"
@@ -99,6 +103,50 @@ TEST_F(OpenerTest, ItsProcessPassesOnDescriptorsAndRefusals) {
   const perf::Attr stacks{
       .type = perf::kSoftwarePmu, .config = perf::software::kPageFaults, .sample_type = perf::sample::kStackUser};
   EXPECT_EQ(ErrnoOf(process->OpenEvent(stacks, 0, nullptr).status()), ENOENT);
+}
+
+TEST_F(OpenerTest, TheDaemonsSocketGetsNoRegistersCodeOrPageTables) {
+  const std::unique_ptr<OpenerProcess> process = OpenerProcess::Start({.patience = absl::Minutes(1)}).value();
+  const perf::Attr registers{.type = perf::kSoftwarePmu,
+                             .config = perf::software::kCpuClock,
+                             .period = 1'000'000,
+                             .sample_type = perf::sample::kRegsUser,
+                             .flags = perf::flag::kDisabled,
+                             .regs_user = SampledRegisterMask(kHostArchitecture)};
+  EXPECT_EQ(ErrnoOf(process->OpenEvent(registers, 0, nullptr).status()), ENOENT);
+  std::array<uint8_t, 16> bytes{};
+  EXPECT_EQ(ErrnoOf(process->ReadCode(getpid(), reinterpret_cast<uintptr_t>(&Elf), bytes)), EPERM);
+  EXPECT_EQ(ErrnoOf(process->OpenWatchpoint(registers, getpid()).status()), EPERM);
+  EXPECT_EQ(ErrnoOf(process->OpenPagemap(getpid()).status()), EPERM);
+  EXPECT_EQ(ErrnoOf(process->OpenPageFlags().status()), EPERM);
+  EXPECT_EQ(ErrnoOf(process->ThreadPointer(getpid()).status()), EPERM);
+
+  OpenerClient resolver(process->TakeResolverSocket(), absl::Minutes(1));
+  EXPECT_NE(ErrnoOf(resolver.OpenEvent(registers, 0, nullptr).status()), ENOENT);  // The kernel may still refuse.
+  EXPECT_EQ(ErrnoOf(resolver.OpenKernelSymbols().status()), EPERM);
+}
+
+TEST_F(OpenerTest, TheResolversSocketGetsCodeButNoData) {
+  prctl(PR_SET_PTRACER, getpid());  // Where Yama would keep the opener from reading its parent.
+  const size_t page = getpagesize();
+  auto* const pages = static_cast<uint8_t*>(mmap(nullptr, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  ASSERT_NE(pages, MAP_FAILED);
+  const absl::Cleanup unmap = [&] { munmap(pages, 2 * page); };
+  pages[page - 1] = 42;
+  ASSERT_EQ(mprotect(pages, page, PROT_READ | PROT_EXEC), 0);
+  const std::unique_ptr<OpenerProcess> process = OpenerProcess::Start({}).value();
+  OpenerClient resolver(process->TakeResolverSocket(), absl::Minutes(1));
+  const auto data = reinterpret_cast<uintptr_t>(pages + page);
+  std::array<uint8_t, 8> bytes{};
+  const absl::Status code = resolver.ReadCode(getpid(), data - bytes.size(), bytes);
+  if (geteuid() == 0 && absl::IsPermissionDenied(code)) GTEST_SKIP() << "this root has no CAP_SYS_PTRACE";
+  ASSERT_TRUE(code.ok()) << code;
+  EXPECT_EQ(bytes.back(), 42);
+  EXPECT_EQ(ErrnoOf(resolver.ReadCode(getpid(), data, bytes)), EACCES);
+  EXPECT_EQ(ErrnoOf(resolver.ReadCode(getpid(), data - 4, bytes)), EACCES);
+#if defined(__x86_64__)
+  EXPECT_EQ(resolver.ThreadPointer(gettid()).value_or(0), reinterpret_cast<uintptr_t>(__builtin_thread_pointer()));
+#endif
 }
 
 TEST_F(OpenerTest, AnAnswerThatComesTooLateGoesToNobodyElse) {

@@ -15,9 +15,10 @@ struct Feedback {
     static constexpr uint64_t kBytes = 64;
 
     uint32_t pid = 0;
-    uint64_t address =
-        0;             // Of the line's start, in that process. A line of shared memory has an entry for each process.
+    // Of the line's start, in that process. A line of shared memory has an entry for each process that maps it.
+    uint64_t address = 0;
     double cores = 0;  // The CPU time that timer samples have lately found there, per second.
+    bool shared = false;  // Whether it is in a shared mapping, so that other processes may use it.
   };
 
   // Costliest first. Only a source whose cost is CPU time gets any. Each list replaces the last.

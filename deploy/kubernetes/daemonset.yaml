@@ -26,7 +26,8 @@ spec:
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
           ports: [{name: http, containerPort: 7640}]
           # Not privileged. It starts as root because added capabilities reach no other user, and only its opener
-          # keeps them. Where perf_event_paranoid is 3, as on Debian, add SYS_ADMIN.
+          # keeps them. Where perf_event_paranoid is 3, as on Debian, add SYS_ADMIN. On virtual machines, the
+          # timer also needs that to tell NUMA nodes, and page sizes before Linux 6.7. It reads JIT code with SYS_PTRACE.
           securityContext:
             runAsUser: 0
             allowPrivilegeEscalation: false

@@ -38,7 +38,7 @@ share() {
 }
 
 deb() {
-  local tree=$work/deb depends
+  local tree=$work/deb depends capstone
   programs "$tree/usr/bin"
   share "$tree/usr/share"
   put deploy/systemd/memd.conf "$tree/etc/memd/memd.conf"
@@ -48,14 +48,16 @@ deb() {
   echo /etc/memd/memd.conf >"$tree/DEBIAN/conffiles"
   put /dev/null "$work/debian/control"
   depends=$(cd "$work" && dpkg-shlibdeps -O "${native[@]}" 2>/dev/null)
+  # It is loaded by name at run time, so dpkg-shlibdeps does not see it.
+  capstone=$(dpkg -S "$(realpath /usr/lib/"$(gcc -dumpmachine)"/libcapstone.so)" | cut -d: -f1)
   cat >"$tree/DEBIAN/control" <<TEXT
 Package: memd
 Version: $version
 Architecture: $arch
 Maintainer: ${DEBFULLNAME:-memd} <${DEBEMAIL:-root@localhost}>
 Installed-Size: $(du -sk "$tree" | cut -f1)
-Depends: ${depends#*=}, init-system-helpers, systemd-standalone-sysusers | systemd-sysusers | systemd
-Recommends: $(dpkg -S "$(realpath /usr/lib/"$(gcc -dumpmachine)"/libcapstone.so)" | cut -d: -f1), libdebuginfod1
+Depends: ${depends#*=}, $capstone, init-system-helpers, systemd-standalone-sysusers | systemd-sysusers | systemd
+Recommends: libdebuginfod1
 Section: admin
 Priority: optional
 Description: always-on memory profiling

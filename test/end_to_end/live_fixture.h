@@ -1,4 +1,4 @@
-// The daemon on this machine's own page faults. It needs the right to sample, and tests are skipped without.
+// The daemon on this machine. It needs the right to sample, and tests are skipped without.
 
 #pragma once
 
@@ -32,10 +32,20 @@ class LiveFixture : public DaemonFixture {
     return "";
   }
 
-  pid_t OpenerPid() const {
-    return std::stoi(
-        Shell(absl::StrCat("grep -sl '^PPid:.", daemon_->pid(), "$' /proc/[0-9]*/status | cut -d/ -f3")).out);
+  // What the matching samples stand for: faults, or nanoseconds of CPU time.
+  double Estimate(absl::string_view filters) const {
+    v1::Answer answer;
+    EXPECT_TRUE(DaemonClient(Target()).Query(Ask("", filters), Into(answer)).ok());
+    return static_cast<double>(answer.summary().total().accesses());
   }
+
+  // The daemon's child with this name, or 0.
+  pid_t ChildPid(absl::string_view name) const { return ChildPid(*daemon_, name); }
+  static pid_t ChildPid(const Process& daemon, absl::string_view name) {
+    const std::string list = absl::StrCat("grep -sl '^PPid:.", daemon.pid(), "$' /proc/[0-9]*/status");
+    return std::stoi("0" + Shell(absl::StrCat(list, " | xargs grep -l '^Name:.", name, "$' | cut -d/ -f3")).out);
+  }
+  pid_t OpenerPid() const { return ChildPid("memd-opener"); }
 
   // In the test's directory.
   void Run(const std::string& script) const {

@@ -1,5 +1,7 @@
 // Sampling this machine.
 
+#include <sys/resource.h>
+
 #include <csignal>
 
 #include "test/end_to_end/live_fixture.h"
@@ -65,6 +67,7 @@ TEST_F(LiveTest, OnlyTheOpenerHoldsCapabilitiesAndNeitherOutlivesTheOther) {
   EXPECT_TRUE(Eventually([&] { return ReadText(absl::StrCat("/proc/", first, "/maps")).value_or("").empty(); }));
 
   Start("");
+  ASSERT_NE(OpenerPid(), 0);
   kill(OpenerPid(), SIGKILL);
   EXPECT_THAT(daemon_->Wait().err, HasSubstr("opener process has died"));
 }
@@ -93,6 +96,25 @@ TEST_F(LiveTest, ABoostComesBackDown) {
   Start("--source faults --period 1000");
   EXPECT_THAT(Shell(Command("boost --for 3s", "admin.sock")).out, HasSubstr("period 100, boosted"));
   EXPECT_TRUE(Eventually([&] { return Status().source().period() == 1000; }));
+}
+
+TEST_F(LiveTest, EstimatesMatchTheKernelsCountOfFaultsWhileThePeriodChanges) {
+  Start("--source faults --period 211");
+  uint64_t faults = 0;
+  std::string filters = "op=fault";
+  for (const char* factor : {"2", "30", "7"}) {
+    ASSERT_EQ(Shell(Command(absl::StrCat("boost --factor ", factor), "admin.sock")).status, 0);
+    rusage before{};
+    getrusage(RUSAGE_CHILDREN, &before);
+    Process toucher({kToucher, "40000"});
+    absl::StrAppend(&filters, " pid=", toucher.pid());
+    ASSERT_EQ(toucher.Wait().status, 0);
+    rusage after{};
+    getrusage(RUSAGE_CHILDREN, &after);
+    faults += after.ru_minflt + after.ru_majflt - before.ru_minflt - before.ru_majflt;
+  }
+  AwaitFirstSeconds();
+  EXPECT_NEAR(Estimate(filters) / static_cast<double>(faults), 1, 0.05);
 }
 
 TEST_F(LiveTest, TheSelfTestPassesOnThisMachine) {

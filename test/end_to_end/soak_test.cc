@@ -56,7 +56,7 @@ class FaultCount {
   std::vector<Mapped> rings_;
 };
 
-// Of the daemon and its opener together.
+// Of a daemon and its children together.
 struct Footprint {
   int64_t memory_mib = 0;  // With the rings and the program's text.
   int64_t descriptors = 0;
@@ -92,9 +92,36 @@ class SoakTest : public LiveFixture {
     ASSERT_TRUE(Eventually([&] { return DaemonClient(Target()).GetStatus().ok(); })) << daemon_->err();
   }
 
-  Footprint Measure() const {
+  // A second daemon goes through the same storms with the timer, and has a line to watch.
+  void StartTimer() {
+    timer_ = Spawn(absl::StrCat(kMemd, " --source timer --rate 1000 --cpu-budget 100 --run-dir ", directory_ / "timer"));
+    ASSERT_TRUE(Eventually([&] { return DaemonClient(TimerTarget()).GetStatus().ok(); })) << timer_->err();
+  }
+  std::string TimerTarget() const { return absl::StrCat("unix:", directory_ / "timer/memd.sock"); }
+
+  void ExpectTimerIsSound(const Footprint& before) {
+    // It keeps up to 64 binaries open, and page tables for a few seconds.
+    constexpr int64_t kMostResolverMib = 96, kMoreDescriptors = 80;
+    std::cout << "The timer's resolver at its peak: " << resolver_peak_.Text() << '\n';
+    EXPECT_LE(resolver_peak_.memory_mib, kMostResolverMib);
+    EXPECT_TRUE(Eventually([&] { return MeasureResolver().descriptors <= before.descriptors + kMoreDescriptors; }));
+    const v1::Ledger ledger = DaemonClient(TimerTarget()).GetStatus().value().ledger();
+    std::cout << "The timer's ledger: " << ledger.ShortDebugString() << '\n';
+    EXPECT_EQ(ledger.malformed(), 0);
+    EXPECT_GT(ledger.decoded(), ledger.no_instruction() + ledger.no_address());
+    EXPECT_TRUE(Eventually([&] {
+      const v1::Status::State state = DaemonClient(TimerTarget()).GetStatus().value().state();
+      return state == v1::Status::STATE_SAMPLING || state == v1::Status::STATE_IDLE;
+    }));
+    timer_->Signal(SIGTERM);
+    EXPECT_EQ(timer_->Wait().status, 0);
+  }
+
+  Footprint Measure() const { return MeasureAll({daemon_->pid(), OpenerPid()}); }
+  Footprint MeasureResolver() const { return MeasureAll({ChildPid(*timer_, "memd-resolver")}); }
+  Footprint MeasureAll(const std::vector<pid_t>& pids) const {
     Footprint sum;
-    for (const pid_t pid : {daemon_->pid(), OpenerPid()}) {
+    for (const pid_t pid : pids) {
       const std::string status = ReadText(absl::StrCat("/proc/", pid, "/status")).value();
       sum.memory_mib += std::stoll(status.substr(status.find("VmRSS:") + 6)) >> 10;
       for (const std::string& fd : ListDirectory(absl::StrCat("/proc/", pid, "/fd"))) {
@@ -136,7 +163,10 @@ class SoakTest : public LiveFixture {
       at(tenth / 10.0);
       peak.Widen(Measure());
       for (size_t i = 0; tenth == 1 && i < clients.size(); ++i) clients[i]->Signal(SIGSTOP);
-      if (tenth == 3 || tenth == 5) daemon_->Signal(tenth == 3 ? SIGSTOP : SIGCONT);
+      for (const Process* daemon : {daemon_.get(), timer_.get()}) {
+        if (tenth == 3 || tenth == 5) daemon->Signal(tenth == 3 ? SIGSTOP : SIGCONT);
+      }
+      if (tenth == 5) resolver_peak_.Widen(MeasureResolver());
       if (tenth == 7) ExpectBalanced(Ask("workload,symbol"));
     }
     EXPECT_TRUE(Eventually([&] { return Status().daemon().disk_error().empty() != fills_disk; }));
@@ -160,6 +190,7 @@ class SoakTest : public LiveFixture {
     for (const std::string& kind : std::vector<std::string>{"faults", "threads", "mappings",
                                                             "processes " + directory_.path(), "cgroups " + cgroup})
       churns.push_back(Spawn("test/end_to_end/churn " + kind));
+    churns.push_back(Spawn("test/vm/sharer 1000000"));
     std::array<Footprint, 4> peaks;
     const absl::Time start = absl::Now();
     for (int cycle = 0, quarter = 0; quarter < 4 && !HasFailure(); ++cycle) {
@@ -178,6 +209,8 @@ class SoakTest : public LiveFixture {
   static constexpr int64_t kRingsMib = 16;
   const std::string state_ = directory_ / "state";
   const std::string http_ = FreeAddress();
+  std::unique_ptr<Process> timer_;
+  Footprint resolver_peak_;
 };
 
 TEST_F(SoakTest, TheDaemonStaysFlatAndAccountsForEveryFault) {
@@ -192,11 +225,14 @@ TEST_F(SoakTest, TheDaemonStaysFlatAndAccountsForEveryFault) {
   std::cout << std::unitbuf;
   ASSERT_NO_FATAL_FAILURE(StartOnSmallDisk());
   const uint64_t faults_when_up = faults.Read();
+  ASSERT_NO_FATAL_FAILURE(StartTimer());
   AwaitFirstSeconds();
+  const Footprint resolver_before = MeasureResolver();
   const Footprint before = Measure();
   std::cout << "Before: " << before.Text() << '\n';
 
   const std::array<Footprint, 4> peaks = Soak(minutes, cgroup);
+  ExpectTimerIsSound(resolver_before);
   // History and caches fill at first, which takes longer than a short run.
   if (minutes >= 20) {
     EXPECT_LE(peaks[3].memory_mib, peaks[1].memory_mib * 110 / 100);

@@ -1,7 +1,8 @@
 #!/bin/sh
 # shellcheck disable=SC2317  # Checks are called by name.
 # Runs in the guest. The kernel, its rings and side band, threads, times and instructions are real; the operations,
-# addresses, levels and latencies that the stand-in SPE unit reports are made up.
+# addresses, levels and latencies that the stand-in SPE unit reports are made up. The timer's addresses and its
+# watchpoints are real, but no emulated instruction waits, so where its samples land says nothing about Arm hardware.
 
 RIG=/sys/module/spe_rig/parameters
 CPUS=$(nproc)
@@ -166,7 +167,8 @@ not_as_root() {
   trap 'kill "$older"' EXIT
   capabilities=+$2,+sys_ptrace,+dac_read_search,+checkpoint_restore
   LAUNCH="/bin/setpriv --reuid 1000 --regid 1000 --clear-groups --inh-caps $capabilities --ambient-caps $capabilities"
-  start
+  shift 2
+  start "$@"
   grep -q '^Uid:.1000' "/proc/$(cat /tmp/pid)/status"
   grep -q '^CapPrm:.0000000000000000' "/proc/$(cat /tmp/pid)/status"
 }
@@ -249,6 +251,42 @@ check_cgroup_version_2() {
   mkdir /tmp/cgroup/db.service
   start
   eventually finds_short_process_in_cgroup
+}
+
+has_any() { [ "$(samples "$@")" -gt 0 ]; }
+expect_reader_and_writer() {
+  eventually has_samples --filter op=load --filter symbol=sharer::Read --filter symbol_daddr=sharer::g_line "$@"
+  eventually has_any --filter op=watch --filter symbol=sharer::Publish --filter symbol_daddr=sharer::g_line "$@"
+}
+check_timer_addresses_and_watchpoints() {
+  start --source timer
+  sharer 600 &
+  busy=$!
+  trap 'kill "$busy"' EXIT
+  expect_reader_and_writer
+  # The store was decoded, or its size would be unknown.
+  has_any --filter op=watch --filter access_size=8
+  # Debian 12's kernel has no PAGEMAP_SCAN, so both of these come from page frames.
+  has_any --filter "pid=$busy" --filter data_page_size=4K
+  has_any --filter "pid=$busy" --filter data_node=0 --filter data_node=1
+  is malformed 0
+  [ "$(grep -c 'Capstone\|watchpoints\|not confined' /tmp/log)" = 0 ]
+  echo "$(samples --filter op=load --filter symbol_daddr=sharer::g_line) loads and $(samples --filter op=watch) hits"
+}
+check_timer_cpu_off_and_on() {
+  start --source timer
+  echo 0 >/sys/devices/system/cpu/cpu1/online
+  echo 1 >/sys/devices/system/cpu/cpu1/online
+  taskset -c 1 sharer 600 &
+  busy=$!
+  trap 'kill "$busy"' EXIT
+  expect_reader_and_writer --filter cpu=1
+}
+check_timer_as_user_with_perfmon() {
+  not_as_root 2 perfmon --source timer
+  sharer 600 &
+  trap 'kill "$older" $!' EXIT
+  expect_reader_and_writer
 }
 
 set_clock() { date -s "@$(($(date +%s) + $1))" >/dev/null; }

@@ -17,8 +17,8 @@ fetch() {
   "$unpack" arm64 "$packages" --no-deps 'linux-image-arm64/linux-image-[0-9].*-arm64' \
     'linux-headers-arm64/linux-headers-[0-9].*'
   "$unpack" "$host" "$packages" --no-deps "linux-headers-$host/linux-kbuild-[0-9].*"
-  "$unpack" arm64 "$packages" busybox-static libatomic1 libcpp-httplib-dev libspdlog-dev linux-perf \
-    prometheus-cpp-dev util-linux
+  "$unpack" arm64 "$packages" busybox-static libatomic1 libcapstone-dev libcpp-httplib-dev libseccomp2 libspdlog-dev \
+    linux-perf prometheus-cpp-dev util-linux
   # The headers expect to lie under /, and their vmlinux would call for tools that we do without.
   sed -i "s|^include /usr|include $packages/usr|" "$packages"/usr/src/linux-headers-*-arm64/Makefile
   rm -f "$packages"/usr/src/linux-headers-*-arm64/vmlinux
@@ -41,10 +41,11 @@ make_initrd() {
   echo 'obj-m := spe_rig.o' >"$work/module/Kbuild"
   make -s -C "$packages"/usr/src/linux-headers-*-arm64 M="$work/module" ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu- modules
   install "$work/module/spe_rig.ko" "$here/init" "$here/checks.sh" "$work/root"
-  for program in "$binaries"/{daemon/memd,client/memctl,test/vm/split} "$packages"/usr/bin/{perf,setpriv} \
+  for program in "$binaries"/{daemon/memd,client/memctl,test/vm/{split,sharer}} "$packages"/usr/bin/{perf,setpriv} \
     "$(find "$packages"/{,usr/}bin/busybox 2>/dev/null | head -n 1)"; do
     add "$program" bin
   done
+  add "$(find "$packages"/usr/lib -name 'libcapstone.so.?' -print -quit)" lib # Loaded by name.
   (cd "$work/root" && find . | cpio --quiet -o -H newc -R 0:0) >"$work/initrd"
 }
 

@@ -7,36 +7,38 @@
 
 namespace memd {
 
-uint64_t Control::Change(const std::function<void()>& change) {
-  const std::lock_guard lock(mutex_);
-  change();
+uint64_t Control::Announce() {
   wake_();
   return ++version_;
 }
 
 uint64_t Control::PauseFor(absl::Duration length) {
-  return Change([&] { pause_end_ = clock_.Uptime() + length; });
+  const MutexLock lock(mutex_);
+  pause_end_ = clock_.Uptime() + length;
+  return Announce();
 }
 
 uint64_t Control::AddHolds(int count) {
-  return Change([&] { holds_ += count; });
+  const MutexLock lock(mutex_);
+  holds_ += count;
+  return Announce();
 }
 
 uint64_t Control::Boost(double factor, absl::Duration length) {
-  return Change([&] {
-    boost_ = factor;
-    boost_end_ = clock_.Uptime() + length;
-  });
+  const MutexLock lock(mutex_);
+  boost_ = factor;
+  boost_end_ = clock_.Uptime() + length;
+  return Announce();
 }
 
 bool Control::WaitUntilDone(uint64_t version, absl::Duration timeout) const {
-  std::unique_lock lock(mutex_);
-  return done_.wait_for(lock, absl::ToChronoNanoseconds(timeout), [&] { return done_version_ >= version; });
+  MutexLock lock(mutex_);
+  return lock.Wait(done_, timeout, [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) { return done_version_ >= version; });
 }
 
 Health Control::health() const {
-  constexpr absl::Duration kStalledAfter = absl::Seconds(10);
-  const std::lock_guard lock(mutex_);
+  constexpr absl::Duration kStalledAfter = absl::Seconds(10);  // It reports once a second.
+  const MutexLock lock(mutex_);
   Health health = health_;
   const absl::Duration now = clock_.Uptime();
   const auto whole_seconds = [](absl::Duration time) {
@@ -54,19 +56,19 @@ Health Control::health() const {
   return health;
 }
 
-Control::Wishes Control::wishes() const {
-  const std::lock_guard lock(mutex_);
+Control::Settings Control::settings() const {
+  const MutexLock lock(mutex_);
   const absl::Duration now = clock_.Uptime();
-  Wishes wishes{.paused = holds_ > 0 || now < pause_end_, .boost = now < boost_end_ ? boost_ : 1, .version = version_};
+  Settings settings{.paused = holds_ > 0 || now < pause_end_, .boost = now < boost_end_ ? boost_ : 1, .version = version_};
   for (const absl::Duration end : {pause_end_, boost_end_}) {
-    if (end > now) wishes.change_in = std::min(wishes.change_in, end - now);
+    if (end > now) settings.change_in = std::min(settings.change_in, end - now);
   }
-  return wishes;
+  return settings;
 }
 
 void Control::Report(Health health, uint64_t done_version) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     health_ = std::move(health);
     done_version_ = done_version;
     reported_ = clock_.Uptime();

@@ -5,10 +5,10 @@
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
-#include <mutex>
 #include <string>
 
 #include "absl/time/time.h"
+#include "base/mutex.h"
 #include "daemon/kernel/clock.h"
 #include "proto/memd.pb.h"
 
@@ -19,19 +19,20 @@ struct Health {
   std::string reason;
   v1::Source source;
   bool is_stalled = false;
+  absl::Duration helper_cpu_time = {};  // Of the opener and resolver processes.
 };
 
 // Any thread may call it. The sampling thread takes its lock twice a round, and nobody holds that for long.
 class Control {
  public:
-  struct Wishes {
+  struct Settings {
     bool paused = false;
     double boost = 1;
     absl::Duration change_in = absl::InfiniteDuration();  // By themselves, as a pause or boost runs out.
     uint64_t version = 0;
   };
 
-  // `wake` makes the sampling thread look at its wishes.
+  // `wake` makes the sampling thread look at its settings.
   Control(const Clock& clock, std::function<void()> wake)
       : clock_(clock), wake_(std::move(wake)), reported_(clock.Uptime()) {}
 
@@ -44,25 +45,25 @@ class Control {
   Health health() const;
 
   // For the sampling thread.
-  Wishes wishes() const;
+  Settings settings() const;
   void Report(Health health, uint64_t done_version);
 
  private:
-  uint64_t Change(const std::function<void()>& change);
+  uint64_t Announce() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const Clock& clock_;
   const std::function<void()> wake_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable std::condition_variable done_;
   // Times are by Clock::Uptime().
-  absl::Duration pause_end_ = -absl::InfiniteDuration();
-  absl::Duration boost_end_ = -absl::InfiniteDuration();
-  int holds_ = 0;
-  double boost_ = 1;
-  uint64_t version_ = 0;
-  uint64_t done_version_ = 0;
-  Health health_;
-  absl::Duration reported_;
+  absl::Duration pause_end_ ABSL_GUARDED_BY(mutex_) = -absl::InfiniteDuration();
+  absl::Duration boost_end_ ABSL_GUARDED_BY(mutex_) = -absl::InfiniteDuration();
+  int holds_ ABSL_GUARDED_BY(mutex_) = 0;
+  double boost_ ABSL_GUARDED_BY(mutex_) = 1;
+  uint64_t version_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t done_version_ ABSL_GUARDED_BY(mutex_) = 0;
+  Health health_ ABSL_GUARDED_BY(mutex_);
+  absl::Duration reported_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace memd

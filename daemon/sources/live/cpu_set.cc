@@ -21,14 +21,16 @@ size_t MostEvents(const SamplingPlan& plan) {
 
 }  // namespace
 
-CpuSet::CpuSet(Kernel kernel, const Machine& machine, SamplingPlan plan, uint64_t period, uint64_t ring_budget_bytes)
+CpuSet::CpuSet(Kernel kernel, const Machine& machine, SamplingPlan plan, Options options)
     : kernel_(kernel),
       machine_(machine),
+      timer_(options.timer),
+      for_command_(options.for_command),
       trusts_context_(machine.InInitialPidNamespace()),
       plan_(std::move(plan)),
-      sizes_(
-          RingSizes::Within(ring_budget_bytes, machine.OnlineCpus().size(), MostEvents(plan_), kernel.io.page_bytes())),
-      period_(period) {}
+      sizes_(RingSizes::Within(options.ring_budget_bytes, machine.OnlineCpus().size(), MostEvents(plan_),
+                               kernel.io.page_bytes())),
+      period_(options.period) {}
 
 bool CpuSet::WantsSwitches() const { return !plan_.spe_cores.empty() && (has_context_ != true || !trusts_context_); }
 
@@ -46,9 +48,10 @@ bool CpuSet::OpenMissing(const std::vector<uint32_t>& online, bool sample) {
       if (!cpu.error.ok()) continue;
       gained_listener = true;
     }
-    if (sample && cpu.samplers.empty()) cpu.error = OpenSamplers(id, cpu);
+    if (sample && timer_ == nullptr && cpu.samplers.empty()) cpu.error = OpenSamplers(id, cpu);
     Fail(cpu, cpu.listener->HearSwitches(!cpu.samplers.empty() && WantsSwitches()), /*listener_too=*/true);
   }
+  if (sample && timer_ != nullptr) timer_->Open(online, period_, sizes_.sample_bytes);
   return gained_listener;
 }
 
@@ -71,7 +74,8 @@ absl::Status CpuSet::OpenSamplers(uint32_t id, Cpu& cpu) {
                        .processor = machine_.processor(),
                        .is_ibs = plan_.kind == "ibs",
                        .trace = {},
-                       .running_share = plan_.time_shared ? 1.0 / static_cast<double>(unit->events.size()) : 1};
+                       .running_share = plan_.time_shared ? 1.0 / static_cast<double>(unit->events.size()) : 1,
+ .follows_tasks = for_command_};
   if (const auto core = plan_.spe_cores.find(id); core != plan_.spe_cores.end()) {
     setup.trace = {.core = core->second, .clock = {}, .trusts_context = trusts_context_};
     // Before the trace starts, so that no switch is missed.
@@ -109,28 +113,29 @@ bool CpuSet::IsDueForVisit(Cpu& cpu) {
   return true;
 }
 
-uint64_t CpuSet::Collect(const Harvest& harvest, Round& round, SideBandQueue& side_band) {
+uint64_t CpuSet::Collect(const Collection& collection, Round& round, SideBandQueue& side_band) {
   uint64_t busiest = 0;
   for (auto& [id, cpu] : cpus_) {
-    CollectCpu(harvest, cpu, round, side_band);
+    CollectCpu(collection, cpu, round, side_band);
     busiest = std::max(busiest, cpu.samples);
   }
-  period_ = harvest.next_period;
+  if (timer_ != nullptr) timer_->Collect(collection.is_last ? 0 : collection.next_period, collection.now_ns, round);
+  period_ = collection.next_period;
   return busiest;
 }
 
-void CpuSet::CollectCpu(const Harvest& harvest, Cpu& cpu, Round& round, SideBandQueue& side_band) {
-  const bool visit = harvest.is_tick && IsDueForVisit(cpu);
-  if (visit && cpu.listener != nullptr) Fail(cpu, cpu.listener->CheckPulse(), /*listener_too=*/true);
-  cpu.closing_samplers |= harvest.is_last;
+void CpuSet::CollectCpu(const Collection& collection, Cpu& cpu, Round& round, SideBandQueue& side_band) {
+  const bool visit = collection.is_tick && IsDueForVisit(cpu);
+  if (visit && cpu.listener != nullptr && !for_command_) Fail(cpu, cpu.listener->CheckAlive(), /*listener_too=*/true);
+  cpu.closing_samplers |= collection.is_last;
   // A new period starts from a stop, so that each sample is collected under the period that it was taken at.
-  const bool stop = cpu.closing_samplers || harvest.next_period != period_ || (visit && plan_.buffers);
+  const bool stop = cpu.closing_samplers || collection.next_period != period_ || (visit && plan_.buffers);
   for (const std::unique_ptr<Sampler>& sampler : cpu.samplers) {
     absl::Status status;
     if (stop) status.Update(sampler->Stop());
     if (visit || cpu.closing_samplers) status.Update(sampler->ReadCounts());
-    const uint64_t samples = sampler->Collect(harvest.now_ns, round, side_band);
-    if (!cpu.closing_samplers) status.Update(sampler->Start(harvest.next_period));
+    const uint64_t samples = sampler->Collect(collection.now_ns, round, side_band);
+    if (!cpu.closing_samplers) status.Update(sampler->Start(collection.next_period));
     Fail(cpu, status, /*listener_too=*/false);
 
     cpu.samples += samples;
@@ -190,16 +195,21 @@ CpuSet::Coverage CpuSet::coverage() const {
       ++(std::ranges::all_of(cpu.samplers, &Sampler::is_starved) ? coverage.starved : coverage.sampled);
     }
   }
+  if (timer_ != nullptr) {
+    coverage.sampled = std::min(timer_->sampled_cpus(), coverage.online);
+    if (coverage.sampled < coverage.online) coverage.error.Update(timer_->error());
+  }
   return coverage;
 }
 
 bool CpuSet::has_samplers() const {
+  if (timer_ != nullptr) return timer_->sampled_cpus() > 0;
   return std::ranges::any_of(cpus_, [](const auto& entry) { return !entry.second.samplers.empty(); });
 }
 
 std::vector<std::string> CpuSet::Warnings() const {
-  std::vector<std::string> warnings = losses_;
-  if (!trusts_context_) {
+  std::vector<std::string> warnings = timer_ == nullptr ? losses_ : timer_->Warnings();
+  if (!trusts_context_ && !for_command_) {
     warnings.emplace_back("memd runs in a pid namespace, so tasks outside it all appear as swapper; share the host's");
   } else if (has_context_ == false) {
     warnings.emplace_back(

@@ -14,6 +14,7 @@
 #include "daemon/sources/live/listener.h"
 #include "daemon/sources/live/ring_sizes.h"
 #include "daemon/sources/live/sampler.h"
+#include "daemon/sources/live/timer_feed.h"
 #include "daemon/sources/pmu/plan.h"
 
 namespace memd {
@@ -28,15 +29,23 @@ class CpuSet {
     // Why the first CPU that should be sampled is not.
     absl::Status error;
   };
-  struct Harvest {
+  struct Collection {
     bool is_tick = false;  // Once a second: flush what is buffered, and check on the events.
     bool is_last = false;  // Before a pause.
     uint64_t next_period = 0;
     uint64_t now_ns = 0;
   };
 
+  struct Options {
+    uint64_t period = 0;
+    uint64_t ring_budget_bytes = 0;
+    TimerFeed* timer = nullptr;  // For the timer's plan, in place of samplers. It must outlive the set.
+    // The opener's events follow one command, so they stand still while it sleeps and end when it does.
+    bool for_command = false;
+  };
+
   // `machine` must outlive it.
-  CpuSet(Kernel kernel, const Machine& machine, SamplingPlan plan, uint64_t period, uint64_t ring_budget_bytes);
+  CpuSet(Kernel kernel, const Machine& machine, SamplingPlan plan, Options options);
 
   // Follows a change in which CPUs are online.
   void Replan(SamplingPlan plan) { plan_ = std::move(plan); }
@@ -48,12 +57,12 @@ class CpuSet {
   bool OpenMissing(const std::vector<uint32_t>& online, bool sample);
 
   // Returns the samples of the busiest CPU since ResetSampleCounts().
-  uint64_t Collect(const Harvest& harvest, Round& round, SideBandQueue& side_band);
+  uint64_t Collect(const Collection& collection, Round& round, SideBandQueue& side_band);
   void ResetSampleCounts();
   // Returns how many records were lost.
   uint64_t DrainSideBand(absl::FunctionRef<void(perf::SideBand)> take);
 
-  // For when the last round is done. Closes the events that have failed or had their last harvest.
+  // For when the last round is done. Closes the events that have failed or been collected from for the last time.
   void Release();
   // Until there is something to read.
   void Wait(absl::Duration timeout);
@@ -80,13 +89,15 @@ class CpuSet {
 
   absl::Status OpenListener(uint32_t id, Cpu& cpu);
   absl::Status OpenSamplers(uint32_t id, Cpu& cpu);
-  void CollectCpu(const Harvest& harvest, Cpu& cpu, Round& round, SideBandQueue& side_band);
+  void CollectCpu(const Collection& collection, Cpu& cpu, Round& round, SideBandQueue& side_band);
   static bool IsDueForVisit(Cpu& cpu);
   static void Fail(Cpu& cpu, const absl::Status& status, bool listener_too);
   bool WantsSwitches() const;
 
   const Kernel kernel_;
   const Machine& machine_;
+  TimerFeed* const timer_;
+  const bool for_command_;
   const bool trusts_context_;
   SamplingPlan plan_;
   EventPlan side_band_ = SideBandEvent();

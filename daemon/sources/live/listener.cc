@@ -24,7 +24,7 @@ absl::Status Listener::HearSwitches(bool on) {
   return kernel_.io.SetOutput(switches_, ring_->fds().event);
 }
 
-absl::Status Listener::CheckPulse() {
+absl::Status Listener::CheckAlive() {
   ASSIGN_OR_RETURN(const EventCounts counts, kernel_.io.Read(ring_->fds().event));
   const EventCounts before = std::exchange(counts_, counts);
   losses_.AddFromCounter(counts_.lost - before.lost);

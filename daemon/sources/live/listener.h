@@ -7,7 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "daemon/sources/live/event_ring.h"
+#include "daemon/sources/pmu/event_ring.h"
 #include "daemon/sources/loss_count.h"
 #include "decoders/perf/event_set.h"
 #include "decoders/perf/side_band.h"
@@ -24,7 +24,7 @@ class Listener {
   absl::Status HearSwitches(bool on);
 
   // Fails if the event has died, as it does without a word when its CPU goes offline, even for a moment.
-  absl::Status CheckPulse();
+  absl::Status CheckAlive();
 
   // Gives `take` the forks, execs, exits, mappings and switches since the last call. Returns how many were lost.
   uint64_t Drain(absl::FunctionRef<void(perf::SideBand)> take);

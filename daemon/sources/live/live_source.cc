@@ -6,13 +6,13 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "base/printable.h"
 #include "base/status_macros.h"
-#include "daemon/sources/describe.h"
-#include "profile/schema/abilities.h"
+#include "daemon/sources/live/describe_live.h"
 
 namespace memd {
 namespace {
+
+using Method = SamplingPlan::Method;
 
 // Long enough for the samples taken just before a second's end to have reached their rings.
 constexpr absl::Duration kTickDelay = absl::Milliseconds(20);
@@ -26,6 +26,19 @@ constexpr absl::Duration kTaskMemory = absl::Seconds(6);
 constexpr size_t kMaxChanges = 2048;
 constexpr uint64_t kRecordsPerChange = 32;
 constexpr absl::Duration kLeastTaskMemory = absl::Milliseconds(200);
+// A shorter stretch says little about the rate.
+constexpr absl::Duration kLeastSteeredOver = absl::Milliseconds(500);
+// What watchpoints may take of a core: this much for each CPU, within a share of the whole budget.
+constexpr double kWatchCoresPerCpu = 0.0005, kWatchShareOfBudget = 0.25;
+
+// A page's node is worth a system call for each sample only where there are several.
+std::unique_ptr<TimerFeed> NewTimerFeed(const LiveSource::Options& options,
+                                        const LiveSource::Environment& environment) {
+  return std::make_unique<TimerFeed>(*environment.resolver, environment.clock,
+                                     TimerFeed::Options{.is_period_fixed = options.rate.fixed_period != 0,
+                                                        .physical_addresses = options.sampling.physical_addresses &&
+                                                                              environment.machine.HasSeveralNodes()});
+}
 
 // It depends on the capabilities of the moment.
 bool ProcHidesOthers(const Machine& machine) {
@@ -35,33 +48,42 @@ bool ProcHidesOthers(const Machine& machine) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<LiveSource>> LiveSource::Open(const Options& options, Environment environment) {
-  ASSIGN_OR_RETURN(Choice choice,
-                   ChooseSource(options.kind, options.sampling, environment.machine, environment.kernel.opener));
+  ASSIGN_OR_RETURN(Choice choice, ChooseSource({options.kind, options.sampling, options.rate.fixed_period},
+                                               environment.machine, environment.kernel.opener));
   if (options.kind != kAutoSource && !choice.trial.ok() && ErrnoOf(choice.trial) != EBUSY) {
     return absl::FailedPreconditionError(
         absl::StrCat("cannot sample ", options.kind, ": ", ExplainRefusal(choice.trial, environment.machine).Text()));
   }
-  std::unique_ptr<LiveSource> source(new LiveSource(options, environment, std::move(choice)));
+  std::unique_ptr<ResolverLink> own_resolver;
+  if (choice.plan.method == Method::kTimer && environment.resolver == nullptr) {
+    ASSIGN_OR_RETURN(own_resolver, ResolverThread::Start(environment.kernel.opener, /*for_command=*/false));
+    environment.resolver = own_resolver.get();
+  }
+  std::unique_ptr<LiveSource> source(new LiveSource(options, environment, std::move(choice), std::move(own_resolver)));
   source->FollowCpus();
   if (environment.finder != nullptr) {
     source->scout_.emplace(Scout::Environment{environment.kernel.opener, environment.machine, environment.clock,
-                                              environment.meter, *environment.finder, source->workloads_});
+                                              environment.meter, *environment.finder, source->workloads_},
+                           Scout::Options());
   }
   source->Report();
   return source;
 }
 
-LiveSource::LiveSource(const Options& options, Environment environment, Choice choice)
+LiveSource::LiveSource(const Options& options, Environment environment, Choice choice,
+                       std::unique_ptr<ResolverLink> own_resolver)
     : options_(options),
       environment_(environment),
       why_not_better_(std::move(choice.why_not_better)),
-      host_name_(Printable(environment.machine.Read("/proc/sys/kernel/hostname"))),
+      own_resolver_(std::move(own_resolver)),
+      timer_(choice.plan.method == Method::kTimer ? NewTimerFeed(options, environment) : nullptr),
       control_(environment.clock, [this] { Wake(); }),
       rate_(options.rate, choice.plan.period),
-      cpus_(environment.kernel, environment.machine, std::move(choice.plan), rate_.period(), options.ring_budget_bytes),
+      cpus_(environment.kernel, environment.machine, std::move(choice.plan),
+            {rate_.period(), options.ring_budget_bytes, timer_.get()}),
       health_monitor_(
           environment.machine,
-          cpus_.plan().kind != "faults" && !options.sampling.is_selective() && options.rate.fixed_period == 0,
+          cpus_.plan().method != Method::kFaults && !options.sampling.is_selective() && options.rate.fixed_period == 0,
           environment.clock.Uptime()),
       online_(environment.machine.OnlineCpus()),
       topology_(environment.machine.ReadTopology()),
@@ -75,37 +97,47 @@ absl::StatusOr<Round> LiveSource::NextRound() {
   environment_.meter.ChargeThisThread();
   cpus_.Release();
   // A pause is in force only now that its events are closed.
-  if (done_version_ != wishes_.version) Report();
-  cpus_.Wait(TimeToWait(control_.wishes()));
+  if (done_version_ != settings_.version) Report();
+  cpus_.Wait(TimeToWait(control_.settings()));
 
-  const bool was_paused = std::exchange(wishes_, control_.wishes()).paused;
+  const bool was_paused = std::exchange(settings_, control_.settings()).paused;
   const absl::Time now = clock.Now();
   const bool is_tick = now >= next_tick_ || next_tick_ - now > absl::Seconds(1);  // The clock may have been set back.
   if (is_tick) next_tick_ = FloorToSecond(now - kTickDelay) + absl::Seconds(1) + kTickDelay;
   if (is_tick || !perf_clock_.is_set()) perf_clock_.Probe(clock, environment_.kernel.io);
-  if (is_tick || was_paused != wishes_.paused) FollowCpus();
+  if (is_tick || was_paused != settings_.paused) FollowCpus();
 
   // Samples are taken before the side band is read, so that it has all that came before them.
   Round round;
   const bool can_place = perf_clock_.is_set();
   const bool hold =
       !can_place || ((wants_scan_ || scan_.is_running()) && released_ns_ == 0 && clock.Uptime() < hold_until_);
-  if (!hold || wishes_.paused) CollectAndSteer(is_tick, now, round);
+  if (!hold || settings_.paused) CollectAndSteer(is_tick, now, round);
   ReadSideBand(hold, round);
   is_holding_ = hold && cpus_.has_samplers();
   std::ranges::stable_sort(round.switches, {}, &Round::TimedSwitch::time_ns);
 
-  if (is_tick && (!hold || !cpus_.has_samplers())) settled_ = now - kTickDelay / 2;
+  const bool is_complete = (!hold || !cpus_.has_samplers()) && (timer_ == nullptr || !timer_->is_behind());
+  if (is_tick && is_complete) settled_ = now - kTickDelay / 2;
   round.settled = settled_;
   round.clock = perf_clock_.wall_clock();
   round.clock_jumped = perf_clock_.TakeJump();
   round.topology = &topology_;
-  round.boost = wishes_.boost;
+  round.boost = settings_.boost;
   round.ledger_ns = perf_clock_.PerfNanos(now);
   if (can_place && !hold) round.forget_before_ns = TimeToForget(now);
   health_monitor_.Note(clock.Uptime(), cpus_.has_samplers(), !round.chunks.empty(), round.ledger);
-  if (is_tick || was_paused != wishes_.paused) Report();
+  if (is_tick || was_paused != settings_.paused) Report();
   return round;
+}
+
+void LiveSource::TakeFeedback(const Feedback& feedback) {
+  spent_ = feedback.cpu_time;
+  if (scout_) scout_->LookAgain(feedback.sampled_pids);
+  if (timer_ == nullptr) return;
+  const double cores =
+      std::min(kWatchCoresPerCpu * static_cast<double>(online_.size()), kWatchShareOfBudget * options_.rate.cpu_budget);
+  timer_->Watch(feedback.suspect_lines, cores * settings_.boost);
 }
 
 uint64_t LiveSource::TimeToForget(absl::Time now) const {
@@ -116,11 +148,11 @@ uint64_t LiveSource::TimeToForget(absl::Time now) const {
   return std::clamp(crowded_ns, perf_ns(now - kTaskMemory), perf_ns(now - kLeastTaskMemory));
 }
 
-absl::Duration LiveSource::TimeToWait(const Control::Wishes& wishes) const {
-  absl::Duration wait = std::min({next_tick_ - environment_.clock.Now(), wishes.change_in, absl::Seconds(1)});
+absl::Duration LiveSource::TimeToWait(const Control::Settings& settings) const {
+  absl::Duration wait = std::min({next_tick_ - environment_.clock.Now(), settings.change_in, absl::Seconds(1)});
   if (scan_.is_running()) wait = std::min(wait, kScanPoll);
   const bool period_is_due = rate_.period() != cpus_.period();
-  if (wishes.paused != wishes_.paused || wishes.boost != wishes_.boost || period_is_due) {
+  if (settings.paused != settings_.paused || settings.boost != settings_.boost || period_is_due) {
     return absl::ZeroDuration();
   }
   return wait;
@@ -135,22 +167,22 @@ void LiveSource::FollowCpus() {
     absl::StatusOr<SamplingPlan> plan = kind->plan(machine, options_.sampling);
     if (plan.ok()) cpus_.Replan(*std::move(plan));
   }
-  wants_scan_ |= cpus_.OpenMissing(online_, /*sample=*/!wishes_.paused);
+  wants_scan_ |= cpus_.OpenMissing(online_, /*sample=*/!settings_.paused);
 }
 
 void LiveSource::CollectAndSteer(bool is_tick, absl::Time now, Round& round) {
-  rate_.SetBoost(wishes_.boost);
+  rate_.SetBoost(settings_.boost);
   const bool period_moves = rate_.period() != cpus_.period();
   const uint64_t busiest =
-      cpus_.Collect({is_tick, wishes_.paused, rate_.period(), perf_clock_.PerfNanos(now)}, round, side_band_);
+      cpus_.Collect({is_tick, settings_.paused, rate_.period(), perf_clock_.PerfNanos(now)}, round, side_band_);
 
   // Only a tick flushes the hardware and so has the whole count, and a short one says little. A count that spans two
-  // periods, or a pause, says nothing.
+  // periods, or a pause, says nothing. The timer is steered by cost alone, and needs no count.
   const absl::Duration length = environment_.clock.Uptime() - steered_at_;
-  const bool is_due = rate_.IsFlooded(busiest) || (is_tick && length >= absl::Milliseconds(500));
-  const bool is_void = period_moves || !cpus_.has_samplers();
+  const bool is_due = rate_.IsFlooded(busiest) || (is_tick && length >= kLeastSteeredOver);
+  const bool is_void = (period_moves && timer_ == nullptr) || !cpus_.has_samplers();
   if (!is_due && !is_void) return;
-  const absl::Duration spent = environment_.meter.total();
+  const absl::Duration spent = spent_ + environment_.helper_cpu_time();
   if (!is_void) rate_.Update({length, busiest, spent - spent_when_steered_});
   steered_at_ += length;
   spent_when_steered_ = spent;
@@ -192,37 +224,15 @@ void LiveSource::ReadSideBand(bool hold, Round& round) {
 
 void LiveSource::Report() {
   Health health{v1::Status::STATE_PAUSED, "", Describe()};
-  if (!wishes_.paused)
+  if (!settings_.paused)
     std::tie(health.state, health.reason) = health_monitor_.Judge(environment_.clock.Uptime(), cpus_.coverage());
-  if (wishes_.paused ? !cpus_.has_samplers() : !is_holding_) done_version_ = wishes_.version;
+  if (settings_.paused ? !cpus_.has_samplers() : !is_holding_) done_version_ = settings_.version;
   control_.Report(std::move(health), done_version_);
 }
 
 v1::Source LiveSource::Describe() const {
-  const SamplingPlan& plan = cpus_.plan();
-  const perf::Processor& processor = environment_.machine.processor();
-  const CpuSet::Coverage coverage = cpus_.coverage();
-  v1::Source source;
-  source.set_kind(plan.kind);
-  source.set_host(host_name_);
-  source.set_processor(Printable(environment_.machine.processor_name()));
-  source.set_cpus(static_cast<uint32_t>(coverage.sampled));
-  source.set_cpus_online(static_cast<uint32_t>(coverage.online));
-  source.set_period(cpus_.period());
-  source.set_boosted(wishes_.boost > 1);
-  source.set_latency_kind(LatencyKind(plan.kind, processor));
-  source.set_min_latency_cycles(plan.min_latency_cycles);
-  const auto core_reports_hitm = [](const auto& entry) { return entry.second.ReportsHitm(); };
-  source.set_reports_hitm(plan.kind != "faults" &&
-                          (processor.ReportsHitm() || std::ranges::any_of(plan.spe_cores, core_reports_hitm)));
-  FillAbilities(source);
-  for (const SamplingPlan::Unit& unit : plan.units) {
-    for (const EventPlan& event : unit.events) source.add_events(event.name);
-  }
-  for (const std::vector<std::string>& warnings : {plan.warnings, cpus_.Warnings()}) {
-    for (const std::string& warning : warnings) source.add_warnings(warning);
-  }
-  for (const std::string& node : topology_.NodesWithoutCpus()) source.add_nodes_without_cpus(node);
+  v1::Source source = DescribeLive(cpus_, environment_.machine, topology_);
+  source.set_boosted(settings_.boost > 1);
   if (proc_hides_others_) {
     source.add_warnings(
         "/proc hides other users' processes, so cgroups and older processes have no names; add memd's user to the "

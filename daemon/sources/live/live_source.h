@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -39,25 +40,31 @@ class LiveSource final : public Source {
     const Clock& clock;
     CpuMeter& meter;
     Finder* finder = nullptr;  // Without one, there is no scout.
+    // For the timer. Without one, the resolver is a thread of this process, which must then listen to nobody.
+    ResolverLink* resolver = nullptr;
+    // What the opener and the resolver have used, if they are processes. It counts toward the budget.
+    std::function<absl::Duration()> helper_cpu_time = absl::ZeroDuration;
   };
 
-  // Sampling starts before this returns, and no thread does. A source that was asked for by name must work or be busy;
+  // Sampling starts before this returns, and no thread does but a resolver's. A source that was asked for by name must work or be busy;
   // the automatic one starts blind if it has to, and keeps trying.
   static absl::StatusOr<std::unique_ptr<LiveSource>> Open(const Options& options, Environment environment);
 
   absl::StatusOr<Round> NextRound() override;
+  void TakeFeedback(const Feedback& feedback) override;
   void Wake() override { environment_.kernel.io.Wake(); }
   v1::Source Describe() const override;
 
   Scout* scout() { return scout_ ? &*scout_ : nullptr; }
   Control& control() { return control_; }
-  // Why the source is page faults, if a better one was looked for.
+  bool uses_resolver() const { return timer_ != nullptr; }
+  // Why the source is no PMU, if a better one was looked for.
   const std::optional<Diagnosis>& why_not_better() const { return why_not_better_; }
 
  private:
-  LiveSource(const Options& options, Environment environment, Choice choice);
+  LiveSource(const Options& options, Environment environment, Choice choice, std::unique_ptr<ResolverLink> own_resolver);
 
-  absl::Duration TimeToWait(const Control::Wishes& wishes) const;
+  absl::Duration TimeToWait(const Control::Settings& settings) const;
   void FollowCpus();
   void CollectAndSteer(bool is_tick, absl::Time now, Round& round);
   void ReadSideBand(bool hold, Round& round);
@@ -67,7 +74,8 @@ class LiveSource final : public Source {
   const Options options_;
   const Environment environment_;
   const std::optional<Diagnosis> why_not_better_;
-  const std::string host_name_;
+  const std::unique_ptr<ResolverLink> own_resolver_;
+  const std::unique_ptr<TimerFeed> timer_;  // Null for any other source.
   Control control_;
   RateController rate_;
   CpuSet cpus_;
@@ -77,7 +85,7 @@ class LiveSource final : public Source {
   std::vector<uint32_t> online_;
   Topology topology_;
 
-  Control::Wishes wishes_;
+  Control::Settings settings_;
   uint64_t done_version_ = 0;
   bool is_holding_ = false;  // Samples wait in their rings, and a new period with them.
   absl::Time next_tick_ = absl::InfinitePast();
@@ -87,6 +95,7 @@ class LiveSource final : public Source {
 
   // Times here are by Clock::Uptime().
   absl::Duration steered_at_;
+  absl::Duration spent_;  // By the last feedback.
   absl::Duration spent_when_steered_;
   absl::Duration hold_until_;
   bool wants_scan_ = true;

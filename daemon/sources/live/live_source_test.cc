@@ -28,6 +28,7 @@ void ExpectStateAt(LiveRig& rig, double seconds, v1::Status::State state, const 
 TEST(SteeringTest, HoldsTheRateAndTheEstimateWhileThePeriodMoves) {
   for (const Model model : {Model::kVirtual, Model::kNeoverse, Model::kSkylake}) {
     LiveRig rig(model, 2);
+    if (model == Model::kVirtual) rig.options.kind = "faults";
     const double base = model == Model::kVirtual ? 2e5 : 3e8;
     const int events = model == Model::kSkylake ? 2 : 1;
     rig.kernel.events_per_second = base;
@@ -136,6 +137,7 @@ TEST(CpusTest, FiveHundredCpusWithLargePagesFitTheKernelsAllowance) {
 
 TEST(CpusTest, RingsShrinkToWhatCanBeLocked) {
   LiveRig rig(Model::kVirtual, 1);
+  rig.options.kind = "faults";
   rig.kernel.events_per_second = 100;
   rig.kernel.memlock_bytes = 1100 << 10;
   rig.Run(2);
@@ -177,6 +179,7 @@ TEST(LossTest, SpeRecoversFromAFullRingWithOrWithoutNotice) {
 TEST(LossTest, EveryDroppedSampleIsCountedOnce) {
   for (const int version : {510, 612}) {
     LiveRig rig(Model::kVirtual, 2);
+    rig.options.kind = "faults";
     rig.options.rate.fixed_period = 1;
     rig.options.ring_budget_bytes = 1 << 19;
     rig.kernel.traits.version = version;
@@ -306,6 +309,7 @@ TEST(HealthTest, WithoutPermissionAutoStaysUpBlindAndRecovers) {
 
 TEST(HealthTest, AStalledSamplingThreadIsBroken) {
   LiveRig rig(Model::kVirtual, 1);
+  rig.options.kind = "faults";
   rig.kernel.idle_cpus = {0};
   ASSERT_TRUE(rig.Open().ok());
   rig.kernel.Stall(absl::Seconds(11));

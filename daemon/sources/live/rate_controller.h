@@ -13,9 +13,9 @@ namespace memd {
 class RateController {
  public:
   struct Options {
-    uint64_t fixed_period = 0;  // If not 0, there is no steering.
-    double samples_per_second = 1000;
-    double cpu_budget = 0.02;  // In cores.
+    uint64_t fixed_period = 0;      // If not 0, there is no steering.
+    double samples_per_second = 0;  // 0 is the source's default.
+    double cpu_budget = 0.02;       // In cores.
   };
   // What happened since the last Update().
   struct Interval {
@@ -39,11 +39,16 @@ class RateController {
   bool is_limited() const { return affordable_ < 1; }
 
  private:
+  // The period that gives the affordable rate, for a period of nanoseconds.
+  double PeriodOfTime() const;
+
   const Options options_;
   const PeriodRange range_;
+  const double samples_per_second_;
   double boost_ = 1;
   double affordable_ = 1;  // The share of the wanted rate that the budget allows.
   double unboosted_period_;
+  double saved_seconds_;  // Of CPU time.
 };
 
 }  // namespace memd

@@ -20,6 +20,7 @@ Sampler::Sampler(Kernel kernel, const Setup& setup, std::unique_ptr<EventRing> r
       cpu_(setup.cpu),
       ring_(std::move(ring)),
       period_(setup.event.attr.period),
+      follows_tasks_(setup.follows_tasks),
       running_share_(setup.running_share),
       trace_(setup.trace) {
   events_.SetProcessor(setup.processor);
@@ -57,7 +58,7 @@ absl::Status Sampler::ReadCounts() {
   constexpr uint64_t kLeastMeasuredNs = 100'000'000;
   const uint64_t enabled_ns = counts.enabled_ns - before.enabled_ns;
   const uint64_t running_ns = counts.running_ns - before.running_ns;
-  if (enabled_ns < kLeastMeasuredNs) return absl::OkStatus();
+  if (follows_tasks_ || enabled_ns < kLeastMeasuredNs) return absl::OkStatus();
   starved_reads_ = running_ns == 0 ? starved_reads_ + 1 : 0;
   if (running_ns != 0)
     running_share_ = std::min(static_cast<double>(running_ns) / static_cast<double>(enabled_ns), 1.0);

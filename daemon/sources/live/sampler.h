@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
-#include "daemon/sources/live/event_ring.h"
+#include "daemon/sources/pmu/event_ring.h"
 #include "daemon/sources/loss_count.h"
 #include "daemon/sources/side_band_queue.h"
 #include "daemon/sources/source.h"
@@ -26,6 +26,8 @@ class Sampler {
     std::optional<spe::Format> trace;  // Without its clock and period.
     // The share of time that it expects to have its counter, until that has been measured.
     double running_share = 1;
+    // An event that follows tasks also stands still while they run on other CPUs, so its share cannot be measured.
+    bool follows_tasks = false;
   };
 
   // Starts it.
@@ -66,6 +68,7 @@ class Sampler {
   bool running_ = false;
   uint64_t collected_ns_ = 0;
 
+  const bool follows_tasks_;
   double running_share_;
   EventCounts counts_;
   int starved_reads_ = 0;

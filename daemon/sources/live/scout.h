@@ -1,26 +1,23 @@
-// Looks at processes while they are still there. Rounds come once a second, and by then a short-lived process is gone,
-// and perhaps its binary, its container and its map of JIT code with it.
+// The thread that finds out what no record tells, or would tell too late, so that the sampling thread never waits for
+// /proc or a disk.
 
 #pragma once
 
+#include <atomic>
 #include <cstdint>
-#include <map>
-#include <memory>
-#include <mutex>
+
 #include <span>
 #include <thread>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "daemon/discovery/workloads.h"
+#include "base/mutex.h"
+#include "daemon/discovery/kernel_layout.h"
+#include "daemon/discovery/process_refresher.h"
 #include "daemon/kernel/cpu_meter.h"
-#include "daemon/naming/finder.h"
-#include "daemon/sources/live/listener.h"
+#include "daemon/sources/live/exec_listener.h"
 
 namespace memd {
 
-// It has small rings of its own, which hear only of programs and code, and wake it at once. It also reads what no
-// record tells: cgroups, names of anonymous memory, and the kernel's layout. Whatever it misses costs only names.
 class Scout {
  public:
   // All of these must outlive it.
@@ -32,11 +29,18 @@ class Scout {
     Finder& finder;
     Workloads& workloads;
   };
+  struct Options {
+    bool follows_cpus = true;  // Not for one command, whose events have to be there before it starts.
+    bool reads_kernel = true;
+  };
 
   // Listens from now on, but has no thread until Start().
-  explicit Scout(Environment environment);
-  ~Scout();
+  Scout(Environment environment, Options options);
+  ~Scout() { Stop(); }
   void Start();
+  // After Start(), waits until the kernel's layout is among the findings.
+  void AwaitKernel() const { has_read_kernel_.wait(false); }
+  void Stop();
 
   // Any thread may call these. What was found comes as side band, which applies from its time or, if that is 0, to all
   // samples not yet counted.
@@ -45,31 +49,22 @@ class Scout {
   void LookAgain(std::span<const uint32_t> pids);
 
  private:
-  struct Visit {
-    absl::Duration next;
-    absl::Duration interval;
-  };
-
   void Run(const std::stop_token& stop);
-  void FollowCpus();
-  void FollowKernel();
-  void Listen();
-  void Revisit();
-  void ReadAnonymousNames(uint32_t pid);
-  void Report(perf::SideBand record);
+  void ReadKernel();
+  void RefreshSampled();
+  void Report(std::vector<perf::SideBand> records);
 
   const Environment environment_;
+  const Options options_;
   EventIo io_;
-  EventPlan event_;
-  std::map<uint32_t, std::unique_ptr<Listener>> listeners_;  // By CPU.
-  absl::flat_hash_map<uint32_t, uint32_t> parents_;          // Of recent forks.
-  absl::flat_hash_map<uint32_t, Visit> maps_visits_;
-  std::string modules_ = "not read";
-  uint64_t kernel_generation_ = 0;
+  ExecListener execs_;
+  KernelLayout kernel_;
+  ProcessRefresher processes_;
+  std::atomic<bool> has_read_kernel_ = false;  // Set by the thread, after it has reported the layout.
 
-  std::mutex mutex_;
-  std::vector<perf::SideBand> findings_;
-  std::vector<uint32_t> sampled_;
+  Mutex mutex_;
+  std::vector<perf::SideBand> findings_ ABSL_GUARDED_BY(mutex_);
+  std::vector<uint32_t> sampled_ ABSL_GUARDED_BY(mutex_);
 
   std::jthread thread_;
 };

@@ -9,6 +9,8 @@
 namespace memd {
 namespace {
 
+using Method = SamplingPlan::Method;
+
 // Succeeds if the first event of some unit opens on one of its first few CPUs.
 absl::Status Try(const SamplingPlan& plan, Opener& opener) {
   constexpr size_t kCpusToTry = 4;
@@ -25,35 +27,44 @@ absl::Status Try(const SamplingPlan& plan, Opener& opener) {
   return status;
 }
 
+// KVM guests list Intel's load event, and refuse it with ENXIO.
 bool IsUnsupported(const absl::Status& status) {
   const int error = ErrnoOf(status);
-  return error == ENOENT || error == EOPNOTSUPP || error == EINVAL || error == ENODATA;
+  return error == ENOENT || error == EOPNOTSUPP || error == EINVAL || error == ENODATA || error == ENXIO;
 }
 
 }  // namespace
 
-absl::StatusOr<Choice> ChooseSource(absl::string_view kind, const SamplingOptions& options, const Machine& machine,
-                                    Opener& opener) {
-  const bool is_auto = kind == kAutoSource;
+absl::StatusOr<Choice> ChooseSource(const SourceRequest& request, const Machine& machine, Opener& opener) {
+  const bool is_auto = request.kind == kAutoSource;
   std::optional<Diagnosis> passed_over;
   for (const SourceKind& source : SourceKinds()) {
-    if (!is_auto && source.name != kind) continue;
-    absl::StatusOr<SamplingPlan> plan = source.plan(machine, options);
+    if (!is_auto && source.name != request.kind) continue;
+    absl::StatusOr<SamplingPlan> plan = source.plan(machine, request.sampling);
     if (absl::IsNotFound(plan.status())) continue;
     RETURN_IF_ERROR(plan.status());
+    if (is_auto && plan->method != Method::kPmu && !passed_over) passed_over = ExplainMissingPmu(machine);
 
+    if (plan->method == Method::kTimer && request.fixed_period != 0) {
+      // A period that was meant as a number of events would make the timer slow every program.
+      if (is_auto && request.fixed_period < plan->period.least_steered) continue;
+      if (request.fixed_period < plan->period.least) {
+        return absl::InvalidArgumentError(absl::StrCat(
+            "the timer's --period is in nanoseconds; give at least ", plan->period.least, ", or use --rate"));
+      }
+    }
     const absl::Status trial = Try(*plan, opener);
     const bool is_last_resort = &source == &SourceKinds().back();
-    if (is_auto && !is_last_resort && IsUnsupported(trial) && !options.is_selective()) {
-      passed_over = ExplainRefusal(trial, machine);
+    const bool is_hopeless = IsUnsupported(trial) || (!trial.ok() && !request.can_wait);
+    if (is_auto && !is_last_resort && is_hopeless && !request.sampling.is_selective()) {
+      if (plan->method == Method::kPmu) passed_over = ExplainRefusal(trial, machine);
       continue;
     }
-    if (is_auto && is_last_resort && !passed_over) passed_over = ExplainMissingPmu(machine);
     return Choice{*std::move(plan), passed_over, trial};
   }
-  const absl::StatusOr<Choice> best = ChooseSource(kAutoSource, {}, machine, opener);
+  const absl::StatusOr<Choice> best = ChooseSource({}, machine, opener);
   const bool explained = best.ok() && best->why_not_better;
-  return absl::NotFoundError(absl::StrCat("this host has no ", kind, " source",
+  return absl::NotFoundError(absl::StrCat("this host has no ", request.kind, " source",
                                           explained ? ": " + best->why_not_better->Text() : "",
                                           ". --source auto takes the best that it has"));
 }

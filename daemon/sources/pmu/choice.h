@@ -22,9 +22,16 @@ struct Choice {
   absl::Status trial;
 };
 
-// `kind` is a source's name, or kAutoSource for the best that the machine has. That passes over a PMU that turns out
-// not to work, but not one that is busy or forbidden, which may change.
-absl::StatusOr<Choice> ChooseSource(absl::string_view kind, const SamplingOptions& options, const Machine& machine,
-                                    Opener& opener);
+struct SourceRequest {
+  // A source's name, or kAutoSource for the best that the machine has.
+  std::string kind{kAutoSource};
+  SamplingOptions sampling = {};
+  uint64_t fixed_period = 0;
+  // kAutoSource passes over a PMU that does not work. One that is busy or forbidden it takes only if the caller can
+  // wait for that to change.
+  bool can_wait = true;
+};
+
+absl::StatusOr<Choice> ChooseSource(const SourceRequest& request, const Machine& machine, Opener& opener);
 
 }  // namespace memd

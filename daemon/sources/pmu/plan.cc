@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "daemon/kernel/perf_abi.h"
 
 namespace memd {
 namespace {
@@ -13,7 +14,7 @@ namespace flag = perf::flag;
 namespace sample = perf::sample;
 
 constexpr SourceKind kSourceKinds[] = {
-    {"spe", PlanSpe}, {"pebs", PlanPebs}, {"ibs", PlanIbs}, {"power", PlanPower}, {"faults", PlanFaults}};
+    {"spe", PlanSpe}, {"pebs", PlanPebs}, {"ibs", PlanIbs}, {"power", PlanPower}, {"timer", PlanTimer}, {"faults", PlanFaults}};
 
 // The ring says which CPU, and a period that is not in the sample keeps PEBS batching and software events sampling.
 constexpr uint64_t kCommonFields = sample::kIp | sample::kTid | sample::kTime | sample::kAddr;
@@ -26,6 +27,22 @@ EventPlan ProgramsEvent() {
   // Before Linux 5.12. Files are then told apart by inode.
   event.fallbacks.push_back({"", [](Attr& attr) { attr.flags &= ~flag::kBuildId; }});
   return event;
+}
+
+// For a source with no PMU, which can follow no option that selects operations.
+absl::StatusOr<SamplingPlan> SoftwarePlan(absl::string_view kind, SamplingPlan::Method method, EventPlan event,
+                                          const Machine& machine, const SamplingOptions& options) {
+  RETURN_IF_ERROR(RefuseSpeOptions(options, kind));
+  RETURN_IF_ERROR(Refuse(options.min_latency_cycles != 0, "--min-latency", kind));
+  RETURN_IF_ERROR(Refuse(!options.loads || !options.stores || options.branches || options.all_operations, "--ops", kind));
+  event.attr.type = perf::kSoftwarePmu;
+  event.attr.sample_type = kCommonFields;
+  AddCounts(event);
+  SamplingPlan plan;
+  plan.kind = std::string(kind);
+  plan.method = method;
+  plan.units = {{machine.OnlineCpus(), {event}}};
+  return plan;
 }
 
 }  // namespace
@@ -51,25 +68,30 @@ EventPlan SideBandEvent() {
   return event;
 }
 
-EventPlan ScoutEvent() {
+EventPlan ExecEvent() {
   EventPlan event = ProgramsEvent();
   event.attr.wakeup_bytes = 1;
   return event;
 }
 
-absl::StatusOr<SamplingPlan> PlanFaults(const Machine& machine, const SamplingOptions& options) {
-  absl::Status status = RefuseSpeOptions(options, "faults");
-  status.Update(Refuse(options.min_latency_cycles != 0, "--min-latency", "faults"));
-  status.Update(
-      Refuse(!options.loads || !options.stores || options.branches || options.all_operations, "--ops", "faults"));
-  RETURN_IF_ERROR(status);
-  EventPlan event{"page-faults",
-                  {.type = perf::kSoftwarePmu, .config = perf::software::kPageFaults, .sample_type = kCommonFields}};
-  AddCounts(event);
-  SamplingPlan plan;
-  plan.kind = "faults";
-  plan.units = {{machine.OnlineCpus(), {event}}};
+absl::StatusOr<SamplingPlan> PlanTimer(const Machine& machine, const SamplingOptions& options) {
+  // A sample costs a program up to 16 µs in a guest. This rate makes that 0.4%, and leaves 0.1% for watchpoints.
+  constexpr uint64_t kSamplesPerSecond = 250;
+  constexpr uint64_t kDensestUsualPeriodNs = 250'000;  // For a short while; it costs up to 6%.
+  ASSIGN_OR_RETURN(SamplingPlan plan, SoftwarePlan("timer", SamplingPlan::Method::kTimer,
+                                                   {"cpu-clock", {.config = perf::software::kCpuClock}}, machine, options));
+  plan.period = {.least = kLeastTimerPeriodNs,
+                 .most = kMostTimerPeriodNs,
+                 .initial = absl::ToInt64Nanoseconds(absl::Seconds(1)) / kSamplesPerSecond,
+                 .least_steered = kDensestUsualPeriodNs,
+                 .is_time = true,
+                 .default_samples_per_second = kSamplesPerSecond};
   return plan;
+}
+
+absl::StatusOr<SamplingPlan> PlanFaults(const Machine& machine, const SamplingOptions& options) {
+  return SoftwarePlan("faults", SamplingPlan::Method::kFaults, {"page-faults", {.config = perf::software::kPageFaults}},
+                      machine, options);
 }
 
 absl::StatusOr<EventPlan> SampledEvent(const Pmu& pmu, const std::string& terms, uint64_t more_fields) {

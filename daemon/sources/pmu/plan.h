@@ -62,6 +62,9 @@ struct PeriodRange {
   // when it wakes.
   uint64_t initial = 1;
   uint64_t least_steered = 1;
+  // A period of nanoseconds follows from the rate, with no steering.
+  bool is_time = false;
+  double default_samples_per_second = 1000;  // On a busy CPU.
 
   uint64_t Nearest(uint64_t period) const;
 };
@@ -73,7 +76,14 @@ struct SamplingPlan {
     std::vector<EventPlan> events;
   };
 
+  enum class Method : uint8_t {
+    kPmu,
+    kTimer,  // The units' events serve only to try it. The resolver opens its own, which have registers.
+    kFaults,
+  };
+
   std::string kind;
+  Method method = Method::kPmu;
   std::vector<Unit> units;
   PeriodRange period;
   // The hardware keeps samples to itself until a buffer fills or the event is stopped.
@@ -87,7 +97,7 @@ struct SamplingPlan {
 
 // Each gives NOT_FOUND if the machine has no such PMU, and another error for options that it cannot follow.
 using Planner = absl::StatusOr<SamplingPlan>(const Machine&, const SamplingOptions&);
-Planner PlanSpe, PlanPebs, PlanIbs, PlanPower, PlanFaults;
+Planner PlanSpe, PlanPebs, PlanIbs, PlanPower, PlanTimer, PlanFaults;
 
 struct SourceKind {
   absl::string_view name;
@@ -100,7 +110,7 @@ std::span<const SourceKind> SourceKinds();
 // The event that reports forks, execs, exits and mappings, and the one that reports context switches into its ring.
 EventPlan SideBandEvent();
 // The same without mappings of data, and waking its reader for each record.
-EventPlan ScoutEvent();
+EventPlan ExecEvent();
 perf::Attr SwitchEvent();
 
 // What the planners share.
@@ -114,6 +124,10 @@ void AddCounts(EventPlan& event);
 // Fails, naming the option, if `given`.
 absl::Status Refuse(bool given, absl::string_view option, absl::string_view kind);
 absl::Status RefuseSpeOptions(const SamplingOptions& options, absl::string_view kind);
+
+// A sample takes up to 16 µs in a guest, so a shorter period would leave programs little time of their own.
+inline constexpr uint64_t kLeastTimerPeriodNs = 50'000;
+inline constexpr uint64_t kMostTimerPeriodNs = uint64_t{1} << 32;  // The most that --period takes.
 
 inline constexpr const char* kNoPhysicalAddresses = "physical addresses are not allowed, so data_node is unknown";
 

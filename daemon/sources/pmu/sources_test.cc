@@ -208,7 +208,7 @@ TEST(ChoiceTest, AutoPassesOverAPmuThatDoesNotWorkAndSaysWhy) {
   LiveRig rig(Model::kSkylake);
   rig.kernel.traits.usable_precision = 0;
   ASSERT_TRUE(rig.Open().ok());
-  EXPECT_EQ(rig.source->Describe().kind(), "faults");
+  EXPECT_EQ(rig.source->Describe().kind(), "timer");
   EXPECT_THAT(rig.source->why_not_better().value().cause, HasSubstr("does not support"));
 }
 

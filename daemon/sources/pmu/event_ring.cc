@@ -1,4 +1,4 @@
-#include "daemon/sources/live/event_ring.h"
+#include "daemon/sources/pmu/event_ring.h"
 
 #include <algorithm>
 #include <cerrno>
@@ -16,7 +16,7 @@ EventRing::EventRing(OpenEvent fds, Mapped memory, size_t page_bytes)
 
 absl::StatusOr<std::unique_ptr<EventRing>> EventRing::Open(Kernel kernel, EventPlan plan, uint32_t cpu, size_t bytes,
                                                            bool is_trace) {
-  const size_t least_bytes = std::max<size_t>(kernel.io.page_bytes() * (is_trace ? 2 : 1), 16 << 10);
+  const size_t least_bytes = std::max(kernel.io.page_bytes() * (is_trace ? 2 : 1), kLeastBytes);
   for (bytes = std::max(bytes, least_bytes);; bytes /= 2) {
     absl::StatusOr<std::unique_ptr<EventRing>> ring = OpenExactly(kernel, plan, cpu, bytes, is_trace);
     const int error = ErrnoOf(ring.status());
@@ -24,6 +24,11 @@ absl::StatusOr<std::unique_ptr<EventRing>> EventRing::Open(Kernel kernel, EventP
         (error == EPERM || error == ENOMEM) && absl::StartsWith(ring.status().message(), kMappingRing);
     if (!too_large || bytes == least_bytes) return ring;
   }
+}
+
+absl::StatusOr<std::unique_ptr<EventRing>> EventRing::Map(EventIo& io, OpenEvent fds, size_t record_bytes) {
+  ASSIGN_OR_RETURN(Mapped memory, io.Map(fds.event, 0, io.page_bytes() + record_bytes));
+  return std::unique_ptr<EventRing>(new EventRing(std::move(fds), std::move(memory), io.page_bytes()));
 }
 
 absl::StatusOr<std::unique_ptr<EventRing>> EventRing::OpenExactly(Kernel kernel, EventPlan& plan, uint32_t cpu,
@@ -37,8 +42,7 @@ absl::StatusOr<std::unique_ptr<EventRing>> EventRing::OpenExactly(Kernel kernel,
   plan.attr.aux_wakeup_bytes = is_trace ? static_cast<uint32_t>(bytes / 2) : 0;
 
   ASSIGN_OR_RETURN(OpenEvent fds, memd::Open(kernel.opener, plan, cpu));
-  ASSIGN_OR_RETURN(Mapped memory, kernel.io.Map(fds.event, 0, page_bytes + record_bytes));
-  std::unique_ptr<EventRing> ring(new EventRing(std::move(fds), std::move(memory), page_bytes));
+  ASSIGN_OR_RETURN(std::unique_ptr<EventRing> ring, Map(kernel.io, std::move(fds), record_bytes));
   if (!is_trace) return ring;
 
   perf::ControlPage& control = ring->control();

@@ -22,10 +22,15 @@ struct Kernel {
 
 class EventRing {
  public:
+  static constexpr size_t kLeastBytes = 16 << 10;  // The record of a mapping with a long path must fit.
+
   // The event starts disabled. With `is_trace`, `bytes` is the size of its AUX ring, and its ring of records is a page.
   // If there is too little locked memory, it makes do with less.
   static absl::StatusOr<std::unique_ptr<EventRing>> Open(Kernel kernel, EventPlan plan, uint32_t cpu, size_t bytes,
                                                          bool is_trace);
+
+  // For an event that is open already.
+  static absl::StatusOr<std::unique_ptr<EventRing>> Map(EventIo& io, OpenEvent fds, size_t record_bytes);
 
   const OpenEvent& fds() const { return fds_; }
   perf::ControlPage& control() const { return *reinterpret_cast<perf::ControlPage*>(memory_.bytes().data()); }

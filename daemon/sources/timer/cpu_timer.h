@@ -1,0 +1,60 @@
+// One CPU's timer event.
+
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "daemon/sources/loss_count.h"
+#include "daemon/sources/pmu/event_ring.h"
+#include "daemon/sources/timer/register_sample.h"
+#include "decoders/perf/event_set.h"
+#include "decoders/perf/side_band.h"
+#include "proto/window.pb.h"
+
+namespace memd {
+
+// What timers have written, in no order.
+struct TimerRecords {
+  std::vector<RegisterSample> samples;  // With their periods.
+  std::vector<perf::SideBand> side_band;
+  v1::Ledger ledger;
+};
+
+// A sample stands for the period around it. A new period restarts the timer, and the half period that then lies before
+// the first sample's share is added to that sample. So periods sum to CPU time however often they change.
+class CpuTimer {
+ public:
+  // Starts it, unless it is to start at an exec.
+  static absl::StatusOr<std::unique_ptr<CpuTimer>> Open(Kernel kernel, EventPlan event, uint32_t cpu,
+                                                        uint64_t period_ns, size_t ring_bytes);
+
+  // Appends what is unread, and returns the CPU time that its samples stand for.
+  uint64_t Drain(TimerRecords& records);
+
+  // Call Drain() between two changes.
+  absl::Status SetPeriod(uint64_t period_ns);
+  // Fails if the event has died, as it does without a word when its CPU goes offline. Interrupts that CPU.
+  absl::Status CheckAlive();
+  // Asks the kernel what it has dropped, for the next Drain().
+  absl::StatusOr<EventCounts> ReadCounts();
+
+ private:
+  CpuTimer(EventIo& io, const perf::Attr& attr, std::unique_ptr<EventRing> ring);
+
+  uint64_t PeriodOf(const RegisterSample& sample) const;
+
+  EventIo& io_;
+  const perf::Attr attr_;
+  const std::unique_ptr<EventRing> ring_;
+  perf::EventSet events_;
+  uint64_t period_ns_;
+  uint64_t previous_period_ns_;
+  uint64_t restarted_at_ns_ = 0;  // By the event's own count.
+  LossCount losses_;
+  uint64_t lost_by_counter_ = 0;
+};
+
+}  // namespace memd

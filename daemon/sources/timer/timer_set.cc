@@ -1,0 +1,140 @@
+#include "daemon/sources/timer/timer_set.h"
+
+#include <algorithm>
+#include <bit>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "base/status_macros.h"
+
+namespace memd {
+namespace {
+
+// Short enough that a JIT's code is still what ran. It is no round number, so that memd keeps step with nothing.
+constexpr absl::Duration kPollInterval = absl::Microseconds(107'300);
+// A command's processes may be short-lived, and its watchpoints have to start soon.
+constexpr absl::Duration kCommandPollInterval = absl::Milliseconds(20);
+constexpr size_t kMostRingBytes = 1 << 20;  // Over ten seconds at the default rate.
+// A ring is read when samples may have filled a third of it, and the largest sample, POWER's, takes this much.
+constexpr uint64_t kRingBytesPerSample = 3 * 360;
+
+// The kernel's timer wakes an idle CPU even though it takes no sample there, so there it runs at this period. The first
+// sample ends that at the next poll, which is on average one such period later. So the sample's share of time is over
+// by then, and the switch neither adds CPU time nor drops any.
+constexpr uint64_t kIdlePeriodNs = 53'650'000;
+// A CPU is idle if it was busy for less than this share of that time.
+constexpr double kIdleBelow = 0.02;
+constexpr absl::Duration kJudgedOver = absl::Seconds(1);
+
+// A period that divided a program's own would always stop it at the same places. So each CPU draws its period from
+// within this share of the nominal one, and again after that time.
+constexpr double kJitter = 0.05;
+constexpr absl::Duration kRedrawAfter = absl::Seconds(5);
+// A timer that has been silent this long is checked, which wakes its CPU.
+constexpr absl::Duration kCheckAfter = absl::Seconds(4);
+
+}  // namespace
+
+TimerSet::TimerSet(Kernel kernel, bool for_command)
+    : kernel_(kernel), for_command_(for_command), event_(TimerEvent(for_command)), random_(std::random_device()()) {}
+
+void TimerSet::Follow(const ResolverRequest& request, absl::Duration now, TimerRecords& records) {
+  period_ns_ = request.period_ns == 0 ? 0 : std::clamp(request.period_ns, kLeastTimerPeriodNs, kMostTimerPeriodNs);
+  is_fixed_ = (request.flags & ResolverRequest::kFixedPeriod) != 0;
+  ring_bytes_ = std::bit_floor(std::clamp<uint64_t>(request.ring_bytes, EventRing::kLeastBytes, kMostRingBytes));
+  for (auto each = cpus_.begin(); each != cpus_.end();) {
+    const bool is_wanted = period_ns_ != 0 && request.cpus[each->first];
+    if (!is_wanted) Close(each->second, records);
+    each = is_wanted ? std::next(each) : cpus_.erase(each);
+  }
+  for (size_t id = 0, left = period_ns_ == 0 ? 0 : request.cpus.count(); left > 0; ++id) {
+    if (!request.cpus[id]) continue;
+    --left;
+    const auto [entry, is_new] = cpus_.try_emplace(id);
+    Cpu& cpu = entry->second;
+    // A command's events have to be there before it starts.
+    if (cpu.timer == nullptr && (is_new || !for_command_)) cpu.error = Open(id, cpu, now);
+  }
+}
+
+absl::Status TimerSet::Open(uint32_t id, Cpu& cpu, absl::Duration now) {
+  const uint64_t period_ns = Draw(period_ns_);
+  if (!event_.fallbacks.empty()) {
+    std::vector<std::string> losses;
+    event_.attr.period = period_ns;
+    RETURN_IF_ERROR(Negotiate(kernel_.opener, id, event_, losses));
+  }
+  cpu = {.nominal_ns = period_ns_, .period_set_at = now, .judged_at = now, .known_alive_at = now};
+  ASSIGN_OR_RETURN(cpu.timer, CpuTimer::Open(kernel_, event_, id, period_ns, ring_bytes_));
+  return absl::OkStatus();
+}
+
+void TimerSet::Close(Cpu& cpu, TimerRecords& records) {
+  if (cpu.timer == nullptr) return;
+  cpu.timer->ReadCounts().IgnoreError();
+  cpu.timer->Drain(records);
+  cpu.timer = nullptr;
+}
+
+uint64_t TimerSet::Draw(uint64_t nominal_ns) {
+  if (is_fixed_) return nominal_ns;
+  return static_cast<uint64_t>(static_cast<double>(nominal_ns) *
+                               std::uniform_real_distribution(1 - kJitter, 1 + kJitter)(random_));
+}
+
+void TimerSet::Drain(absl::Duration now, TimerRecords& records) {
+  for (auto& [id, cpu] : cpus_) {
+    const uint64_t busy_ns = cpu.timer == nullptr ? 0 : cpu.timer->Drain(records);
+    cpu.busy_ns += busy_ns;
+    if (busy_ns > 0) cpu.known_alive_at = now;
+  }
+}
+
+void TimerSet::Steer(absl::Duration now, TimerRecords& records) {
+  if (for_command_) return;  // A new period would not reach the events that its threads have inherited.
+  for (auto& [id, cpu] : cpus_) {
+    if (cpu.timer == nullptr) continue;
+    cpu.error = SteerCpu(cpu, now);
+    if (!cpu.error.ok()) Close(cpu, records);
+  }
+}
+
+absl::Status TimerSet::SteerCpu(Cpu& cpu, absl::Duration now) {
+  if (now - cpu.known_alive_at >= kCheckAfter) {
+    cpu.known_alive_at = now;
+    RETURN_IF_ERROR(cpu.timer->CheckAlive());
+  }
+  const absl::Duration length = now - cpu.judged_at;
+  if (cpu.is_idle || length >= kJudgedOver) {
+    const absl::Duration busy = absl::Nanoseconds(std::exchange(cpu.busy_ns, 0));
+    cpu.is_idle = !is_fixed_ && (cpu.is_idle ? busy == absl::ZeroDuration() : busy < length * kIdleBelow);
+    cpu.judged_at = now;
+  }
+  const uint64_t nominal_ns = cpu.is_idle ? std::max(period_ns_, kIdlePeriodNs) : period_ns_;
+  const bool is_stale = !is_fixed_ && !cpu.is_idle && now - cpu.period_set_at >= kRedrawAfter;
+  if (nominal_ns == cpu.nominal_ns && !is_stale) return absl::OkStatus();
+  cpu.nominal_ns = nominal_ns;
+  cpu.period_set_at = now;
+  return cpu.timer->SetPeriod(Draw(nominal_ns));
+}
+
+absl::Duration TimerSet::PollInterval() const {
+  if (cpus_.empty()) return absl::InfiniteDuration();
+  return std::min(for_command_ ? kCommandPollInterval : kPollInterval,
+                  absl::Nanoseconds(ring_bytes_ / kRingBytesPerSample * period_ns_));
+}
+
+void TimerSet::Describe(ResolverState& state) const {
+  for (const auto& [id, cpu] : cpus_) {
+    if (cpu.timer != nullptr) {
+      ++state.sampled_cpus;
+    } else if (state.error == 0) {
+      state.error = ErrnoOf(cpu.error);
+      if (absl::StartsWith(cpu.error.message(), kMappingRing)) state.lacks |= ResolverState::kNoRingMemory;
+    }
+  }
+}
+
+}  // namespace memd

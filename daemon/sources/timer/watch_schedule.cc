@@ -1,0 +1,150 @@
+#include "daemon/sources/timer/watch_schedule.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "daemon/sources/feedback.h"
+
+namespace memd {
+namespace {
+
+constexpr uint64_t kLineBytes = Feedback::SuspectLine::kBytes;
+// A thread is a candidate for this long after its last sample, and is forgotten, like a line, after the longer time.
+constexpr absl::Duration kCandidateFor = absl::Seconds(3);
+constexpr absl::Duration kForgetAfter = absl::Seconds(30);
+constexpr size_t kMaxLines = 1024;
+constexpr size_t kMaxThreads = 65536;
+// The interval doubles with each visit that finds no sharing, this many times.
+constexpr int kMostDoublings = 4;
+// A line that has become this many times costlier is looked at afresh.
+constexpr double kCostlier = 2;
+// Spending may run ahead of a budget by this long, so that a new suspect is covered at once.
+constexpr absl::Duration kCredit = absl::Seconds(3);
+// How many times more urgent a first visit is, and a visit to a thread that is known to use the line.
+constexpr double kFirstVisitUrgency = 4, kPartyUrgency = 4;
+
+// When `spent` will have been paid off at `share` of a core, on top of what was owed.
+absl::Duration PaidOffAt(absl::Duration owed_until, absl::Duration spent, double share, absl::Duration now) {
+  return std::max(owed_until, now) + spent / share;
+}
+
+}  // namespace
+
+void WatchSchedule::SetLines(std::span<const LineToWatch> lines, double cores, absl::Duration now) {
+  cores_ = cores > 0 ? std::min(cores, 1.0) : 0;
+  absl::erase_if(threads_, [&](const auto& entry) { return now - entry.second.seen_at > kForgetAfter; });
+  for (auto& [key, line] : lines_) {
+    line.cores = 0;
+    absl::erase_if(line.threads, [&](const auto& entry) { return !threads_.contains(entry.first); });
+    line.parties =
+        static_cast<int>(std::ranges::count_if(line.threads, [](const auto& entry) { return entry.second.is_party; }));
+  }
+  for (const LineToWatch& listed : lines) {
+    if (!(listed.cores > 0)) continue;
+    const auto [entry, is_new] = lines_.try_emplace({listed.pid, listed.address - listed.address % kLineBytes});
+    Line& line = entry->second;
+    if (is_new) line.first_listed_at = now;
+    line.listed_at = now;
+    line.is_shared = listed.is_shared != 0;
+    line.cores = listed.cores;
+  }
+  const absl::Duration kept_for = lines_.size() > kMaxLines ? absl::ZeroDuration() : kForgetAfter;
+  absl::erase_if(lines_, [&](const auto& entry) { return now - entry.second.listed_at > kept_for; });
+}
+
+void WatchSchedule::NoteSample(const ResolvedSample& sample, absl::Duration now) {
+  if (threads_.size() >= kMaxThreads && !threads_.contains(sample.tid)) return;
+  Thread& thread = threads_[sample.tid];
+  thread.pid = sample.pid;
+  thread.cpu_ns += sample.period;
+  thread.seen_at = now;
+  const auto line = lines_.find({sample.pid, sample.address - sample.address % kLineBytes});
+  if (line != lines_.end()) AddParty(line->second, line->second.threads[sample.tid]);
+}
+
+void WatchSchedule::AddParty(Line& line, History& history) {
+  if (!std::exchange(history.is_party, true)) ++line.parties;
+}
+
+void WatchSchedule::ForgetProcess(uint32_t pid) {
+  threads_.erase(pid);
+  absl::erase_if(lines_, [&](const auto& entry) { return entry.first.first == pid; });
+}
+
+double WatchSchedule::Urgency(const Line& line, const History& history, absl::Duration now) const {
+  // The root lets cheap lines have their turn before the costliest one has had many.
+  const double weight = std::sqrt(line.cores) * (history.is_party ? kPartyUrgency : 1);
+  if (history.visited_at == -absl::InfiniteDuration())
+    return weight * (kFirstVisitUrgency + absl::FDivDuration(now - line.first_listed_at, options_.interval));
+  const bool shares = history.has_written && (line.is_shared || line.parties > 1);
+  const int fruitless = shares ? history.visits_since_write : history.visits;
+  const int doublings = line.cores > kCostlier * history.cores_then ? 0 : std::min(fruitless, kMostDoublings);
+  const double overdue = absl::FDivDuration(now - history.visited_at, options_.interval * (1 << doublings));
+  return overdue < 1 ? 0 : weight * overdue;
+}
+
+std::vector<Visit> WatchSchedule::Due(size_t most, absl::Duration now) {
+  if (cores_ == 0 || lines_.empty() || paid_off_at_ - now > kCredit) return {};
+  struct Process {
+    std::vector<std::pair<uint64_t, const Line*>> lines;
+    int candidates = 0;
+  };
+  absl::flat_hash_map<uint32_t, Process> processes;
+  for (const auto& [key, line] : lines_) {
+    if (line.cores > 0) processes[key.first].lines.emplace_back(key.second, &line);
+  }
+  std::vector<std::pair<uint32_t, const Thread*>> candidates;
+  for (const auto& [tid, thread] : threads_) {
+    const auto process = processes.find(thread.pid);
+    if (process == processes.end() || now - thread.seen_at > kCandidateFor) continue;
+    ++process->second.candidates;
+    if (thread.paid_off_at - now <= kCredit) candidates.emplace_back(tid, &thread);
+  }
+
+  std::vector<std::pair<double, Visit>> due;
+  for (const auto& [tid, thread] : candidates) {
+    const Process& process = processes[thread->pid];
+    std::pair<double, Visit> best;
+    for (const auto& [address, line] : process.lines) {
+      if (!line->is_shared && process.candidates == 1) continue;  // It has nobody to share with.
+      const auto known = line->threads.find(tid);
+      const History history = known == line->threads.end() ? History() : known->second;
+      const double urgency = Urgency(*line, history, now);
+      if (urgency <= best.first) continue;
+      // A first visit stands for one interval, and a later one for no more than the longest.
+      const absl::Duration longest = options_.interval * (history.visits == 0 ? 1 : 1 << kMostDoublings);
+      const uint64_t cpu_ns = thread->cpu_ns - std::min(history.cpu_ns_then, thread->cpu_ns);
+      best = {urgency, {thread->pid, tid, address, std::min<uint64_t>(cpu_ns, absl::ToInt64Nanoseconds(longest))}};
+    }
+    if (best.first > 0) due.push_back(best);
+  }
+  std::ranges::sort(due, std::greater(), &std::pair<double, Visit>::first);
+  std::vector<Visit> visits;
+  for (size_t i = 0; i < std::min(most, due.size()); ++i) visits.push_back(due[i].second);
+  return visits;
+}
+
+void WatchSchedule::Finish(const Visit& visit, Outcome outcome, absl::Duration delay, absl::Duration now) {
+  const auto thread = threads_.find(visit.tid);
+  if (thread == threads_.end()) return;
+  thread->second.paid_off_at = PaidOffAt(thread->second.paid_off_at, delay, options_.thread_share, now);
+  const auto entry = lines_.find({visit.pid, visit.line});
+  if (entry == lines_.end()) return;
+  Line& line = entry->second;
+  History& history = line.threads[visit.tid];
+  history.visited_at = now;
+  history.cores_then = line.cores;
+  if (outcome == Outcome::kDidNotRun) return;
+  history.cpu_ns_then = thread->second.cpu_ns;
+  history.visits = std::min(history.visits + 1, kMostDoublings);
+  history.visits_since_write = outcome == Outcome::kWrote ? 0 : std::min(history.visits_since_write + 1, kMostDoublings);
+  if (outcome != Outcome::kWrote) return;
+  history.has_written = true;
+  AddParty(line, history);
+}
+
+void WatchSchedule::Charge(absl::Duration spent, absl::Duration now) {
+  if (cores_ > 0) paid_off_at_ = PaidOffAt(paid_off_at_, spent, cores_, now);
+}
+
+}  // namespace memd
