@@ -10,12 +10,10 @@
 namespace memd {
 namespace {
 
-constexpr size_t kWatchedLines = 2048;
 
 // For one second on one thread, and no more than a quarter of what its tallies may take.
 Plan PlanWithListing(size_t worker_bytes, const SampleTap& tap, uint32_t detail_rate) {
-  Plan plan = WindowPlan();
-  plan.detail_rate = detail_rate;
+  Plan plan = WindowPlan(detail_rate);
   std::random_device random;
   for (uint64_t& word : plan.secret) word = uint64_t{random()} << 32 | random();
   KeyList keys;
@@ -25,24 +23,6 @@ Plan PlanWithListing(size_t worker_bytes, const SampleTap& tap, uint32_t detail_
   plan.max_listed = worker_bytes / 4 / (8 * plan.listing.emplace(keys).words());
   plan.wants_listing = [&tap] { return tap.has_readers(); };
   return plan;
-}
-
-// Some of those that were sampled, and others each second. The more rows one has, the likelier it is among them.
-std::vector<uint32_t> SomePids(const Delivery& delivery, const Plan& plan) {
-  constexpr size_t kMaxRows = 32;
-  const Key* const key = KeyNamed("pid");
-  const size_t type = plan.tables.size() - 1;
-  std::vector<uint32_t> pids;
-  for (const Tally& tally : delivery.tallies) {
-    if (type >= tally.tables.size()) continue;
-    const RowTable& rows = tally.tables[type];
-    const size_t step = 1 + rows.size() / kMaxRows;
-    for (size_t row = tally.second % step; row < rows.size(); row += step) {
-      const Code pid = key->CodeOf(plan.tables[type].PartOf(key).Unpack(rows.key(row)));
-      if (pid > 0 && std::ranges::count(pids, pid) == 0) pids.push_back(pid);
-    }
-  }
-  return pids;
 }
 
 }  // namespace
@@ -59,9 +39,9 @@ Recorder::Recorder(Source& source, Finder& finder, CpuMeter& meter, Keeper& keep
                 {.threads = options_.threads,
                  .max_tally_bytes = memory_.tallies,
                  .meter = &meter,
-                 .watched = WatchList(kWatchedLines, absl::ToUnixMicros(served.started)),
+                 .watched = WatchList(WatchList::kUsualCapacity, absl::ToUnixMicros(served.started)),
                  .max_mapping_bytes = memory_.mappings}),
-      handoff_({.may_wait = !is_live_, .max_bytes = 2 * memory_.queue, .essential_tables = plan_.tables.size() - 1}),
+      handoff_({.may_wait = !is_live_, .max_bytes = 2 * memory_.queue, .exact_tables = kExactWindowTables}),
       symbolizer_(finder, memory_.symbols),
       assembler_(plan_, symbolizer_, {keeper.max_window_bytes(), memory_.open_windows}),
       keeper_thread_(is_live_ ? std::jthread(&Recorder::RunKeeper, this) : std::jthread()),
@@ -86,7 +66,6 @@ void Recorder::RunNaming() {
     // A replay that is stopped has read a part of the coming seconds. The next run will store them whole.
     if (!is_live_ && served_.stopping) continue;
     if (!options_.host.empty()) delivery->source.set_host(options_.host);
-    if (options_.scout != nullptr) options_.scout->LookAgain(SomePids(*delivery, plan_));
     assembler_.Add(*delivery, [this](Window window) { File(std::move(window)); });
     PublishSamples(*delivery);
     options_.on_filed(*delivery);
@@ -118,7 +97,7 @@ void Recorder::PublishSamples(const Delivery& delivery) {
     batch.skipped += tally.unlisted + (is_wanted ? 0 : rows);
     if (!is_wanted) continue;
     SampleNamer namer(packer, symbolizer_);
-    batch.tables.push_back(std::make_shared<v1::Table>(std::move(namer.Name(tally.listed, delivery.catalog))));
+    batch.tables.push_back(std::make_shared<Table>(std::move(namer.Name(tally.listed, delivery.catalog))));
     batch.rows += rows;
   }
   served_.tap.Publish(batch);

@@ -85,6 +85,11 @@ inline constexpr uint32_t kSharedSme = Bit(25);
 inline constexpr uint32_t kUnreported = LowBits(26);
 }  // namespace event
 
+// The size of the data that an instruction ranges over: 0 if unknown, and else N for up to 8^(N + 1) bytes.
+using Footprint = uint8_t;
+inline constexpr Footprint kLargestFootprint = 10;
+constexpr uint64_t FootprintBytes(Footprint footprint) { return footprint == 0 ? 0 : Bit(3 * (footprint + 1)); }
+
 struct Access {
   Op op = Op::kOther;
   Level level = Level::kUnknown;
@@ -96,15 +101,32 @@ struct Access {
   uint32_t events = event::kUnreported;
   Mode mode = Mode::kUser;
   bool imprecise_level = false;  // See Ledger.imprecise_level.
+  Footprint footprint = 0;
+  bool is_concurrent = false;  // On a timer: another thread was on the same line at the time, on another CPU.
 
   // Where each member lies in the word that Pack() returns.
   static constexpr BitField kOp{0, 3}, kLevel{3, 5}, kHops{8, 3}, kSnoop{11, 3}, kTlb{14, 2}, kLocked{16, 2},
-      kBlocked{18, 2}, kEvents{20, 26}, kMode{46, 2}, kImpreciseLevel{48, 1};
+      kBlocked{18, 2}, kEvents{20, 26}, kMode{46, 2}, kImpreciseLevel{48, 1}, kFootprint{49, 4}, kConcurrent{53, 1};
 
   constexpr uint64_t Pack() const {
     return kOp.Put(op) | kLevel.Put(level) | kHops.Put(hops) | kSnoop.Put(snoop) | kTlb.Put(tlb) | kLocked.Put(locked) |
-           kBlocked.Put(blocked) | kEvents.Put(events) | kMode.Put(mode) | kImpreciseLevel.Put(imprecise_level);
+           kBlocked.Put(blocked) | kEvents.Put(events) | kMode.Put(mode) | kImpreciseLevel.Put(imprecise_level) | kFootprint.Put(footprint) | kConcurrent.Put(is_concurrent);
   }
+
+  static constexpr Access Unpack(uint64_t word) {
+    return {static_cast<Op>(kOp.Get(word)), static_cast<Level>(kLevel.Get(word)), static_cast<Hops>(kHops.Get(word)),
+            static_cast<Snoop>(kSnoop.Get(word)), static_cast<Tlb>(kTlb.Get(word)), static_cast<Locked>(kLocked.Get(word)),
+            static_cast<Blocked>(kBlocked.Get(word)), static_cast<uint32_t>(kEvents.Get(word)), static_cast<Mode>(kMode.Get(word)),
+            kImpreciseLevel.Get(word) != 0, static_cast<Footprint>(kFootprint.Get(word)), kConcurrent.Get(word) != 0};
+  }
+
+  // Another core of this chip served it. Neoverse's "other chip" may be plain memory, and so does not count.
+  constexpr bool IsContended() const {
+    return op == Op::kLoad &&
+           (snoop == Snoop::kHitm || (snoop == Snoop::kPeer && (hops == Hops::kLocal || hops == Hops::kCore)));
+  }
+  // The load of an atomic update is all that Intel and AMD report of it.
+  constexpr bool Writes() const { return op == Op::kStore || op == Op::kWatch || locked == Locked::kYes; }
 
   bool operator==(const Access&) const = default;
 };

@@ -60,6 +60,12 @@ struct Hazard {
            kStallStage.Put(stall_stage) | kStallReason.Put(stall_reason);
   }
 
+  static constexpr Hazard Unpack(uint64_t word) {
+    return {static_cast<InstructionType>(kType.Get(word)), static_cast<FetchSource>(kFetch.Get(word)),
+            static_cast<Stage>(kHazardStage.Get(word)),    static_cast<HazardReason>(kHazardReason.Get(word)),
+            static_cast<Stage>(kStallStage.Get(word)),     static_cast<StallReason>(kStallReason.Get(word))};
+  }
+
   bool operator==(const Hazard&) const = default;
 };
 

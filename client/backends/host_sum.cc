@@ -7,6 +7,7 @@
 #include "base/times.h"
 #include "profile/analysis/timeline.h"
 #include "profile/schema/ledger.h"
+#include "profile/schema/measures_proto.h"
 
 namespace memd {
 

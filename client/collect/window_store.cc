@@ -14,6 +14,7 @@
 #include "base/status_macros.h"
 #include "profile/analysis/mix.h"
 #include "profile/schema/keys.h"
+#include "profile/schema/measures_proto.h"
 
 namespace memd {
 namespace {

@@ -21,7 +21,7 @@ namespace {
 using Group = HazardReport::Group;
 
 std::string MeanCycles(const HazardReport::Stage& stage, const Group& group) {
-  return Tenths(static_cast<double>(stage.cycles(group.measures)) / static_cast<double>(group.measures.samples));
+  return Tenths(group.measures.CyclesPerAccess(stage.cycles(group.measures)).value);
 }
 
 // Two lines for each group: its cycles and name, and under the name its causes.
@@ -40,7 +40,7 @@ void WriteTable(const HazardReport& report, const std::vector<const Group*>& gro
   };
   write(absl::AsciiStrToUpper(numbers("share", "samples", [](const auto& stage) { return stage.name; }) + title));
   for (const Group* group : groups) {
-    write(numbers(absl::StrFormat("%.2f%%", report.Share(*group)), WithCommas(group->measures.samples),
+    write(numbers(absl::StrFormat("%.2f%%", report.Share(*group).value), WithCommas(group->measures.samples),
                   [&](const auto& stage) { return MeanCycles(stage, *group); }) +
           absl::StrJoin(group->values, "  "));
     if (!group->causes.empty()) write(absl::StrFormat("%20s%s", "why: ", group->CausesText()));
@@ -65,9 +65,10 @@ void WriteForPrograms(const HazardReport& report, const std::vector<const Group*
   for (const Group* group : groups) {
     std::vector<std::string> cells = group->values;
     for (const uint64_t count : {group->measures.samples, group->measures.weight}) cells.push_back(absl::StrCat(count));
-    for (const HazardReport::Stage& stage : stages) cells.push_back(absl::StrCat(stage.cycles(group->measures)));
+    for (const HazardReport::Stage& stage : stages)
+      cells.push_back(absl::StrCat(group->measures.Unscaled(stage.cycles(group->measures))));
     for (const std::string& cause : causes)
-      cells.push_back(absl::StrCat(group->causes.contains(cause) ? group->causes.at(cause) : 0));
+      cells.push_back(absl::StrCat(group->causes.contains(cause) ? group->causes.at(cause).samples : 0));
     csv ? csv->Add(cells)
         : objects.push_back(ToJson(headings, std::vector<absl::string_view>(cells.begin(), cells.end())));
   }
@@ -98,6 +99,7 @@ absl::Status Hazards(const Question& question, Backend& backend, Console& consol
 
   v1::Summary summary;
   std::optional<HazardReport> report;
+  TypedRow typed(request.keys());
   absl::Status status = backend.Query(request, [&](const v1::Answer& part, bool /*last*/) {
     if (part.has_summary()) summary = part.summary();
     if (summary.source().latency_kind().empty()) {
@@ -105,8 +107,10 @@ absl::Status Hazards(const Question& question, Backend& backend, Console& consol
           absl::StrCat("this source (", SourceText(summary.source()),
                        ") cannot tell why instructions waited; that takes SPE, PEBS, IBS or POWER"));
     }
-    if (!report) report.emplace(summary.source());
-    for (const v1::Row& row : part.rows()) report->Add(row);
+    if (!report) report.emplace(summary.source(), keys);
+    for (const v1::Row& row : part.rows()) {
+      if (typed.Set(row)) report->Add(typed);
+    }
     return absl::OkStatus();
   });
   if (!status.ok() || !report) return status;

@@ -11,7 +11,7 @@ absl::Status ListKeys(Console& console) {
   constexpr int kNameWidth = 22;
   constexpr size_t kValuesWidth = 76;
   for (const Key& key : AllKeys()) {
-    const bool in_daemon = !key.is_counted() || ChooseTable({&key}).ok();
+    const bool in_daemon = !key.is_counted() || CheckKept({&key}).ok();
     console.Write(absl::StrFormat("%-*s%s%s\n", kNameWidth, key.name, key.help, in_daemon ? "" : " (*)"));
     std::string values;
     const auto write_values = [&] {
@@ -23,8 +23,7 @@ absl::Status ListKeys(Console& console) {
     }
     if (!values.empty()) write_values();
   }
-  console.Write("\n(*) For files and `memctl samples`. Of the rest, a daemon keeps these together:\n");
-  for (const TableType& type : TableTypes()) console.Write(absl::StrFormat("  %s\n", JoinNames(type.keys, ",")));
+  console.Write("\n(*) For files and `memctl samples`. A daemon keeps all the others, in any combination.\n");
   console.Write("\nmemctl looks up srcline and inlined from code,binary, and type and field from data,binary_daddr.\n");
   return absl::OkStatus();
 }

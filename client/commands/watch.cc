@@ -62,12 +62,16 @@ class WindowWriter {
 
   static std::vector<std::string> MixCells(const v1::Answer& window, const std::string& time) {
     Mix mix;
-    for (const v1::Row& row : window.rows()) mix.Add(row);
+    TypedRow typed(window.summary().keys());
+    for (const v1::Row& row : window.rows()) {
+      if (typed.Set(row)) mix.Add(typed);
+    }
     const v1::Ledger& ledger = window.summary().ledger();
     std::vector<std::string> cells = {time, absl::StrCat(mix.total().samples),
-                                      absl::StrCat(ledger.lost() + ledger.overrun()), Tenths(MeanLatency(mix.total()))};
+                                      absl::StrCat(ledger.lost() + ledger.overrun()),
+                                      Tenths(ValueOf(mix.total().MeanLatency()))};
     for (size_t part = 0; part < Mix::kPartCount; ++part) {
-      cells.push_back(Tenths(mix.Share(static_cast<Mix::Part>(part), window.summary().source())));
+      cells.push_back(Tenths(ValueOf(mix.Share(static_cast<Mix::Part>(part), window.summary().source()))));
     }
     return cells;
   }

@@ -8,6 +8,7 @@
 
 #include "profile/analysis/mix.h"
 #include "profile/query/answer_sum.h"
+#include "profile/schema/measures_proto.h"
 
 namespace memd {
 namespace {

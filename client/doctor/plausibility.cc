@@ -42,11 +42,11 @@ Finding Check(const Expectation& expected, Seen& seen, const v1::Source& source)
   }
   std::optional<double> share;
   for (const Part part : expected.parts) {
-    if (const std::optional<double> more = mix.Share(part, source)) share = share.value_or(0) + *more;
+    if (const std::optional<double> more = ValueOf(mix.Share(part, source))) share = share.value_or(0) + *more;
   }
   // Without a data source table, the only misses that are known have no place.
   const bool blind_to_peers = expected.parts.front() == Part::kPeer && !source.reports_hitm() && share == 0 &&
-                              mix.Share(Part::kElsewhere, source) > 0;
+                              ValueOf(mix.Share(Part::kElsewhere, source)) > 0;
   if (!share || blind_to_peers)
     return {expected.workload, kSkipped, absl::StrCat("this hardware cannot tell how many loads ", expected.what)};
   const bool plausible = *share >= expected.least && *share <= expected.most + 1e-9;
@@ -57,8 +57,8 @@ Finding Check(const Expectation& expected, Seen& seen, const v1::Source& source)
 }
 
 Finding CheckLatency(Seen& seen) {
-  const std::optional<double> near = MeanLatency(seen.by_workload[workloads::kCacheResident].total());
-  const std::optional<double> far = MeanLatency(seen.by_workload[workloads::kDramBound].total());
+  const std::optional<double> near = ValueOf(seen.by_workload[workloads::kCacheResident].total().MeanLatency());
+  const std::optional<double> far = ValueOf(seen.by_workload[workloads::kDramBound].total().MeanLatency());
   if (!far) return {"latency", kSkipped, "this source gave no latency"};
   constexpr double kFastestDram = 60;
   const bool plausible = *far >= std::max(kFastestDram, 2 * near.value_or(0));
@@ -100,8 +100,9 @@ v1::QueryRequest SelfTestQuery(uint32_t pid) {
 
 std::vector<Finding> JudgePlausibility(const v1::Answer& answer) {
   Seen seen;
+  TypedRow typed(answer.summary().keys());
   for (const v1::Row& row : answer.rows()) {
-    seen.by_workload[row.values(0)].Add(row);
+    if (typed.Set(row)) seen.by_workload[row.values(0)].Add(typed);
     seen.samples += row.measures().samples();
     if (row.values(1) != kUnknownText) seen.named += row.measures().samples();
   }

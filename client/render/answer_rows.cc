@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/render/numbers.h"
+#include "profile/schema/measures_proto.h"
 
 namespace memd {
 
@@ -24,13 +25,13 @@ std::span<const absl::string_view> AnswerRows::Cells(const v1::Row& row, const v
   const Measures measures = FromProto(row.measures());
   cells_.assign(lead.begin(), lead.end());
   if (for_people_) {
-    numbers_ = {absl::StrFormat("%.2f%%", CostShare(measures, FromProto(summary.total()))),
-                WithCommas(measures.samples), Tenths(MeanLatency(measures))};
+    numbers_ = {absl::StrFormat("%.2f%%", measures.CostShare(FromProto(summary.total())).value),
+                WithCommas(measures.samples), Tenths(ValueOf(measures.MeanLatency()))};
     cells_.insert(cells_.end(), numbers_.begin(), numbers_.begin() + 3);
   }
   cells_.insert(cells_.end(), row.values().begin(), row.values().end());
   if (!for_people_) {
-    numbers_ = {absl::StrCat(measures.samples), absl::StrCat(measures.weight), Tenths(MeanLatency(measures)),
+    numbers_ = {absl::StrCat(measures.samples), absl::StrCat(measures.weight), Tenths(ValueOf(measures.MeanLatency())),
                 absl::StrCat(measures.accesses)};
     cells_.insert(cells_.end(), numbers_.begin(), numbers_.end());
   }

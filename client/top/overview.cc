@@ -45,7 +45,7 @@ constexpr size_t kLeastNeeded[] = {ColumnOf(Mix::Part::kElsewhere),
 size_t CellWidth(const std::string& heading) { return std::max<size_t>(heading.size() + 2, 6); }
 size_t BarWidth(size_t width) { return width < 70 ? 0 : (width < 110 ? 10 : 16); }
 
-Overview::Values ValuesOf(const NamedRow& row, const Dimension& dimension) {
+Overview::Values ValuesOf(const TypedRow& row, const Dimension& dimension) {
   Overview::Values values;
   for (const absl::string_view key : absl::StrSplit(dimension.keys, ',')) values.push_back(row[key]);
   return values;
@@ -65,8 +65,8 @@ std::string ValueText(std::optional<double> value, size_t column) {
 
 }  // namespace
 
-void Overview::Sums::Add(const NamedRow& row, const Dimension& dimension) {
-  mix.Add(row.Served(), row["snoop"], row["tlb"], row.measures());
+void Overview::Sums::Add(const TypedRow& row, const Dimension& dimension) {
+  mix.Add(row);
   const size_t kind = std::ranges::find(kKinds, row["data_kind"]) - std::begin(kKinds);
   if (kind < by_kind.size()) by_kind[kind] += row.measures().accesses;
   if (!dimension.label.empty()) label.Add(row[dimension.label], row.measures().samples);
@@ -82,7 +82,7 @@ absl::Status Overview::Refresh(Backend& backend, const v1::QueryRequest& query, 
   std::map<Values, Group> groups;
   const absl::StatusOr<v1::Summary> summary =
       AskRows(backend, WithOnlyKeys(query, absl::StrCat(keys, ",", lower == nullptr ? "" : lower->keys)),
-              [&](const NamedRow& row) {
+              [&](const TypedRow& row) {
                 for (Group* group : {&all, &groups[ValuesOf(row, upper)]}) {
                   group->sums.Add(row, upper);
                   if (lower != nullptr) group->parts[ValuesOf(row, *lower)].Add(row, *lower);
@@ -95,7 +95,7 @@ absl::Status Overview::Refresh(Backend& backend, const v1::QueryRequest& query, 
   // With fewer keys less is folded, and by workload nothing.
   if (lower != nullptr && summary->folded().samples() > 0) {
     for (auto& [values, group] : groups) group.sums = {};
-    const auto take = [&](const NamedRow& row) { groups[ValuesOf(row, upper)].sums.Add(row, upper); };
+    const auto take = [&](const TypedRow& row) { groups[ValuesOf(row, upper)].sums.Add(row, upper); };
     RETURN_IF_ERROR(AskRows(backend, WithOnlyKeys(query, keys), take).status());
   }
   depth_ = depth;
@@ -107,11 +107,11 @@ absl::Status Overview::Refresh(Backend& backend, const v1::QueryRequest& query, 
 
 std::optional<double> Overview::Value(const Sums& sums, size_t column) const {
   const Measures& total = sums.mix.total();
-  if (column == kShare) return CostShare(total, all_.sums.mix.total());
-  if (column == kLatency) return MeanLatency(total);
+  if (column == kShare) return total.CostShare(all_.sums.mix.total()).value;
+  if (column == kLatency) return ValueOf(total.MeanLatency());
   if (column >= kFirstKind)
     return is_faults() ? std::optional(Percent(sums.by_kind.at(column - kFirstKind), total.accesses)) : std::nullopt;
-  if (column != kRate) return sums.mix.Share(static_cast<Mix::Part>(column - kFirstPart), summary_.source());
+  if (column != kRate) return ValueOf(sums.mix.Share(static_cast<Mix::Part>(column - kFirstPart), summary_.source()));
   const double seconds = absl::ToDoubleSeconds(FromProto(summary_.covered()));
   return seconds > 0 ? std::optional(static_cast<double>(total.accesses) / seconds) : std::nullopt;
 }

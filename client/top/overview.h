@@ -60,7 +60,7 @@ class Overview {
   static constexpr absl::string_view kKinds[] = {"heap", "anon", "stack", "shm", "file"};
 
   struct Sums {
-    void Add(const NamedRow& row, const Dimension& dimension);
+    void Add(const TypedRow& row, const Dimension& dimension);
 
     Mix mix;
     std::array<uint64_t, std::size(kKinds)> by_kind{};  // Page faults.

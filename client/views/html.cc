@@ -13,6 +13,7 @@
 #include "client/views/charts.h"
 #include "client/views/pages.h"
 #include "profile/analysis/analyses.h"
+#include "profile/schema/measures_proto.h"
 
 namespace memd {
 namespace {
@@ -75,11 +76,11 @@ absl::StatusOr<std::string> TopRows(const v1::QueryRequest& query, absl::string_
   const Cells names = absl::StrSplit(keys, ',');
   std::map<Cells, Mix> mixes;
   const absl::StatusOr<v1::Summary> summary =
-      AskRows(backend, WithKeys(WithOnlyKeys(query, keys), "mem,hops,snoop,tlb"), [&](const NamedRow& row) {
-        mixes[Cells(row.row().values().begin(), row.row().values().begin() + std::ssize(names))].Add(row.row());
+      AskRows(backend, WithKeys(WithOnlyKeys(query, keys), "mem,hops,snoop,tlb"), [&](const TypedRow& row) {
+        mixes[Cells(row.row().values().begin(), row.row().values().begin() + std::ssize(names))].Add(row);
       });
   RETURN_IF_ERROR(summary.status());
-  const auto share = [&](const Mix& mix) { return CostShare(mix.total(), FromProto(summary->total())); };
+  const auto share = [&](const Mix& mix) { return mix.total().CostShare(FromProto(summary->total())).value; };
   std::vector<std::pair<Cells, Mix>> ranked(mixes.begin(), mixes.end());
   std::ranges::stable_sort(ranked, std::greater(), [&](const auto& entry) { return share(entry.second); });
   if (query.limit() != 0 && ranked.size() > query.limit()) ranked.resize(query.limit());
@@ -89,10 +90,10 @@ absl::StatusOr<std::string> TopRows(const v1::QueryRequest& query, absl::string_
   std::vector<Cells> rows;
   std::vector<std::string> bars;
   for (const auto& [values, mix] : ranked) {
-    const std::optional<double> missed = mix.Share(Mix::Part::kTlbMiss, summary->source());
-    Cells& row =
-        rows.emplace_back(Cells{PercentText(share(mix)), WithCommas(mix.total().samples),
-                                Tenths(MeanLatency(mix.total())), PercentText(missed.value_or(0), missed.has_value())});
+    const std::optional<double> missed = ValueOf(mix.Share(Mix::Part::kTlbMiss, summary->source()));
+    Cells& row = rows.emplace_back(Cells{PercentText(share(mix)), WithCommas(mix.total().samples),
+                                         Tenths(ValueOf(mix.total().MeanLatency())),
+                                         PercentText(missed.value_or(0), missed.has_value())});
     row.insert(row.end(), values.begin(), values.end());
     bars.push_back(LevelBar(mix));
   }
@@ -115,7 +116,7 @@ std::string Section(absl::string_view title, absl::StatusOr<Result> result, Rend
 
 absl::StatusOr<std::string> HtmlReport(const v1::QueryRequest& query, DebugBackend& backend) {
   ASSIGN_OR_RETURN(const v1::Summary summary,
-                   AskRows(backend, WithOnlyKeys(query, ""), [](const NamedRow& /*row*/) {}));
+                   AskRows(backend, WithOnlyKeys(query, ""), [](const TypedRow& /*row*/) {}));
   const std::string& host = summary.source().host();
   const std::string title = host.empty() ? "Memory profile" : "Memory profile of " + host;
   std::string html = absl::StrCat(kHead, Element("title", title), "</head><body>\n", Element("h1", title));

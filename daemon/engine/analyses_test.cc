@@ -11,6 +11,7 @@
 #include "profile/analysis/change.h"
 #include "profile/storage/snapshot.h"
 #include "profile/storage/stored.h"
+#include "profile/window/window_builder.h"
 #include "test/fixtures/answers.h"
 #include "test/fixtures/files.h"
 #include "test/fixtures/recording.h"

@@ -135,7 +135,7 @@ absl::Status SampleDuring(absl::FunctionRef<void()> work, const v1::QueryRequest
   }
 
   Plan plan;
-  plan.tables.emplace_back(query.NeededKeys());
+  plan.tables.push_back({KeyPacker(query.NeededKeys())});
   Pipeline pipeline(plan, *source, {});
   Finder finder(opener, clock, {.live = true});
   Symbolizer symbolizer(finder);
@@ -143,7 +143,8 @@ absl::Status SampleDuring(absl::FunctionRef<void()> work, const v1::QueryRequest
   std::future<absl::Status> sampling = std::async(std::launch::async, [&] {
     return pipeline.Run([&](const Delivery& delivery) {
       for (const Tally& tally : delivery.tallies) {
-        query.Add(NameRows(tally.tables[0], plan.tables[0], delivery.catalog, symbolizer));
+        NameRows(tally.tables[0], plan.tables[0].packer, delivery.catalog, symbolizer,
+                 [&](Table& rows) { query.Add(rows); });
         *summary.mutable_ledger() += tally.ledger;
       }
       return absl::OkStatus();

@@ -59,8 +59,8 @@ absl::Status NoMemorySamples(const v1::Summary& summary) {
 
 Plan PlanFor(const Query& query, Interval times) {
   Plan plan;
-  const KeyList& keys = plan.tables.emplace_back(query.NeededKeys()).keys();
-  plan.sums_stages = Contains(keys, KeyNamed("events")) || Contains(keys, KeyNamed("hot_range"));
+  const KeyList& keys = plan.tables.emplace_back(Plan::TablePlan{KeyPacker(query.NeededKeys())}).packer.keys();
+  plan.has_extra_sums = Contains(keys, KeyNamed("events")) || Contains(keys, KeyNamed("hot_range"));
   plan.times = times;
   return plan;
 }
@@ -186,9 +186,8 @@ absl::Status Engine::Query(const v1::QueryRequest& request, AnswerSink sink) {
   const Plan plan = PlanFor(query, times);
   absl::StatusOr<v1::Summary> summary = Run(plan, [&](Delivery delivery) {
     for (Tally& tally : delivery.tallies) {
-      const v1::Table named =
-          NameRows(RowTable(std::move(tally.tables[0])), plan.tables[0], delivery.catalog, symbolizer_);
-      query.Add(named);
+      NameRows(RowTable(std::move(tally.tables[0])), plan.tables[0].packer, delivery.catalog, symbolizer_,
+               [&](Table& rows) { query.Add(rows); });
     }
     return absl::OkStatus();
   });
@@ -238,7 +237,7 @@ absl::Status Engine::AnswerInSlices(const v1::QueryRequest& request, uint32_t sl
     for (const Tally& tally : delivery.tallies) {
       auto& [query, ledger] =
           by_slice.try_emplace(tally.second, memd::Query::Parse(request).value(), v1::Ledger()).first->second;
-      query.Add(NameRows(tally.tables[0], plan.tables[0], delivery.catalog, symbolizer_));
+      NameRows(tally.tables[0], plan.tables[0].packer, delivery.catalog, symbolizer_, [&query = query](Table& rows) { query.Add(rows); });
       ledger += tally.ledger;
     }
     return absl::OkStatus();
@@ -287,7 +286,7 @@ absl::Status Engine::ListSamples(const v1::SamplesRequest& request, SamplesSink 
   plan.times = times;
   absl::StatusOr<v1::Summary> summary = Run(plan, [&](const Delivery& delivery) {
     for (const Tally& tally : delivery.tallies) {
-      const v1::Table& table = namer.Name(tally.listed, delivery.catalog);
+      const Table& table = namer.Name(tally.listed, delivery.catalog);
       listing.Add(table, namer.has_continued());
     }
     return listing.Release(std::max<int64_t>(absl::ToUnixNanos(delivery.settled), 0), sink);

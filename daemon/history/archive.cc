@@ -151,7 +151,7 @@ absl::StatusOr<WindowPtr> Archive::Write(const Window& window) {
   Window saved = window;
   saved.body = segment.file;
   uint64_t offset = segment.bytes - window.packed_bytes();
-  for (Window::Table& table : saved.tables) table.offset = std::exchange(offset, offset + table.bytes);
+  for (StoredTable& table : saved.tables) table.offset = std::exchange(offset, offset + table.bytes);
   return std::make_shared<const Window>(std::move(saved));
 }
 

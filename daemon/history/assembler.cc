@@ -4,41 +4,39 @@
 #include <utility>
 
 #include "daemon/naming/namer.h"
-#include "daemon/pipeline/thinning.h"
 #include "profile/schema/ledger.h"
-#include "profile/table/fold.h"
 
 namespace memd {
 namespace {
 
 // Longer silence from the pipeline stays a gap.
 constexpr int64_t kMaxFilledSeconds = 60;
-// The present one and the last, which are bounded by folding instead.
+// The present one and the last, which are bounded by thinning instead.
 constexpr size_t kSecondsInProgress = 2;
-// Named rows take three times the room of counted ones.
-constexpr size_t kRowsNamedAtOnce = 8192;
-constexpr size_t kMaxUndetailedRows = 1024;
+// A row of totals costs a fraction of a row of detail, and so there may be more of them: the usual classes of 256 CPUs or
+// of as many busy processes.
+constexpr double kTotalsRowsPerDetailRow = 4;
 
-v1::Table AsDetail(v1::Table totals) {
-  AddFoldedKeys(DetailKeys(), totals);
-  Table detail(DetailKeys());
-  detail.Merge(totals);
-  if (detail.size() > kMaxUndetailedRows) Fold(detail, 0, TableTypes().back().max_workloads);
-  return detail.Export();
+KeyList KeysOf(std::initializer_list<absl::string_view> roles) {
+  KeySet keys;
+  for (const absl::string_view role : roles) {
+    for (const Key* key : RoleNamed(role).keys) keys.Add(key);
+  }
+  return keys.List();
 }
 
 }  // namespace
 
-Plan WindowPlan() {
+Plan WindowPlan(double detail_rate) {
   Plan plan;
   plan.by_second = true;
-  plan.sums_stages = true;
-  // Events mostly follow from the class, so one table counts both.
-  KeySet classes(TableTypes()[0].keys);
-  for (const Key* key : TableTypes()[1].keys) classes.Add(key);
-  plan.tables.emplace_back(classes.List());
-  plan.tables.emplace_back(TableTypes()[2].keys);
-  plan.tables.emplace_back(DetailKeys());
+  plan.has_extra_sums = true;
+  plan.has_detail = true;
+  // Events and latencies mostly follow from the class, so one table counts them all.
+  plan.tables = {{KeyPacker(KeysOf({"classes", "workloads", "events", "latencies"}))},
+                 {KeyPacker(KeysOf({"processes"})), kTotalsRowsPerDetailRow * detail_rate},
+                 {KeyPacker(KeysOf({"cpus"})), kTotalsRowsPerDetailRow * detail_rate},
+                 {KeyPacker(KeysOf({"detail"})), detail_rate}};
   return plan;
 }
 
@@ -62,22 +60,19 @@ void Assembler::Merge(Tally& tally, const Catalog::Snapshot& catalog) {
   Open& open = entry->second;
   open_bytes_ -= is_new ? 0 : open.tables.bytes();
   open.ledger += tally.ledger;
-  // Detail that was dropped counts as folded.
-  const bool has_detail = tally.tables.size() == plan_.tables.size();
-  static_assert(kTotalsTables == 3);
-  const v1::Table classes = NameRows(tally.tables[0], plan_.tables[0], catalog, symbolizer_);
-  open.tables.AddTotals(0, classes);
-  open.tables.AddTotals(1, classes);
-  open.tables.AddTotals(2, NameRows(tally.tables[1], plan_.tables[1], catalog, symbolizer_));
-  const KeyPacker& packer = plan_.tables.back();
-  RowTable detail = has_detail ? std::move(tally.tables.back()) : RowTable(packer.words());
-  const RowTable rest =
-      tally.is_thinned || !has_detail ? ScaleToTotals(detail, packer, tally.tables[0], plan_.tables[0]) : RowTable(0);
-  for (size_t first = 0; first < detail.size(); first += kRowsNamedAtOnce) {
-    const size_t count = std::min(kRowsNamedAtOnce, detail.size() - first);
-    open.tables.AddDetail(NameRows(detail, first, count, packer, catalog, symbolizer_));
+  const auto table_for = [&](const Role& role) {
+    const auto has_keys = [&](const Plan::TablePlan& table) { return KeySet(table.packer.keys()).HasAll(KeySet(role.keys)); };
+    return static_cast<size_t>(std::ranges::find_if(plan_.tables, has_keys) - plan_.tables.begin());
+  };
+  for (size_t i = 0; i < tally.tables.size(); ++i) {
+    const RowTable counted = std::move(tally.tables[i]);
+    NameRows(counted, plan_.tables[i].packer, catalog, symbolizer_, [&](Table& rows) {
+      if (i + 1 == tally.tables.size()) return open.tables.AddDetail(rows);
+      for (const Role& role : Roles()) {
+        if (role.kind == Role::Kind::kTotals && table_for(role) == i) open.tables.AddTotals(role, rows);
+      }
+    });
   }
-  if (rest.size() > 0) open.tables.AddDetail(AsDetail(NameRows(rest, plan_.tables[0], catalog, symbolizer_)));
   open_bytes_ += open.tables.bytes();
 }
 

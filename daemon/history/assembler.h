@@ -9,13 +9,15 @@
 #include "absl/functional/function_ref.h"
 #include "daemon/naming/symbolizer.h"
 #include "daemon/pipeline/tally.h"
-#include "profile/window/roles.h"
 #include "profile/window/window_builder.h"
 
 namespace memd {
 
-// What the pipeline has to count for windows, by second: the tables of totals, and one of detail.
-Plan WindowPlan();
+// What the pipeline has to count for windows, by second: tables of totals, and one of detail with about
+// `detail_rate` rows a second. With 0 nothing is thinned.
+Plan WindowPlan(double detail_rate = 0);
+// So many of its tables come first that count every sample, whatever happens.
+inline constexpr size_t kExactWindowTables = 1;
 
 // Belongs to one thread.
 class Assembler {

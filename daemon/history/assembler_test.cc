@@ -89,7 +89,7 @@ TEST_F(AssemblerTest, ATightBudgetCostsDetailButNotTotalsOrTime) {
   EXPECT_EQ(history.totals().windows, 20);
   EXPECT_EQ(fixtures::CountsOf(Ask(history, "workload,op,mem,hops,snoop,tlb")), ClassTruth());
   const v1::Summary functions = Ask(history, "symbol").summary();
-  EXPECT_GT(functions.folded().samples(), 0);
+  EXPECT_LT(functions.row_samples(), functions.total().samples());
   EXPECT_EQ(functions.ledger().decoded(), functions.ledger().counted() + functions.ledger().not_memory());
 }
 
@@ -97,34 +97,35 @@ TEST_F(AssemblerTest, ThinnedDetailHasExactTotalsAndEstimatesEachFunction) {
   const fixtures::Simulation simulation{.records_per_cpu_second = 5000, .seconds = 10, .is_steady = true};
   History whole;
   Replay(simulation, {}, whole);
-  plan_.detail_rate = 1000;
+  plan_ = WindowPlan(1000);
   History thinned;
   Replay(simulation, {}, thinned);
 
   const v1::Answer exact = Ask(whole, "symbol");
   const v1::Answer answer = Ask(thinned, "symbol");
   EXPECT_EQ(answer.summary().total().SerializeAsString(), exact.summary().total().SerializeAsString());
-  EXPECT_GT(answer.summary().folded().samples(), 0.9 * answer.summary().total().samples());
+  EXPECT_LT(answer.summary().row_samples(), 0.1 * answer.summary().total().samples());
   EXPECT_EQ(fixtures::CountsOf(Ask(thinned, "workload,op,mem,hops,snoop,tlb")), ClassTruth());
   std::map<std::string, v1::Measures> estimates;
   for (const v1::Row& row : answer.rows()) estimates[row.values(0)] = row.measures();
-  EXPECT_LT(estimates["other"].scaled_weight(), answer.summary().total().scaled_weight() / 50);
+  EXPECT_FALSE(estimates.contains("other"));
   for (int i = 0; i < 3; ++i) {
     const v1::Row& row = exact.rows(i);
     const v1::Measures& estimate = estimates[row.values(0)];
-    EXPECT_LT(estimate.samples(), row.measures().samples());
+    EXPECT_NEAR(1.0 * estimate.samples() / row.measures().samples(), 1, 0.15) << row.values(0);
     EXPECT_NEAR(1.0 * estimate.scaled_weight() / row.measures().scaled_weight(), 1, 0.15) << row.values(0);
   }
 }
 
 TEST(ThinnerTest, ABurstHasAllItsDetailAndALastingLoadTheRate) {
   Thinner thinner(1000);
+  const SampleBatch batch;
   int64_t second = 0;
   const auto rows_of = [&](size_t samples) {
     size_t rows = 0;
     ++second;
     for (size_t done = 0; done < samples; done += 100) {
-      const size_t chosen = thinner.stride() == 1 ? 100 : thinner.Choose(100).size();
+      const size_t chosen = thinner.is_thinning() ? thinner.Choose(batch, 0, 100).indexes.size() : 100;
       thinner.Note(second, chosen, /*boost=*/1);
       rows += chosen;
     }
@@ -139,18 +140,6 @@ TEST(ThinnerTest, ABurstHasAllItsDetailAndALastingLoadTheRate) {
   EXPECT_EQ(rows_of(500), 500);
 }
 
-TEST_F(AssemblerTest, DroppedTablesShowAsFoldedDetail) {
-  History history;
-  Replay({.cpus = 2, .seconds = 1}, {}, history, 9999, [](Delivery& delivery) {
-    for (Tally& tally : delivery.tallies) {
-      tally.tables.pop_back();
-    }
-  });
-  const v1::Answer answer = Ask(history, "symbol");
-  EXPECT_EQ(fixtures::CountsOf(answer), (Counts{{"other", answer.summary().folded().samples()}}));
-  EXPECT_EQ(fixtures::CountsOf(Ask(history, "workload,op,mem,hops,snoop,tlb")), ClassTruth());
-}
-
 TEST_F(AssemblerTest, QuietSecondsGetWindowsLateSamplesTheirOwnAndLongSilenceNone) {
   Assembler assembler(plan_, symbolizer_, {});
   std::vector<std::string> seen;
@@ -158,7 +147,8 @@ TEST_F(AssemblerTest, QuietSecondsGetWindowsLateSamplesTheirOwnAndLongSilenceNon
     Delivery delivery{{}, Catalog().TakeSnapshot(), absl::FromUnixSeconds(settled), {}};
     for (const int64_t second : seconds) {
       delivery.tallies.emplace_back().second = second;
-      for (const KeyPacker& packer : plan_.tables) delivery.tallies.back().tables.emplace_back(packer.words());
+      for (const Plan::TablePlan& table : plan_.tables)
+        delivery.tallies.back().tables.emplace_back(table.packer.words());
     }
     assembler.Add(delivery, [&](const Window& window) {
       seen.push_back(std::to_string(absl::ToUnixSeconds(window.coverage.start())) + (window.late ? " late" : ""));

@@ -6,13 +6,14 @@
 
 #include "profile/schema/ledger.h"
 #include "profile/window/window_choice.h"
+#include "profile/schema/abilities.h"
 
 namespace memd {
 namespace {
 
 bool SameSource(const Window& a, const Window& b) {
   if (a.source == nullptr || b.source == nullptr) return a.source == b.source;
-  return a.source->kind() == b.source->kind() && a.source->latency_kind() == b.source->latency_kind();
+  return CheckAlike(*a.source, *b.source).ok();
 }
 
 auto FirstFrom(auto& seconds, uint64_t sequence) {
@@ -38,7 +39,7 @@ bool History::PlaceInTime(Window& second) {
   const absl::Duration behind = newest_->coverage.end() - second.coverage.start();
   if (!second.late) {
     // A second in which the daemon restarted has two parts.
-    second.late = same_clock && behind == absl::Seconds(1);
+    second.late = same_clock && behind == absl::Seconds(1) && SameSource(second, *newest_);
     const bool overlaps = !second.late && behind > absl::ZeroDuration();
     repeating_ = overlaps && same_clock && behind <= kLongestRepeat;
     if (!second.late && (overlaps || !same_clock || !SameSource(second, *newest_))) ++second.timeline;

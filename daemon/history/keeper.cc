@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "profile/window/window_builder.h"
 
 namespace memd {
 namespace {
@@ -16,7 +17,7 @@ constexpr int64_t kGraceSeconds = 5;
 constexpr absl::Duration kSyncInterval = absl::Seconds(10);
 // The live view is answered without the disk.
 constexpr size_t kResidentSeconds = 30;
-// A first guess. What comes out too large is folded again.
+// A first guess. What comes out too large is thinned again.
 constexpr size_t kCompression = 3;
 
 WindowPtr Thinned(WindowPtr window, size_t max_packed_bytes) {

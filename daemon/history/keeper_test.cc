@@ -132,7 +132,7 @@ TEST_F(KeeperTest, ATornOrDamagedSegmentCostsOnlyWhatIsHit) {
   EXPECT_EQ(Seconds(), 6);
 
   const WindowPtr hit = rig_.OfLength(1).at(3);
-  for (const Window::Table& table : hit->tables) Overwrite(path, table.offset + table.bytes / 2, 1);
+  for (const StoredTable& table : hit->tables) Overwrite(path, table.offset + table.bytes / 2, 1);
   EXPECT_EQ(Seconds(), 5);
   EXPECT_THAT(rig_.Query("").summary().source().warnings(), ElementsAre(HasSubstr("damaged")));
   rig_.Add(second_, 10, 400);
@@ -199,7 +199,7 @@ TEST_F(KeeperTest, SmallBudgetsCostDetailAndTheOldestTimeButNoTotals) {
       ASSERT_LE(rig.BytesOnDisk(), disk_bytes);
     }
     EXPECT_EQ(CountsOf(rig.Query("workload,mem")), Times(totals, 700));
-    EXPECT_GT(rig.Query("symbol").summary().folded().samples(), 0);
+    EXPECT_LT(rig.Query("symbol").summary().row_samples(), 700 * 2000);
   }
 }
 
@@ -212,7 +212,7 @@ TEST_F(KeeperTest, AnswersNeverMixKindsOfLatency) {
     rig_.Add(window, start, start == 0 ? 5 : 400);
   }
   EXPECT_EQ(Seconds(), 395);
-  EXPECT_THAT(rig_.Query("").summary().source().warnings(), ElementsAre(HasSubstr("does not compare")));
+  EXPECT_THAT(rig_.Query("").summary().source().warnings(), ElementsAre(HasSubstr("kinds of latency differ")));
   EXPECT_EQ(Seconds(0, 5), 5);
 }
 

@@ -105,6 +105,18 @@ AddressSpace::Found AddressSpace::Find(uint64_t address, uint64_t time_ns) const
   return {{.addresses = {address, address + 1}}, {time_ns, time_ns + 1}};
 }
 
+std::vector<uint64_t> AddressSpace::AddressesOf(ObjectId object, uint64_t offset) const {
+  constexpr size_t kMaxSearched = 4096;
+  std::vector<uint64_t> addresses;
+  size_t searched = 0;
+  for (const auto& [end, mapping] : *current_) {
+    if (searched++ == kMaxSearched) break;
+    if (mapping.shared && mapping.object == object && offset - mapping.offset < end - mapping.addresses.begin)
+      addresses.push_back(mapping.addresses.begin + offset - mapping.offset);
+  }
+  return addresses;
+}
+
 void AddressSpace::ForEachObject(absl::flat_hash_set<const void*>& seen,
                                  absl::FunctionRef<void(ObjectId)> visit) const {
   if (seen.insert(current_.get()).second) {

@@ -49,6 +49,9 @@ class AddressSpace {
 
   Found Find(uint64_t address, uint64_t time_ns) const;
 
+  // Where it now has `offset` of a shared object mapped, among its first few thousand mappings.
+  std::vector<uint64_t> AddressesOf(ObjectId object, uint64_t offset) const;
+
   // Rises whenever an answer may have changed.
   uint64_t version() const { return version_; }
 

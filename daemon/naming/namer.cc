@@ -11,21 +11,24 @@ namespace memd {
 namespace {
 
 // The codes that one key's values have been given.
-class Known {
+class KnownCodes {
  public:
   static constexpr Code kNotYet = -3;
 
   Code& At(Key::Kind kind, uint64_t value, size_t objects) {
-    constexpr size_t kMaxListed = 1 << 13;
     if (kind >= Key::Kind::kSymbol || objects > kMaxListed) return by_value_.try_emplace(value, kNotYet).first->second;
     if (by_object_.size() <= objects) by_object_.resize(objects + 1, kNotYet);
     return by_object_[value < objects ? value + 1 : 0];
   }
 
   void Prefetch(uint64_t value) const { by_value_.prefetch(value); }
-  bool is_large() const { return by_value_.size() > 8192; }
+  // It no longer fits the L2 cache.
+  bool is_large() const { return by_value_.size() > kMaxListed; }
 
  private:
+  // With more objects than this, a list of them all would be mostly unused.
+  static constexpr size_t kMaxListed = 1 << 13;
+
   std::vector<Code> by_object_;
   absl::flat_hash_map<uint64_t, Code> by_value_;
 };
@@ -42,20 +45,19 @@ bool Extends(const Catalog::Snapshot& later, const Catalog::Snapshot& earlier) {
 class Namer {
  public:
   Namer(const KeyPacker& packer, Symbolizer& symbolizer)
-      : packer_(packer), symbolizer_(symbolizer), table_(NewTable(packer.keys())), known_(packer.keys().size()) {}
+      : packer_(packer), symbolizer_(symbolizer), table_(packer.keys()), known_(packer.keys().size()) {}
 
   size_t lookups() const { return lookups_; }
 
   // Replaces the table's rows, and adds to its strings. `packed_at(row)` gives a row's packed keys.
   template <typename PackedAt>
-  v1::Table& Name(size_t rows, const Catalog::Snapshot& catalog, PackedAt packed_at) {
+  Table& Name(size_t rows, const Catalog::Snapshot& catalog, PackedAt packed_at) {
     const KeyList& keys = packer_.keys();
     const Catalog::Snapshot::element_type& objects = *catalog;
     std::vector<Code*> columns;
-    for (v1::Table::Column& column : *table_.mutable_columns()) {
-      column.clear_codes();
-      column.mutable_codes()->Reserve(static_cast<int>(rows));
-      columns.push_back(column.mutable_codes()->AddNAlreadyReserved(static_cast<int>(rows)));
+    for (std::vector<Code>& column : table_.columns) {
+      column.resize(rows);
+      columns.push_back(column.data());
     }
     const Key* const pid_key = KeyNamed("pid");
     const KeyPacker::Part* const pids = Contains(keys, pid_key) ? &packer_.PartOf(pid_key) : nullptr;
@@ -74,7 +76,7 @@ class Namer {
         for (size_t row = first; key.is_name() && row < end; ++row) {
           const uint64_t value = key.field.Get(part.Unpack(packed_at(row)));
           Code& code = known_[k].At(key.kind, value, objects.size());
-          if (code == Known::kNotYet)
+          if (code == KnownCodes::kNotYet)
             code = LookUp(objects, key.kind, value, pids == nullptr ? 0 : pids->Unpack(packed_at(row)));
           codes[row] = code;
         }
@@ -89,8 +91,8 @@ class Namer {
   // The same text may come twice; whoever adds up the rows sees to that.
   Code Add(std::string text) {
     if (text.empty()) return kUnknownCode;
-    table_.add_strings(std::move(text));
-    return table_.strings_size() - 1;
+    table_.strings.push_back(std::move(text));
+    return std::ssize(table_.strings) - 1;
   }
 
   // `pid` is that of a sample there, or 0.
@@ -126,36 +128,39 @@ class Namer {
     const absl::string_view name = symbolizer_.NameAt(handle->second, object, offset, pid);
     if (const auto known = symbol_codes_.find(name); known != symbol_codes_.end()) return known->second;
     const Code code = Add(std::string(name));
-    if (code >= 0) symbol_codes_.emplace(table_.strings(static_cast<int>(code)), code);
+    if (code >= 0) symbol_codes_.emplace(table_.strings[code], code);
     return code;
   }
 
   const KeyPacker& packer_;
   Symbolizer& symbolizer_;
-  v1::Table table_;           // Its strings never move.
-  std::vector<Known> known_;  // By key.
+  Table table_;           // Its strings never move.
+  std::vector<KnownCodes> known_;  // By key.
   size_t lookups_ = 0;
   absl::flat_hash_map<const Object*, Symbolizer::Handle> handles_;
   absl::flat_hash_map<absl::string_view, Code> symbol_codes_;
 };
 
-v1::Table NameRows(const RowTable& rows, size_t first, size_t count, const KeyPacker& packer,
-                   const Catalog::Snapshot& catalog, Symbolizer& symbolizer) {
-  v1::Table table =
-      std::move(Namer(packer, symbolizer).Name(count, catalog, [&](size_t row) { return rows.key(first + row); }));
-  SetMeasures(rows, first, count, table);
-  return table;
-}
-
-v1::Table NameRows(const RowTable& rows, const KeyPacker& packer, const Catalog::Snapshot& catalog,
-                   Symbolizer& symbolizer) {
-  return NameRows(rows, 0, rows.size(), packer, catalog, symbolizer);
+void NameRows(const RowTable& rows, const KeyPacker& packer, const Catalog::Snapshot& catalog, Symbolizer& symbolizer,
+              absl::FunctionRef<void(Table&)> take) {
+  // Whoever takes a table visits all its strings, so a table has enough rows to be worth that.
+  constexpr size_t kLeastRowsAtOnce = 8192, kStringsPerRow = 8;
+  Namer namer(packer, symbolizer);
+  for (size_t first = 0, strings = 0; first < rows.size();) {
+    const size_t count = std::min(kLeastRowsAtOnce + strings / kStringsPerRow, rows.size() - first);
+    Table& table = namer.Name(count, catalog, [&](size_t row) { return rows.key(first + row); });
+    table.measures.clear();
+    table.measures.reserve(count);
+    for (const size_t end = first + count; first < end; ++first) table.measures.push_back(rows.measures(first));
+    strings = table.strings.size();
+    take(table);
+  }
 }
 
 SampleNamer::SampleNamer(const KeyPacker& packer, Symbolizer& symbolizer) : packer_(packer), symbolizer_(symbolizer) {}
 SampleNamer::~SampleNamer() = default;
 
-v1::Table& SampleNamer::Name(std::span<const uint64_t> packed, const Catalog::Snapshot& catalog) {
+Table& SampleNamer::Name(std::span<const uint64_t> packed, const Catalog::Snapshot& catalog) {
   constexpr size_t kMaxRemembered = 400'000;
   has_continued_ = namer_ != nullptr && namer_->lookups() < kMaxRemembered && Extends(catalog, catalog_);
   if (!has_continued_) namer_ = std::make_unique<Namer>(packer_, symbolizer_);

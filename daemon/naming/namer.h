@@ -10,17 +10,15 @@
 #include "daemon/naming/symbolizer.h"
 #include "daemon/pipeline/key_packer.h"
 #include "profile/table/row_table.h"
-#include "proto/window.pb.h"
+#include "profile/table/table.h"
+#include "absl/functional/function_ref.h"
 
 namespace memd {
 
-// Rows that now have the same names are left for the reader to add up.
-v1::Table NameRows(const RowTable& rows, const KeyPacker& packer, const Catalog::Snapshot& catalog,
-                   Symbolizer& symbolizer);
-
-// The same for `count` of them from `first` on.
-v1::Table NameRows(const RowTable& rows, size_t first, size_t count, const KeyPacker& packer,
-                   const Catalog::Snapshot& catalog, Symbolizer& symbolizer);
+// Gives `take` the rows a few thousand at a time, since named rows take far more room than counted ones. Rows that now
+// have the same names are left for it to add up.
+void NameRows(const RowTable& rows, const KeyPacker& packer, const Catalog::Snapshot& catalog, Symbolizer& symbolizer,
+              absl::FunctionRef<void(Table&)> take);
 
 class Namer;
 
@@ -33,7 +31,7 @@ class SampleNamer {
   ~SampleNamer();
 
   // Valid until the next call.
-  v1::Table& Name(std::span<const uint64_t> packed, const Catalog::Snapshot& catalog);
+  Table& Name(std::span<const uint64_t> packed, const Catalog::Snapshot& catalog);
   // Whether that is the table of the call before, with other rows and perhaps more strings.
   bool has_continued() const { return has_continued_; }
 

@@ -9,7 +9,6 @@
 #include "decoders/access.h"
 #include "profile/schema/keys.h"
 #include "profile/schema/latency_bucket.h"
-#include "profile/table/sketches.h"
 
 namespace memd {
 namespace {
@@ -29,15 +28,19 @@ constexpr uint64_t Location(ObjectId object, uint64_t offset) {
 
 constexpr uint64_t Widen(uint32_t id) { return id == perf::kNoTask ? kUnknown : id; }
 
+// A task seldom runs for fewer samples than this.
 constexpr size_t kPrefetchStep = 8;
 constexpr RangeCache::Range kNowhere{{0, 0}, kUnknown, 0};
 
-// On Neoverse, "another chip" may be plain memory, and there is much of that.
-uint64_t ContentionScore(uint64_t access) {
-  const auto snoop = static_cast<Snoop>(Access::kSnoop.Get(access));
-  if (snoop != Snoop::kHitm && snoop != Snoop::kPeer) return 0;
-  const auto hops = static_cast<Hops>(Access::kHops.Get(access));
-  return snoop == Snoop::kHitm || hops == Hops::kLocal || hops == Hops::kCore ? 4 : 1;
+// A value of `hot_range` is a hash of this many bits, so that even a terabyte has few ranges that hash alike.
+constexpr int kRangeHashBits = 24;
+
+// What a sample adds to its line's claim to be watched. On Neoverse "another chip" may be plain memory, and there is much
+// of that.
+uint64_t ContentionScore(const Access& access) {
+  constexpr uint64_t kContended = 4, kFromOtherChip = 1;
+  if (access.IsContended() || access.op == Op::kWatch) return kContended;
+  return access.snoop == Snoop::kHitm || access.snoop == Snoop::kPeer ? kFromOtherChip : 0;
 }
 
 uint64_t SecretHash(uint64_t value, const std::array<uint64_t, 4>& secret) {
@@ -78,6 +81,13 @@ ColumnSet Attributor::WithInputs(ColumnSet columns) {
 
 bool Attributor::NeedsModel(ColumnSet columns) { return columns.HasAny(kFromTask) || columns.HasAny(kLayout); }
 
+void Attributor::TakeSampledPids(std::vector<uint32_t>& pids) {
+  for (uint32_t& slot : sampled_pids_) {
+    const uint32_t pid = std::exchange(slot, 0);
+    if (pid != 0 && pid != perf::kNoTask && std::ranges::count(pids, pid) == 0) pids.push_back(pid);
+  }
+}
+
 Attributor::Ranges& Attributor::RangesOfTask() {
   std::unique_ptr<Ranges>& ranges = ranges_[task_.space_id % ranges_.size()];
   if (ranges == nullptr) ranges = std::make_unique<Ranges>();
@@ -98,7 +108,7 @@ void Attributor::Attribute(const Chunk& chunk, const Topology& topology, const u
   if (!batch.Wants(kTid)) return;
   const bool is_spe = std::holds_alternative<spe::Format>(chunk.format);
   if (is_spe && HasUnknown(batch[kTid], batch.size())) FillThreads(chunk, times, batch);
-  FillTasks(times, batch);
+  FillTasks(times, std::holds_alternative<ResolvedSamples>(chunk.format), batch);
   if (!is_spe && !model_.cgroups().empty()) FillCgroups(batch);
 }
 
@@ -128,7 +138,7 @@ void Attributor::FillThreads(const Chunk& chunk, const uint64_t* times, SampleBa
   }
 }
 
-void Attributor::FillTasks(const uint64_t* times, SampleBatch& batch) {
+void Attributor::FillTasks(const uint64_t* times, bool is_cpu_time, SampleBatch& batch) {
   const uint64_t* const pids = batch[kPid];
   const uint64_t* const tids = batch[kTid];
   const auto same_task = [&](size_t i) { return tids[i] == tid_ && pids[i] == pid_ && task_.valid.Contains(times[i]); };
@@ -148,10 +158,11 @@ void Attributor::FillTasks(const uint64_t* times, SampleBatch& batch) {
          {std::pair(kPid, task_.pid), {kComm, task_.comm}, {kWorkload, task_.workload}, {kCgroup, task_.cgroup}}) {
       if (batch.Wants(column)) std::fill(batch[column] + begin, batch[column] + end, value);
     }
+    if (batch.Wants(kCode)) sampled_pids_[runs_++ % sampled_pids_.size()] = static_cast<uint32_t>(task_.pid);
     FillLocations(kIp, kCode, begin, end, times, batch);
     FillLocations(kTarget, kTargetCode, begin, end, times, batch);
     FillLocations(kAddress, kData, begin, end, times, batch);
-    if (batch.Wants(kLine)) FillLayout(begin, end, times, batch);
+    if (batch.Wants(kLine)) FillLayout(begin, end, times, is_cpu_time, batch);
   }
 }
 
@@ -177,37 +188,40 @@ void Attributor::FillLocations(Column from, Column to, size_t begin, size_t end,
   }
 }
 
-void Attributor::FillLayout(size_t begin, size_t end, const uint64_t* times, SampleBatch& batch) {
+void Attributor::FillLayout(size_t begin, size_t end, const uint64_t* times, bool is_cpu_time, SampleBatch& batch) {
   constexpr int kHugePageBits = 21;
   RangeCache& cache = RangesOfTask().data;
   for (const Column column : {kMappingSize, kHotRange, kLine, kLineOffset, kLinePlace}) {
     std::fill(batch[column] + begin, batch[column] + end, kUnknown);
   }
   for (size_t i = begin; i < end; ++i) {
-    const uint64_t access = batch[kAccess][i];
+    const Access access = Access::Unpack(batch[kAccess][i]);
     const uint64_t address = batch[kAddress][i];
-    const auto mode = static_cast<Mode>(Access::kMode.Get(access));
-    const uint64_t score = ContentionScore(access);
-    if (address == kUnknown || mode == Mode::kGuest || (plan_.only_finds_lines && score == 0)) continue;
+    uint64_t score = ContentionScore(access);
+    if (is_cpu_time) waits_.NoteProcess(task_.pid);
+    if (address == kUnknown || access.mode == Mode::kGuest || (plan_.only_finds_lines && score == 0)) continue;
     const RangeCache::Range* cached = cache.Find(address, times[i]);
     const RangeCache::Range range =
-        cached != nullptr ? *cached : Locate(address, times[i], mode == Mode::kKernel, /*is_data=*/true, cache);
+        cached != nullptr ? *cached : Locate(address, times[i], access.mode == Mode::kKernel, /*is_data=*/true, cache);
     const bool is_kernels = kUpperHalf.Contains(address);
     if (range.origin != kUnknown && !is_kernels)
       batch[kMappingSize][i] = std::bit_ceil(std::min(range.addresses.end, kLowerHalf.end) - range.addresses.begin);
-    if (static_cast<Tlb>(Access::kTlb.Get(access)) == Tlb::kMiss) {
+    const bool is_wait = is_cpu_time && IsMemory(access.op);
+    if (access.tlb == Tlb::kMiss || is_wait)
       batch[kHotRange][i] = SecretHash(address >> kHugePageBits, plan_.secret) >> (64 - kRangeHashBits);
-    }
     if (!is_kernels && task_.space_id == 0) continue;
 
     const uint64_t object = location::kObject.Get(range.location);
     const uint64_t offset = address - range.origin;
-    const WatchList::Line line =
-        range.shared ? WatchList::Line(~object, offset >> WatchList::kLineBits)
-                     : WatchList::Line(is_kernels ? 0 : task_.space_id, address >> WatchList::kLineBits);
+    // Shared memory is known by its file, since each process may have it at another address.
+    const auto [space, place] = range.shared ? std::pair(~object, offset) : std::pair(is_kernels ? 0 : task_.space_id, address);
+    if (is_wait && waits_.Note({space, place, range.shared}, task_.pid, address, batch[kPeriod][i])) score = 1;
+    const WatchList::Line line(space, place >> WatchList::kLineBits);
     if (score != 0) contended_.Note(line, score);
     batch[kLine][i] = watched_.IdOf(line);
     if (batch[kLine][i] == kUnknown) continue;
+    if (is_cpu_time && overlaps_.Note(std::rotl(space, 48) ^ (place / Feedback::SuspectLine::kBytes), times[i], {static_cast<uint32_t>(tid_), static_cast<uint32_t>(batch[kCpu][i])}))
+      batch[kAccess][i] |= Access::kConcurrent.Put(true);
     batch[kLineOffset][i] = address & LowBits(WatchList::kLineBits);
     batch[kLinePlace][i] =
         Location(object, range.origin == kUnknown || offset > location::kOffset.mask() ? kUnknown : offset);

@@ -12,6 +12,8 @@
 #include "daemon/pipeline/watch_list.h"
 #include "daemon/sources/source.h"
 #include "decoders/sample_batch.h"
+#include "daemon/pipeline/line_waits.h"
+#include "daemon/pipeline/line_overlaps.h"
 
 namespace memd {
 
@@ -29,6 +31,10 @@ class Attributor {
 
   // The lines that it has seen contended loads of.
   WatchList& contended() { return contended_; }
+  // The lines that it has seen timer samples on.
+  LineWaits& waits() { return waits_; }
+  // Adds those of the last few dozen samples that had their code looked up.
+  void TakeSampledPids(std::vector<uint32_t>& pids);
 
   // Call it whenever the model has changed.
   void Invalidate() { task_ = {.valid = {0, 0}}; }
@@ -47,16 +53,20 @@ class Attributor {
 
   Ranges& RangesOfTask();
   void FillThreads(const Chunk& chunk, const uint64_t* times, SampleBatch& batch) const;
-  void FillTasks(const uint64_t* times, SampleBatch& batch);
+  void FillTasks(const uint64_t* times, bool is_cpu_time, SampleBatch& batch);
   void FillCgroups(SampleBatch& batch) const;
   void FillLocations(Column from, Column to, size_t begin, size_t end, const uint64_t* times, SampleBatch& batch);
-  void FillLayout(size_t begin, size_t end, const uint64_t* times, SampleBatch& batch);
+  void FillLayout(size_t begin, size_t end, const uint64_t* times, bool is_cpu_time, SampleBatch& batch);
   RangeCache::Range Locate(uint64_t address, uint64_t time_ns, bool kernel_mode, bool is_data, RangeCache& cache) const;
 
   const HostModel& model_;
   const Plan& plan_;
   const WatchList& watched_;
   WatchList contended_;
+  LineWaits waits_;
+  LineOverlaps overlaps_;
+  std::array<uint32_t, 32> sampled_pids_{};  // A ring, with one for each run of a task's samples.
+  size_t runs_ = 0;
   // The task of the last sample.
   uint64_t pid_ = kUnknown;
   uint64_t tid_ = kUnknown;

@@ -1,54 +1,63 @@
 #include "daemon/pipeline/counter.h"
 
 #include <algorithm>
+#include <tuple>
+#include <utility>
 
 #include "base/hot.h"
 #include "decoders/access.h"
-#include "profile/window/roles.h"
 
 namespace memd {
 namespace {
 
-constexpr std::pair<Column, uint64_t Measures::*> kStages[] = {
-    {Column::kIssueLatency, &Measures::issue_cycles},
-    {Column::kTranslationLatency, &Measures::translation_cycles},
-    {Column::kRetireLatency, &Measures::retire_cycles},
+using enum Column;
+
+constexpr std::pair<Column, uint64_t ExtraSums::*> kStages[] = {
+    {kIssueLatency, &ExtraSums::scaled_issue_cycles},
+    {kTranslationLatency, &ExtraSums::scaled_translation_cycles},
+    {kRetireLatency, &ExtraSums::scaled_retire_cycles},
 };
+
+// A query by line forgets the other keys of a sample that is on none. Doing so here too saves a row for nearly each.
+std::vector<uint64_t> LineMaskOf(const KeyPacker& packer) {
+  constexpr ColumnSet kOfFewValues = {kAccess, kHazard, kLatencyBucket, kWorkload, kCgroup, kComm, kPid};
+  KeyList forgotten = Contains(packer.keys(), KeyNamed("line")) ? packer.keys() : KeyList();
+  std::erase_if(forgotten, [&](const Key* key) { return kOfFewValues.Has(key->column); });
+  return forgotten.empty() ? std::vector<uint64_t>() : packer.MaskOf(forgotten);
+}
+
+MEMD_HOT uint64_t CountImprecise(std::span<const uint64_t> accesses) {
+  uint64_t count = 0;
+  for (const uint64_t access : accesses) count += Access::kImpreciseLevel.Get(access);
+  return count;
+}
 
 }  // namespace
 
-ColumnSet Counter::ColumnsOf(const Plan& plan, Tables tables) {
+ColumnSet Counter::ColumnsOf(const Plan& plan, bool with_detail) {
   ColumnSet columns;
-  const bool has_all = tables != Tables::kTotals;
-  for (const KeyPacker& packer : plan.tables) {
-    if (has_all || &packer != &plan.tables.back()) columns |= packer.columns();
+  for (const Plan::TablePlan& table : plan.tables) {
+    if (with_detail || !plan.has_detail || &table != &plan.tables.back()) columns |= table.packer.columns();
   }
-  if (plan.listing && has_all) columns |= plan.listing->columns();
-  if (plan.by_second || plan.slice_ns != 0 || plan.times != Interval{}) columns |= {Column::kTime};
-  if (plan.only_finds_lines) columns |= {Column::kLine};
-  if (plan.sums_stages) {
+  if (plan.listing && with_detail) columns |= plan.listing->columns();
+  if (plan.by_second || plan.slice_ns != 0 || plan.times != Interval{}) columns |= {kTime};
+  if (plan.only_finds_lines) columns |= {kLine};
+  if (plan.has_extra_sums) {
     for (const auto& [column, measure] : kStages) columns |= {column};
   }
   return columns;
 }
 
-Counter::Counter(const Plan& plan)
+Counter::Counter(const Plan& plan, size_t threads)
     : plan_(plan), last_sizes_(plan.tables.size()), keys_(SampleBatch::kCapacity * kColumnCount) {
-  measures_.fill({.samples = 1});
-  for (const KeyPacker& packer : plan.tables) {
-    const KeyList detail = LineOnlyKeys(packer.keys());
-    line_detail_.push_back(detail.empty() ? std::vector<uint64_t>() : packer.MaskOf(detail));
+  for (const Plan::TablePlan& table : plan.tables) {
+    thinners_.emplace_back(table.rows_per_second / static_cast<double>(threads));
+    line_masks_.push_back(plan.has_detail ? std::vector<uint64_t>() : LineMaskOf(table.packer));
   }
 }
 
-size_t Counter::Count(SampleBatch& batch, Times batch_times, const WallClock& clock, bool list, Tables tables) {
-  const auto [times, first_ns, last_ns] = batch_times;
-  if (list) {
-    uint64_t* const column = batch[Column::kTime];
-    std::transform(column, column + batch.size(), column,
-                   [&](uint64_t time_ns) { return time_ns == kUnknown ? kUnknown : clock.WallNanos(time_ns); });
-  }
-  // Samples with the same place go to the same tally, and are all filtered out or all counted.
+template <typename Take>
+void Counter::ForEachRun(size_t count, Times times, const WallClock& clock, Take take) {
   const auto place_of = [&](uint64_t time_ns) {
     constexpr int64_t kNanosPerSecond = 1'000'000'000;
     const uint64_t slice =
@@ -57,84 +66,101 @@ size_t Counter::Count(SampleBatch& batch, Times batch_times, const WallClock& cl
                                            : static_cast<int64_t>(slice);
     return std::tuple(second, time_ns < plan_.times.begin, time_ns >= plan_.times.end);
   };
-  const bool one_run = place_of(first_ns) == place_of(last_ns);
-  size_t added = 0;
-  for (size_t begin = 0, end = 0; begin < batch.size(); begin = end) {
-    const auto place = place_of(times[begin]);
-    end = one_run ? batch.size() : begin + 1;
-    while (end < batch.size() && place_of(times[end]) == place) ++end;
-
+  const bool is_one_run = place_of(times.first_ns) == place_of(times.last_ns);
+  for (size_t begin = 0, end = 0; begin < count; begin = end) {
+    const auto place = place_of(times.each[begin]);
+    end = is_one_run ? count : begin + 1;
+    while (end < count && place_of(times.each[end]) == place) ++end;
     const auto [second, too_early, too_late] = place;
     Tally& tally = TallyOf(second);
-    const size_t accounted = tables == Tables::kDetail ? 0 : end - begin;
-    tally.ledger.set_decoded(tally.ledger.decoded() + accounted);
-    if (too_early || too_late) {
-      tally.ledger.set_filtered(tally.ledger.filtered() + accounted);
-      continue;
-    }
-    tally.first = std::min(tally.first, clock.Wall(one_run ? first_ns : *std::min_element(times + begin, times + end)));
-    tally.last = std::max(tally.last, clock.Wall(one_run ? last_ns : *std::max_element(times + begin, times + end)));
-    tally.is_thinned |= tables != Tables::kAll;
     bytes_ -= tally.bytes();
-    const uint64_t imprecise = Measure(batch, begin, end - begin);
-    if (accounted > 0) tally.ledger.set_imprecise_level(tally.ledger.imprecise_level() + imprecise);
-    added += AddRows(batch, begin, end, tables, tally);
-    if (list) List(batch, begin, end - begin, tally);
+    take(Run{begin, end, tally, too_early || too_late});
     bytes_ += tally.bytes();
   }
-  return added;
 }
 
-MEMD_HOT uint64_t Counter::Measure(const SampleBatch& batch, size_t begin, size_t count) {
-  const uint64_t* const accesses = batch[Column::kAccess] + begin;
-  const uint64_t* const latencies = batch[Column::kLatency] + begin;
-  const uint64_t* const periods = batch[Column::kPeriod] + begin;
-  uint64_t imprecise = 0;
-  for (size_t i = 0; i < count; ++i) {
-    const uint64_t timed = latencies[i] != kUnknown ? 1 : 0;
-    const uint64_t weight = latencies[i] & -timed;
-    Measures& measures = measures_[i];
-    measures.weight = weight;
-    measures.timed_samples = timed;
-    measures.accesses = periods[i];
-    measures.scaled_weight = weight * periods[i];
-    imprecise += Access::kImpreciseLevel.Get(accesses[i]);
+void Counter::Count(SampleBatch& batch, Times times, const Round& round, bool list) {
+  const WallClock& clock = round.clock;
+  if (list) {
+    uint64_t* const column = batch[kTime];
+    std::transform(column, column + batch.size(), column,
+                   [&](uint64_t time_ns) { return time_ns == kUnknown ? kUnknown : clock.WallNanos(time_ns); });
   }
-  if (plan_.sums_stages) {
-    for (const auto& [column, measure] : kStages) {
-      const uint64_t* const cycles = batch[column] + begin;
-      for (size_t i = 0; i < count; ++i) measures_[i].*measure = cycles[i] == kUnknown ? 0 : cycles[i];
+  const size_t tables = plan_.tables.size() - (plan_.has_detail ? 1 : 0);
+  if (tables > 0) Measure(batch);
+  ForEachRun(batch.size(), times, clock, [&](const Run& run) {
+    const size_t count = run.end - run.begin;
+    v1::Ledger& ledger = run.tally.ledger;
+    ledger.set_decoded(ledger.decoded() + count);
+    if (run.is_filtered) return;
+    ledger.set_imprecise_level(ledger.imprecise_level() + CountImprecise({batch[kAccess] + run.begin, count}));
+    uint64_t first_ns = times.first_ns;
+    uint64_t last_ns = times.last_ns;
+    if (count < batch.size()) {
+      const auto [first, last] = std::minmax_element(times.each + run.begin, times.each + run.end);
+      std::tie(first_ns, last_ns) = std::pair(*first, *last);
     }
-  }
-  return imprecise;
+    run.tally.first = std::min(run.tally.first, clock.Wall(first_ns));
+    run.tally.last = std::max(run.tally.last, clock.Wall(last_ns));
+    for (size_t table = 0; table < tables; ++table) AddRows(batch, run, table, /*may_thin=*/true, round.boost);
+    if (list) List(batch, run);
+  });
 }
 
-size_t Counter::AddRows(const SampleBatch& batch, size_t begin, size_t end, Tables tables, Tally& tally) {
-  if (tally.tables.empty()) return 0;
-  const size_t count = end - begin;
-  const size_t last = tally.tables.size() - 1;
-  const size_t rows_before = tally.tables[last].size();
-  for (size_t table = tables == Tables::kDetail ? last : 0; table < last + (tables == Tables::kTotals ? 0 : 1);
-       ++table) {
-    const KeyPacker& packer = plan_.tables[table];
-    packer.Pack(batch, begin, end, keys_.data());
-    if (const std::vector<uint64_t>& detail = line_detail_[table]; !detail.empty()) {
-      for (size_t i = 0; i < count; ++i) {
-        const uint64_t unwatched = batch[Column::kLine][begin + i] == kUnknown ? ~uint64_t{0} : 0;
-        for (size_t word = 0; word < detail.size(); ++word) keys_[i * detail.size() + word] |= detail[word] & unwatched;
-      }
+void Counter::CountDetail(const SampleBatch& batch, std::span<const uint32_t> strides, Times times, const Round& round) {
+  Measure(batch);
+  for (size_t i = 0; i < strides.size(); ++i) measures_[i].ScaleUp(strides[i]);
+  ForEachRun(batch.size(), times, round.clock, [&](const Run& run) {
+    if (!run.is_filtered) AddRows(batch, run, plan_.tables.size() - 1, /*may_thin=*/false, round.boost);
+  });
+}
+
+MEMD_HOT void Counter::Measure(const SampleBatch& batch) {
+  const uint64_t* const latencies = batch[kLatency];
+  const uint64_t* const periods = batch[kPeriod];
+  const size_t count = batch.size();
+  for (size_t i = 0; i < count; ++i) measures_[i].SetSample(periods[i], latencies[i]);
+  if (!plan_.has_extra_sums) return;
+  for (const auto& [column, measure] : kStages) {
+    const uint64_t* const cycles = batch[column];
+    for (size_t i = 0; i < count; ++i) measures_[i].*measure = cycles[i] == kUnknown ? 0 : cycles[i] * periods[i];
+  }
+}
+
+void Counter::AddRows(const SampleBatch& batch, const Run& run, size_t table, bool may_thin, double boost) {
+  const KeyPacker& packer = plan_.tables[table].packer;
+  const size_t words = packer.words();
+  packer.Pack(batch, run.begin, run.end, keys_.data());
+  std::span<const Measures> measures = std::span(measures_).subspan(run.begin, run.end - run.begin);
+  const std::vector<uint64_t>& line_mask = line_masks_[table];
+  for (size_t i = 0; !line_mask.empty() && i < measures.size(); ++i) {
+    const uint64_t if_unwatched = -uint64_t{batch[kLine][run.begin + i] == kUnknown};
+    for (size_t word = 0; word < words; ++word) keys_[i * words + word] |= line_mask[word] & if_unwatched;
+  }
+  Thinner& thinner = thinners_[table];
+  if (may_thin && thinner.is_thinning()) {
+    const Thinner::Choice choice = thinner.Choose(batch, run.begin, run.end);
+    chosen_measures_.clear();
+    for (size_t i = 0; i < choice.indexes.size(); ++i) {
+      chosen_measures_.emplace_back(measures_[choice.indexes[i]]).ScaleUp(choice.strides[i]);
+      for (size_t word = 0; word < words; ++word)
+        keys_[i * words + word] = keys_[(choice.indexes[i] - run.begin) * words + word];
     }
-    tally.tables[table].Add(std::span(keys_).first(count * packer.words()), std::span(measures_).first(count));
+    measures = chosen_measures_;
   }
-  return tally.tables[last].size() - rows_before;
+  RowTable& rows = run.tally.tables[table];
+  const size_t rows_before = rows.size();
+  rows.Add(std::span(keys_).first(measures.size() * words), measures);
+  thinner.Note(run.tally.second, rows.size() - rows_before, boost);
 }
 
-void Counter::List(const SampleBatch& batch, size_t begin, size_t count, Tally& tally) {
+void Counter::List(const SampleBatch& batch, const Run& run) {
+  Tally& tally = run.tally;
   const size_t words = plan_.listing->words();
-  const size_t listed = std::min(count, plan_.max_listed - tally.listed.size() / words);
-  plan_.listing->Pack(batch, begin, begin + listed, keys_.data());
+  const size_t listed = std::min(run.end - run.begin, plan_.max_listed - tally.listed.size() / words);
+  plan_.listing->Pack(batch, run.begin, run.begin + listed, keys_.data());
   tally.listed.insert(tally.listed.end(), keys_.data(), keys_.data() + listed * words);
-  tally.unlisted += count - listed;
+  tally.unlisted += run.end - run.begin - listed;
 }
 
 Tally& Counter::TallyOf(int64_t second) {
@@ -144,7 +170,8 @@ Tally& Counter::TallyOf(int64_t second) {
     tally.second = second;
     for (size_t table = 0; table < plan_.tables.size(); ++table) {
       // One tally is much like the last, so it need not grow step by step. Should many be open, they start small.
-      tally.tables.emplace_back(plan_.tables[table].words()).Reserve(std::exchange(last_sizes_[table], 0));
+      tally.tables.emplace_back(plan_.tables[table].packer.words(), plan_.has_extra_sums)
+          .Reserve(std::exchange(last_sizes_[table], 0));
     }
     bytes_ += tally.bytes();
   }

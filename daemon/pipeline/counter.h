@@ -5,9 +5,12 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
+#include <span>
 #include <vector>
 
 #include "daemon/pipeline/tally.h"
+#include "daemon/pipeline/thinner.h"
 #include "daemon/sources/source.h"
 #include "decoders/sample_batch.h"
 
@@ -16,8 +19,6 @@ namespace memd {
 // Serves one thread.
 class Counter {
  public:
-  // Of a plan that thins its last table, a batch may be for that one alone, or for all but it.
-  enum class Tables : uint8_t { kAll, kTotals, kDetail };
   // The times of a batch's samples.
   struct Times {
     const uint64_t* each;
@@ -25,37 +26,52 @@ class Counter {
     uint64_t last_ns;
   };
 
-  // Those that counting reads.
-  static ColumnSet ColumnsOf(const Plan& plan, Tables tables = Tables::kAll);
+  // Those that counting reads: in all, or without the table of detail and the listing.
+  static ColumnSet ColumnsOf(const Plan& plan, bool with_detail = true);
 
-  explicit Counter(const Plan& plan);
+  // It is one of `threads`, which share the plan's rates.
+  Counter(const Plan& plan, size_t threads);
 
-  // Returns the number of rows that this adds to the last table.
-  size_t Count(SampleBatch& batch, Times times, const WallClock& clock, bool list, Tables tables);
+  // Enters `batch` in the ledger, and counts it in every table but that of detail.
+  void Count(SampleBatch& batch, Times times, const Round& round, bool list);
+  // `batch` has the samples that detail_thinner() chose, with these strides; or without any, all samples.
+  void CountDetail(const SampleBatch& batch, std::span<const uint32_t> strides, Times times, const Round& round);
+  Thinner& detail_thinner() { return thinners_.back(); }
 
   // The ledger of the second that `time` lies in.
   v1::Ledger& LedgerAt(absl::Time time) { return TallyOf(plan_.by_second ? absl::ToUnixSeconds(time) : 0).ledger; }
-
   // Moves out the tallies of the seconds before `second`.
   void TakeBefore(int64_t second, std::vector<Tally>& tallies);
-
   // Of the tallies in hand.
   size_t bytes() const { return bytes_; }
 
  private:
+  // Samples of a batch that go to the same tally, and are all filtered out or all counted.
+  struct Run {
+    size_t begin;
+    size_t end;
+    Tally& tally;
+    bool is_filtered;
+  };
+
+  template <typename Take>
+  void ForEachRun(size_t count, Times times, const WallClock& clock, Take take);
   Tally& TallyOf(int64_t second);
-  // Returns how many have an imprecise level.
-  uint64_t Measure(const SampleBatch& batch, size_t begin, size_t count);
-  size_t AddRows(const SampleBatch& batch, size_t begin, size_t end, Tables tables, Tally& tally);
-  void List(const SampleBatch& batch, size_t begin, size_t count, Tally& tally);
+  void Measure(const SampleBatch& batch);
+  void AddRows(const SampleBatch& batch, const Run& run, size_t table, bool may_thin, double boost);
+  void List(const SampleBatch& batch, const Run& run);
 
   const Plan& plan_;
   std::map<int64_t, Tally> tallies_;
   size_t bytes_ = 0;
-  std::vector<size_t> last_sizes_;  // By table.
-  // By table: for one by line, the bits of its keys that are left unknown outside watched lines.
-  std::vector<std::vector<uint64_t>> line_detail_;
+  // These are by table.
+  std::vector<Thinner> thinners_;
+  std::vector<size_t> last_sizes_;
+  // For a file's table by line, the bits of its keys that are left unknown outside watched lines.
+  std::vector<std::vector<uint64_t>> line_masks_;
+
   std::array<Measures, SampleBatch::kCapacity> measures_;
+  std::vector<Measures> chosen_measures_;
   std::vector<uint64_t> keys_;
 };
 

@@ -3,26 +3,38 @@
 #include <utility>
 
 #include "profile/schema/ledger.h"
+#include "profile/table/thinning.h"
 
 namespace memd {
+
+// Of each table, once naming is behind. A second then takes tens of kilobytes.
+constexpr size_t kRowsWhenBehind = 64;
 
 void Handoff::Send(Delivery delivery) {
   const size_t queued_bytes = queued_bytes_.load(std::memory_order_relaxed);
   if (options_.may_wait) {
     queue_.WaitUntilBelow(1);
-  } else if (queue_.full() || queued_bytes > options_.max_bytes) {
+  } else if (queue_.size() + 2 > kMaxDeliveries || queued_bytes > options_.max_bytes) {
     for (const Tally& tally : delivery.tallies) discarded_ += tally.ledger;
+    stretch_has_ended_ |= delivery.ends_stretch;
     return;
   } else if (queued_bytes > options_.max_bytes / 2) {
     for (Tally& tally : delivery.tallies) {
-      while (tally.tables.size() > options_.essential_tables) tally.tables.pop_back();
+      for (size_t i = options_.exact_tables; i < tally.tables.size(); ++i) Thin(tally.tables[i], kRowsWhenBehind);
     }
+  }
+  if (std::exchange(stretch_has_ended_, false)) {
+    Push({.tallies = {}, .catalog = delivery.catalog, .source = delivery.source, .ends_stretch = true});
   }
   if (discarded_.ByteSizeLong() > 0 && !delivery.tallies.empty()) {
     discarded_.set_overrun(discarded_.decoded());
     discarded_.clear_decoded();
     delivery.tallies.front().ledger += std::exchange(discarded_, {});
   }
+  Push(std::move(delivery));
+}
+
+void Handoff::Push(Delivery delivery) {
   queued_bytes_.fetch_add(delivery.bytes(), std::memory_order_relaxed);
   queue_.Push(std::make_unique<Delivery>(std::move(delivery)));
 }

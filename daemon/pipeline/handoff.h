@@ -14,11 +14,11 @@ namespace memd {
 class Handoff {
  public:
   struct Options {
-    // A recording can wait for the reader. Rings cannot, so they give up detail instead, and in the end samples.
+    // A recording can wait for the reader. Rings cannot, so their tables are thinned instead, and in the end dropped.
     bool may_wait = false;
     size_t max_bytes = 0;
-    // How many of a tally's tables to keep when detail is given up.
-    size_t essential_tables = 1;
+    // How many of a tally's tables are never thinned.
+    size_t exact_tables = 1;
   };
 
   explicit Handoff(Options options) : options_(options) {}
@@ -31,10 +31,16 @@ class Handoff {
   std::unique_ptr<Delivery> Receive();
 
  private:
+  static constexpr uint32_t kMaxDeliveries = 1024;  // A quarter of an hour.
+
+  void Push(Delivery delivery);
+
   const Options options_;
-  SpscQueue<std::unique_ptr<Delivery>, 1024> queue_;
+  SpscQueue<std::unique_ptr<Delivery>, kMaxDeliveries> queue_;
   std::atomic<size_t> queued_bytes_ = 0;  // A gauge that orders nothing.
-  v1::Ledger discarded_;                  // Waits for the next delivery that gets through.
+  // Of the deliveries that were dropped. They wait for the next one that gets through.
+  bool stretch_has_ended_ = false;
+  v1::Ledger discarded_;                  
 };
 
 }  // namespace memd

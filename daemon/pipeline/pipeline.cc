@@ -21,6 +21,7 @@ Pipeline::Pipeline(const Plan& plan, Source& source, Options options)
       max_worker_bytes_(options.max_tally_bytes / options.threads),
       needs_model_(Attributor::NeedsModel(Counter::ColumnsOf(plan))),
       keeps_watch_list_(options.keeps_watch_list),
+      meter_(options.meter),
       model_(options.max_mapping_bytes),
       watched_(std::move(options.watched)),
       threads_(options.threads, [this, meter = options.meter](size_t index) {
@@ -40,11 +41,23 @@ absl::Status Pipeline::Run(Sink sink) {
   for (bool last = false; !last && !stop_.load(std::memory_order_relaxed);) {
     ASSIGN_OR_RETURN(const Round round, source_.NextRound());
     RETURN_IF_ERROR(Process(round, sink));
+    source_.TakeFeedback(GatherFeedback(round));
     last = round.last;
   }
   for (const auto& worker : workers_) worker->EndTraces();
   settled_ = absl::InfiniteFuture();
   return Deliver(kAllSeconds, sink);
+}
+
+Feedback Pipeline::GatherFeedback(const Round& round) {
+  Feedback feedback;
+  if (meter_ != nullptr) feedback.cpu_time = meter_->total();
+  for (const auto& worker : workers_) {
+    worker->attributor().TakeSampledPids(feedback.sampled_pids);
+    waits_.TakeAll(worker->attributor().waits());
+  }
+  feedback.suspect_lines = waits_.Suspects(round.ledger_ns, model_);
+  return feedback;
 }
 
 void Pipeline::ApplySideBand(const Round& round) {
@@ -82,7 +95,7 @@ absl::Status Pipeline::Process(const Round& round, Sink sink) {
   }
   for (const auto& worker : workers_) {
     if (!worker->status().ok()) return worker->status();
-    if (!keeps_watch_list_) watched_.TakeAll(worker->contended());
+    if (!keeps_watch_list_) watched_.TakeAll(worker->attributor().contended());
   }
   model_.Forget(round.forget_before_ns);
   if (round.ledger.ByteSizeLong() > 0)

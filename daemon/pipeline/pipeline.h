@@ -28,7 +28,7 @@ class Pipeline {
     // Is charged for the threads that the pipeline starts.
     CpuMeter* meter = nullptr;
     // The lines to watch at first, and whether to keep to those.
-    WatchList watched{2048};
+    WatchList watched{WatchList::kUsualCapacity};
     bool keeps_watch_list = false;
     size_t max_mapping_bytes = HostModel::kDefaultMappingBytes;
   };
@@ -46,6 +46,7 @@ class Pipeline {
   WatchList& watched() { return watched_; }
 
  private:
+  Feedback GatherFeedback(const Round& round);
   void ApplySideBand(const Round& round);
   absl::Status Process(const Round& round, Sink sink);
   // Delivers the tallies of the seconds before `second`.
@@ -56,8 +57,10 @@ class Pipeline {
   const size_t max_worker_bytes_;
   const bool needs_model_;
   const bool keeps_watch_list_;
+  CpuMeter* const meter_;
   HostModel model_;
   WatchList watched_;  // It stands still whenever the model does.
+  LineWaits waits_;
   std::vector<std::unique_ptr<Worker>> workers_;
   WorkerThreads threads_;
   absl::Time settled_ = absl::InfinitePast();

@@ -33,7 +33,7 @@ class PipelineTest : public ::testing::Test {
  protected:
   PipelineTest() {
     request_.set_no_demangle(true);
-    plan_.tables.emplace_back(Query::Parse(request_)->NeededKeys());
+    plan_.tables.push_back({KeyPacker(Query::Parse(request_)->NeededKeys())});
   }
 
   std::unique_ptr<Source> Open() { return RecordingSource::Open(directory_ / "simulated.data").value(); }
@@ -71,7 +71,8 @@ TEST_F(PipelineTest, AnyNumberOfThreadsAndAnyBudgetGiveTheExactAnswer) {
     while (const std::unique_ptr<Delivery> delivery = handoff.Receive()) {
       for (const Tally& tally : delivery->tallies) {
         EXPECT_GE(tally.second, absl::ToUnixSeconds(settled));
-        query.Add(NameRows(tally.tables[0], plan_.tables[0], delivery->catalog, symbolizer));
+        NameRows(tally.tables[0], plan_.tables[0].packer, delivery->catalog, symbolizer,
+                 [&](Table& rows) { query.Add(rows); });
       }
       settled = delivery->settled;
     }
@@ -94,31 +95,51 @@ TEST_F(PipelineTest, MoreSamplesTakeNoMoreAllocations) {
   EXPECT_LE(count_allocations(15'000), few + 5);  // A table's index doubles.
 }
 
+constexpr size_t kRows = 200;
+
 Delivery DeliveryOf(uint64_t samples) {
   Delivery delivery;
   Tally& tally = delivery.tallies.emplace_back();
   tally.ledger.set_decoded(samples);
-  for (int i = 0; i < 3; ++i) tally.tables.emplace_back(1);
+  const Measures one = Measures::OfSample(1, 1);
+  for (int i = 0; i < 2; ++i) {
+    RowTable& table = tally.tables.emplace_back(1);
+    for (uint64_t key = 0; key < kRows; ++key) table.Add({&key, 1}, {&one, 1});
+  }
   return delivery;
 }
 
 TEST(HandoffTest, RingsGiveUpDetailAndThenSamplesButNeverWait) {
   Handoff handoff({.may_wait = false, .max_bytes = 10 * DeliveryOf(0).bytes()});
-  for (int i = 0; i < 5000; ++i) handoff.Send(DeliveryOf(1));
+  for (int i = 0; i < 100; ++i) handoff.Send(DeliveryOf(1));
   uint64_t accounted = 0;
   const auto receive = [&] {
     const std::unique_ptr<Delivery> delivery = handoff.Receive();
     accounted += delivery->tallies[0].ledger.decoded() + delivery->tallies[0].ledger.overrun();
-    return delivery->tallies[0].tables.size();
+    EXPECT_EQ(delivery->tallies[0].tables[0].size(), kRows);
+    return delivery->tallies[0].tables[1].size();
   };
-  EXPECT_EQ(receive(), 3);
-  while (receive() == 3) {
+  EXPECT_EQ(receive(), kRows);
+  while (receive() == kRows) {
   }
   handoff.Send(DeliveryOf(1));
   handoff.Close();
-  while (accounted < 5001) receive();
-  EXPECT_EQ(accounted, 5001);
+  while (accounted < 101) receive();
+  EXPECT_EQ(accounted, 101);
   EXPECT_EQ(handoff.Receive(), nullptr);
+}
+
+TEST(HandoffTest, ADroppedDeliveryStillEndsItsStretch) {
+  Handoff handoff({.may_wait = false, .max_bytes = 1});
+  handoff.Send(DeliveryOf(1));
+  Delivery before_jump = DeliveryOf(1);
+  before_jump.ends_stretch = true;
+  handoff.Send(std::move(before_jump));
+  EXPECT_FALSE(handoff.Receive()->ends_stretch);
+  handoff.Send(DeliveryOf(1));
+  const std::unique_ptr<Delivery> end = handoff.Receive();
+  EXPECT_TRUE(end->ends_stretch && end->tallies.empty());
+  EXPECT_EQ(handoff.Receive()->tallies.at(0).ledger.overrun(), 1);
 }
 
 TEST(SpscQueueTest, KeepsOrderBetweenThreads) {

@@ -16,7 +16,6 @@ class SpscQueue {
  public:
   // For the producer.
   uint32_t size() const { return pushed_.load(std::memory_order_relaxed) - popped_.load(std::memory_order_acquire); }
-  bool full() const { return size() == kCapacity; }
 
   // For the producer. Waits until fewer than `size` items are left.
   void WaitUntilBelow(uint32_t size) const {

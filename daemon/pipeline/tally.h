@@ -18,17 +18,24 @@
 namespace memd {
 
 struct Plan {
+  struct TablePlan {
+    KeyPacker packer;
+    // Unless 0, its samples are thinned so that it gets about so many rows a second, from all threads together.
+    double rows_per_second = 0;
+  };
+
   // One table of sums for each.
-  std::vector<KeyPacker> tables;
-  // Unless 0, the last table is thinned to about so many rows a second, from all threads together.
-  double detail_rate = 0;
+  std::vector<TablePlan> tables;
+  // Whether the last is a table of detail. Its keys are dear to find, and so are found only for the samples that it
+  // keeps. It also keeps the accesses to contended lines, within a budget of their own.
+  bool has_detail = false;
   // What to keep of single samples, and whether to in the coming round.
   std::optional<KeyPacker> listing;
   std::function<bool()> wants_listing = [] { return true; };
   // The most samples to list for one second on one thread.
   size_t max_listed = ~size_t{0};
-  // Whether to sum the cycles of each stage, which most questions can do without.
-  bool sums_stages = false;
+  // Whether to count ExtraSums, which thinning and questions about stages need.
+  bool has_extra_sums = false;
   // Whether to count each second apart. Otherwise all of time is second 0.
   bool by_second = false;
   // Otherwise, unless 0: the length of the slices to count apart, from `times.begin` on. Their numbers stand in for
@@ -46,9 +53,7 @@ struct Plan {
 struct Tally {
   int64_t second = 0;  // Since 1970.
   v1::Ledger ledger;
-  // As in the plan. Those at the end may have been dropped to save memory.
-  std::vector<RowTable> tables;
-  bool is_thinned = false;
+  std::vector<RowTable> tables;  // As in the plan.
   std::vector<uint64_t> listed;  // Packed samples, one after another.
   uint64_t unlisted = 0;
   // Of the samples, by the wall clock.

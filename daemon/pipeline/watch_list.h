@@ -1,5 +1,5 @@
-// The cache lines whose every access is counted. A store shows no contention, so a line is watched from the round after
-// its first contended load.
+// The cache lines whose accesses keep their place in the line. A store shows no contention, so a line is watched from the round after
+// its first contended load, or on a timer after its second sample.
 
 #pragma once
 
@@ -17,6 +17,9 @@ class WatchList {
  public:
   // The widest line of any processor.
   static constexpr int kLineBits = 7;
+
+  // Far more than a report shows, so that a contended line outlasts the many that another core serves once.
+  static constexpr size_t kUsualCapacity = 2048;
 
   // An address space and a line in it, or a shared file and a line of that.
   using Line = std::pair<uint64_t, uint64_t>;

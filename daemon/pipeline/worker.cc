@@ -7,6 +7,9 @@
 namespace memd {
 namespace {
 
+// Enough for verdicts on a few dozen lines within seconds.
+constexpr double kEvidencePerSecond = 500;
+
 MEMD_HOT Counter::Times RangeOf(const uint64_t* times, size_t count) {
   uint64_t first_ns = kUnknown;
   uint64_t last_ns = 0;
@@ -20,12 +23,13 @@ MEMD_HOT Counter::Times RangeOf(const uint64_t* times, size_t count) {
 }  // namespace
 
 Worker::Worker(const Plan& plan, const HostModel& model, const WatchList& watched, size_t threads)
-    : all_columns_(Attributor::WithInputs(Counter::ColumnsOf(plan))),
-      totals_columns_(Attributor::WithInputs(Counter::ColumnsOf(plan, Counter::Tables::kTotals))),
-      thinner_(plan.detail_rate / static_cast<double>(threads)),
+    : plan_(plan),
+      all_columns_(Attributor::WithInputs(Counter::ColumnsOf(plan))),
+      totals_columns_(Attributor::WithInputs(Counter::ColumnsOf(plan, /*with_detail=*/false))),
+      evidence_(kEvidencePerSecond / static_cast<double>(threads)),
       chosen_(all_columns_),
       attributor_(model, plan, watched),
-      counter_(plan) {}
+      counter_(plan, threads) {}
 
 void Worker::Begin(const Round& round, bool list) {
   round_ = &round;
@@ -64,38 +68,56 @@ void Worker::OpenChunk(const Chunk& chunk) {
 }
 
 void Worker::ProcessBatch(const Chunk& chunk) {
-  const bool thins = thinner_.stride() > 1;
-  const bool needs_all = !thins || list_;
+  const bool thins_detail = plan_.has_detail && counter_.detail_thinner().is_thinning();
+  ColumnSet columns = thins_detail && !list_ ? totals_columns_ : all_columns_;
+  if (thins_detail) columns |= {Column::kAddress};  // It tells which samples are on watched lines.
+  const uint64_t malformed = Decode(chunk, columns);
+  if (thins_detail) CountChosenDetail(chunk);
+  const Counter::Times times = Attribute(chunk, batch_);
+  if (plan_.has_detail && !thins_detail) counter_.CountDetail(batch_, {}, times, *round_);
+  counter_.Count(batch_, times, *round_, list_);
+  CountMalformed(malformed);
+  if (std::holds_alternative<ResolvedSamples>(chunk.format)) CountUnresolved();
+}
+
+uint64_t Worker::Decode(const Chunk& chunk, ColumnSet columns) {
   uint64_t malformed = 0;
   if (const auto* format = std::get_if<spe::Format>(&chunk.format)) {
     spe::Parser& parser = traces_[chunk.stream].parser;
-    batch_.set_wanted(needs_all ? all_columns_ : totals_columns_);
+    batch_.set_wanted(columns);
     spe_decoder_.Decode(*format, parser, rest_, batch_);
     if (rest_.empty() && chunk.cut_off) parser.Interrupt();
-    if (thins) spe_decoder_.DecodeAgain(*format, thinner_.Choose(batch_.size()), chosen_);
     malformed = parser.TakeMalformed();
+  } else if (const auto* events = std::get_if<const perf::EventSet*>(&chunk.format)) {
+    batch_.set_wanted(all_columns_);  // Only SPE's records can be decoded a second time.
+    malformed = sample_decoder_.Decode(**events, rest_, batch_);
   } else {
-    batch_.set_wanted(all_columns_);
-    if (const auto* events = std::get_if<const perf::EventSet*>(&chunk.format)) {
-      malformed = sample_decoder_.Decode(**events, rest_, batch_);
-    } else {
-      DecodeResolvedSamples(rest_, batch_);
-    }
-    if (thins) chosen_.Gather(batch_, thinner_.Choose(batch_.size()));
-    if (!needs_all) batch_.set_wanted(totals_columns_);
+    DecodeResolvedSamples(rest_, batch_);
+    footprints_.Fill(batch_);
   }
-  if (thins && chosen_.size() > 0) Count(chunk, chosen_, Counter::Tables::kDetail);
-  Count(chunk, batch_, thins ? Counter::Tables::kTotals : Counter::Tables::kAll);
-  CountMalformed(malformed);
+  batch_.set_wanted(columns);
+  if (chunk.period != 0) std::fill_n(batch_[Column::kPeriod], batch_.size(), chunk.period);
+  return malformed;
 }
 
-void Worker::Count(const Chunk& chunk, SampleBatch& batch, Counter::Tables tables) {
-  const size_t size = batch.size();
-  const bool is_detail = tables == Counter::Tables::kDetail;
-  uint64_t* const periods = batch[Column::kPeriod];
-  if (chunk.period != 0) std::fill_n(periods, size, chunk.period);
-  for (size_t i = 0; is_detail && i < size; ++i) periods[i] *= thinner_.stride();
+void Worker::CountChosenDetail(const Chunk& chunk) {
+  const Thinner::StrideLimits& limits = evidence_.LimitsFor(batch_, absl::ToUnixSeconds(latest_));
+  const Thinner::Choice choice = counter_.detail_thinner().Choose(batch_, 0, batch_.size(), &limits);
+  // Without this, a threshold that has grown too high to choose anything would never come down.
+  counter_.detail_thinner().Note(absl::ToUnixSeconds(latest_), 0, round_->boost);
+  if (choice.indexes.empty()) return;
+  if (const auto* format = std::get_if<spe::Format>(&chunk.format)) {
+    spe_decoder_.DecodeAgain(*format, choice.indexes, chosen_);
+    if (chunk.period != 0) std::fill_n(chosen_[Column::kPeriod], chosen_.size(), chunk.period);
+  } else {
+    chosen_.Gather(batch_, choice.indexes);
+  }
+  counter_.CountDetail(chosen_, choice.strides, Attribute(chunk, chosen_), *round_);
+  evidence_.Learn(chosen_);
+}
 
+Counter::Times Worker::Attribute(const Chunk& chunk, SampleBatch& batch) {
+  const size_t size = batch.size();
   const uint64_t* const own_times = batch[Column::kTime];
   Counter::Times times = size == 0 ? Counter::Times{own_times, chunk.time_ns, chunk.time_ns} : RangeOf(own_times, size);
   // Listing overwrites the batch's own.
@@ -104,9 +126,25 @@ void Worker::Count(const Chunk& chunk, SampleBatch& batch, Counter::Tables table
     times = RangeOf(times_.data(), size);
   }
   latest_ = round_->clock.Wall(times.last_ns);
+  if (batch.Wants(Column::kAccessBytes) && !std::holds_alternative<ResolvedSamples>(chunk.format))
+    std::fill_n(batch[Column::kAccessBytes], size, kUnknown);
   attributor_.Attribute(chunk, *round_->topology, times.each, batch);
-  const size_t rows = counter_.Count(batch, times, round_->clock, list_ && !is_detail, tables);
-  thinner_.Note(absl::ToUnixSeconds(latest_), rows, round_->boost);
+  return times;
+}
+
+void Worker::CountUnresolved() {
+  if (batch_.size() == 0) return;
+  v1::Ledger& ledger = counter_.LedgerAt(latest_);
+  for (size_t i = 0; i < batch_.size(); ++i) {
+    const Access access = Access::Unpack(batch_[Column::kAccess][i]);
+    if (access.op == Op::kWatch) {
+      ledger.set_watchpoint_hits(ledger.watchpoint_hits() + 1);
+    } else if (access.op == Op::kUnknown) {
+      ledger.set_no_instruction(ledger.no_instruction() + (access.mode == Mode::kUser ? 1 : 0));
+    } else if (IsMemory(access.op) && batch_[Column::kAddress][i] == kUnknown) {
+      ledger.set_no_address(ledger.no_address() + 1);
+    }
+  }
 }
 
 void Worker::EndTraces() {

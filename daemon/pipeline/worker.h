@@ -12,7 +12,8 @@
 #include "daemon/host/model.h"
 #include "daemon/pipeline/attributor.h"
 #include "daemon/pipeline/counter.h"
-#include "daemon/pipeline/thinning.h"
+#include "daemon/pipeline/footprints.h"
+#include "daemon/pipeline/line_evidence.h"
 #include "daemon/sources/source.h"
 #include "decoders/perf/sample_decoder.h"
 #include "decoders/spe/decoder.h"
@@ -35,7 +36,7 @@ class Worker {
   // Counts the records that the traces end in the middle of.
   void EndTraces();
 
-  WatchList& contended() { return attributor_.contended(); }
+  Attributor& attributor() { return attributor_; }
   Counter& counter() { return counter_; }
 
  private:
@@ -46,9 +47,14 @@ class Worker {
 
   void OpenChunk(const Chunk& chunk);
   void ProcessBatch(const Chunk& chunk);
-  void Count(const Chunk& chunk, SampleBatch& batch, Counter::Tables tables);
+  // Fills `batch_`, and returns how many records were malformed.
+  uint64_t Decode(const Chunk& chunk, ColumnSet columns);
+  void CountChosenDetail(const Chunk& chunk);
+  Counter::Times Attribute(const Chunk& chunk, SampleBatch& batch);
+  void CountUnresolved();
   void CountMalformed(uint64_t count);
 
+  const Plan& plan_;
   const Round* round_ = nullptr;
   bool list_ = false;
   std::vector<const Chunk*> chunks_;
@@ -63,7 +69,8 @@ class Worker {
   perf::SampleDecoder sample_decoder_;
   const ColumnSet all_columns_;
   const ColumnSet totals_columns_;
-  Thinner thinner_;
+  Footprints footprints_;
+  LineEvidence evidence_;
   SampleBatch batch_;
   SampleBatch chosen_;
   std::array<uint64_t, SampleBatch::kCapacity> times_{};

@@ -12,12 +12,12 @@ namespace memd {
 
 class WorkerThreads {
  public:
-  // The thread that calls Run() does job 0, so a crew of one has no thread of its own.
+  // The thread that calls Run() does job 0, so with one job there is no other thread.
   WorkerThreads(size_t size, std::function<void(size_t)> job)
       : job_(std::move(job)), gate_(static_cast<ptrdiff_t>(size)) {
     for (size_t index = 1; index < size; ++index) {
       threads_.emplace_back([this, index] {
-        for (gate_.arrive_and_wait(); !disbanded_; gate_.arrive_and_wait()) {
+        for (gate_.arrive_and_wait(); !stopping_; gate_.arrive_and_wait()) {
           job_(index);
           gate_.arrive_and_wait();
         }
@@ -26,7 +26,7 @@ class WorkerThreads {
   }
 
   ~WorkerThreads() {
-    disbanded_ = true;
+    stopping_ = true;
     gate_.arrive_and_wait();
   }
 
@@ -40,7 +40,7 @@ class WorkerThreads {
  private:
   const std::function<void(size_t)> job_;
   std::barrier<> gate_;
-  bool disbanded_ = false;  // Ordered by `gate_`.
+  bool stopping_ = false;  // Ordered by `gate_`.
   std::vector<std::jthread> threads_;
 };
 

@@ -11,14 +11,14 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "proto/window.pb.h"
+#include "profile/table/table.h"
 
 namespace memd {
 
 class SampleTap {
  public:
   struct Batch {
-    std::vector<std::shared_ptr<const v1::Table>> tables;
+    std::vector<std::shared_ptr<const Table>> tables;
     uint64_t rows = 0;
     uint64_t skipped = 0;
     absl::Time settled = absl::InfinitePast();  // Infinite once no more will come.

@@ -27,7 +27,7 @@ using SlicedSums = std::map<size_t, LevelSums>;
 
 LevelSums SumOf(const SlicedSums& slices);
 
-struct Estimate {
+struct Difference {
   double value = 0;
   std::optional<double> margin;  // Half of the 95% confidence interval.
 
@@ -37,9 +37,9 @@ struct Estimate {
 struct Split {
   double before = 0;
   double after = 0;
-  Estimate change;
-  Estimate from_mix;
-  Estimate from_speed;
+  Difference change;
+  Difference from_mix;
+  Difference from_speed;
 };
 
 // What the part adds to the cycles of all loads, per load. A whole has every slice that has loads. Margins need three

@@ -9,6 +9,8 @@
 #include "profile/analysis/analyses.h"
 #include "profile/analysis/change.h"
 #include "profile/analysis/timeline.h"
+#include "profile/analysis/cpu_time.h"
+#include "profile/schema/abilities.h"
 
 namespace memd {
 namespace {
@@ -31,62 +33,92 @@ struct Side {
   std::map<std::vector<std::string>, Part> parts;
 };
 
-absl::StatusOr<Side> Collect(v1::QueryRequest query, const std::vector<std::string>& keys, Backend& backend) {
-  query = WithKeys(WithOnlyKeys(std::move(query), absl::StrJoin(keys, ",")), "mem,hops,snoop,tlb");
-  KeepToLoads(query);
-  Side side;
-  const auto take = [&](size_t slice, const NamedRow& row) {
+// For latency, a slice holds loads and their cycles by level. For CPU time it holds, as if on one level, nanoseconds and
+// a hundred times those in loads and stores, so that "cycles per load" is the percentage of time spent in them.
+void AddTo(Part& part, size_t slice, const TypedRow& row, bool is_cpu_time) {
+  const Measures& measures = row.measures();
+  const std::optional<Mix::Part> served = Mix::Served(row.access());
+  const size_t level = served ? static_cast<size_t>(*served) : Mix::kPlaceCount;
+  const auto accesses = static_cast<double>(measures.accesses);
+  part.slices[slice].loads[level] += accesses;
+  part.slices[slice].cycles[level] += is_cpu_time ? 100 * accesses : static_cast<double>(measures.scaled_weight);
+  part.mix.Add(row);
+}
+
+// Replaces the whole, and with `keys` the parts too.
+absl::Status AskSide(const v1::QueryRequest& asked, const std::vector<std::string>* keys, bool is_cpu_time,
+                     Backend& backend, Side& side) {
+  v1::QueryRequest query = WithKeys(WithOnlyKeys(asked, keys == nullptr ? "" : absl::StrJoin(*keys, ",")), "mem,hops,snoop,tlb");
+  is_cpu_time ? KeepToOps(query, {"load", "store"}) : KeepToLoads(query);
+  side.whole = {};
+  if (keys != nullptr) side.parts.clear();
+  const auto take = [&](size_t slice, const TypedRow& row) {
     if (row.measures().accesses == 0) return;
+    AddTo(side.whole, slice, row, is_cpu_time);
+    if (keys == nullptr) return;
     std::vector<std::string> values;
-    for (const std::string& key : keys) values.push_back(row[key]);
-    const std::optional<Mix::Part> served = row.Served();
-    const size_t level = served ? static_cast<size_t>(*served) : Mix::kPlaceCount;
-    for (Part* part : {&side.whole, &side.parts[values]}) {
-      part->slices[slice].loads[level] += static_cast<double>(row.measures().accesses);
-      part->slices[slice].cycles[level] += static_cast<double>(row.measures().scaled_weight);
-      part->mix.Add(served, row["snoop"], row["tlb"], row.measures());
-    }
+    for (const std::string& key : *keys) values.push_back(row[key]);
+    AddTo(side.parts[values], slice, row, is_cpu_time);
   };
   ASSIGN_OR_RETURN(const std::vector<v1::Summary> slices, AskSlices(backend, query, kSlices, take));
+  if (keys == nullptr) return absl::OkStatus();
   side.summary = Combined(slices);
   for (const v1::Summary& slice : slices) {
-    if (slice.total().samples() > 0 && slice.source().latency_kind() != side.summary.source().latency_kind()) {
-      return absl::FailedPreconditionError("the kind of latency changes within a side; choose a shorter time range");
-    }
+    const absl::Status alike = slice.ledger().decoded() == 0 ? absl::OkStatus() : CheckAlike(slice.source(), side.summary.source());
+    if (alike.ok()) continue;
+    return absl::FailedPreconditionError(
+        absl::StrCat("a side has windows that do not add up (", alike.message(), "); choose a shorter time range"));
   }
+  return absl::OkStatus();
+}
+
+// The time in loads and stores is a share of all CPU time.
+absl::Status AskAllCpuTime(const v1::QueryRequest& asked, Backend& backend, Side& side) {
+  SlicedSums& whole = side.whole.slices;
+  for (auto& [slice, sums] : whole) sums.loads = {};
+  const auto take = [&](size_t slice, const TypedRow& row) {
+    whole[slice].loads[Mix::kPlaceCount] += static_cast<double>(row.measures().accesses);
+  };
+  return AskSlices(backend, ForAllCpuTime(WithOnlyKeys(asked, "")), kSlices, take).status();
+}
+
+absl::StatusOr<Side> Collect(const v1::QueryRequest& asked, const std::vector<std::string>& keys, Backend& backend) {
+  Side side;
+  RETURN_IF_ERROR(AskSide(asked, &keys, /*is_cpu_time=*/false, backend, side));
+  const v1::QueryRequest query = OverTimeOf(side.summary, asked);
+  const bool is_cpu_time = IsCpuTime(side.summary);
+  if (is_cpu_time) RETURN_IF_ERROR(AskSide(query, &keys, is_cpu_time, backend, side));
+  // The headline comes from the most exact table, whatever the rows are sorted by.
+  if (side.summary.has_longest_window() && side.summary.row_samples() < side.summary.total().samples())
+    RETURN_IF_ERROR(AskSide(query, nullptr, is_cpu_time, backend, side));
+  if (is_cpu_time) RETURN_IF_ERROR(AskAllCpuTime(query, backend, side));
   return side;
 }
 
 absl::Status CheckComparable(const Side& before, const Side& after) {
   for (const Side* side : {&before, &after}) {
     const v1::Source& source = side->summary.source();
-    if (!source.kind().empty() && source.latency_kind().empty())
-      return CannotTell(source, "latencies", "SPE, PEBS, IBS or POWER9 and later");
-    if (side->whole.slices.empty()) {
+    if (!source.kind().empty() && source.latency_kind().empty() && !IsCpuTime(side->summary))
+      return CannotTell(source.abilities(), "what accesses cost", "SPE, PEBS, IBS, POWER9 and later, or the timer");
+    if (SumOf(side->whole.slices).all_loads() == 0) {
       return absl::NotFoundError(absl::StrCat("the ", side == &before ? "first" : "second",
                                               " side has no loads; check its time range and the filters"));
     }
   }
-  const v1::Source& a = before.summary.source();
-  const v1::Source& b = after.summary.source();
-  if (a.latency_kind() != b.latency_kind()) {
-    return absl::FailedPreconditionError(absl::StrCat("latencies of different kinds do not compare: '",
-                                                      a.latency_kind(), "' and '", b.latency_kind(),
-                                                      "'; compare shares with `memctl report --sort mem`"));
-  }
-  if (a.min_latency_cycles() != b.min_latency_cycles()) {
-    return absl::FailedPreconditionError(absl::StrCat("one side has only loads of ", a.min_latency_cycles(),
-                                                      " cycles or more and the other of ", b.min_latency_cycles(),
-                                                      "; sample both alike"));
-  }
-  return absl::OkStatus();
+  // Made-up data may stand in for a side that was never recorded.
+  v1::Source first = before.summary.source();
+  first.set_simulated(after.summary.source().simulated());
+  const absl::Status alike = CheckAlike(first, after.summary.source());
+  if (alike.ok()) return alike;
+  return absl::FailedPreconditionError(absl::StrCat("the sides do not compare (", alike.message(),
+                                                    "); sample both alike, or compare shares with `memctl report`"));
 }
 
 std::optional<double> SlowShare(const Mix& mix) {
   using enum Mix::Part;
   if (!mix.Share(kL1, {})) return std::nullopt;
   double share = 0;
-  for (const Mix::Part part : {kPeer, kRam, kRemote, kElsewhere}) share += mix.Share(part, {}).value_or(0);
+  for (const Mix::Part part : {kPeer, kRam, kRemote, kElsewhere}) share += mix.Share(part, {}).value_or(Estimate()).value;
   return share;
 }
 
@@ -98,17 +130,23 @@ Change ChangeOf(const Part& first, const Side& before, const Part& second, const
   out.set_change(split.change.value);
   out.set_from_mix(split.from_mix.value);
   out.set_from_speed(split.from_speed.value);
-  if (split.change.margin && first.mix.total().samples + second.mix.total().samples >= kLeastSamples) {
+  if (split.change.margin && first.mix.total().kept_samples() + second.mix.total().kept_samples() >= kLeastSamples) {
     out.set_low(split.change.value - *split.change.margin);
     out.set_high(split.change.value + *split.change.margin);
     out.set_significant(split.change.IsSignificant());
     out.set_from_mix_margin(split.from_mix.margin.value_or(0));
     out.set_from_speed_margin(split.from_speed.margin.value_or(0));
   }
+  if (IsCpuTime(after.summary)) {
+    out.clear_from_mix();
+    out.clear_from_mix_margin();
+    out.clear_from_speed();
+    out.clear_from_speed_margin();
+  }
   if (const std::optional<double> share = SlowShare(first.mix)) out.set_slow_before(*share);
   if (const std::optional<double> share = SlowShare(second.mix)) out.set_slow_after(*share);
-  if (const std::optional<double> share = first.mix.Share(Mix::Part::kTlbMiss, {})) out.set_tlb_miss_before(*share);
-  if (const std::optional<double> share = second.mix.Share(Mix::Part::kTlbMiss, {})) out.set_tlb_miss_after(*share);
+  if (const std::optional<Estimate> share = first.mix.Share(Mix::Part::kTlbMiss, {})) out.set_tlb_miss_before(share->value);
+  if (const std::optional<Estimate> share = second.mix.Share(Mix::Part::kTlbMiss, {})) out.set_tlb_miss_after(share->value);
   return out;
 }
 
@@ -132,7 +170,7 @@ std::string VerdictOf(const v1::DiffReport& report) {
   const bool is_worse = total.change() > 0;
   const char* const mix = is_worse ? "more loads reach slow levels" : "fewer loads reach slow levels";
   const char* const speed = is_worse ? "the levels got slower" : "the levels got faster";
-  std::string text =
+  std::string text = IsCpuTime(report.summary()) ? absl::StrFormat("Loads and stores take %.0f%% of the CPU time, %s from %.0f%%", total.after(), is_worse ? "up" : "down", total.before()) :
       absl::StrFormat("Loads got %.1f%% %s, mostly because %s", std::abs(Percent(total.change(), total.before())),
                       is_worse ? "slower" : "faster", total.from_mix() / total.change() >= 0.5 ? mix : speed);
   const auto most =
@@ -159,7 +197,7 @@ absl::StatusOr<v1::DiffReport> AnalyzeDiff(const v1::DiffRequest& request, Backe
   *report.mutable_summary() = second.summary;
   report.mutable_summary()->mutable_keys()->Add(keys.begin(), keys.end());
   *report.mutable_total() = ChangeOf(first.whole, first, second.whole, second);
-  WriteLevels(SumOf(first.whole.slices), SumOf(second.whole.slices), report);
+  if (!IsCpuTime(second.summary)) WriteLevels(SumOf(first.whole.slices), SumOf(second.whole.slices), report);
   for (const auto& [values, part] : second.parts) first.parts[values];
   for (const auto& [values, part] : first.parts) {
     Change& row = *report.add_rows() = ChangeOf(part, first, second.parts[values], second);
@@ -167,7 +205,7 @@ absl::StatusOr<v1::DiffReport> AnalyzeDiff(const v1::DiffRequest& request, Backe
   }
   report.set_verdict(VerdictOf(report));
   report.mutable_summary()->set_row_count(report.rows_size());
-  KeepTop(*report.mutable_rows(), request.before().limit(), [](const Change& row) { return std::abs(row.change()); });
+  KeepTop(*report.mutable_rows(), request.before().limit(), [](const Change& row) { return std::pair(std::ranges::count(row.values(), kFoldedText) == 0, std::abs(row.change())); });
   if (first.summary.source().processor() != second.summary.source().processor()) {
     report.add_notes("The processors differ, and so may the length of a cycle.");
   }

@@ -12,31 +12,38 @@
 #include "absl/strings/string_view.h"
 #include "profile/schema/measures.h"
 #include "proto/memd.pb.h"
+#include "profile/analysis/typed_row.h"
+#include "absl/functional/function_ref.h"
 
 namespace memd {
 
+// Calls `take(cause, applies)` for each cause that the hardware could have named for such a sample.
+void ForEachCause(const Access& access, const Hazard& hazard, v1::Abilities::Stages stages,
+                  absl::FunctionRef<void(const std::string&, bool)> take);
+
 class HazardReport {
  public:
-  // The keys that rows must end in. Those before them are what to group by.
+  // The keys that rows must have, beside those to group by.
   static constexpr absl::string_view kKeys =
       "op,events,tlb,locked,blocked,icache,hazard_stage,hazard_reason,stall_stage,stall_reason";
 
   struct Group {
     std::vector<std::string> values;
     Measures measures;
-    std::map<std::string, uint64_t> causes;  // Samples. One sample can have several.
+    std::map<std::string, Measures> causes;  // One sample can have several.
 
-    // "tlb-miss 12%, misaligned 0.4%", the commonest first.
+    // "tlb-miss 12%, misaligned 0.4%", in percent of its accesses, and the commonest first.
     std::string CausesText() const;
   };
   struct Stage {
     absl::string_view name;
-    uint64_t (*cycles)(const Measures&);
+    uint64_t (*cycles)(const Measures&);  // Scaled by period.
   };
 
-  explicit HazardReport(v1::Source source) : source_(std::move(source)) {}
+  HazardReport(const v1::Source& source, std::vector<std::string> group_keys)
+      : stages_(source.abilities().stages()), group_keys_(std::move(group_keys)) {}
 
-  void Add(const v1::Row& row);
+  void Add(const TypedRow& row);
 
   // The stages that the source has times for. The first is the whole that groups are ranked by.
   std::vector<Stage> Stages() const;
@@ -45,14 +52,15 @@ class HazardReport {
   // Costliest first.
   std::vector<const Group*> Ranked() const;
   // In percent of all cycles or, where there are none, of all samples; scaled by period.
-  double Share(const Group& group) const;
+  Estimate Share(const Group& group) const;
   // What this hardware, as it was set up, cannot tell.
   std::vector<std::string> Limits() const;
 
  private:
-  double Cost(const Measures& measures) const;
+  uint64_t Cost(const Measures& measures) const;
 
-  const v1::Source source_;
+  v1::Abilities::Stages stages_;
+  std::vector<std::string> group_keys_;
   std::map<std::vector<std::string>, Group> groups_;
   Measures total_;
   std::set<std::string> causes_;

@@ -8,6 +8,7 @@
 #include "profile/analysis/analyses.h"
 #include "profile/analysis/rows.h"
 #include "profile/schema/latency_bucket.h"
+#include "profile/schema/abilities.h"
 
 namespace memd {
 namespace {
@@ -25,11 +26,11 @@ Measures TotalOf(const Buckets& buckets) {
 }
 
 // Counters of 12 or 16 bits stop at their largest value, so nothing lies above its bucket.
-std::optional<uint64_t> SaturatedBucket(const Buckets& all, const v1::Source& source) {
+std::optional<uint64_t> SaturatedBucket(const Buckets& all, const v1::Abilities& abilities) {
   if (all.empty()) return std::nullopt;
   const uint64_t top = all.rbegin()->first;
   const bool is_limit =
-      top == LatencyBucket(LowBits(16)) || (top == LatencyBucket(LowBits(12)) && source.kind() == "spe");
+      top == LatencyBucket(LowBits(16)) || top == LatencyBucket(LowBits(static_cast<int>(std::min(abilities.latency_bits(), 16U))));
   return is_limit ? std::optional(top) : std::nullopt;
 }
 
@@ -49,22 +50,26 @@ double Percentile(const Buckets& buckets, double share) {
 void Write(const Buckets& buckets, std::optional<uint64_t> saturated, v1::LatencyReport::Histogram& out) {
   const Measures total = TotalOf(buckets);
   out.set_samples(total.samples);
-  out.set_mean(Ratio(total.scaled_weight, total.accesses));
+  const Estimate mean = total.MeanLatency().value_or(Estimate());
+  out.set_mean(mean.value);
+  out.set_mean_error(mean.margin);
   double ceiling = HUGE_VAL;
   if (saturated && buckets.contains(*saturated)) {
     const uint64_t last = LatencyBucketStart(*saturated + 1) - 1;
     const Measures& top = buckets.at(*saturated);
-    ceiling = static_cast<double>(top.weight == last * top.samples ? last : LatencyBucketStart(*saturated));
+    const bool all_stopped = std::round(top.MeanLatency().value_or(Estimate()).value) >= static_cast<double>(last);
+    ceiling = static_cast<double>(all_stopped ? last : LatencyBucketStart(*saturated));
     out.set_saturated_from(ceiling);
   }
   const auto at = [&](double share) {
     const double cycles = Percentile(buckets, share);
     return saturated && cycles >= static_cast<double>(LatencyBucketStart(*saturated)) ? ceiling : cycles;
   };
-  // With fewer samples, too few lie beyond it.
-  if (total.samples >= 5) out.set_p50(at(0.5));
-  if (total.samples >= 20) out.set_p90(at(0.9));
-  if (total.samples >= 200) out.set_p99(at(0.99));
+  // At least two samples must lie beyond a percentile, and a median takes five in all.
+  const auto is_supported = [samples = total.EffectiveSamples()](double share) { return samples * (1 - share) > 1.99; };
+  if (is_supported(0.6)) out.set_p50(at(0.5));
+  if (is_supported(0.9)) out.set_p90(at(0.9));
+  if (is_supported(0.99)) out.set_p99(at(0.99));
   for (const auto& [bucket, measures] : buckets) {
     v1::LatencyReport::Bucket& added = *out.add_buckets();
     added.set_first(LatencyBucketStart(bucket));
@@ -88,22 +93,22 @@ absl::StatusOr<v1::LatencyReport> AnalyzeLatency(const v1::AnalysisRequest& requ
   Levels all;
   std::map<std::string, Levels> groups;
   uint64_t untimed = 0;
-  const auto take = [&](const NamedRow& row) {
-    const Code bucket = KeyNamed("latency")->Parse(row["latency"]).value_or(kUnknownCode);
-    untimed += bucket < 0 ? row.measures().samples : 0;
-    if (bucket < 0) return;
-    const std::optional<Mix::Part> served = row.Served();
+  const auto take = [&](const TypedRow& row) {
+    const std::optional<uint64_t> bucket = row.latency_bucket();
+    untimed += bucket ? 0 : row.measures().samples;
+    if (!bucket) return;
+    const std::optional<Mix::Part> served = Mix::Served(row.access());
     const std::string group =
         absl::StrJoin(keys, "  ", [&](std::string* out, const std::string& key) { *out += row[key]; });
     for (Levels* levels : {&all, &groups[group]}) {
       for (const size_t level : {kAllLevels, served ? static_cast<size_t>(*served) + 1 : kUnknownLevel}) {
-        (*levels)[level][bucket] += row.measures();
+        (*levels)[level][*bucket] += row.measures();
       }
     }
   };
   ASSIGN_OR_RETURN(const v1::Summary summary, AskRows(backend, WithKeys(query, "mem,hops,snoop,latency"), take));
   const v1::Source& source = summary.source();
-  if (source.latency_kind().empty()) return CannotTell(source, "latencies", "SPE, PEBS, IBS or POWER9 and later");
+  if (source.latency_kind().empty()) return CannotTell(source.abilities(), "latencies", "SPE, PEBS, IBS or POWER9 and later");
 
   v1::LatencyReport report;
   *report.mutable_summary() = summary;
@@ -115,18 +120,20 @@ absl::StatusOr<v1::LatencyReport> AnalyzeLatency(const v1::AnalysisRequest& requ
   std::vector<std::pair<std::string, const Levels*>> ranked;
   for (const auto& [name, levels] : groups) ranked.emplace_back(name, &levels);
   std::ranges::stable_sort(ranked, std::greater(),
-                           [](const auto& entry) { return TotalOf(entry.second->at(kAllLevels)).scaled_weight; });
+                           [](const auto& entry) { return std::pair(entry.first != kFoldedText, TotalOf(entry.second->at(kAllLevels)).rank()); });
   report.mutable_summary()->set_row_count(ranked.size());
   if (const uint32_t limit = request.query().limit(); limit != 0 && limit < ranked.size()) ranked.resize(limit);
   ranked.emplace(ranked.begin(), kAll, &all);
-  const std::optional<uint64_t> saturated = SaturatedBucket(all[kAllLevels], source);
+  const std::optional<uint64_t> saturated = SaturatedBucket(all[kAllLevels], source.abilities());
   const Measures total = TotalOf(all[kAllLevels]);
   for (const auto& [name, levels] : ranked) {
     for (const auto& [level, buckets] : *levels) {
       v1::LatencyReport::Histogram& added = *report.add_rows();
       added.set_group(name);
       added.set_level(std::string(LevelName(level)));
-      added.set_share(CostShare(TotalOf(buckets), total));
+      const Estimate share = TotalOf(buckets).CostShare(total);
+      added.set_share(share.value);
+      added.set_share_error(share.margin);
       Write(buckets, saturated, added);
     }
   }

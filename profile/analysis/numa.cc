@@ -5,43 +5,50 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "profile/analysis/analyses.h"
+#include "profile/analysis/cpu_time.h"
 #include "profile/analysis/rows.h"
+#include "profile/schema/abilities.h"
 
 namespace memd {
 namespace {
 
 using Culprits = google::protobuf::RepeatedPtrField<v1::NumaReport::Culprit>;
 
+// With fewer, a share is good only to ten points.
 constexpr uint64_t kLeastSamples = 100;
+// On the timer, an instruction that ranges over more than this misses most last-level caches.
+constexpr uint64_t kCacheBytes = 32 << 20;
 
-bool IsRemote(const NamedRow& row) { return row.Served() == Mix::Part::kRemote; }
+bool IsRemote(const TypedRow& row) { return Mix::Served(row.access()) == Mix::Part::kRemote; }
 
 // Neoverse does not say whether another chip's cache or its memory answered, and it is mostly memory.
-bool IsFromMemory(const NamedRow& row) {
-  const std::string& level = row["mem"];
-  return level == "RAM" || level == "CXL" || level == "PMEM" || level == "L3-miss" ||
-         (level == kUnknownText && IsRemote(row));
+bool IsFromMemory(const TypedRow& row) {
+  const Level level = row.access().level;
+  return level == Level::kRam || level == Level::kCxl || level == Level::kPmem || level == Level::kL3Miss ||
+         (level == Level::kUnknown && IsRemote(row)) ||
+         (FootprintBytes(row.access().footprint) > kCacheBytes && row.Number("data_node"));
 }
 
 // Physical addresses say more than the PMU does.
-bool IsLocal(const NamedRow& row) {
-  if (IsKnown(row["cpu_node"]) && IsKnown(row["data_node"])) return row["cpu_node"] == row["data_node"];
-  return !IsRemote(row) && row["mem"] != "CXL";
+bool IsLocal(const TypedRow& row) {
+  const std::optional<uint64_t> cpu_node = row.Number("cpu_node");
+  const std::optional<uint64_t> data_node = row.Number("data_node");
+  return cpu_node && data_node ? cpu_node == data_node : !IsRemote(row) && row.access().level != Level::kCxl;
 }
 
-std::string DataNodeOf(const NamedRow& row) {
-  if (IsKnown(row["data_node"])) return row["data_node"];
-  return IsKnown(row["hops"]) ? (IsLocal(row) ? "local" : "remote") : std::string(kUnknownText);
+std::string DataNodeOf(const TypedRow& row) {
+  if (row.Number("data_node")) return row["data_node"];
+  return row.access().hops != Hops::kUnknown ? (IsLocal(row) ? "local" : "remote") : std::string(kUnknownText);
 }
 
 class Blame {
  public:
-  void Add(const NamedRow& row, absl::string_view key, absl::string_view with) {
+  void Add(const TypedRow& row, absl::string_view key, absl::string_view with) {
     Entry& entry = entries_[{row["workload"], row[key]}];
-    entry.accesses += row.measures().accesses;
+    entry.all += row.measures();
     if (IsLocal(row)) return;
     entry.far += row.measures();
-    far_accesses_ += row.measures().accesses;
+    far_ += row.measures();
     entry.cpu_node.Add(row["cpu_node"], row.measures().accesses);
     entry.data_node.Add(row["data_node"], row.measures().accesses);
     entry.with.Add(row[with], row.measures().accesses);
@@ -49,13 +56,17 @@ class Blame {
 
   void Write(uint32_t limit, Culprits& out) const {
     for (const auto& [key, entry] : entries_) {
-      if (entry.far.samples == 0) continue;
+      if (entry.far.samples == 0 || key.second == kFoldedText) continue;
       v1::NumaReport::Culprit& added = *out.Add();
       added.set_workload(key.first);
       added.set_name(key.second);
       added.set_samples(entry.far.samples);
-      added.set_not_local(Percent(entry.far.accesses, entry.accesses));
-      added.set_share(Percent(entry.far.accesses, far_accesses_));
+      const Estimate not_local = entry.far.AccessShare(entry.all);
+      added.set_not_local(not_local.value);
+      added.set_not_local_error(not_local.margin);
+      const Estimate share = entry.far.AccessShare(far_);
+      added.set_share(share.value);
+      added.set_share_error(share.margin);
       added.set_cpu_node(entry.cpu_node.Winner());
       added.set_data_node(entry.data_node.Winner());
       added.set_with(entry.with.Winner());
@@ -65,7 +76,7 @@ class Blame {
 
  private:
   struct Entry {
-    uint64_t accesses = 0;
+    Measures all;
     Measures far;
     Votes cpu_node;
     Votes data_node;
@@ -73,11 +84,12 @@ class Blame {
   };
 
   std::map<std::pair<std::string, std::string>, Entry> entries_;
-  uint64_t far_accesses_ = 0;
+  Measures far_;
 };
 
-std::string TierOf(const std::string& node, const Votes& levels, const v1::Source& source) {
-  if (std::string level = levels.Winner(); level == "CXL" || level == "PMEM") return level;
+std::string TierOf(const std::string& node, const std::map<Level, uint64_t>& levels, const v1::Source& source) {
+  const Level level = std::ranges::max_element(levels, {}, [](const auto& each) { return each.second; })->first;
+  if (level == Level::kCxl || level == Level::kPmem) return level == Level::kCxl ? "CXL" : "PMEM";
   return std::ranges::count(source.nodes_without_cpus(), node) > 0 ? "no CPUs" : "DRAM";
 }
 
@@ -88,54 +100,65 @@ absl::StatusOr<v1::NumaReport> AnalyzeNuma(const v1::AnalysisRequest& request, B
   KeepToLoads(query);
   // Shorter names first, so that numbers are in order.
   std::map<std::tuple<size_t, std::string, size_t, std::string>, Measures> cells;
-  std::map<std::string, Votes> levels;
+  std::map<std::string, std::map<Level, uint64_t>> levels;
   Measures total;
   Measures far;
-  const absl::StatusOr<v1::Summary> summary = AskRows(backend, query, [&](const NamedRow& row) {
+  const auto take = [&](const TypedRow& row) {
     if (!IsFromMemory(row)) return;
     const std::string data_node = DataNodeOf(row);
     cells[{row["cpu_node"].size(), row["cpu_node"], data_node.size(), data_node}] += row.measures();
-    levels[data_node].Add(row["mem"], row.measures().samples);
+    levels[data_node][row.access().level] += row.measures().samples;
     total += row.measures();
     if (!IsLocal(row)) far += row.measures();
-  });
-  RETURN_IF_ERROR(summary.status());
-  if (summary->source().kind() == "faults")
-    return CannotTell(summary->source(), "where memory is", "SPE, PEBS, IBS or POWER");
+  };
+  ASSIGN_OR_RETURN(const v1::Summary summary, AskRowsBySource(backend, query, WithKeys(query, "footprint"), take));
+  if (IsCpuTime(summary)) query = WithKeys(query, "footprint");
+  const v1::Abilities& abilities = summary.source().abilities();
+  if (!abilities.levels() && !abilities.footprints())
+    return CannotTell(abilities, "where memory is", "SPE, PEBS, IBS, POWER or the timer");
 
   v1::NumaReport report;
-  *report.mutable_summary() = *summary;
-  report.set_not_local(Percent(far.accesses, total.accesses));
+  *report.mutable_summary() = summary;
+  report.set_not_local(far.AccessShare(total).value);
+  report.set_not_local_error(far.AccessShare(total).margin);
   bool has_nodes = false;
   for (const auto& [key, measures] : cells) {
     v1::NumaReport::Cell& cell = *report.add_rows();
     cell.set_cpu_node(std::get<1>(key));
     cell.set_data_node(std::get<3>(key));
-    cell.set_tier(TierOf(cell.data_node(), levels[cell.data_node()], summary->source()));
+    cell.set_tier(TierOf(cell.data_node(), levels[cell.data_node()], summary.source()));
     cell.set_samples(measures.samples);
-    cell.set_share(Percent(measures.accesses, total.accesses));
-    if (const std::optional<double> mean = MeanLatency(measures)) cell.set_mean_latency(*mean);
+    cell.set_share(measures.AccessShare(total).value);
+    cell.set_share_error(measures.AccessShare(total).margin);
+    if (const std::optional<Estimate> mean = measures.MeanLatency()) {
+      cell.set_mean_latency(mean->value);
+      cell.set_mean_latency_error(mean->margin);
+    }
     has_nodes |= std::isdigit(cell.data_node()[0]) != 0;
   }
   if (cells.empty()) {
-    report.add_notes("No load that memory served was sampled.");
+    report.add_notes(IsCpuTime(summary)
+                         ? "No load that ranges beyond the caches was sampled on a page whose node is known."
+                         : "No load that memory served was sampled.");
     return report;
   }
-  if (total.samples < kLeastSamples)
-    report.add_notes(absl::StrCat("Too few samples to rely on (", total.samples, ")."));
+  if (total.kept_samples() < kLeastSamples)
+    report.add_notes(absl::StrCat("Too few samples to rely on (", total.kept_samples(), ")."));
   report.add_notes(has_nodes ? "Nodes come from physical addresses."
                              : "Without physical addresses and a map of memory, only local and remote can be told; "
                                "record with --phys-data, or run memd without --no-physical.");
+  if (IsCpuTime(summary)) report.add_notes("Shares are of the CPU time in loads that range over more than 32 MiB.");
   if (far.samples == 0) return report;
 
-  // A daemon folds this table more than the last.
+  // With these keys too, a daemon's rows rest on fewer samples.
   Blame mappings;
   Blame functions;
-  absl::Status status = AskRows(backend, WithKeys(query, "workload,dso_daddr,symbol"), [&](const NamedRow& row) {
-                          if (!IsFromMemory(row)) return;
-                          mappings.Add(row, "dso_daddr", "symbol");
-                          functions.Add(row, "symbol", "dso_daddr");
-                        }).status();
+  absl::Status status =
+      AskRows(backend, OverTimeOf(summary, WithKeys(query, "workload,dso_daddr,symbol")), [&](const TypedRow& row) {
+        if (!IsFromMemory(row)) return;
+        mappings.Add(row, "dso_daddr", "symbol");
+        functions.Add(row, "symbol", "dso_daddr");
+      }).status();
   RETURN_IF_ERROR(status);
   mappings.Write(request.query().limit(), *report.mutable_mappings());
   functions.Write(request.query().limit(), *report.mutable_functions());

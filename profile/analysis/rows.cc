@@ -9,29 +9,27 @@
 
 namespace memd {
 
-NamedRow::NamedRow(const google::protobuf::RepeatedPtrField<std::string>& keys) {
-  for (int i = 0; i < keys.size(); ++i) places_[keys[i]] = i;
+namespace {
+
+// Sets `is_declined`, and gives `take` nothing, if it is not null and the source's cost is CPU time.
+absl::StatusOr<v1::Summary> Ask(Backend& backend, const v1::QueryRequest& query,
+                                absl::FunctionRef<void(const TypedRow&)> take, bool* is_declined) {
+  v1::Summary summary;
+  TypedRow typed(query.keys());
+  RETURN_IF_ERROR(backend.Query(query, [&](const v1::Answer& part, bool /*last*/) {
+    if (part.has_summary()) summary = part.summary();
+    if (is_declined != nullptr) *is_declined = summary.source().abilities().cost() == v1::Abilities::COST_CPU_TIME;
+    for (const v1::Row& row : part.rows()) {
+      if ((is_declined == nullptr || !*is_declined) && typed.Set(row)) take(typed);
+    }
+    return absl::OkStatus();
+  }));
+  summary.clear_keys();
+  summary.clear_row_count();
+  return summary;
 }
 
-bool NamedRow::Set(const v1::Row& row) {
-  row_ = &row;
-  measures_ = FromProto(row.measures());
-  return row.values_size() == std::ssize(places_);
-}
-
-const std::string& NamedRow::operator[](absl::string_view key) const {
-  static const auto& none = *new std::string;
-  const auto place = places_.find(key);
-  return place == places_.end() ? none : row_->values(place->second);
-}
-
-std::optional<uint64_t> NamedRow::Number(absl::string_view key) const {
-  const std::string& text = (*this)[key];
-  uint64_t number = 0;
-  return (text.starts_with("0x") ? absl::SimpleHexAtoi(text, &number) : absl::SimpleAtoi(text, &number))
-             ? std::optional(number)
-             : std::nullopt;
-}
+}  // namespace
 
 v1::QueryRequest WithKeys(v1::QueryRequest query, absl::string_view keys) {
   query.clear_limit();
@@ -53,35 +51,41 @@ v1::QueryRequest WithOnlyKeys(v1::QueryRequest query, absl::string_view keys) {
   return WithKeys(std::move(query), keys);
 }
 
-void KeepToLoads(v1::QueryRequest& query) {
+void KeepToOps(v1::QueryRequest& query, std::initializer_list<absl::string_view> ops) {
   const auto names_op = [](const v1::Filter& each) { return FindKey(each.key()).value_or(nullptr) == KeyNamed("op"); };
   if (std::ranges::any_of(query.filters(), names_op)) return;
-  v1::Filter& filter = *query.add_filters();
-  filter.set_key("op");
-  filter.set_value("load");
+  for (const absl::string_view op : ops) {
+    v1::Filter& filter = *query.add_filters();
+    filter.set_key("op");
+    filter.set_value(std::string(op));
+  }
+}
+
+void KeepFiltersOn(absl::string_view keys, v1::QueryRequest& query) {
+  const auto is_dropped = [kept = Keys(keys)](const v1::Filter& each) { return !Contains(kept, FindKey(each.key()).value_or(nullptr)); };
+  auto& filters = *query.mutable_filters();
+  filters.erase(std::remove_if(filters.begin(), filters.end(), is_dropped), filters.end());
+}
+
+v1::QueryRequest OverTimeOf(const v1::Summary& summary, v1::QueryRequest query) {
+  // A recording has no windows, and its time does not pass.
+  if (!summary.has_longest_window()) return query;
+  *query.mutable_since()->mutable_time() = summary.start();
+  *query.mutable_until()->mutable_time() = summary.end();
+  return query;
 }
 
 absl::StatusOr<v1::Summary> AskRows(Backend& backend, const v1::QueryRequest& query,
-                                    absl::FunctionRef<void(const NamedRow&)> take) {
-  v1::Summary summary;
-  NamedRow named(query.keys());
-  absl::Status status = backend.Query(query, [&](const v1::Answer& part, bool /*last*/) {
-    if (part.has_summary()) summary = part.summary();
-    for (const v1::Row& row : part.rows()) {
-      if (named.Set(row)) take(named);
-    }
-    return absl::OkStatus();
-  });
-  RETURN_IF_ERROR(status);
-  summary.clear_keys();
-  summary.clear_row_count();
-  return summary;
+                                    absl::FunctionRef<void(const TypedRow&)> take) {
+  return Ask(backend, query, take, nullptr);
 }
 
-absl::Status CannotTell(const v1::Source& source, absl::string_view what, absl::string_view needs) {
-  return absl::FailedPreconditionError(absl::StrCat("this source (",
-                                                    source.kind() == "faults" ? "page faults" : source.kind(),
-                                                    ") cannot tell ", what, "; that takes ", needs));
+absl::StatusOr<v1::Summary> AskRowsBySource(Backend& backend, const v1::QueryRequest& query,
+                                            const v1::QueryRequest& for_cpu_time,
+                                            absl::FunctionRef<void(const TypedRow&)> take) {
+  bool is_cpu_time = false;
+  absl::StatusOr<v1::Summary> summary = Ask(backend, query, take, &is_cpu_time);
+  return summary.ok() && is_cpu_time ? AskRows(backend, for_cpu_time, take) : summary;
 }
 
 std::string Votes::Winner() const {

@@ -7,54 +7,38 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <initializer_list>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "profile/analysis/mix.h"
 #include "profile/query/backend.h"
+#include "profile/analysis/typed_row.h"
+#include "profile/schema/measures_proto.h"
 
 namespace memd {
-
-// A row whose values go by their keys' names.
-class NamedRow {
- public:
-  explicit NamedRow(const google::protobuf::RepeatedPtrField<std::string>& keys);
-
-  // Returns false if it does not have a value for each key. `row` must outlive its use.
-  bool Set(const v1::Row& row);
-
-  // Empty for a key that was not asked for.
-  const std::string& operator[](absl::string_view key) const;
-  // Nothing if it is unknown or folded.
-  std::optional<uint64_t> Number(absl::string_view key) const;
-  // From mem, hops and snoop.
-  std::optional<Mix::Part> Served() const { return Mix::Served((*this)["mem"], (*this)["hops"], (*this)["snoop"]); }
-
-  const v1::Row& row() const { return *row_; }
-  const Measures& measures() const { return measures_; }
-
- private:
-  absl::flat_hash_map<std::string, int> places_;
-  const v1::Row* row_ = nullptr;
-  Measures measures_;
-};
 
 // `query` with all rows, and with `keys`, separated by commas, after its own.
 v1::QueryRequest WithKeys(v1::QueryRequest query, absl::string_view keys);
 // The same, in place of its own.
 v1::QueryRequest WithOnlyKeys(v1::QueryRequest query, absl::string_view keys);
-// Keeps to loads, unless it names operations itself.
-void KeepToLoads(v1::QueryRequest& query);
+// Keeps to these operations, unless it names operations itself.
+void KeepToOps(v1::QueryRequest& query, std::initializer_list<absl::string_view> ops);
+inline void KeepToLoads(v1::QueryRequest& query) { KeepToOps(query, {"load"}); }
+// Drops the filters on all but `keys`, which are separated by commas.
+void KeepFiltersOn(absl::string_view keys, v1::QueryRequest& query);
+// `query` for just the windows that an earlier answer came from, although time has passed since.
+v1::QueryRequest OverTimeOf(const v1::Summary& summary, v1::QueryRequest query);
 
 absl::StatusOr<v1::Summary> AskRows(Backend& backend, const v1::QueryRequest& query,
-                                    absl::FunctionRef<void(const NamedRow&)> take);
+                                    absl::FunctionRef<void(const TypedRow&)> take);
+// Asks `for_cpu_time` instead if the source turns out to be the timer. Only its daemons are sure to know its keys.
+absl::StatusOr<v1::Summary> AskRowsBySource(Backend& backend, const v1::QueryRequest& query,
+                                            const v1::QueryRequest& for_cpu_time,
+                                            absl::FunctionRef<void(const TypedRow&)> take);
 
-// "this source (page faults) cannot tell WHAT; that takes NEEDS"
-absl::Status CannotTell(const v1::Source& source, absl::string_view what, absl::string_view needs);
-
-inline bool IsKnown(absl::string_view value) { return !value.empty() && value != kUnknownText && value != kFoldedText; }
-
+// For times, sizes and the like. Shares of samples and their errors come from Measures.
 inline double Ratio(auto part, auto whole) {
   return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
 }

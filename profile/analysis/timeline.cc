@@ -7,12 +7,12 @@
 namespace memd {
 
 absl::StatusOr<std::vector<v1::Summary>> AskSlices(Backend& backend, const v1::QueryRequest& query, uint32_t slices,
-                                                   absl::FunctionRef<void(size_t, const NamedRow&)> take) {
+                                                   absl::FunctionRef<void(size_t, const TypedRow&)> take) {
   v1::WatchRequest request;
   *request.mutable_query() = query;
   request.set_slices(slices);
   std::vector<v1::Summary> summaries;
-  NamedRow named(query.keys());
+  TypedRow named(query.keys());
   absl::Status status = backend.Watch(request, [&](const v1::WatchResponse& response) {
     if (response.answer().has_summary()) summaries.push_back(response.answer().summary());
     if (summaries.size() > slices) return absl::FailedPreconditionError("this daemon cannot slice time; upgrade it");
@@ -34,6 +34,7 @@ v1::Summary Combined(const std::vector<v1::Summary>& slices) {
     *sum.mutable_ledger() += slice->ledger();
     *sum.mutable_total() = ToProto(FromProto(sum.total()) += FromProto(slice->total()));
     *sum.mutable_folded() = ToProto(FromProto(sum.folded()) += FromProto(slice->folded()));
+    if (sum.has_row_samples()) sum.set_row_samples(sum.row_samples() + slice->row_samples());
     if (slice->has_covered()) *sum.mutable_covered() = ToProto(FromProto(sum.covered()) + FromProto(slice->covered()));
     if (slice->has_start()) *sum.mutable_start() = slice->start();
     if (slice->longest_window().seconds() > sum.longest_window().seconds())
@@ -47,7 +48,7 @@ absl::StatusOr<std::vector<TimelineSlice>> AskTimeline(Backend& backend, const v
   std::vector<TimelineSlice> timeline(slices);
   const absl::StatusOr<std::vector<v1::Summary>> summaries =
       AskSlices(backend, WithOnlyKeys(query, "mem,hops,snoop,tlb"), slices,
-                [&](size_t slice, const NamedRow& row) { timeline[slice].mix.Add(row.row()); });
+                [&](size_t slice, const TypedRow& row) { timeline[slice].mix.Add(row); });
   RETURN_IF_ERROR(summaries.status());
   timeline.resize(summaries->size());
   for (size_t i = 0; i < timeline.size(); ++i) timeline[i].summary = (*summaries)[i];

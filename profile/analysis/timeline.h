@@ -11,7 +11,7 @@ namespace memd {
 
 // `take` gets each row with the index of its slice. Returns a summary for each; there may be fewer than `slices`.
 absl::StatusOr<std::vector<v1::Summary>> AskSlices(Backend& backend, const v1::QueryRequest& query, uint32_t slices,
-                                                   absl::FunctionRef<void(size_t, const NamedRow&)> take);
+                                                   absl::FunctionRef<void(size_t, const TypedRow&)> take);
 
 // Of consecutive slices together.
 v1::Summary Combined(const std::vector<v1::Summary>& slices);

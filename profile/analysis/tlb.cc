@@ -1,139 +1,117 @@
+#include <algorithm>
 #include <array>
 #include <map>
-#include <set>
+#include <string>
 #include <tuple>
 
 #include "base/status_macros.h"
 #include "profile/analysis/analyses.h"
+#include "profile/analysis/cpu_time.h"
+#include "profile/analysis/memory_region.h"
 #include "profile/analysis/rows.h"
-#include "profile/table/sketches.h"
+#include "profile/schema/abilities.h"
 
 namespace memd {
 namespace {
 
 using Region = v1::TlbReport::Region;
 
-constexpr uint64_t kHugePageBytes = 2 << 20;
-constexpr uint64_t kLeastMisses = 30;
-// Shares of all latency, below which there is little to win.
-constexpr double kLeastTranslationShare = 1, kLeastMissShare = 3;
-// Eight times the entries of a large second-level TLB.
-constexpr uint64_t kMostHotRanges = 16384;
-
-struct Sums {
-  void Add(const NamedRow& row) {
-    const Measures& measures = row.measures();
-    known += measures;
-    if (const std::optional<uint64_t> bytes = row.Number("mapping_size")) size = std::max(size.value_or(0), *bytes);
-    if (const std::optional<uint64_t> bytes = row.Number("data_page_size")) page_sizes[*bytes] += measures.samples;
-    if (row["tlb"] != "miss") return;
-    missed += measures;
-    if (const std::optional<uint64_t> range = row.Number("hot_range")) ranges.insert(*range);
-    has_folded_ranges |= row["hot_range"] == kFoldedText;
-  }
-
-  Measures known;
-  Measures missed;
-  std::optional<uint64_t> size;
-  std::map<uint64_t, uint64_t> page_sizes;
-  std::set<uint64_t> ranges;
-  bool has_folded_ranges = false;
+struct Regions {
+  v1::Summary summary;
+  // By host, workload, pid, mapping, kind and, if it is anonymous, size.
+  std::map<std::array<std::string, 6>, MemoryRegion> each;
+  MemoryRegion all;
+  // The cost of each process, by pid and, if there are several, host.
+  CpuTimes processes;
 };
 
-const char* AdviceFor(const Region& region, const std::string& kind) {
-  if (region.misses() < kLeastMisses) return region.samples() < 100 * kLeastMisses ? "too few samples" : "leave";
-  const bool is_costly = region.has_translation_share() ? region.translation_share() >= kLeastTranslationShare
-                         : region.has_miss_share()      ? region.miss_share() >= kLeastMissShare
-                                                        : region.miss_rate() >= 1;
-  if (!is_costly || !IsKnown(region.mapping()) || kind == "kernel") return "leave";
-  if (region.page_size() >= kHugePageBytes) return "has huge pages";
-  if (region.has_mapping_size() && region.mapping_size() <= kHugePageBytes) return "too small for huge pages";
-  if (region.hot_ranges() > kMostHotRanges) return "too scattered";
-  if (kind == "file") return "try a huge-page copy";
-  return kind == "shm" ? "try shmem huge pages" : "try MADV_HUGEPAGE";
+std::vector<std::string> ProcessKey(const std::string& pid, const std::string& host) {
+  return host.empty() ? std::vector{pid} : std::vector{pid, host};
 }
 
-void Write(const Sums& sums, const Measures& total, const v1::Source& source, Region& out) {
-  out.set_samples(sums.known.samples);
-  out.set_misses(sums.missed.samples);
-  out.set_miss_rate(Percent(sums.missed.accesses, sums.known.accesses));
-  // Only SPE's latency includes translation.
-  const auto cycles = [&](const Measures& each) {
-    return static_cast<double>(each.scaled_weight) +
-           (source.kind() == "spe" ? 0 : each.Scaled(each.translation_cycles));
+absl::StatusOr<Regions> AskRegions(const v1::QueryRequest& asked, Backend& backend) {
+  Regions regions;
+  const auto take = [&](const TypedRow& row) {
+    regions.processes[ProcessKey(row["pid"], row["host"])] += row.measures();
+    if (row.access().tlb == Tlb::kUnknown && !row.Number("hot_range")) return;
+    const std::string size = row["dso_daddr"] == "[anon]" ? row["mapping_size"] : "";
+    regions.each[{row["host"], row["workload"], row["pid"], row["dso_daddr"], row["data_kind"], size}].Add(row);
+    regions.all.Add(row);
   };
-  if (total.translation_cycles > 0)
-    out.set_translation_share(Percent(sums.missed.Scaled(sums.missed.translation_cycles), cycles(total)));
-  if (total.weight > 0) out.set_miss_share(Percent(cycles(sums.missed), cycles(total)));
+  const absl::string_view host = backend.HasManyHosts() ? "host" : "";
+  const v1::QueryRequest query =
+      WithKeys(WithOnlyKeys(asked, "workload,pid,dso_daddr,data_kind,mapping_size,data_page_size,tlb,hot_range"), host);
+  ASSIGN_OR_RETURN(regions.summary, AskRowsBySource(backend, query, WithKeys(query, "footprint,access_size"), take));
+  if (IsCpuTime(regions.summary)) {
+    ASSIGN_OR_RETURN(regions.processes, AskCpuTimes(backend, query, regions.summary, absl::StrCat("pid,", host)));
+  }
+  return regions;
 }
 
-void WriteLayout(const Sums& sums, Region& out) {
-  if (sums.size) out.set_mapping_size(*sums.size);
-  if (!sums.page_sizes.empty()) {
-    out.set_page_size(
-        std::ranges::max_element(sums.page_sizes, {}, [](const auto& each) { return each.second; })->first);
+void AddNotes(bool has_misses, v1::TlbReport& report) {
+  const bool is_cpu_time = IsCpuTime(report.summary());
+  if (report.rows().empty()) {
+    report.add_notes(is_cpu_time  ? "No load or store with an address was sampled."
+                     : has_misses ? "The mappings behind these misses were not kept."
+                                  : "No TLB miss was sampled.");
+    return;
   }
-  if (sums.ranges.empty()) return;
-  out.set_hot_ranges(std::min(CountRanges(sums.ranges, sums.has_folded_ranges), sums.missed.samples));
-  out.set_more_ranges(2 * out.hot_ranges() > sums.missed.samples);
+  if (is_cpu_time) {
+    report.add_notes("The timer cannot see TLB misses. Its advice is for time in accesses that range over more than 8 MiB.");
+  } else if (!report.total().has_translation_share()) {
+    report.add_notes("This source does not time translation, so the misses' whole latency stands in.");
+  }
+  if (std::ranges::none_of(report.rows(), &Region::has_page_size))
+    report.add_notes("This source does not tell page sizes, so a region may have huge pages already.");
+  report.add_notes("Huge pages save at most the share shown, and can take more memory. Confirm the gain with `memctl diff`.");
 }
 
 }  // namespace
 
 absl::StatusOr<v1::TlbReport> AnalyzeTlb(const v1::AnalysisRequest& request, Backend& backend) {
-  // By host, workload, pid, mapping, kind and, if it is anonymous, size.
-  std::map<std::array<std::string, 6>, Sums> regions;
-  Sums all;
-  const auto take = [&](const NamedRow& row) {
-    if (!IsKnown(row["tlb"])) return;
-    const std::string size = row["dso_daddr"] == "[anon]" ? row["mapping_size"] : "";
-    regions[{row["host"], row["workload"], row["pid"], row["dso_daddr"], row["data_kind"], size}].Add(row);
-    all.known += row.measures();
-    if (row["tlb"] == "miss") all.missed += row.measures();
-  };
-  const v1::QueryRequest query =
-      WithOnlyKeys(request.query(), "workload,pid,dso_daddr,data_kind,mapping_size,data_page_size,tlb,hot_range");
-  ASSIGN_OR_RETURN(const v1::Summary summary,
-                   AskRows(backend, WithKeys(query, backend.HasManyHosts() ? "host" : ""), take));
-  const v1::Source& source = summary.source();
-  if (source.kind() == "faults" || (regions.empty() && summary.total().samples() > 0)) {
-    return CannotTell(
-        source, "whether an access missed the TLB",
-        source.kind() == "power" ? "another PMU, but `memctl hazards` has its DERAT misses" : "SPE, PEBS or IBS");
+  ASSIGN_OR_RETURN(Regions shown, AskRegions(request.query(), backend));
+  const v1::Abilities& abilities = shown.summary.source().abilities();
+  const bool is_cpu_time = IsCpuTime(shown.summary);
+  if (!is_cpu_time && (!abilities.tlb() || (shown.each.empty() && shown.summary.total().samples() > 0))) {
+    const bool has_reasons = abilities.stages() == v1::Abilities::STAGES_WITH_REASONS;
+    return CannotTell(abilities, "whether an access missed the TLB",
+                      has_reasons ? "another PMU, but `memctl hazards` has its DERAT misses" : "SPE, PEBS, IBS or the timer");
+  }
+  // Advice is about a whole mapping, whatever part of its samples the filters show.
+  v1::QueryRequest for_advice = request.query();
+  KeepFiltersOn("host,workload,cgroup,pod,container,pid", for_advice);
+  Regions unfiltered;
+  Regions& whole = for_advice.filters_size() == request.query().filters_size() ? shown : unfiltered;
+  if (&whole != &shown) {
+    ASSIGN_OR_RETURN(whole, AskRegions(OverTimeOf(shown.summary, for_advice), backend));
   }
 
   v1::TlbReport report;
-  *report.mutable_summary() = summary;
-  const Measures total = FromProto(summary.total());
-  Write(all, total, source, *report.mutable_total());
-  for (const auto& [key, sums] : regions) {
+  *report.mutable_summary() = shown.summary;
+  const Measures total = FromProto(shown.summary.total());
+  shown.all.WriteCosts(total, abilities, *report.mutable_total());
+  for (const auto& [key, region] : shown.each) {
     const auto& [host, workload, pid, mapping, kind, size] = key;
-    if (sums.missed.samples == 0 || kind == kFoldedText) continue;
-    Region& region = *report.add_rows();
-    region.set_host(host);
-    region.set_workload(workload);
-    region.set_pid(pid);
-    region.set_mapping(mapping);
-    Write(sums, total, source, region);
-    WriteLayout(sums, region);
-    region.set_advice(AdviceFor(region, kind));
+    if ((!is_cpu_time && !region.has_misses()) || kind == kFoldedText) continue;
+    Region& out = *report.add_rows();
+    out.set_host(host);
+    out.set_workload(workload);
+    out.set_pid(pid);
+    out.set_mapping(mapping);
+    region.WriteCosts(total, abilities, out);
+    region.WriteLayout(out);
+    const Measures& process = whole.processes[ProcessKey(pid, host)];
+    out.set_advice(whole.each[key].Advice(process, abilities, kind));
+    if (!is_cpu_time) continue;
+    const Estimate share = region.accesses().AccessShare(process);
+    out.set_process_share(share.value);
+    out.set_process_share_error(share.margin);
   }
   report.mutable_summary()->set_row_count(report.rows_size());
   KeepTop(*report.mutable_rows(), request.query().limit(), [](const Region& region) {
-    return std::tuple(region.translation_share(), region.miss_share(), region.misses());
+    return std::tuple(region.cpu_ns(), region.translation_share(), region.miss_share(), region.misses());
   });
-
-  if (report.rows().empty()) {
-    report.add_notes(all.missed.samples == 0 ? "No TLB miss was sampled."
-                                             : "The mappings behind these misses were not kept.");
-    return report;
-  }
-  if (!report.total().has_translation_share())
-    report.add_notes("This source does not time translation, so the misses' whole latency stands in.");
-  if (std::ranges::none_of(report.rows(), &Region::has_page_size))
-    report.add_notes("This source does not tell page sizes, so a region may have huge pages already.");
-  report.add_notes(
-      "A share is a ceiling, not a forecast, and huge pages can take more memory. Confirm with `memctl diff`.");
+  AddNotes(shown.all.has_misses(), report);
   return report;
 }
 

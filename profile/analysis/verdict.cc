@@ -9,6 +9,7 @@
 namespace memd {
 namespace {
 
+// With fewer of either, one stray sample could decide the verdict.
 constexpr uint64_t kLeastContendedLoads = 20;
 constexpr uint64_t kLeastStores = 5;
 // The share of contended loads that one kind must explain for the verdict to be that kind alone.
@@ -80,6 +81,11 @@ std::string FalseAdvice(const LineUses& uses, uint32_t victim) {
 }
 
 }  // namespace
+
+bool WaitsForAnotherThread(const LineUses& uses) {
+  const Blame blame = Apportion(uses);
+  return blame.on_same_bytes + blame.on_other_bytes > 0;
+}
 
 SharingVerdict JudgeLine(const LineUses& uses, bool has_other_chip_loads) {
   uint64_t contended = 0;

@@ -8,7 +8,7 @@
 
 namespace memd {
 
-// Samples of one thread at one offset.
+// Kept samples of one thread at one offset.
 struct LineUse {
   uint64_t loads = 0;
   uint64_t stores = 0;
@@ -22,6 +22,9 @@ struct SharingVerdict {
   std::string verdict;
   std::string advice;
 };
+
+// Whether a thread has contended loads on the line while another has stores there.
+bool WaitsForAnotherThread(const LineUses& uses);
 
 SharingVerdict JudgeLine(const LineUses& uses, bool has_other_chip_loads);
 

@@ -37,7 +37,7 @@ class ProfileCounters {
 
   struct Workload {
     Sums sums;
-    bool was_absent = false;  // From the roster, at the last review.
+    bool was_absent = false;  // From the chosen ones, at the last review.
   };
   struct Histogram {
     // Bucket N has latencies of N bits.
@@ -46,19 +46,19 @@ class ProfileCounters {
   };
 
   void Review();
-  void Observe(const v1::Table& classes);
+  void Observe(const Table& classes);
   // For each row, the sums that it goes to.
-  std::vector<Sums*> SumsOf(const v1::Table& table);
-  void AddClasses(const v1::Table& table);
-  void AddHazards(const v1::Table& table, const v1::Source& source);
-  void AddLatencies(const v1::Table& table);
+  std::vector<Sums*> SumsOf(const Table& table);
+  void AddClasses(const Table& table, bool is_cpu_time);
+  void AddHazards(const Table& table, const v1::Abilities& abilities);
+  void AddLatencies(const Table& table);
   bool IsShown(const std::string& workload) const { return workload == kFoldedText || series_choice_.Has(workload); }
   prometheus::MetricFamily LatencyFamily() const;
 
   mutable std::mutex mutex_;
   SeriesChoice series_choice_;
   int64_t term_seconds_ = 0;
-  // One that has left the roster stays here for a term, so that its counters go on should it return.
+  // One that has lost its series stays here for a term, so that its counters go on should it return.
   std::map<std::string, Workload> workloads_;
   StringPool causes_;
   absl::flat_hash_map<std::vector<Code>, std::vector<uint16_t>> causes_by_codes_;

@@ -14,6 +14,8 @@
 #include "base/times.h"
 #include "profile/analysis/rows.h"
 #include "proto/pprof.pb.h"
+#include "profile/analysis/cpu_time.h"
+#include "profile/schema/abilities.h"
 
 namespace memd {
 namespace {
@@ -22,7 +24,7 @@ using pprof::Profile;
 
 // Labels are text, since Pyroscope drops those that are numbers.
 constexpr std::pair<absl::string_view, absl::string_view> kLabelsAndKeys[] = {
-    {"workload", "workload"}, {"op", "op"}, {"level", "mem"}, {"hops", "hops"}, {"snoop", "snoop"}, {"tlb", "tlb"}};
+    {"workload", "workload"}, {"op", "op"}, {"level", "mem"}, {"hops", "hops"}, {"snoop", "snoop"}, {"tlb", "tlb"}, {"footprint", "footprint"}};
 using Labels = std::array<int64_t, std::size(kLabelsAndKeys)>;
 
 // By workload and dso; empty where they ran several builds.
@@ -32,7 +34,7 @@ using Binaries = absl::flat_hash_map<std::pair<std::string, std::string>, std::s
 absl::StatusOr<Binaries> AskBinaries(const v1::QueryRequest& query, Backend& backend) {
   Binaries binaries;
   if (backend.HasAddresses()) return binaries;
-  const auto take = [&](const NamedRow& row) {
+  const auto take = [&](const TypedRow& row) {
     if (!IsKnown(row["binary"])) return;
     const auto [entry, added] = binaries.try_emplace({row["workload"], row["dso"]}, row["binary"]);
     if (!added) entry->second.clear();
@@ -46,7 +48,7 @@ class Builder {
   Builder() { strings_.Intern(""); }
 
   // `binary` is a value of that key, or else a file's name.
-  void Add(const NamedRow& row, absl::string_view binary, absl::string_view function) {
+  void Add(const TypedRow& row, absl::string_view binary, absl::string_view function) {
     Labels labels;
     std::ranges::transform(kLabelsAndKeys, labels.begin(), [&](const auto& each) { return Text(row[each.second]); });
     samples_[{LocationOf(binary, function), labels}] += row.measures();
@@ -55,17 +57,19 @@ class Builder {
   std::string Finish(const v1::Summary& summary) {
     const bool is_timed = summary.total().weight() > 0;
     Describe("samples", "count", *profile_.add_value_types());
-    Describe("accesses", "count", *profile_.add_value_types());
-    Describe("latency", "cycles", *profile_.add_value_types());
-    profile_.set_default_value_type(Text(is_timed ? "latency" : "accesses"));
-    Describe("accesses", "count", *profile_.mutable_period_type());
+    const bool is_cpu_time = IsCpuTime(summary);
+    const auto [type, unit] = is_cpu_time ? std::pair("cpu", "nanoseconds") : std::pair("accesses", "count");
+    Describe(type, unit, *profile_.add_value_types());
+    if (!is_cpu_time) Describe("latency", "cycles", *profile_.add_value_types());
+    profile_.set_default_value_type(Text(is_timed ? "latency" : type));
+    Describe(type, unit, *profile_.mutable_period_type());
     profile_.set_period(
         std::max<int64_t>(static_cast<int64_t>(Ratio(summary.total().accesses(), summary.total().samples())), 1));
     profile_.set_start_ns(absl::ToUnixNanos(FromProto(summary.start())));
     profile_.set_duration_ns(absl::ToInt64Nanoseconds(FromProto(summary.covered())));
     if (summary.source().simulated()) profile_.add_comments(Text("SIMULATED DATA"));
     for (const std::string& warning : summary.source().warnings()) profile_.add_comments(Text(warning));
-    for (const auto& [place, measures] : samples_) WriteSample(place.first, place.second, measures);
+    for (const auto& [place, measures] : samples_) WriteSample(place.first, place.second, measures, summary);
     for (const absl::string_view text : strings_.strings()) profile_.add_strings(text.data(), text.size());
 
     std::string bytes;
@@ -112,12 +116,14 @@ class Builder {
     return location.id();
   }
 
-  void WriteSample(uint64_t location, const Labels& labels, const Measures& measures) {
+  void WriteSample(uint64_t location, const Labels& labels, const Measures& measures, const v1::Summary& summary) {
     Profile::Sample& sample = *profile_.add_samples();
     sample.add_location_ids(location);
     for (const uint64_t value : {measures.samples, measures.accesses, measures.scaled_weight})
       sample.add_values(static_cast<int64_t>(std::min(value, LowBits(63))));
+    sample.mutable_values()->Truncate(profile_.value_types_size());
     for (size_t i = 0; i < labels.size(); ++i) {
+      if (!CanTell(summary.source().abilities(), KeyNamed(kLabelsAndKeys[i].second))) continue;
       Profile::Label& label = *sample.add_labels();
       label.set_key(Text(kLabelsAndKeys[i].first));
       label.set_text(labels[i]);
@@ -137,14 +143,13 @@ absl::StatusOr<Pprof> MakePprof(const v1::QueryRequest& query, Backend& backend)
   ASSIGN_OR_RETURN(Binaries binaries, AskBinaries(query, backend));
   Builder builder;
   uint64_t rows = 0;
-  const auto take = [&](const NamedRow& row) {
+  const auto take = [&](const TypedRow& row) {
     if (query.limit() != 0 && ++rows > query.limit()) return builder.Add(row, kFoldedText, kFoldedText);
     const std::string& binary = row["binary"].empty() ? binaries[{row["workload"], row["dso"]}] : row["binary"];
     builder.Add(row, IsKnown(binary) ? binary : row["dso"], row["symbol"]);
   };
   const v1::QueryRequest functions = WithOnlyKeys(query, "workload,dso,symbol,op,mem,hops,snoop,tlb");
-  ASSIGN_OR_RETURN(v1::Summary summary,
-                   AskRows(backend, WithKeys(functions, backend.HasAddresses() ? "binary" : ""), take));
+  ASSIGN_OR_RETURN(const v1::Summary summary, AskRowsBySource(backend, WithKeys(functions, backend.HasAddresses() ? "binary" : ""), WithKeys(functions, "footprint"), take));
   return Pprof{builder.Finish(summary), summary};
 }
 

@@ -10,7 +10,7 @@ AnswerSum::AnswerSum(const KeyList& keys) : keys_(keys), rows_(KeyList(keys.size
 
 void AnswerSum::Add(std::span<const absl::string_view> values, const Measures& measures) {
   absl::InlinedVector<Code, 16> codes;
-  for (const absl::string_view value : values) codes.push_back(rows_.Intern(value));
+  for (const absl::string_view value : values) codes.push_back(InternPrinted(value, rows_));
   rows_.Add(codes, measures);
 }
 

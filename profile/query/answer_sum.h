@@ -6,7 +6,7 @@
 #include <span>
 
 #include "profile/query/query.h"
-#include "profile/table/table.h"
+#include "profile/table/table_builder.h"
 
 namespace memd {
 
@@ -22,7 +22,7 @@ class AnswerSum {
 
  private:
   KeyList keys_;
-  Table rows_;  // Of text, whatever the keys are.
+  TableBuilder rows_;  // Of text, whatever the keys are.
 };
 
 }  // namespace memd

@@ -17,7 +17,7 @@ static_assert(kCopyBytes > Key::kMaxNumberChars);
 
 }  // namespace
 
-LinePrinter::LinePrinter(const v1::Table& table, const KeyList& keys, Options options)
+LinePrinter::LinePrinter(const Table& table, const KeyList& keys, Options options)
     : table_(table), options_(options), line_(kCopyBytes * (keys.size() + 1)) {
   for (const Key* key : keys) {
     Column& column = columns_.emplace_back(Column{key});
@@ -29,8 +29,8 @@ LinePrinter::LinePrinter(const v1::Table& table, const KeyList& keys, Options op
 void LinePrinter::Reread() {
   block_start_ = ~size_t{0};
   for (Column& column : columns_) {
-    column.codes = ColumnOf(table_, column.key);
-    if (column.key->is_name()) column.texts.resize(table_.strings_size() - kFoldedCode);
+    column.codes = table_.ColumnOf(column.key);
+    if (column.key->is_name()) column.texts.resize(table_.strings.size() - kFoldedCode);
   }
 }
 
@@ -39,7 +39,7 @@ absl::string_view LinePrinter::Remember(const Key& key, Code code) {
   if (!key.is_name() || code < 0) {
     key.Print(code, value);
   } else {
-    const std::string& name = table_.strings(static_cast<int>(code));
+    const std::string& name = table_.strings[code];
     value = key.kind == Key::Kind::kSymbol && options_.demangles ? Demangle(name) : name;
   }
   std::string& text = texts_.emplace_back();
@@ -59,7 +59,7 @@ absl::string_view LinePrinter::Print(size_t row) {
   const size_t width = columns_.size();
   if (std::exchange(block_start_, start) != start) {
     block_.resize(kBlockRows * width);
-    const size_t rows = std::min(kBlockRows, RowCount(table_) - start);
+    const size_t rows = std::min(kBlockRows, table_.size() - start);
     for (size_t k = 0; k < width; ++k) {
       const Code* const codes = columns_[k].codes + start;
       for (size_t i = 0; i < rows; ++i) block_[i * width + k] = codes[i];

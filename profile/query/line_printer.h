@@ -9,7 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "profile/schema/keys.h"
-#include "proto/window.pb.h"
+#include "profile/table/table.h"
 
 namespace memd {
 
@@ -22,7 +22,7 @@ class LinePrinter {
   };
 
   // `table` has `keys`, and must outlive it.
-  LinePrinter(const v1::Table& table, const KeyList& keys, Options options);
+  LinePrinter(const Table& table, const KeyList& keys, Options options);
 
   // Call it first, and whenever the table has other rows or more strings.
   void Reread();
@@ -40,7 +40,7 @@ class LinePrinter {
 
   absl::string_view Remember(const Key& key, Code code);
 
-  const v1::Table& table_;
+  const Table& table_;
   const Options options_;
   std::vector<Column> columns_;
   std::deque<std::string> texts_;

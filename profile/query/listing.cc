@@ -21,10 +21,10 @@ absl::StatusOr<Listing> Listing::Parse(const v1::SamplesRequest& request) {
 
 KeyList Listing::NeededKeys() const { return selection_.KeysWith(KeyNamed("time")); }
 
-void Listing::Add(const v1::Table& table, bool continues) {
+void Listing::Add(const Table& table, bool continues) {
   if (!continues || !printer_) printer_.emplace(table, selection_.keys(), options_);
   printer_->Reread();
-  const Code* times = ColumnOf(table, KeyNamed("time"));
+  const Code* times = table.ColumnOf(KeyNamed("time"));
   const std::vector<Selection::Verdict> verdicts = selection_.Judge(table);
   for (uint32_t row = 0; row < verdicts.size(); ++row) {
     if (verdicts[row] == Selection::Verdict::kMatch)

@@ -29,7 +29,7 @@ class Listing {
   KeyList NeededKeys() const;
 
   // If it `continues`, it is the last table, with other rows and perhaps more strings.
-  void Add(const v1::Table& table, bool continues = false);
+  void Add(const Table& table, bool continues = false);
 
   // Gives out the samples from before `time_ns`, and those whose time is unknown.
   absl::Status Release(uint64_t time_ns, SamplesSink sink);

@@ -2,40 +2,46 @@
 
 #include <algorithm>
 #include <utility>
+#include <tuple>
 
 #include "base/demangle.h"
 #include "base/status_macros.h"
 #include "decoders/access.h"
-#include "profile/analysis/mix.h"
-#include "profile/table/fold.h"
+#include "profile/query/calibration.h"
+#include "profile/schema/measures_proto.h"
 
 namespace memd {
 namespace {
 
 // A message takes several times this in memory.
 constexpr size_t kPartBytes = size_t{256} << 10;
+constexpr Code kNotPrinted = kFoldedCode - 1;
+
+// Whether one of its values was not kept. A process that is really called "other" shares that row.
+bool IsFolded(const TableBuilder& table, size_t row) {
+  for (size_t k = 0; k < table.keys().size(); ++k) {
+    if (table.code(row, k) == kFoldedCode && table.keys()[k]->kind != Key::Kind::kAddress) return true;
+  }
+  return false;
+}
 
 // The first `limit` rows, costliest first. Ties go by value, so that an answer does not depend on the order of
 // counting.
-std::vector<uint32_t> Ranked(const Table& table, size_t limit, bool by_estimates) {
+std::vector<uint32_t> Ranked(const TableBuilder& table, size_t limit) {
   struct Rank {
-    uint64_t weight;
-    uint64_t samples;
+    std::tuple<bool, uint64_t, uint64_t, uint64_t> cost;
     uint32_t row;
   };
   std::vector<Rank> ranks(table.size());
-  for (uint32_t row = 0; row < ranks.size(); ++row) {
-    const Measures& own = table.measures(row);
-    ranks[row] = by_estimates ? Rank{own.scaled_weight, own.accesses, row} : Rank{own.weight, own.samples, row};
-  }
+  for (uint32_t row = 0; row < ranks.size(); ++row)
+    ranks[row] = {std::tuple_cat(std::tuple(!IsFolded(table, row)), table.measures(row).rank()), row};
   const auto before = [&](const Rank& a, const Rank& b) {
-    if (a.weight != b.weight) return a.weight > b.weight;
-    if (a.samples != b.samples) return a.samples > b.samples;
+    if (a.cost != b.cost) return a.cost > b.cost;
     for (size_t k = 0; k < table.keys().size(); ++k) {
       const Code x = table.code(a.row, k);
       const Code y = table.code(b.row, k);
       if (x == y) continue;
-      return table.keys()[k]->is_name() ? table.name(x) < table.name(y)
+      return table.keys()[k]->is_name() ? table.NameOf(x) < table.NameOf(y)
                                         : static_cast<uint64_t>(x) < static_cast<uint64_t>(y);
     }
     return false;
@@ -51,17 +57,18 @@ std::vector<uint32_t> Ranked(const Table& table, size_t limit, bool by_estimates
 }
 
 // Returns about how many bytes that takes.
-size_t WriteRow(const Table& table, uint32_t row, v1::Row& out) {
-  size_t bytes = 48;
+size_t WriteRow(const TableBuilder& table, uint32_t row, v1::Row& out) {
+  constexpr size_t kMeasuresBytes = 72, kValueOverheadBytes = 3;
+  size_t bytes = kMeasuresBytes;
   for (size_t k = 0; k < table.keys().size(); ++k) {
     std::string& value = *out.add_values();
     const Code code = table.code(row, k);
     if (table.keys()[k]->is_name()) {
-      value.assign(table.name(code).data(), table.name(code).size());
+      value.assign(table.NameOf(code).data(), table.NameOf(code).size());
     } else {
       table.keys()[k]->Print(code, value);
     }
-    bytes += value.size() + 3;
+    bytes += value.size() + kValueOverheadBytes;
   }
   *out.mutable_measures() = ToProto(table.measures(row));
   return bytes;
@@ -79,101 +86,142 @@ Query::Query(const v1::QueryRequest& request, Selection selection)
       selection_(std::move(selection)),
       memory_only_(std::ranges::count(NeededKeys(), Key::Kind::kEvents, &Key::kind) == 0 &&
                    !Contains(selection_.filtered_keys(), KeyNamed("op"))),
+      is_about_lines_(Contains(selection_.keys(), KeyNamed("line"))),
+      lists_watched_writes_(is_about_lines_ && Contains(selection_.keys(), KeyNamed("op"))),
       rows_(selection_.keys()) {}
 
 KeyList Query::NeededKeys() const { return selection_.KeysWith(KeyNamed("op")); }
 
-void Query::Add(const v1::Table& table) {
+KeyList Query::KeysOfTotal() const {
+  KeyList keys = selection_.filtered_keys();
+  if (!Contains(keys, KeyNamed("op"))) keys.push_back(KeyNamed("op"));
+  return keys;
+}
+
+Query::Matches Query::Match(const Table& table) const {
   using Verdict = Selection::Verdict;
   const std::vector<Verdict> verdicts = selection_.Judge(table);
-  const Code* ops = ColumnOf(table, KeyNamed("op"));
-  const MeasureColumns table_measures(table);
-  std::vector<uint32_t> counted;
-  counted.reserve(verdicts.size());
+  const Code* const ops = table.ColumnOf(KeyNamed("op"));
+  Matches matches;
+  matches.rows.reserve(verdicts.size());
   for (uint32_t row = 0; row < verdicts.size(); ++row) {
-    const Measures measures = table_measures[row];
-    if (memory_only_ && !IsMemory(static_cast<Op>(ops[row]))) {
-      not_memory_ += measures.samples;
-    } else if (verdicts[row] != Verdict::kMatch) {
-      filtered_ += measures.samples;
-      if (verdicts[row] == Verdict::kMaybe) maybe_ += measures;
-    } else {
-      counted.push_back(row);
-      total_ += measures;
+    const Measures& measures = table.measures[row];
+    const auto op = static_cast<Op>(ops[row]);
+    const bool is_evidence = op == Op::kWatch && memory_only_ && lists_watched_writes_;
+    if (memory_only_ && !IsMemory(op) && !is_evidence) {
+      matches.not_memory += measures.samples;
+    } else if (verdicts[row] == Verdict::kMatch) {
+      matches.rows.push_back(row);
+      // Its `accesses` are writes, which do not add up with time.
+      matches.total += is_evidence ? Measures{{.samples = measures.samples}, {}} : measures;
+    } else if (verdicts[row] == Verdict::kMaybe) {
+      matches.maybe += measures;
     }
   }
-  rows_.Merge(table, counted);
+  return matches;
+}
+
+void Query::AddTotal(const Matches& matches) {
+  total_ += matches.total;
+  not_memory_ += matches.not_memory;
+}
+
+void Query::AddRows(Table& table, const Matches& matches) {
+  maybe_ += matches.maybe;
+  if (is_about_lines_) table.ForgetOutsideLines();
+  rows_.Merge(table, matches.rows);
+}
+
+void Query::Add(Table& table) {
+  const Matches matches = Match(table);
+  AddTotal(matches);
+  AddRows(table, matches);
+}
+
+void Query::Add(Table& for_rows, const Table& for_total) {
+  const Matches rows = Match(for_rows);
+  const Matches total = Match(for_total);
+  // Version 1 folded each table in its own way, so there only the rows' own total agrees with them.
+  AddTotal(total.maybe.samples + rows.maybe.samples > 0 ? rows : total);
+  AddRows(for_rows, rows);
 }
 
 void Query::KeepWithin(size_t max_bytes) {
-  constexpr size_t kMaxWorkloads = 256;
-  // Rows that are all classes cannot be folded, and should not be tried again and again.
-  if (rows_.bytes() <= std::max(max_bytes, 2 * bytes_when_folded_)) return;
-  Fold(rows_, max_bytes / 12, kMaxWorkloads);
+  if (rows_.bytes() <= max_bytes) return;
+  // A row takes about six times as much here as it does serialized, so this leaves half of the room.
+  constexpr size_t kMemoryPerStoredByte = 6;
+  rows_.ThinToFit(max_bytes / kMemoryPerStoredByte / 2);
   rows_.DropUnusedNames();
-  bytes_when_folded_ = rows_.bytes();
 }
 
-Measures Query::Folded() const {
+// Several symbols can demangle alike, and a sample has several events.
+TableBuilder Query::Printed(v1::Summary& summary) const {
+  const KeyList& keys = rows_.keys();
+  Calibration calibration(total_);
   Measures folded = maybe_;
-  const KeyList& keys = rows_.keys();
+  uint64_t kept_samples = 0;
   for (size_t row = 0; row < rows_.size(); ++row) {
-    for (size_t k = 0; k < keys.size(); ++k) {
-      if (rows_.code(row, k) != kFoldedCode || keys[k]->is_class() || keys[k]->kind == Key::Kind::kAddress) continue;
-      folded += rows_.measures(row);
-      break;
-    }
+    const Measures measures = rows_.measures(row);
+    calibration.Note(measures);
+    kept_samples += measures.kept_samples();
+    if (IsFolded(rows_, row)) folded += measures;
   }
-  return folded;
-}
+  summary.set_row_samples(kept_samples);
+  *summary.mutable_folded() = ToProto(folded);
 
-// Several symbols can demangle alike, a process can be called "other", and a sample has several events.
-Table Query::Printed() const {
-  const KeyList& keys = rows_.keys();
   const size_t event_column = std::ranges::find(keys, KeyNamed("event")) - keys.begin();
-  Table printed(keys);
-  std::vector<std::vector<Code>> printed_names(keys.size());  // By key, then by code counted from the lowest.
+  TableBuilder printed(keys);
+  std::vector<std::vector<Code>> printed_names(keys.size());  // By key, then by code.
   std::vector<Code> codes(keys.size());
   for (size_t row = 0; row < rows_.size(); ++row) {
     for (size_t k = 0; k < keys.size(); ++k) {
       codes[k] = rows_.code(row, k);
-      if (!keys[k]->is_name()) continue;
-      const size_t index = codes[k] - kFoldedCode;
-      if (index >= printed_names[k].size()) printed_names[k].resize(index + 1, kUnknownCode);
-      Code& known = printed_names[k][index];
-      if (known == kUnknownCode) {
-        const std::string name(rows_.name(codes[k]));
-        known = printed.Intern(keys[k]->kind == Key::Kind::kSymbol && !request_.no_demangle() ? Demangle(name) : name);
+      if (!keys[k]->is_name() || codes[k] < 0) continue;
+      if (codes[k] >= std::ssize(printed_names[k])) printed_names[k].resize(codes[k] + 1, kNotPrinted);
+      Code& known = printed_names[k][codes[k]];
+      if (known == kNotPrinted) {
+        const std::string name(rows_.NameOf(codes[k]));
+        known = InternPrinted(keys[k]->kind == Key::Kind::kSymbol && !request_.no_demangle() ? Demangle(name) : name, printed);
       }
       codes[k] = known;
     }
+    Measures measures = rows_.measures(row);
+    // Off the watched lines, rows have no keys for filters to match, and so may not add up to the total.
+    if (!is_about_lines_) calibration.Adjust(measures);
     Code events = event_column < keys.size() ? std::max<Code>(codes[event_column], 0) : 0;
     do {
       if (events != 0) codes[event_column] = events & -events;
-      printed.Add(codes, rows_.measures(row));
+      printed.Add(codes, measures);
       events &= events - 1;
     } while (events != 0);
   }
+  if (const Measures rest = calibration.Unassigned(); rest.samples > 0 && !is_about_lines_)
+    printed.Add(std::vector<Code>(keys.size(), kFoldedCode), rest);
   return printed;
 }
 
 absl::Status Query::Finish(v1::Summary summary, AnswerSink sink) const {
-  const Table table = Printed();
+  const TableBuilder table = Printed(summary);
   for (const Key* key : table.keys()) summary.add_keys(std::string(key->name));
   *summary.mutable_filters() = request_.filters();
   *summary.mutable_total() = ToProto(total_);
-  *summary.mutable_folded() = ToProto(Folded());
+  // Under a filter the first two may be estimates. The three add up all the same.
   v1::Ledger& ledger = *summary.mutable_ledger();
-  ledger.set_counted(total_.samples);
-  ledger.set_not_memory(ledger.not_memory() + not_memory_);
-  ledger.set_filtered(ledger.filtered() + filtered_);
+  const uint64_t decoded = ledger.decoded();
+  ledger.set_counted(std::min(total_.samples, decoded));
+  ledger.set_not_memory(std::min(not_memory_, decoded - ledger.counted()));
+  ledger.set_filtered(decoded - ledger.counted() - ledger.not_memory());
   return SendRanked(table, std::move(summary), request_.limit(), sink);
 }
 
-absl::Status SendRanked(const Table& table, v1::Summary summary, uint32_t limit, AnswerSink sink) {
+Code InternPrinted(absl::string_view value, TableBuilder& table) {
+  if (value == kUnknownText) return kUnknownCode;
+  return value == kFoldedText ? kFoldedCode : table.Intern(value);
+}
+
+absl::Status SendRanked(const TableBuilder& table, v1::Summary summary, uint32_t limit, AnswerSink sink) {
   summary.set_row_count(table.size());
-  // In windows, samples differ in how many they stand for.
-  const std::vector<uint32_t> ranked = Ranked(table, limit, summary.has_longest_window());
+  const std::vector<uint32_t> ranked = Ranked(table, limit);
   v1::Answer part;
   *part.mutable_summary() = std::move(summary);
   size_t bytes = 0;

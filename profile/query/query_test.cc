@@ -1,4 +1,4 @@
-// Keys, tables, queries and folding.
+// Keys, tables, and queries.
 
 #include "profile/query/query.h"
 
@@ -9,9 +9,9 @@
 #include "absl/strings/str_cat.h"
 #include "base/demangle.h"
 #include "base/printable.h"
+#include "decoders/access.h"
 #include "profile/query/listing.h"
 #include "profile/schema/latency_bucket.h"
-#include "profile/table/fold.h"
 #include "profile/table/table.h"
 #include "profile/window/roles.h"
 #include "test/fixtures/answers.h"
@@ -26,25 +26,31 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
 // Each row is its values, separated by commas, and its samples. A sample weighs 10.
-v1::Table MakeTable(absl::string_view names, const std::vector<std::pair<std::string, uint64_t>>& rows) {
-  Table table(Keys(names));
+Table MakeTable(absl::string_view names, const std::vector<std::pair<std::string, uint64_t>>& rows) {
+  TableBuilder table(Keys(names));
   for (const auto& [text, samples] : rows) {
     std::vector<Code> codes;
     for (const absl::string_view value : absl::StrSplit(text, ',')) {
       const Key& key = *table.keys()[codes.size()];
       codes.push_back(key.is_name() ? table.Intern(value) : key.Parse(value).value());
     }
-    const Measures measures{samples, 10 * samples, samples};
+    Measures measures{{samples, 10 * samples, samples, samples, 10 * samples, samples}, {}};
+    measures.AssumeEqualSamples();
     table.Add(codes, measures);
   }
-  return table.Export();
+  return table.Build();
 }
 
-v1::Answer Answer(const v1::QueryRequest& request, const std::vector<v1::Table>& tables) {
+v1::Answer Answer(const v1::QueryRequest& request, std::vector<Table> tables) {
   Query query = Query::Parse(request).value();
-  for (const v1::Table& table : tables) query.Add(table);
+  v1::Summary summary;
+  for (Table& table : tables) {
+    query.Add(table);
+    for (const Measures& row : table.measures)
+      summary.mutable_ledger()->set_decoded(summary.ledger().decoded() + row.samples);
+  }
   v1::Answer answer;
-  EXPECT_TRUE(query.Finish({}, fixtures::Into(answer)).ok());
+  EXPECT_TRUE(query.Finish(summary, fixtures::Into(answer)).ok());
   return answer;
 }
 
@@ -80,7 +86,7 @@ TEST(RowTableTest, AgreesWithAMapAtEveryWidth) {
     std::map<std::vector<uint64_t>, uint64_t> expected;
     for (int batch = 0; batch < 40; ++batch) {
       std::vector<uint64_t> keys;
-      const std::vector<Measures> measures(random() % 700, {.samples = 1});
+      const std::vector<Measures> measures(random() % 700, Measures::OfSample(1, 1));
       for (size_t row = 0; row < measures.size(); ++row) {
         std::vector<uint64_t> key(width);
         key[random() % width] = random() % 6000 << (random() % 2 * 40);
@@ -108,7 +114,7 @@ TEST(QueryTest, MergesBeforeCuttingAndAccountsForEverySample) {
 }
 
 TEST(QueryTest, AnOpFilterOrEventsReachBeyondMemory) {
-  const v1::Table table = MakeTable("op,event", {{"branch,branch-miss", 3}, {"load,tlb-miss", 2}, {"load,none", 1}});
+  const Table table = MakeTable("op,event", {{"branch,branch-miss", 3}, {"load,tlb-miss", 2}, {"load,none", 1}});
   EXPECT_EQ(CountsOf(Answer(Ask("op"), {table})), (Counts{{"load", 3}}));
   EXPECT_EQ(CountsOf(Answer(Ask("op", "op=branch"), {table})), (Counts{{"branch", 3}}));
   EXPECT_EQ(CountsOf(Answer(Ask("event"), {table})), (Counts{{"branch-miss", 3}, {"tlb-miss", 2}, {"none", 1}}));
@@ -116,7 +122,7 @@ TEST(QueryTest, AnOpFilterOrEventsReachBeyondMemory) {
 }
 
 TEST(QueryTest, SymbolsThatPrintAlikeShareARow) {
-  const v1::Table table = MakeTable("symbol,op", {{"_ZN1AC1Ev,load", 1}, {"_ZN1AC2Ev,load", 2}, {"main,load", 4}});
+  const Table table = MakeTable("symbol,op", {{"_ZN1AC1Ev,load", 1}, {"_ZN1AC2Ev,load", 2}, {"main,load", 4}});
   EXPECT_EQ(CountsOf(Answer(Ask("symbol"), {table})), (Counts{{"A::A()", 3}, {"main", 4}}));
   v1::QueryRequest mangled = Ask("symbol", "symbol=A::A");
   mangled.set_no_demangle(true);
@@ -127,7 +133,8 @@ TEST(QueryTest, ALargeAnswerComesInOrderedParts) {
   std::vector<std::pair<std::string, uint64_t>> rows;
   for (int i = 1; i <= 3000; ++i) rows.emplace_back(absl::StrCat(std::string(1000, 'f'), i, ",load"), i);
   Query query = Query::Parse(Ask("symbol")).value();
-  query.Add(MakeTable("symbol,op", rows));
+  Table table = MakeTable("symbol,op", rows);
+  query.Add(table);
   std::vector<bool> lasts;
   uint64_t next = 3000;
   const absl::Status status = query.Finish({}, [&](const v1::Answer& part, bool last) {
@@ -143,41 +150,57 @@ TEST(QueryTest, ALargeAnswerComesInOrderedParts) {
   EXPECT_EQ(next, 0);
 }
 
-TEST(FoldTest, KeepsTheHeaviestAndAllTotals) {
-  std::vector<std::pair<std::string, uint64_t>> rows = {{"w0,hot,load", 100'000}};
-  for (int i = 0; i < 5000; ++i)
-    rows.emplace_back(absl::StrCat("w", i % 4, ",f", i, i % 3 == 0 ? ",store" : ",load"), 4 - i % 4);
-  const v1::Table whole = MakeTable("workload,symbol,op", rows);
-  Table table(KeysOf(whole));
-  table.Merge(whole);
-  Fold(table, 2000, /*max_workloads=*/2);
-  const v1::Table folded = table.Export();
-  EXPECT_LT(folded.ByteSizeLong(), 2400);
-  EXPECT_EQ(CountsOf(Answer(Ask("op"), {folded})), CountsOf(Answer(Ask("op"), {whole})));
-  EXPECT_EQ(CountsOf(Answer(Ask("workload"), {folded})), (Counts{{"w0", 105'000}, {"w1", 3750}, {"other", 3750}}));
-
-  const v1::Answer functions = Answer(Ask("symbol"), {folded});
-  EXPECT_EQ(CountsOf(functions)["hot"], 100'000);
-  EXPECT_EQ(functions.summary().folded().samples(), CountsOf(functions)["other"]);
-  // What was folded might have matched.
-  EXPECT_EQ(Answer(Ask("op", "symbol=f4999"), {folded}).summary().folded().samples(), CountsOf(functions)["other"]);
-  EXPECT_EQ(Answer(Ask("op"), {folded}).summary().folded().samples(), 0);
+TEST(QueryTest, RowsRankByTheirEstimatesAndFoldedOnesLast) {
+  TableBuilder table(Keys("comm,op"));
+  const auto add = [&](Code comm, uint64_t period, int samples) {
+    for (int i = 0; i < samples; ++i)
+      table.Add(std::array{comm, static_cast<Code>(Op::kLoad)}, Measures::OfSample(period, 10));
+  };
+  add(table.Intern("many"), 1, 900);
+  add(table.Intern("heavy"), 100'000, 2);
+  add(kFoldedCode, 1'000'000, 5);
+  const v1::Answer answer = Answer(Ask("comm"), {table.Build()});
+  std::vector<std::string> order;
+  for (const v1::Row& row : answer.rows()) order.push_back(row.values(0));
+  EXPECT_THAT(order, ElementsAre("heavy", "many", "other"));
+  EXPECT_EQ(answer.summary().folded().samples(), 5);
+  // What was folded might have matched, unless another filter rules it out.
+  EXPECT_EQ(Answer(Ask("op", "comm=many"), {table.Build()}).summary().folded().samples(), 5);
+  EXPECT_EQ(Answer(Ask("op", "comm=many op=store"), {table.Build()}).summary().folded().samples(), 0);
 }
 
-TEST(WindowTest, TakesTheSmallestTableOrNamesTheCombinations) {
-  EXPECT_EQ(ChooseTable(Keys("mem,op")).value(), 0);
-  EXPECT_TRUE(ChooseTable(Keys("mem,symbol,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,pid")).ok());
-  EXPECT_THAT(std::string(ChooseTable(Keys("tid,symbol,mem,op")).status().message()),
-              HasSubstr("by tid,mem or by symbol,mem"));
+TEST(QueryTest, ThinnedRowsAddUpToTheExactTotalAndCostlyOnesStayExact) {
+  std::vector<std::pair<std::string, uint64_t>> rows = {{"hot,load", 100'000}};
+  for (int i = 0; i < 5000; ++i) rows.emplace_back(absl::StrCat("f", i, ",load"), 1 + i % 4);
+  const Table whole = MakeTable("symbol,op", rows);
+  TableBuilder thinned(whole.keys);
+  thinned.Merge(whole);
+  thinned.ThinToFit(4000);
+  EXPECT_LE(thinned.StoredBytes(), 4000);
+  Query query = Query::Parse(Ask("symbol")).value();
+  Table kept = thinned.Build();
+  query.Add(kept, whole);
+  v1::Answer answer;
+  ASSERT_TRUE(query.Finish({}, fixtures::Into(answer)).ok());
+  uint64_t samples = 0;
+  for (const v1::Row& row : answer.rows()) samples += row.measures().samples();
+  EXPECT_EQ(samples, 112'500);
+  EXPECT_EQ(CountsOf(answer)["hot"], 100'000);
+  EXPECT_FALSE(CountsOf(answer).contains("other"));
+  EXPECT_LT(answer.summary().row_samples(), 101'000);
+}
+
+TEST(RolesTest, AWindowKeepsAnyCombinationOfKeysButNoAddress) {
+  EXPECT_TRUE(CheckKept(Keys("tid,cpu,symbol,latency,data,line,events,mem")).ok());
   for (const char* address : {"ip", "daddr", "phys_daddr", "dcacheline", "addr_to", "local_weight"}) {
-    EXPECT_THAT(std::string(ChooseTable(Keys(address)).status().message()), HasSubstr("perf.data"));
+    EXPECT_THAT(std::string(CheckKept(Keys(address)).message()), HasSubstr("perf.data"));
   }
 }
 
 TEST(ListingTest, HoldsSamplesUntilTheirTimeIsSettled) {
   const auto samples = [](std::vector<Code> times) {
-    v1::Table table = NewTable(Keys("time"));
-    table.mutable_columns(0)->mutable_codes()->Add(times.begin(), times.end());
+    Table table(Keys("time"));
+    table.columns[0] = std::move(times);
     return table;
   };
   Listing listing = Listing::Parse(Ask<v1::SamplesRequest>("time")).value();

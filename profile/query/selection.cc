@@ -80,21 +80,21 @@ KeyList Selection::KeysWith(const Key* also) const {
   return all;
 }
 
-std::vector<Selection::Verdict> Selection::Judge(const v1::Table& table) const {
-  std::vector<Verdict> verdicts(RowCount(table), Verdict::kMatch);
+std::vector<Selection::Verdict> Selection::Judge(const Table& table) const {
+  std::vector<Verdict> verdicts(table.size(), Verdict::kMatch);
   for (size_t k = 0; k < filtered_keys_.size(); ++k) {
     const Key& key = *filtered_keys_[k];
-    std::vector<std::optional<bool>> by_name(table.strings_size() - kFoldedCode);
+    std::vector<std::optional<bool>> by_name(table.strings.size() - kFoldedCode);
     const auto allows = [&](Code code) {
       if (!key.is_name()) return AllowsCode(key, allowed_[k].codes, code);
       std::optional<bool>& known = by_name[code - kFoldedCode];
       if (!known) {
         known = AllowsName(key, allowed_[k].names,
-                           code < 0 ? std::string(ReservedText(code)) : table.strings(static_cast<int>(code)));
+                           std::string(table.NameOf(code)));
       }
       return *known;
     };
-    const Code* codes = ColumnOf(table, &key);
+    const Code* codes = table.ColumnOf(&key);
     for (size_t row = 0; row < verdicts.size(); ++row) {
       if (allows(codes[row])) continue;
       verdicts[row] = std::max(verdicts[row], codes[row] == kFoldedCode ? Verdict::kMaybe : Verdict::kNoMatch);

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "profile/schema/keys.h"
 #include "proto/memd.pb.h"
+#include "profile/table/table.h"
 
 namespace memd {
 
@@ -29,7 +30,7 @@ class Selection {
   KeyList KeysWith(const Key* also) const;
 
   // A verdict for each row of `table`, which has all the filtered keys.
-  std::vector<Verdict> Judge(const v1::Table& table) const;
+  std::vector<Verdict> Judge(const Table& table) const;
 
  private:
   // The values that one key may have: as names or as codes, by its kind.

@@ -8,6 +8,7 @@
 #include "profile/schema/ledger.h"
 #include "profile/window/roles.h"
 #include "profile/window/window_choice.h"
+#include "profile/schema/abilities.h"
 
 namespace memd {
 namespace {
@@ -16,10 +17,20 @@ constexpr size_t kMaxListedGaps = 100;
 // Compressed. Reading that much takes about 20 ms.
 constexpr size_t kMaxFineBytes = size_t{2} << 20;
 
-// Latencies of different kinds do not add up, and nor do made-up samples and real ones.
-bool AddsUpWith(const v1::Source& a, const v1::Source& b) {
-  return a.simulated() == b.simulated() &&
-         (a.latency_kind().empty() || b.latency_kind().empty() || a.latency_kind() == b.latency_kind());
+// Takes the rows from the best table that has their keys, and their total from the best that has the filters'.
+absl::Status AddWindow(const Window& window, Query& query) {
+  const KeyList row_keys = query.NeededKeys();
+  const KeyList total_keys = query.KeysOfTotal();
+  const StoredTable* const for_rows = window.TableFor(row_keys);
+  const StoredTable* const for_total = window.TableFor(total_keys);
+  ASSIGN_OR_RETURN(Table rows, window.Unpack(for_rows, row_keys));
+  if (for_rows == nullptr || (for_rows->kept_samples >= for_total->kept_samples && !for_rows->Is(Role::Kind::kLines))) {
+    query.Add(rows);
+    return absl::OkStatus();
+  }
+  ASSIGN_OR_RETURN(const Table total, window.Unpack(for_total, total_keys));
+  query.Add(rows, total);
+  return absl::OkStatus();
 }
 
 void Write(absl::Time start, absl::Time end, v1::TimeRange& out) {
@@ -54,7 +65,7 @@ v1::Source SourceOf(std::span<const WindowPtr> windows, const Origin& origin) {
 
 absl::StatusOr<WindowQuery> WindowQuery::Parse(const v1::QueryRequest& request) {
   ASSIGN_OR_RETURN(const Query query, Query::Parse(request));
-  if (const absl::StatusOr<size_t> type = ChooseTable(query.NeededKeys()); !type.ok()) return type.status();
+  RETURN_IF_ERROR(CheckKept(query.NeededKeys()));
   return WindowQuery(request);
 }
 
@@ -63,7 +74,7 @@ absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origi
   const KeyList keys = query.NeededKeys();
   size_t bytes = 0;
   for (const WindowPtr& window : windows) {
-    if (const Window::Table* table = window->TableFor(keys)) bytes += table->bytes;
+    if (const StoredTable* table = window->TableFor(keys)) bytes += table->bytes;
   }
   std::vector<WindowPtr> fewer;
   if (bytes > kMaxFineBytes && !origin.all.empty()) windows = fewer = Coarsen(windows, origin.all);
@@ -73,24 +84,22 @@ absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origi
   int64_t longest = 0;
   size_t damaged = 0;
   size_t foreign = 0;
+  absl::Status difference;
   for (auto each = windows.rbegin(); each != windows.rend(); ++each) {
     RETURN_IF_ERROR(origin.still_wanted());
     const Window& window = **each;
-    if (window.source != nullptr && !AddsUpWith(*window.source, source)) {
+    if (absl::Status alike = window.source == nullptr ? absl::OkStatus() : CheckAlike(*window.source, source); !alike.ok()) {
+      difference.Update(alike);
       ++foreign;
       continue;
     }
-    if (window.source != nullptr && source.latency_kind().empty())
-      source.set_latency_kind(window.source->latency_kind());
     // Steering moves it a little all the time.
     const uint64_t period = window.source == nullptr ? source.period() : window.source->period();
     if (period > 2 * source.period() || 2 * period < source.period()) source.clear_period();
-    const absl::StatusOr<v1::Table> table = window.Unpack(keys);
-    if (!table.ok()) {
+    if (!AddWindow(window, query).ok()) {
       ++damaged;
       continue;
     }
-    query.Add(*table);
     query.KeepWithin(origin.max_row_bytes);
     *summary.mutable_ledger() += window.ledger;
     read.push_back(*each);
@@ -104,8 +113,8 @@ absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origi
     source.add_warnings(absl::StrCat("stored windows that are damaged or unreadable were left out (", damaged, ")"));
   }
   if (foreign > 0) {
-    source.add_warnings(absl::StrCat("older windows from a source that does not compare with this one were left out (",
-                                     foreign, "); ask for them with --until"));
+    source.add_warnings(absl::StrCat(foreign, " older windows were left out, since they do not add up with the newer ones (",
+                                     difference.message(), "); ask for them with --until"));
   }
   return query.Finish(std::move(summary), sink);
 }

@@ -23,7 +23,7 @@ struct Origin {
   std::string history = {};
   // Of every length. Long ones stand in for their parts in an answer that would else take long.
   std::vector<WindowPtr> all = {};
-  // Beyond it, an answer's cheapest rows are folded.
+  // Beyond it, an answer's rows are thinned.
   size_t max_row_bytes = ~size_t{0};
   // Its error ends an answer early.
   std::function<absl::Status()> still_wanted = absl::OkStatus;
@@ -31,7 +31,7 @@ struct Origin {
 
 class WindowQuery {
  public:
-  // Fails unless some type of table has all the keys. Leaves the time range to the caller, who chooses the windows.
+  // Fails unless windows keep all the keys. Leaves the time range to the caller, who chooses the windows.
   static absl::StatusOr<WindowQuery> Parse(const v1::QueryRequest& request);
 
   // `windows` are a ChooseWindows(). Those that are damaged become gaps, with a warning.

@@ -84,7 +84,7 @@ void FillAbilities(v1::Source& source) {
   AddUnknownKeys(!row.tlb, "tlb", abilities);
   AddUnknownKeys(row.stages != Abilities::STAGES_WITH_REASONS,
                  "inst_type,icache,hazard_stage,hazard_reason,stall_stage,stall_reason", abilities);
-  AddUnknownKeys(!abilities.footprints(), "footprint,access_size", abilities);
+  AddUnknownKeys(!abilities.footprints(), "footprint,concurrent,access_size", abilities);
   AddUnknownKeys(row.contention == Abilities::CONTENTION_NONE, "locked,line,line_offset,line_place,hot_range",
                  abilities);
 }

@@ -19,6 +19,7 @@
 #include "decoders/access.h"
 #include "decoders/hazard.h"
 #include "profile/schema/latency_bucket.h"
+#include "base/check.h"
 
 namespace memd {
 namespace {
@@ -34,7 +35,10 @@ constexpr string_view kHops[] = {"unknown", "core", "node", "socket", "board", "
 constexpr string_view kSnoops[] = {"unknown", "hitm", "peer", "fwd", "hit", "miss", "none"};
 constexpr string_view kTlbs[] = {"unknown", "hit", "l2-hit", "miss"};
 constexpr string_view kLocks[] = {"unknown", "no", "yes"};
+constexpr string_view kConcurrency[] = {"unknown", "yes"};
 constexpr string_view kBlocks[] = {"unknown", "no", "data", "addr"};
+constexpr string_view kFootprints[] = {"unknown", "64B", "512B", "4KiB", "32KiB", "256KiB", "2MiB", "16MiB", "128MiB", "1GiB", "8GiB"};
+static_assert(std::size(kFootprints) == kLargestFootprint + 1);
 // clang-format off
 constexpr string_view kEventBits[] = {
     "exception", "not-retired", "l1d-access", "l1d-miss", "tlb-access", "tlb-miss", "not-taken", "branch-miss",
@@ -65,6 +69,8 @@ constexpr Key kKeys[] = {
     {"tlb", kChoice, Column::kAccess, Access::kTlb, "The data TLB's result", kTlbs},
     {"locked", kChoice, Column::kAccess, Access::kLocked, "Whether the access was locked", kLocks},
     {"blocked", kChoice, Column::kAccess, Access::kBlocked, "Whether an earlier store blocked the load", kBlocks},
+    {"footprint", kChoice, Column::kAccess, Access::kFootprint, "Timer: the instruction ranges over up to this much data", kFootprints},
+    {"concurrent", kChoice, Column::kAccess, Access::kConcurrent, "Timer: another thread was on the same line at the time", kConcurrency},
     {"event", kEvents, Column::kAccess, Access::kEvents, "What SPE or IBS saw happen; rows overlap", kEventBits},
     {"events", kEvents, Column::kAccess, Access::kEvents, "The same, as one row for each set of them", kEventBits},
     {"latency", kLatencyRange, Column::kLatencyBucket, {0, 10}, "Latency in cycles, as a histogram bucket"},
@@ -102,10 +108,11 @@ constexpr Key kKeys[] = {
     {"binary_daddr", kBinary, Column::kData, location::kObject, "That binary, as PATH@BUILD-ID"},
     {"type", kDebugInfo, Column::kData, kWord, "The global variable's type"},
     {"field", kDebugInfo, Column::kData, kWord, "The global variable's member, as in stats.slots[].hits"},
+    {"access_size", kNumber, Column::kAccessBytes, k16Bits, "Timer: the size of the access in bytes"},
     {"data_page_size", kNumber, Column::kPageSize, kWord, "The size of the data's page in bytes"},
     {"data_node", kNumber, Column::kDataNode, k16Bits, "The NUMA node of the physical address"},
     {"mapping_size", kNumber, Column::kMappingSize, kWord, "The mapping's size in bytes, rounded up to a power of two"},
-    {"hot_range", kNumber, Column::kHotRange, k32Bits, "For a TLB miss, a hash of its 2 MiB range"},
+    {"hot_range", kNumber, Column::kHotRange, k32Bits, "For a TLB miss or a timer sample, a hash of its 2 MiB range"},
     {"line", kNumber, Column::kLine, kWord, "A number for a contended 128-byte line; for others, detail is unknown"},
     {"line_offset", kNumber, Column::kLineOffset, {0, 8}, "The offset within that line"},
     {"line_place", kLocation, Column::kLinePlace, kWord, "For such a line, the data's mapping and offset"},
@@ -124,7 +131,7 @@ constexpr Key kKeys[] = {
     {"data_src", kAddress, Column::kRawSource, kWord, "The raw data source: perf_mem_data_src, or SPE's code"},
 };
 // clang-format on
-static_assert(std::size(kKeys) <= 64, "a KeySet is one word");
+static_assert(std::size(kKeys) <= KeySet::kCapacity);
 
 constexpr uint64_t kNanosPerSecond = 1'000'000'000;
 
@@ -261,7 +268,7 @@ const Key* KeyOrNull(string_view name) {
 
 const Key* KeyNamed(string_view name) {
   const Key* key = KeyOrNull(name);
-  if (key == nullptr) std::abort();
+  CHECK(key != nullptr);
   return key;
 }
 
@@ -281,7 +288,9 @@ std::string JoinNames(const KeyList& keys, string_view separator) {
 
 KeyList KeySet::List() const {
   KeyList keys;
-  for (uint64_t rest = bits_; rest != 0; rest &= rest - 1) keys.push_back(&kKeys[std::countr_zero(rest)]);
+  for (const Key& key : kKeys) {
+    if (Has(&key)) keys.push_back(&key);
+  }
   return keys;
 }
 

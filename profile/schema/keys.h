@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <vector>
+#include <bitset>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -17,7 +18,7 @@ namespace memd {
 // A key's value in a table: one of these two, an index into the table's strings for a name, or else the value itself.
 using Code = int64_t;
 inline constexpr Code kUnknownCode = -1;
-inline constexpr Code kFoldedCode = -2;
+inline constexpr Code kFoldedCode = -2;  // The value was not kept.
 
 inline constexpr absl::string_view kUnknownText = "unknown";
 inline constexpr absl::string_view kFoldedText = "other";
@@ -30,7 +31,7 @@ inline constexpr BitField kObject{40, 24};
 
 struct Key {
   enum class Kind : uint8_t {
-    // Few values, fixed in advance. These are never folded.
+    // Few values, fixed in advance.
     kChoice,
     kEvents,
     kLatencyRange,
@@ -62,7 +63,10 @@ struct Key {
 
   bool is_class() const { return kind <= Kind::kLatencyRange; }
   bool is_name() const { return kind >= Kind::kObjectName; }
+  bool is_of_lines() const { return column >= Column::kLine && column <= Column::kLinePlace; }
   bool is_counted() const { return kind < Kind::kDebugInfo; }
+
+  Code unknown_code() const { return kind == Kind::kChoice ? 0 : kUnknownCode; }  // Not for `op`.
 
   // The next four are for keys other than names. Parse() gives a single bit for kEvents.
   Code CodeOf(uint64_t column_value) const {
@@ -77,6 +81,9 @@ struct Key {
   char* PrintNumber(Code code, char* out) const;
   absl::StatusOr<Code> Parse(absl::string_view text) const;
 };
+
+// The text that stands for a name's two reserved codes.
+inline absl::string_view ReservedText(Code code) { return code == kFoldedCode ? kFoldedText : kUnknownText; }
 
 using KeyList = std::vector<const Key*>;
 
@@ -98,22 +105,24 @@ KeyList InputsOf(const Key* key);
 bool Contains(const KeyList& keys, const Key* key);
 std::string JoinNames(const KeyList& keys, absl::string_view separator);
 
-// Keys without their order, in one word.
+// Keys without their order.
 class KeySet {
  public:
+  static constexpr size_t kCapacity = 128;
+
   KeySet() = default;
   explicit KeySet(const KeyList& keys) {
     for (const Key* key : keys) Add(key);
   }
 
-  void Add(const Key* key) { bits_ |= BitOf(key); }
-  bool Has(const Key* key) const { return (bits_ & BitOf(key)) != 0; }
+  void Add(const Key* key) { bits_.set(key - AllKeys().data()); }
+  bool Has(const Key* key) const { return bits_[key - AllKeys().data()]; }
+  bool HasAll(KeySet other) const { return CountCommon(other) == other.bits_.count(); }
+  size_t CountCommon(KeySet other) const { return (bits_ & other.bits_).count(); }
   KeyList List() const;
 
  private:
-  static uint64_t BitOf(const Key* key) { return Bit(static_cast<int>(key - AllKeys().data())); }
-
-  uint64_t bits_ = 0;
+  std::bitset<kCapacity> bits_;
 };
 
 }  // namespace memd

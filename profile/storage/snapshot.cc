@@ -115,6 +115,10 @@ absl::Status SnapshotWriter::Write(const v1::Source& source, std::span<const Win
   return status.ok() ? End() : status;
 }
 
+std::unique_ptr<Backend> NewWindowsBackend(std::vector<WindowPtr> windows, Origin origin) {
+  return std::make_unique<SnapshotBackend>(std::move(windows), std::move(origin));
+}
+
 absl::StatusOr<std::unique_ptr<Backend>> OpenSnapshot(const std::shared_ptr<Input>& file, const std::string& name) {
   const auto refuse = [&](absl::string_view why) {
     return absl::FailedPreconditionError(absl::StrCat(name, ": ", why));
@@ -134,7 +138,7 @@ absl::StatusOr<std::unique_ptr<Backend>> OpenSnapshot(const std::shared_ptr<Inpu
   } else if (stored->damaged_bytes > 0) {
     origin.warnings.push_back(absl::StrCat(stored->damaged_bytes, " damaged bytes of the snapshot were skipped"));
   }
-  return std::make_unique<SnapshotBackend>(std::move(windows), std::move(origin));
+  return NewWindowsBackend(std::move(windows), std::move(origin));
 }
 
 }  // namespace memd

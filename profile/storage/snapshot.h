@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "profile/query/backend.h"
 #include "profile/window/window.h"
+#include "profile/query/window_query.h"
 
 namespace memd {
 
@@ -29,6 +30,9 @@ class SnapshotWriter {
 
   BytesSink sink_;
 };
+
+// Answers from windows in hand. `origin.kept` is what they cover.
+std::unique_ptr<Backend> NewWindowsBackend(std::vector<WindowPtr> windows, Origin origin);
 
 // Answers as the daemon would have. A time `ago` counts back from the snapshot's end. `name` is for messages.
 absl::StatusOr<std::unique_ptr<Backend>> OpenSnapshot(const std::shared_ptr<Input>& file, const std::string& name);

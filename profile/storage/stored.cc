@@ -11,6 +11,7 @@
 #include "base/printable.h"
 #include "base/status_macros.h"
 #include "profile/table/packed_table.h"
+#include "profile/schema/abilities.h"
 
 namespace memd {
 namespace {
@@ -35,13 +36,15 @@ std::string LittleEndian(uint64_t value) {
 
 uint32_t Checksum(absl::string_view bytes) { return crc32_z(0, BytesOf(bytes).data(), bytes.size()); }
 
-v1::Source Printable(v1::Source source) {
+// Abilities follow from the rest, and so are not stored.
+v1::Source Restored(v1::Source source) {
   for (std::string* text : {source.mutable_kind(), source.mutable_recording(), source.mutable_host(),
                             source.mutable_processor(), source.mutable_latency_kind()}) {
     MakePrintable(*text);
   }
   for (auto* texts : {source.mutable_events(), source.mutable_warnings(), source.mutable_nodes_without_cpus()})
     std::ranges::for_each(*texts, MakePrintable);
+  FillAbilities(source);
   return source;
 }
 
@@ -95,6 +98,12 @@ std::optional<Coverage> CoverageOf(const v1::WindowHead& head) {
   return coverage;
 }
 
+// Version 1 names no roles. Its keys tell the two that a reader must know.
+const Role* RoleOf(const v1::TableHead& table, KeySet keys) {
+  if (!table.role().empty() || !keys.Has(KeyNamed("line"))) return RoleOrNull(table.role());
+  return &RoleNamed(keys.Has(KeyNamed("hot_range")) ? "detail" : "lines");
+}
+
 // Null if the head contradicts itself.
 WindowPtr WindowOf(const v1::WindowHead& head, const Frame& frame, const std::shared_ptr<Input>& file) {
   std::optional<Coverage> coverage = CoverageOf(head);
@@ -107,7 +116,7 @@ WindowPtr WindowOf(const v1::WindowHead& head, const Frame& frame, const std::sh
                 .parts = head.parts(),
                 .timeline = head.timeline(),
                 .ledger = head.ledger(),
-                .source = std::make_shared<v1::Source>(Printable(head.source())),
+                .source = std::make_shared<v1::Source>(Restored(head.source())),
                 .replay = head.replay(),
                 .body = file};
   uint64_t used = 0;
@@ -118,7 +127,7 @@ WindowPtr WindowOf(const v1::WindowHead& head, const Frame& frame, const std::sh
       if (const Key* key = KeyOrNull(name)) keys.Add(key);
     }
     if (table.type() == 0 && table.bytes() <= kMaxTableBytes) {
-      window.tables.push_back({keys, frame.body_offset + used, table.bytes()});
+      window.tables.push_back({RoleOf(table, keys), keys, table.kept_samples(), frame.body_offset + used, table.bytes()});
     }
     used += table.bytes();
   }
@@ -131,7 +140,7 @@ bool Take(const Frame& frame, const std::shared_ptr<Input>& file, StoredFile& st
   if (frame.version > kStoredVersion) return true;
   v1::Record record;
   if (!record.ParseFromString(frame.head)) return false;
-  if (record.has_snapshot_start()) stored.snapshot_source = Printable(record.snapshot_start().source());
+  if (record.has_snapshot_start()) stored.snapshot_source = Restored(record.snapshot_start().source());
   stored.has_snapshot_end = record.has_snapshot_end();
   if (!record.has_window()) return true;
   WindowPtr window = WindowOf(record.window(), frame, file);
@@ -166,15 +175,17 @@ absl::StatusOr<std::string> EncodeWindow(const Window& window) {
   head.set_parts(window.parts);
   head.set_timeline(window.timeline);
   *head.mutable_ledger() = window.ledger;
-  if (window.source != nullptr) *head.mutable_source() = *window.source;
+  if (window.source != nullptr) (*head.mutable_source() = *window.source).clear_abilities();
   if (window.replay.recording() != 0) *head.mutable_replay() = window.replay;
   std::string body;
-  for (const Window::Table& table : window.tables) {
+  for (const StoredTable& table : window.tables) {
     ASSIGN_OR_RETURN(const std::string packed, window.ReadPacked(table));
     body += packed;
     v1::TableHead& added = *head.add_tables();
     added.set_keys(JoinNames(table.keys.List(), ","));
     added.set_bytes(table.bytes);
+    added.set_kept_samples(table.kept_samples);
+    if (table.role != nullptr) added.set_role(std::string(table.role->name));
   }
   return EncodeRecord(record, body);
 }

@@ -14,7 +14,7 @@
 
 namespace memd {
 
-inline constexpr uint32_t kStoredVersion = 1;
+inline constexpr uint32_t kStoredVersion = 2;
 
 // Whether a file that starts with these bytes, at least eight, is in this format.
 bool IsStored(Bytes start);

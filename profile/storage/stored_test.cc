@@ -4,6 +4,7 @@
 
 #include <gmock/gmock.h>
 #include <zlib.h>
+#include <zstd.h>
 
 #include <cstring>
 #include <fstream>
@@ -13,6 +14,7 @@
 #include "profile/table/packed_table.h"
 #include "profile/table/table.h"
 #include "profile/window/roles.h"
+#include "profile/window/window_builder.h"
 #include "test/fixtures/windows.h"
 
 namespace memd::fixtures {
@@ -49,8 +51,11 @@ std::string RecordWith(const std::vector<std::pair<uint32_t, v1::Table>>& tables
     v1::TableHead& added = *head.add_tables();
     added.set_type(type);
     for (const v1::Table::Column& column : table.columns()) *added.mutable_keys() += column.key() + ",";
-    added.set_bytes(PackTable(table).size());
-    body += PackTable(table);
+    const std::string bytes = table.SerializeAsString();
+    std::string packed(ZSTD_compressBound(bytes.size()), '\0');
+    packed.resize(ZSTD_compress(packed.data(), packed.size(), bytes.data(), bytes.size(), 1));
+    added.set_bytes(packed.size());
+    body += packed;
   }
   return EncodeRecord(record, body);
 }
@@ -122,11 +127,15 @@ TEST(StoredTest, SkipsRecordsTablesAndKeysThatItDoesNotKnow) {
 
 TEST(StoredTest, AddsUpWindowsThatHaveNothingButDetail) {
   v1::Table detail = TableWith("mem", 3);
-  AddFoldedKeys(DetailKeys(), detail);
+  for (const char* key : {"line", "hot_range"}) {
+    v1::Table::Column& column = *detail.add_columns();
+    column.set_key(key);
+    column.add_codes(kUnknownCode);
+  }
   const auto file = std::make_shared<MemoryInput>(RecordWith({{0, detail}}));
   std::vector<WindowPtr> unreadable;
   const Window sum = MergeWindows(ReadStored(file).value().windows, 60, /*max_bytes=*/4096, unreadable);
-  EXPECT_THAT(sum.Unpack(Keys("latency")).value().samples(), ElementsAre(3));
+  EXPECT_EQ(sum.Unpack(Keys("latency")).value().measures.at(0).samples, 3);
 }
 
 TEST(StoredTest, RefusesALaterVersion) {

@@ -7,20 +7,24 @@
 #include <algorithm>
 #include <memory>
 #include <vector>
+#include <array>
+#include <functional>
 
 #include "base/hot.h"
 #include "base/printable.h"
-#include "profile/table/table.h"
+#include "profile/table/packed_measures.h"
 
 namespace memd {
 namespace {
 
 using google::protobuf::internal::WireFormatLite;
 using google::protobuf::io::CodedInputStream;
+using google::protobuf::io::CodedOutputStream;
 
 // Real tables shrink about three times, and have up to a few hundred thousand rows.
 constexpr size_t kMaxGrowth = 1000, kUncheckedBytes = size_t{64} << 10;
 constexpr size_t kMaxRows = size_t{4} << 20;
+constexpr size_t kMaxVarintBytes = 10;
 
 absl::Status Damaged() { return absl::DataLossError("a table is damaged"); }
 
@@ -44,16 +48,16 @@ bool ForEachField(absl::string_view message, Take take) {
   return in.ConsumedEntireMessage();
 }
 
-// Nearly all of a query's time would go to protobuf's own loop, which grows the field for each number.
+// Protobuf's own loops, which grow a field for each number, would take nearly all of a query's time.
 template <typename Number, typename Convert>
-bool ReadVarints(absl::string_view bytes, google::protobuf::RepeatedField<Number>& field, Convert convert) {
+bool ReadVarints(absl::string_view bytes, std::vector<Number>& numbers, Convert convert) {
   if (bytes.empty()) return true;
   if (static_cast<int8_t>(bytes.back()) < 0) return false;
   uint32_t count = 0;
   for (const char byte : bytes) count += static_cast<int8_t>(byte) >= 0 ? 1 : 0;
-  if (size_t{count} + field.size() > kMaxRows) return false;
-  field.Reserve(field.size() + static_cast<int>(count));
-  Number* out = field.AddNAlreadyReserved(static_cast<int>(count));
+  if (size_t{count} + numbers.size() > kMaxRows) return false;
+  numbers.resize(numbers.size() + count);
+  Number* out = &*(numbers.end() - count);
   if (count == bytes.size()) {
     for (size_t i = 0; i < bytes.size(); ++i) out[i] = convert(static_cast<uint8_t>(bytes[i]));
     return true;
@@ -72,7 +76,57 @@ bool ReadVarints(absl::string_view bytes, google::protobuf::RepeatedField<Number
   return true;
 }
 
-bool ReadColumn(absl::string_view bytes, KeySet wanted, KeySet& seen, v1::Table& table) {
+void WriteField(int number, absl::string_view bytes, std::string& out) {
+  std::array<uint8_t, 2 * kMaxVarintBytes> head{};
+  uint8_t* end = WireFormatLite::WriteTagToArray(number, WireFormatLite::WIRETYPE_LENGTH_DELIMITED, head.data());
+  end = CodedOutputStream::WriteVarint64ToArray(bytes.size(), end);
+  out.append(head.data(), end).append(bytes.data(), bytes.size());
+}
+
+// Writes the numbers of one packed field after another.
+class VarintWriter {
+ public:
+  explicit VarintWriter(size_t rows)
+      : rows_(rows), buffer_(std::make_unique_for_overwrite<uint8_t[]>(rows * kMaxVarintBytes)) {}
+
+  // Valid until the next call.
+  template <typename NumberAt>
+  absl::string_view Write(NumberAt number_at) {
+    uint8_t* end = buffer_.get();
+    for (size_t row = 0, rows = rows_; row < rows; ++row) end = CodedOutputStream::WriteVarint64ToArray(number_at(row), end);
+    return {reinterpret_cast<const char*>(buffer_.get()), static_cast<size_t>(end - buffer_.get())};
+  }
+
+ private:
+  const size_t rows_;
+  const std::unique_ptr<uint8_t[]> buffer_;
+};
+
+std::string Serialize(const Table& table) {
+  std::string bytes;
+  VarintWriter varints(table.size());
+  for (size_t k = 0; k < table.keys.size(); ++k) {
+    std::string column;
+    WriteField(v1::Table::Column::kKeyFieldNumber, table.keys[k]->name, column);
+    const Code* const codes = table.columns[k].data();
+    WriteField(v1::Table::Column::kCodesFieldNumber,
+               varints.Write([codes](size_t row) { return WireFormatLite::ZigZagEncode64(codes[row]); }), column);
+    WriteField(v1::Table::kColumnsFieldNumber, column, bytes);
+  }
+  for (const std::string& text : table.strings) WriteField(v1::Table::kStringsFieldNumber, text, bytes);
+
+  std::vector<PackedMeasures> rows;
+  rows.reserve(table.size());
+  PackedMeasures any{1};  // `samples` tells the number of rows, and so is never left out.
+  for (const Measures& measures : table.measures)
+    std::ranges::transform(any, rows.emplace_back(PackMeasures(measures)), any.begin(), std::bit_or());
+  for (int i = 0; i < std::ssize(any); ++i) {
+    if (any[i] != 0) WriteField(kFirstMeasureField + i, varints.Write([&](size_t row) { return rows[row][i]; }), bytes);
+  }
+  return bytes;
+}
+
+bool ReadColumn(absl::string_view bytes, KeySet wanted, Table& table) {
   const Key* key = nullptr;
   absl::string_view codes;
   const bool is_sound = ForEachField(bytes, [&](int number, absl::string_view field) {
@@ -81,31 +135,49 @@ bool ReadColumn(absl::string_view bytes, KeySet wanted, KeySet& seen, v1::Table&
     return true;
   });
   if (key == nullptr || !wanted.Has(key)) return is_sound;
-  if (seen.Has(key)) return false;
-  seen.Add(key);
-  v1::Table::Column& column = *table.add_columns();
-  column.set_key(std::string(key->name));
+  if (Contains(table.keys, key)) return false;
+  table.keys.push_back(key);
   return is_sound &&
-         ReadVarints(codes, *column.mutable_codes(), [](uint64_t n) { return WireFormatLite::ZigZagDecode64(n); });
+         ReadVarints(codes, table.columns.emplace_back(), [](uint64_t n) { return WireFormatLite::ZigZagDecode64(n); });
+}
+
+using MeasureColumns = std::array<std::vector<uint64_t>, std::tuple_size_v<PackedMeasures>>;
+
+bool ReadMeasures(const MeasureColumns& columns, Table& table) {
+  const size_t rows = columns[0].size();
+  std::vector<size_t> present;
+  for (size_t i = 0; i < columns.size(); ++i) {
+    if (columns[i].empty()) continue;
+    if (columns[i].size() != rows) return false;
+    present.push_back(i);
+  }
+  table.measures.reserve(rows);
+  PackedMeasures packed{};
+  for (size_t row = 0; row < rows; ++row) {
+    for (const size_t i : present) packed[i] = columns[i][row];
+    table.measures.push_back(UnpackMeasures(packed));
+  }
+  return true;
 }
 
 // Checks the codes, and gives the table the strings that they stand for.
-bool Resolve(const std::vector<absl::string_view>& strings, v1::Table& table) {
+bool Resolve(const std::vector<absl::string_view>& strings, Table& table) {
   std::vector<Code> own_codes(strings.size(), kUnknownCode);
-  for (v1::Table::Column& column : *table.mutable_columns()) {
-    const Key& key = *KeyNamed(column.key());
-    if (column.codes_size() != table.samples_size()) return false;
+  for (size_t k = 0; k < table.keys.size(); ++k) {
+    const Key& key = *table.keys[k];
+    std::vector<Code>& codes = table.columns[k];
+    if (codes.size() != table.measures.size()) return false;
     if (!key.is_name() && key.field.bits == 64) continue;
     const auto count = static_cast<uint64_t>((key.is_name() ? std::ssize(strings) - 1 : key.MaxCode()) - kFoldedCode);
     bool is_wrong = false;
-    for (const Code code : column.codes()) is_wrong |= static_cast<uint64_t>(code) - kFoldedCode > count;
+    for (const Code code : codes) is_wrong |= static_cast<uint64_t>(code) - kFoldedCode > count;
     if (is_wrong) return false;
     if (!key.is_name()) continue;
-    for (Code& code : *column.mutable_codes()) {
+    for (Code& code : codes) {
       if (code < 0) continue;
       if (own_codes[code] < 0) {
-        own_codes[code] = table.strings_size();
-        MakePrintable(table.add_strings()->assign(strings[code].data(), strings[code].size()));
+        own_codes[code] = std::ssize(table.strings);
+        MakePrintable(table.strings.emplace_back(strings[code]));
       }
       code = own_codes[code];
     }
@@ -115,8 +187,8 @@ bool Resolve(const std::vector<absl::string_view>& strings, v1::Table& table) {
 
 }  // namespace
 
-std::string PackTable(const v1::Table& table) {
-  const std::string bytes = table.SerializeAsString();
+std::string PackTable(const Table& table) {
+  const std::string bytes = Serialize(table);
   thread_local const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(), ZSTD_freeCCtx);
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, 1);
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
@@ -133,20 +205,18 @@ absl::StatusOr<std::string> DecompressTable(absl::string_view packed) {
   return bytes;
 }
 
-MEMD_HOT absl::StatusOr<v1::Table> ParseTable(absl::string_view bytes, KeySet keys) {
-  v1::Table table;
-  const std::array measures = MeasureFields(table);
+MEMD_HOT absl::StatusOr<Table> ParseTable(absl::string_view bytes, KeySet keys) {
+  Table table;
+  MeasureColumns measures;
   std::vector<absl::string_view> strings;
-  KeySet seen;
   const bool is_sound = ForEachField(bytes, [&](int number, absl::string_view field) {
-    if (number == v1::Table::kColumnsFieldNumber) return ReadColumn(field, keys, seen, table);
+    if (number == v1::Table::kColumnsFieldNumber) return ReadColumn(field, keys, table);
     if (number == v1::Table::kStringsFieldNumber) strings.push_back(field);
     if (strings.size() > kMaxRows) return false;
-    const auto index = static_cast<size_t>(number - v1::Table::kSamplesFieldNumber);
-    return index >= measures.size() || ReadVarints(field, *measures[index], std::identity());
+    const auto index = static_cast<size_t>(number - kFirstMeasureField);
+    return index >= measures.size() || ReadVarints(field, measures[index], std::identity());
   });
-  const auto fits = [&](const auto* field) { return field->empty() || field->size() == table.samples_size(); };
-  if (!is_sound || !std::ranges::all_of(measures, fits) || !Resolve(strings, table)) return Damaged();
+  if (!is_sound || !ReadMeasures(measures, table) || !Resolve(strings, table)) return Damaged();
   return table;
 }
 

@@ -1,4 +1,4 @@
-// A table as it is kept in memory and on disk: serialized, in a zstd frame.
+// A table as it is kept in memory and on disk: serialized as a `v1::Table`, in a zstd frame.
 
 #pragma once
 
@@ -8,17 +8,17 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "profile/schema/keys.h"
-#include "proto/window.pb.h"
+#include "profile/table/table.h"
 
 namespace memd {
 
 inline constexpr size_t kMaxTableBytes = size_t{64} << 20;
 
-std::string PackTable(const v1::Table& table);
+std::string PackTable(const Table& table);
 
 // Unpacking takes two steps, since several sets of keys may be wanted of one table.
 absl::StatusOr<std::string> DecompressTable(absl::string_view packed);
 // The bytes may come from anywhere. The result has those of `keys` that they have, and is safe to use and to print.
-absl::StatusOr<v1::Table> ParseTable(absl::string_view bytes, KeySet keys);
+absl::StatusOr<Table> ParseTable(absl::string_view bytes, KeySet keys);
 
 }  // namespace memd

@@ -43,7 +43,15 @@ bool Equal(const uint64_t* a, const uint64_t* b, Width width) {
   return difference == 0;
 }
 
-size_t PaddingOf(const void* block) { return -reinterpret_cast<uintptr_t>(block) % sizeof(Measures); }
+// By way of a copy, which cannot overlap `more` and so is added a vector at a time.
+template <typename Sums>
+void AddTo(Sums& sums, const Sums& more) {
+  Sums sum = sums;
+  sum.Add(more);
+  sums = sum;
+}
+
+size_t PaddingOf(const void* block) { return -reinterpret_cast<uintptr_t>(block) % sizeof(CoreSums); }
 
 // Rows are hit at random, so a large table spends much of its time on TLB misses.
 void PreferHugePages(void* memory, size_t bytes) {
@@ -90,7 +98,8 @@ void RowTable::AddRows(Width width, const uint64_t* keys, std::span<const Measur
   for (size_t i = 0; i < count; ++i) hashes[i] = Hash(keys + i * width, width);
   const auto row_mask = static_cast<uint32_t>(slot_mask);
   auto* const row_keys = static_cast<uint64_t*>(keys_.get());
-  Measures* const sums = measures_;
+  CoreSums* const sums = core_;
+  ExtraSums* const extra_sums = extra();  // Null without them.
   if (size_ > kPrefetchAboveRows) {
     for (size_t i = 0; i < count; ++i) __builtin_prefetch(&slots[hashes[i] >> shift]);
     for (size_t i = 0; i < count; ++i) {
@@ -99,6 +108,7 @@ void RowTable::AddRows(Width width, const uint64_t* keys, std::span<const Measur
       const size_t row = (std::max(slots[(home + (is_at_home ? 0 : 1)) & slot_mask], 1U) & row_mask) - 1;
       __builtin_prefetch(row_keys + row * width);
       __builtin_prefetch(sums + row);
+      if (extra_sums != nullptr) __builtin_prefetch(extra_sums + row);
     }
   }
 
@@ -108,14 +118,16 @@ void RowTable::AddRows(Width width, const uint64_t* keys, std::span<const Measur
     for (size_t index = hashes[i] >> shift;; index = (index + 1) & slot_mask) {
       const uint32_t slot = slots[index];
       if (slot == 0) [[unlikely]] {
-        new (sums + size_) Measures(measures[i]);
+        new (sums + size_) CoreSums(measures[i]);
+        if (extra_sums != nullptr) new (extra_sums + size_) ExtraSums(measures[i]);
         std::copy_n(key, size_t{width}, row_keys + size_ * width);
         slots[index] = static_cast<uint32_t>(++size_) | tag;
         break;
       }
       const size_t row = (slot & row_mask) - 1;
       if ((slot & ~row_mask) == tag && Equal(row_keys + row * width, key, width)) [[likely]] {
-        sums[row] = Measures(sums[row]) += measures[i];
+        AddTo<CoreSums>(sums[row], measures[i]);
+        if (extra_sums != nullptr) AddTo<ExtraSums>(extra_sums[row], measures[i]);
         break;
       }
     }
@@ -132,11 +144,12 @@ void RowTable::Reserve(size_t rows) {
     return static_cast<char*>(block.get());
   };
   grow(keys_, 8 * (capacity_ * width_ + 1));
+  if (has_extra_sums_) grow(extra_block_, capacity_ * sizeof(ExtraSums));
   const size_t old_padding = PaddingOf(block_.get());
-  char* const block = grow(block_, (capacity_ + 1) * sizeof(Measures));
-  measures_ = reinterpret_cast<Measures*>(block + PaddingOf(block));
+  char* const block = grow(block_, (capacity_ + 1) * sizeof(CoreSums));
+  core_ = reinterpret_cast<CoreSums*>(block + PaddingOf(block));
   if (PaddingOf(block) != old_padding)
-    std::memmove(block + PaddingOf(block), block + old_padding, size_ * sizeof(Measures));
+    std::memmove(block + PaddingOf(block), block + old_padding, size_ * sizeof(CoreSums));
   slots_ = {};
   slots_.reserve(kSlotsPerRow * capacity_);
   PreferHugePages(slots_.data(), kSlotsPerRow * capacity_ * sizeof(uint32_t));

@@ -15,35 +15,45 @@ namespace memd {
 // Rows lie densely in order of arrival, so the hot ones share cache lines, and a sparse index points into them.
 class RowTable {
  public:
-  explicit RowTable(size_t key_words) : width_(key_words) {}
+  // Without `has_extra_sums` a row takes half the room, but has no stages and cannot be thinned.
+  explicit RowTable(size_t key_words, bool has_extra_sums = true) : width_(key_words), has_extra_sums_(has_extra_sums) {}
 
   // `keys` holds one key after another, one for each of `measures`. Allocates at most once, before the first row.
   void Add(std::span<const uint64_t> keys, std::span<const Measures> measures);
   void Reserve(size_t rows);
 
   size_t size() const { return size_; }
-  size_t bytes() const { return size_ * (sizeof(Measures) + 8 * width_) + slots_.size() * sizeof(uint32_t); }
+  size_t key_words() const { return width_; }
+  size_t bytes() const {
+    return size_ * (sizeof(CoreSums) + (has_extra_sums_ ? sizeof(ExtraSums) : 0) + 8 * width_) +
+           slots_.size() * sizeof(uint32_t);
+  }
   const uint64_t* key(size_t row) const { return static_cast<const uint64_t*>(keys_.get()) + row * width_; }
-  const Measures& measures(size_t row) const { return measures_[row]; }
-  Measures& measures(size_t row) { return measures_[row]; }
+  Measures measures(size_t row) const {
+    return has_extra_sums_ ? Measures{core_[row], extra()[row]} : Measures::FromCore(core_[row]);
+  }
 
  private:
   // `Width` is size_t, or a constant that lets the compiler unroll.
   template <typename Width>
   void AddRows(Width width, const uint64_t* keys, std::span<const Measures> measures);
 
+  ExtraSums* extra() const { return static_cast<ExtraSums*>(extra_block_.get()); }
+
   struct Free {
     void operator()(void* memory) const { std::free(memory); }
   };
 
   size_t width_;
+  bool has_extra_sums_;
   size_t size_ = 0;
   size_t capacity_ = 0;
   // realloc() grows a large block without a second copy of it.
   std::unique_ptr<void, Free> keys_;
   std::unique_ptr<void, Free> block_;
+  std::unique_ptr<void, Free> extra_block_;
   // Within `block_`, one to a cache line. A sum that straddled two would wait for the last one's store.
-  Measures* measures_ = nullptr;
+  CoreSums* core_ = nullptr;
   std::vector<uint32_t> slots_;  // A row's index plus one, under a few bits of its hash; or 0.
   int slot_shift_ = 63;
 };

@@ -1,112 +1,90 @@
 #include "profile/window/roles.h"
 
 #include <algorithm>
+#include <initializer_list>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "profile/table/table.h"
+#include "base/check.h"
 
 namespace memd {
 namespace {
 
-constexpr absl::string_view kClass = "op,mem,hops,snoop,tlb,locked,blocked";
+constexpr absl::string_view kClass = "op,mem,hops,snoop,tlb,locked,blocked,footprint";
+constexpr absl::string_view kEvents =
+    "event,events,inst_type,icache,hazard_stage,hazard_reason,stall_stage,stall_reason";
 constexpr absl::string_view kProcess = "workload,cgroup,pod,container,comm,pid";
-constexpr absl::string_view kHazards = "inst_type,icache,hazard_stage,hazard_reason,stall_stage,stall_reason";
+constexpr absl::string_view kMapping = "dso_daddr,data_kind,mapping_size,data_page_size";
 
-KeyList WithClass(absl::string_view names) { return Keys(absl::StrCat(names, ",", kClass)); }
+// Enough for thirty classes in each of 256 workloads, so that their totals stay exact in the smallest window.
+constexpr size_t kLeastWorkloadBytes = 256 << 10;
+// A few dozen rows.
+constexpr size_t kLeastBytes = 1 << 10;
+// There are a few hundred classes at most, so theirs is never reached. The ledger rests on that table being exact.
+constexpr size_t kAllClassesBytes = 16 << 20;
 
-bool HasAll(const KeyList& all, const KeyList& some) {
-  return std::ranges::all_of(some, [&](const Key* key) { return Contains(all, key); });
+KeyList Union(std::initializer_list<absl::string_view> lists) {
+  KeySet all;
+  for (const absl::string_view names : lists) {
+    for (const Key* key : Keys(names)) all.Add(key);
+  }
+  return all.List();
 }
 
-// The largest subsets of `keys` that some table has.
-std::vector<std::string> PossibleCombinations(const KeyList& keys) {
-  std::vector<KeyList> subsets;
-  for (const TableType& type : TableTypes()) {
-    if (!Serves(KeySet(type.keys), keys)) continue;
-    KeyList& subset = subsets.emplace_back(keys);
-    std::erase_if(subset, [&](const Key* key) { return !Contains(type.keys, key) || key == KeyNamed("op"); });
+std::vector<Role> MakeRoles() {
+  using enum Role::Kind;
+  std::vector<Role> roles = {
+      {"classes", kTotals, Union({kClass}), 0, kAllClassesBytes},
+      {"workloads", kTotals, Union({kClass, "workload"}), 4, kLeastWorkloadBytes},
+      {"events", kTotals, Union({kClass, kEvents, "workload"}), 3, kLeastBytes},
+      {"latencies", kTotals, Union({"workload,op,mem,hops,snoop,latency"}), 5, kLeastBytes},
+      {"processes", kTotals, Union({kClass, kEvents, kProcess}), 11, kLeastBytes},
+      {"cpus", kTotals, Union({kClass, kEvents, "cpu,cpu_node"}), 11, kLeastBytes},
+      {"lines", kLines,
+       Union(
+           {kClass, kProcess,
+            "line,line_offset,line_place,concurrent,access_size,tid,dso,symbol,code,binary,symbol_daddr,binary_daddr"}),
+       6, kLeastBytes},
+      {"mappings", kSummary, Union({kClass, kProcess, kMapping, "symbol_daddr,cpu_node,data_node"}), 6},
+      {"ranges", kSummary, Union({kProcess, kMapping, "op,tlb,footprint,access_size,hot_range"}), 4},
+      {"functions", kSummary, Union({kClass, kEvents, "workload,comm,dso,symbol,dso_daddr,data_kind,symbol_daddr"}), 26,
+       kLeastBytes},
+      {"instructions", kSummary, Union({kClass, kEvents, "workload,comm,dso,symbol,code,binary,symbol_to"}), 10},
+  };
+  KeySet all(Keys("data"));
+  for (const Role& role : roles) {
+    for (const Key* key : role.keys) all.Add(key);
   }
-  std::ranges::stable_sort(subsets, std::greater(), &KeyList::size);
-  std::vector<std::string> combinations;
-  for (auto subset = subsets.begin(); subset != subsets.end(); ++subset) {
-    const auto covers = [&](const KeyList& larger) { return HasAll(larger, *subset); };
-    if (std::none_of(subsets.begin(), subset, covers)) combinations.push_back(JoinNames(*subset, ","));
-  }
-  return combinations;
+  roles.push_back({"detail", kDetail, all.List(), 14, 2 * kLeastBytes});
+  return roles;
 }
 
 }  // namespace
 
-const std::vector<TableType>& TableTypes() {
-  static const auto& types = *new std::vector<TableType>{
-      {WithClass("workload"), 0, 256},
-      {Keys("workload,op,event,events"), 2},
-      {Keys("workload,op,mem,hops,snoop,latency"), 7},
-      {WithClass(absl::StrCat(kProcess, ",dso_daddr,data_kind,symbol_daddr,data_page_size,cpu_node,data_node")), 7},
-      {WithClass(absl::StrCat(kProcess, ",tid,cpu,cpu_node")), 8},
-      {Keys(absl::StrCat(kProcess, ",dso_daddr,data_kind,mapping_size,data_page_size,op,tlb,hot_range")), 4},
-      {WithClass("workload,comm,dso,symbol,dso_daddr,data_kind,symbol_daddr"), 31},
-      {Keys(absl::StrCat("workload,comm,dso,symbol,op,tlb,locked,blocked,event,events,", kHazards)), 8},
-      {WithClass(absl::StrCat(kProcess, ",dso,symbol,dso_daddr,data_kind,symbol_daddr,cpu_node,data_node")), 10},
-      {WithClass(absl::StrCat("workload,comm,dso,symbol,code,binary,symbol_to,event,events,", kHazards)), 11},
-      {WithClass("workload,comm,dso,symbol,dso_daddr,data_kind,symbol_daddr,data,binary_daddr"), 4},
-      {WithClass(
-           absl::StrCat(kProcess, ",line,line_offset,line_place,tid,dso,symbol,code,binary,symbol_daddr,binary_daddr")),
-       8},
-  };
-  return types;
+std::span<const Role> Roles() {
+  static const auto& roles = *new std::vector<Role>(MakeRoles());
+  return roles;
 }
 
-const KeyList& DetailKeys() {
-  static const KeyList& keys = *new KeyList([] {
-    KeySet all;
-    for (const TableType& type : std::span(TableTypes()).subspan(kTotalsTables)) {
-      for (const Key* key : type.keys) all.Add(key);
-    }
-    return all.List();
-  }());
-  return keys;
+const Role* RoleOrNull(absl::string_view name) {
+  const auto found = std::ranges::find(Roles(), name, &Role::name);
+  return found == Roles().end() ? nullptr : &*found;
 }
 
-KeyList LineOnlyKeys(const KeyList& keys) {
-  using enum Column;
-  constexpr ColumnSet kOfEverySample = {kAccess, kHazard, kLatencyBucket, kWorkload, kCgroup, kComm, kPid};
-  KeyList detail = Contains(keys, KeyNamed("line")) && keys != DetailKeys() ? keys : KeyList();
-  std::erase_if(detail, [&](const Key* key) { return kOfEverySample.Has(key->column); });
-  return detail;
+const Role& RoleNamed(absl::string_view name) {
+  const Role* const role = RoleOrNull(name);
+  CHECK(role != nullptr);
+  return *role;
 }
 
-void KeepToLines(const KeyList& keys, v1::Table& table) {
-  const KeyList detail = LineOnlyKeys(keys);
-  for (v1::Table::Column& column : *table.mutable_columns()) {
-    if (!Contains(detail, KeyNamed(column.key()))) continue;
-    const Code* line = ColumnOf(table, KeyNamed("line"));
-    for (Code& code : *column.mutable_codes()) code = *line++ == kUnknownCode ? kUnknownCode : code;
-  }
-}
-
-bool Serves(KeySet table, const KeyList& keys) {
-  static const KeyList& line_keys = *new KeyList(Keys("line,line_offset,line_place"));
-  return !table.Has(line_keys[0]) || table.Has(KeyNamed("hot_range")) ||
-         std::ranges::any_of(line_keys, [&](const Key* key) { return Contains(keys, key); });
-}
-
-absl::StatusOr<size_t> ChooseTable(const KeyList& keys) {
-  const std::vector<TableType>& types = TableTypes();
-  const auto found = std::ranges::find_if(
-      types, [&](const TableType& type) { return HasAll(type.keys, keys) && Serves(KeySet(type.keys), keys); });
-  if (found != types.end()) return found - types.begin();
+absl::Status CheckKept(const KeyList& keys) {
   for (const Key* key : keys) {
-    if (std::ranges::none_of(types, [&](const TableType& type) { return Contains(type.keys, key); })) {
-      return absl::FailedPreconditionError(
-          absl::StrCat("a daemon or snapshot does not keep ", key->name,
-                       "; ask a perf.data file with -i, or list it with `memctl samples`"));
-    }
+    if (Contains(Roles().back().keys, key)) continue;
+    return absl::FailedPreconditionError(
+        absl::StrCat("a daemon or snapshot does not keep ", key->name,
+                     "; ask a perf.data file with -i, or list it with `memctl samples`"));
   }
-  return absl::FailedPreconditionError(
-      absl::StrCat("a daemon or snapshot does not keep these keys together; sort and filter by ",
-                   absl::StrJoin(PossibleCombinations(keys), " or by ")));
+  return absl::OkStatus();
 }
 
 }  // namespace memd

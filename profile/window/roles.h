@@ -1,41 +1,47 @@
-// The tables that a window is made of. A cube of all keys would not fit, so each has its own.
+// The tables that a window is made of. One table of all keys would be too large to keep exact, so each role has its own
+// keys and its own part of the room.
 
 #pragma once
 
 #include <cstddef>
-#include <vector>
+#include <span>
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "profile/schema/keys.h"
-#include "proto/window.pb.h"
 
 namespace memd {
 
-struct TableType {
+struct Role {
+  enum class Kind : uint8_t {
+    // The pipeline counts it apart from the detail, from every sample as long as its rows are few.
+    kTotals,
+    // A sum of the detail by fewer keys, which loses less when it is thinned. It is made only once the detail must be.
+    kSummary,
+    // The same, but it tells keys only for watched lines, and so answers only questions about them.
+    kLines,
+    // It has every key that a window keeps, and so can answer anything.
+    kDetail,
+  };
+
+  absl::string_view name;
+  Kind kind;
   KeyList keys;
-  // Its part of a window's bytes, in percent. What it leaves unused goes to the tables after it.
+  // Its part of a window's bytes, in percent. What it leaves unused goes to the roles after it.
   size_t share;
-  // The workloads whose totals survive folding.
-  size_t max_workloads = 32;
+  // It is never thinned to less than this.
+  size_t least_bytes = 0;
+
+  bool is_from_detail() const { return kind == Kind::kSummary || kind == Kind::kLines; }
 };
 
-// In order of preference. Every one counts every sample. A stored table names its keys, so this list may change.
-const std::vector<TableType>& TableTypes();
+// The smallest first, and the detail last. A stored table names its role and its keys, so this list may change.
+std::span<const Role> Roles();
+// Null for one that this version does not have.
+const Role* RoleOrNull(absl::string_view name);
+// For names that the program itself spells.
+const Role& RoleNamed(absl::string_view name);
 
-// The first so many have no names but the workload's, and so stay small.
-inline constexpr size_t kTotalsTables = 3;
-// Those of all the others. One table with these can stand in for them.
-const KeyList& DetailKeys();
-
-// Of a table's keys, those that are unknown outside contended lines: none, unless it is by `line`.
-KeyList LineOnlyKeys(const KeyList& keys);
-// Makes them so in `table`, which has `keys` and perhaps more.
-void KeepToLines(const KeyList& keys, v1::Table& table);
-
-// The type by `line` has detail for contended lines alone, and so answers only questions about them.
-bool Serves(KeySet table, const KeyList& keys);
-
-// The first type that has all of `keys`. The error says which keys go together.
-absl::StatusOr<size_t> ChooseTable(const KeyList& keys);
+// Fails, and says what to do instead, unless windows keep all of `keys`.
+absl::Status CheckKept(const KeyList& keys);
 
 }  // namespace memd

@@ -8,23 +8,28 @@
 #include <string>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "base/input.h"
 #include "profile/table/table.h"
 #include "profile/window/coverage.h"
 #include "proto/stored.pb.h"
+#include "profile/window/roles.h"
 
 namespace memd {
 
-// v1::WindowHead explains the fields. The tables stay packed, in memory or in a file, until one is asked for.
-struct Window {
-  struct Table {
-    KeySet keys;
-    uint64_t offset;  // Within `body`.
-    uint64_t bytes;
-  };
+// One of a window's tables. It stays packed, in memory or in a file, until it is asked for.
+struct StoredTable {
+  const Role* role;  // Null if this version has no role for it.
+  KeySet keys;
+  uint64_t kept_samples;
+  uint64_t offset;  // Within the window's `body`.
+  uint64_t bytes;
 
+  bool Is(Role::Kind kind) const { return role != nullptr && role->kind == kind; }
+};
+
+// v1::WindowHead explains the fields.
+struct Window {
   static Window OfSecond(int64_t second) { return {.coverage = Coverage({second, second + 1})}; }
 
   int64_t length_seconds = 1;
@@ -37,7 +42,7 @@ struct Window {
   v1::Ledger ledger = {};
   std::shared_ptr<const v1::Source> source = {};
   v1::ReplayMark replay = {};
-  std::vector<Table> tables = {};
+  std::vector<StoredTable> tables = {};
   std::shared_ptr<Input> body = {};
 
   // The last multiple of `seconds` that is not after its start.
@@ -48,22 +53,14 @@ struct Window {
   // If its tables are in memory.
   size_t memory_bytes() const { return packed_bytes() + 2 * sizeof(Window); }
 
-  absl::StatusOr<std::string> ReadPacked(const Table& table) const;
-  // The first table that has `keys`. If none does, as when an older version stored it, they count as folded.
-  absl::StatusOr<v1::Table> Unpack(const KeyList& keys) const;
-  // The one that that reads, unless there is none.
-  const Table* TableFor(const KeyList& keys) const;
-
-  // Takes a table for each of TableTypes(), one at a time, and folds them to about `max_bytes` before compression.
-  // `detail` takes the place of all but those of totals.
-  void Pack(absl::FunctionRef<memd::Table(size_t type)> table_of, size_t max_bytes, const v1::Table* detail = nullptr);
+  // The most exact table that has `keys`, or failing that most of them. Null in a window without samples.
+  const StoredTable* TableFor(const KeyList& keys) const;
+  absl::StatusOr<std::string> ReadPacked(const StoredTable& table) const;
+  // With a column for each of `keys`. Those that the table lacks, as when version 1 stored it, count as folded.
+  absl::StatusOr<Table> Unpack(const StoredTable* table, const KeyList& keys) const;
+  absl::StatusOr<Table> Unpack(const KeyList& keys) const { return Unpack(TableFor(keys), keys); }
 };
 
 using WindowPtr = std::shared_ptr<const Window>;
-
-// Adds up windows of one timeline that lie within the same bounds of `length_seconds`. Given one, it thins it out.
-// `unreadable` gets any that failed, and the result is then of no use.
-Window MergeWindows(std::span<const WindowPtr> windows, int64_t length_seconds, size_t max_bytes,
-                    std::vector<WindowPtr>& unreadable);
 
 }  // namespace memd

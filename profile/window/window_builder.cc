@@ -1,66 +1,148 @@
 #include "profile/window/window_builder.h"
 
 #include <algorithm>
+#include <string>
 #include <utility>
 
-#include "profile/table/fold.h"
+#include "base/status_macros.h"
+#include "profile/schema/ledger.h"
 #include "profile/table/packed_table.h"
-#include "profile/window/roles.h"
 
 namespace memd {
 namespace {
 
-// About what a row takes when serialized: in a table of some type, and with every key.
-constexpr size_t kRowBytes = 24, kDetailRowBytes = 50;
-// More than the class totals of a table usually have.
-constexpr size_t kLeastOpenRows = 4096;
+// Rows that are added later may be the same as those in hand, and so thinning loses least when it comes last. A sum
+// may therefore grow to this many times its room before it is thinned to half of that.
+constexpr size_t kOvergrowth = 4;
+// About what a row takes when serialized, beside a byte or so for each key.
+constexpr size_t kMeasuresBytes = 20;
+
+size_t RowBytes(const Role& role) { return kMeasuresBytes + role.keys.size(); }
+
+size_t RoomOf(const Role& role, size_t window_bytes) { return window_bytes * role.share / 100; }
+
+// The part that the detail has as long as there are no summaries.
+size_t RoomOfAllDetail(size_t window_bytes) {
+  size_t bytes = 0;
+  for (const Role& role : Roles()) bytes += role.kind == Role::Kind::kTotals ? 0 : RoomOf(role, window_bytes);
+  return bytes;
+}
+
+const Role& DetailRole() { return Roles().back(); }
 
 }  // namespace
 
 WindowBuilder::WindowBuilder(size_t max_bytes) : max_bytes_(std::min(max_bytes, kMaxTableBytes / 4)) {
-  for (size_t type = 0; type < kTotalsTables; ++type) tables_.emplace_back(TableTypes()[type].keys);
+  for (const Role& role : Roles()) sums_.emplace_back(role.keys);
 }
 
-void WindowBuilder::Add(size_t type, const v1::Table& rows) {
-  const TableType& spec = TableTypes()[type];
-  Table& table = tables_[type];
-  table.Merge(rows);
-  // A second can come in many parts, and far more of it than will be kept.
-  const size_t share_bytes = max_bytes_ * spec.share / 100;
-  if (table.size() <= kLeastOpenRows + 3 * share_bytes / kRowBytes) return;
-  Fold(table, share_bytes, spec.max_workloads);
-  table.DropUnusedNames();
+void WindowBuilder::Add(const Role& role, const Table& rows) {
+  TableBuilder& sum = SumOf(role);
+  sum.Merge(rows);
+  const size_t room = std::max(RoomOf(role, max_bytes_), role.least_bytes);
+  const bool may_be_thinned = role.kind != Role::Kind::kDetail || has_summaries_;
+  if (!may_be_thinned || sum.size() * RowBytes(role) <= kOvergrowth * room) return;
+  sum.ThinToFit(kOvergrowth / 2 * room);
+  sum.DropUnusedNames();
 }
 
-void WindowBuilder::AddDetail(v1::Table rows) {
-  detail_bytes_ += RowCount(rows) * kDetailRowBytes;
-  for (const std::string& text : rows.strings()) detail_bytes_ += text.size();
-  Append(std::move(rows), detail_);
-  if (detail_bytes_ > max_bytes_) Spill();
+void WindowBuilder::AddTotals(const Role& role, const Table& rows) { Add(role, rows); }
+
+void WindowBuilder::AddDetail(Table& rows) {
+  if ((SumOf(DetailRole()).size() + rows.size()) * RowBytes(DetailRole()) > RoomOfAllDetail(max_bytes_)) StartSummaries();
+  Add(DetailRole(), rows);
+  if (has_summaries_) Summarize(rows);
 }
 
-void WindowBuilder::Spill() {
-  while (tables_.size() < TableTypes().size()) tables_.emplace_back(TableTypes()[tables_.size()].keys);
-  if (RowCount(detail_) == 0) return;
-  for (size_t type = kTotalsTables; type < tables_.size(); ++type) {
-    KeepToLines(TableTypes()[type].keys, detail_);  // That type is the last.
-    Add(type, detail_);
+void WindowBuilder::StartSummaries() {
+  if (std::exchange(has_summaries_, true)) return;
+  Table so_far = SumOf(DetailRole()).Build();
+  Summarize(so_far);
+}
+
+void WindowBuilder::Summarize(Table& detail, const Window* window) {
+  // The lines come last, since what they forget is lost to the others.
+  for (const Role::Kind kind : {Role::Kind::kSummary, Role::Kind::kLines}) {
+    for (const Role& role : Roles()) {
+      if (role.kind != kind || (window != nullptr && !window->TableFor(role.keys)->Is(Role::Kind::kDetail))) continue;
+      if (kind == Role::Kind::kLines) detail.ForgetOutsideLines();
+      Add(role, detail);
+    }
   }
-  detail_ = {};
-  detail_bytes_ = 0;
+}
+
+absl::Status WindowBuilder::AddWindow(const Window& window) {
+  if (window.tables.empty()) return absl::OkStatus();
+  const auto has_own_table = [&](const Role& role) {
+    return role.is_from_detail() && !window.TableFor(role.keys)->Is(Role::Kind::kDetail);
+  };
+  if (std::ranges::any_of(Roles(), has_own_table)) StartSummaries();
+  for (const Role& role : Roles()) {
+    if (role.kind != Role::Kind::kTotals && !has_own_table(role)) continue;
+    ASSIGN_OR_RETURN(const Table rows, window.Unpack(role.keys));
+    Add(role, rows);
+  }
+  // A window of version 1 may have no detail, and then its keys count as folded.
+  const auto stored = std::ranges::find(window.tables, &DetailRole(), &StoredTable::role);
+  const StoredTable* const table = stored != window.tables.end() ? &*stored : window.TableFor(RoleNamed("functions").keys);
+  ASSIGN_OR_RETURN(Table detail, window.Unpack(table, DetailRole().keys));
+  if (!has_summaries_) {
+    AddDetail(detail);
+  } else {
+    Add(DetailRole(), detail);
+    Summarize(detail, &window);
+  }
+  return absl::OkStatus();
 }
 
 size_t WindowBuilder::bytes() const {
-  size_t bytes = detail_bytes_ * 6;  // In memory each number takes a word.
-  for (const Table& table : tables_) bytes += sizeof(Table) + table.bytes();
+  size_t bytes = 0;
+  for (const TableBuilder& sum : sums_) bytes += sizeof(sum) + sum.bytes();
   return bytes;
 }
 
 void WindowBuilder::Finish(Window& window) && {
-  const auto table_of = [&](size_t type) { return std::move(tables_[type]); };
-  if (tables_.size() == kTotalsTables) return window.Pack(table_of, max_bytes_, &detail_);
-  Spill();
-  window.Pack(table_of, max_bytes_);
+  if (SumOf(DetailRole()).StoredBytes() > RoomOfAllDetail(max_bytes_)) StartSummaries();
+  window.tables.clear();
+  std::string body;
+  size_t room = 0;
+  const bool has_samples = sums_.front().size() > 0;
+  for (const Role& role : Roles()) {
+    room += RoomOf(role, max_bytes_);
+    if (!has_samples || (role.is_from_detail() && !has_summaries_)) continue;
+    TableBuilder sum = std::move(SumOf(role));
+    sum.ThinToFit(std::max(room, role.least_bytes));
+    room -= std::min(room, sum.StoredBytes());
+    // Even a table that thinning has emptied is stored, or a reader would take another in its place and be biased.
+    const Table rows = sum.Build();
+    uint64_t kept_samples = 0;
+    for (const Measures& measures : rows.measures) kept_samples += measures.kept_samples();
+    const std::string packed = PackTable(rows);
+    window.tables.push_back({&role, KeySet(role.keys), kept_samples, body.size(), packed.size()});
+    body += packed;
+  }
+  window.body = std::make_shared<MemoryInput>(std::move(body));
+}
+
+Window MergeWindows(std::span<const WindowPtr> windows, int64_t length_seconds, size_t max_bytes,
+                    std::vector<WindowPtr>& unreadable) {
+  Window merged = **std::ranges::max_element(windows, {}, &Window::last_sequence);
+  merged.length_seconds = length_seconds;
+  merged.late = std::ranges::all_of(windows, &Window::late);
+  merged.coverage = {};
+  merged.parts = 0;
+  merged.ledger.Clear();
+  WindowBuilder tables(max_bytes);
+  for (const WindowPtr& window : windows) {
+    if (window->late == merged.late) merged.coverage.Add(window->coverage);
+    merged.first_sequence = std::min(merged.first_sequence, window->first_sequence);
+    merged.parts += window->parts;
+    merged.ledger += window->ledger;
+    merged.replay.set_played_ns(std::max(merged.replay.played_ns(), window->replay.played_ns()));
+    if (!tables.AddWindow(*window).ok()) unreadable.push_back(window);
+  }
+  std::move(tables).Finish(merged);
+  return merged;
 }
 
 }  // namespace memd

@@ -1,37 +1,51 @@
-// Makes a window's tables from rows that have every key.
+// Makes a window's tables: from what the pipeline has counted, or from shorter windows.
 
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <vector>
 
-#include "profile/table/table.h"
+#include "absl/status/status.h"
+#include "profile/table/table_builder.h"
+#include "profile/window/roles.h"
 #include "profile/window/window.h"
 
 namespace memd {
 
-// As long as those rows fit, they stay one table, which is far cheaper to make than one of each type.
+// While the detail fits, it answers all that the totals cannot. Once it has to be thinned, the builder first sums it by
+// the keys of each other role, so that those lose less.
 class WindowBuilder {
  public:
   // Before compression.
   explicit WindowBuilder(size_t max_bytes);
 
-  // `type` is below kTotalsTables.
-  void AddTotals(size_t type, const v1::Table& rows) { Add(type, rows); }
-  // They have DetailKeys(), in that order, and the same samples as each table of totals.
-  void AddDetail(v1::Table rows);
+  // `role` is one of totals, and `rows` has its keys and perhaps more. Each role must be given the same samples.
+  void AddTotals(const Role& role, const Table& rows);
+  // It may change the codes of `rows`.
+  void AddDetail(Table& rows);
+  // After an error, the builder is of no use.
+  absl::Status AddWindow(const Window& window);
 
   size_t bytes() const;
+  // Replaces the tables of `window`.
   void Finish(Window& window) &&;
 
  private:
-  void Add(size_t type, const v1::Table& rows);
-  void Spill();
+  TableBuilder& SumOf(const Role& role) { return sums_[&role - Roles().data()]; }
+  void Add(const Role& role, const Table& rows);
+  // Adds to each role that is made from the detail, but for those that `window` has a table of its own for.
+  void Summarize(Table& detail, const Window* window = nullptr);
+  void StartSummaries();
 
   size_t max_bytes_;
-  std::vector<Table> tables_;  // By type: those of totals, and once it has spilled, the rest.
-  v1::Table detail_;
-  size_t detail_bytes_ = 0;
+  std::vector<TableBuilder> sums_;  // By role.
+  bool has_summaries_ = false;
 };
+
+// Adds up windows of one timeline that lie within the same bounds of `length_seconds`. Given one, it thins it out.
+// `unreadable` gets any that failed, and the result is then of no use.
+Window MergeWindows(std::span<const WindowPtr> windows, int64_t length_seconds, size_t max_bytes,
+                    std::vector<WindowPtr>& unreadable);
 
 }  // namespace memd

@@ -7,6 +7,7 @@
 
 #include "base/times.h"
 #include "profile/analysis/mix.h"
+#include "profile/schema/measures_proto.h"
 #include "proto/memd.grpc.pb.h"
 #include "test/end_to_end/daemon_fixture.h"
 #include "test/fixtures/simulation.h"

@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "profile/storage/snapshot.h"
 #include "profile/table/packed_table.h"
+#include "profile/window/window_builder.h"
 #include "profile/window/window_choice.h"
 #include "test/fixtures/windows.h"
 #include "test/fuzz/fuzzer.h"
@@ -23,7 +24,7 @@ std::string Opened(const Window& window) {
   constexpr size_t kFrameBytes = 24;
   const std::string record = EncodeWindow(window).value();
   std::string text = record.substr(kFrameBytes, record.size() - kFrameBytes - window.packed_bytes());
-  for (const Window::Table& table : window.tables)
+  for (const StoredTable& table : window.tables)
     absl::StrAppend(&text, kNextTable, DecompressTable(window.ReadPacked(table).value()).value());
   return text;
 }
@@ -48,7 +49,7 @@ void AddUp(const std::shared_ptr<Input>& file) {
   if (windows.empty()) return;
   std::vector<WindowPtr> unreadable;
   const Window sum = MergeWindows(windows, 300, /*max_bytes=*/windows.size() % 2 == 0 ? 4096 : 500, unreadable);
-  for (const Window::Table& table : sum.tables) Require(sum.Unpack(table.keys.List()).ok(), "a sum can be read");
+  for (const StoredTable& table : sum.tables) Require(sum.Unpack(table.keys.List()).ok(), "a sum can be read");
 }
 
 }  // namespace
@@ -56,7 +57,7 @@ void AddUp(const std::shared_ptr<Input>& file) {
 std::vector<std::string> Seeds() {
   const std::string snapshot = SimulatedSnapshot(1);
   const std::string opened = Opened(*ReadStored(std::make_shared<MemoryInput>(snapshot)).value().windows.at(0));
-  // These have a table of each type, in place of one with all detail.
+  // These are small enough to be added up.
   std::string small;
   for (const uint64_t second : {1, 2}) {
     Window window = fixtures::At(fixtures::Load{.samples = 2, .seed = second}.Second(), static_cast<int64_t>(second));

@@ -1,0 +1,14 @@
+// Measures as the API carries them.
+
+#pragma once
+
+#include "profile/schema/measures.h"
+#include "proto/memd.pb.h"
+
+namespace memd {
+
+// It takes those of memd 0.3 too, which have only the first eight fields.
+Measures FromProto(const v1::Measures& proto);
+v1::Measures ToProto(const Measures& measures);
+
+}  // namespace memd

@@ -1,0 +1,141 @@
+#include "profile/table/table_builder.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "absl/container/inlined_vector.h"
+#include "profile/table/thinning.h"
+#include "profile/table/word_packer.h"
+
+namespace memd {
+namespace {
+
+// Rows that are packed at a time.
+constexpr size_t kStep = 256;
+
+size_t VarintBytes(uint64_t value) { return (std::bit_width(value | 1) + 6) / 7; }
+
+}  // namespace
+
+std::vector<TableBuilder::Place> TableBuilder::PlacesOf(const KeyList& keys) {
+  constexpr int kNameBits = 28;  // More strings than fit in memory.
+  WordPacker packer;
+  std::vector<Place> places;
+  for (const Key* key : keys) {
+    const int bits =
+        key->is_name() ? kNameBits : (key->kind == Key::Kind::kAddress ? 64 : std::min(key->field.bits + 1, 64));
+    const auto [word, shift] = packer.Place(bits);
+    places.push_back({word, {shift, bits}});
+  }
+  return places;
+}
+
+TableBuilder::TableBuilder(KeyList keys)
+    : keys_(std::move(keys)),
+      places_(PlacesOf(keys_)),
+      words_(places_.empty() ? 0 : std::ranges::max(places_, {}, &Place::word).word + 1),
+      rows_(words_) {}
+
+void TableBuilder::Add(std::span<const Code> codes, const Measures& measures) {
+  absl::InlinedVector<uint64_t, 8> packed(words_);
+  for (size_t k = 0; k < codes.size(); ++k) packed[places_[k].word] |= places_[k].Put(codes[k]);
+  rows_.Add(packed, {&measures, 1});
+}
+
+void TableBuilder::Merge(const Table& source) {
+  std::vector<uint32_t> rows(source.size());
+  std::iota(rows.begin(), rows.end(), 0);
+  Merge(source, rows);
+}
+
+void TableBuilder::Merge(const Table& source, std::span<const uint32_t> rows) {
+  std::vector<const Code*> columns;
+  for (const Key* key : keys_) columns.push_back(source.ColumnOf(key));
+  std::vector<Code> own_codes(source.strings.size(), kUnknownCode);  // Interned on first use.
+  const auto translate = [&](Code code) {
+    if (code < 0) return code;
+    if (own_codes[code] < 0) own_codes[code] = Intern(source.strings[code]);
+    return own_codes[code];
+  };
+
+  std::vector<uint64_t> packed;
+  std::vector<Measures> gathered;
+  for (size_t first = 0; first < rows.size(); first += kStep) {
+    const std::span<const uint32_t> step = rows.subspan(first, std::min(kStep, rows.size() - first));
+    packed.assign(step.size() * words_, 0);
+    for (size_t k = 0; k < keys_.size(); ++k) {
+      const Place place = places_[k];
+      const Code* const column = columns[k];
+      const bool is_name = keys_[k]->is_name();
+      uint64_t* word = packed.data() + place.word;
+      for (size_t i = 0, stride = words_; i < step.size(); ++i, word += stride) {
+        *word |= place.Put(is_name ? translate(column[step[i]]) : column[step[i]]);
+      }
+    }
+    if (rows.size() == source.size()) {
+      rows_.Add(packed, std::span(source.measures).subspan(first, step.size()));
+      continue;
+    }
+    gathered.clear();
+    for (const uint32_t row : step) gathered.push_back(source.measures[row]);
+    rows_.Add(packed, gathered);
+  }
+}
+
+size_t TableBuilder::StoredBytes() const {
+  constexpr size_t kMeasuredRows = 64;
+  constexpr size_t kOtherSumsBytes = 10;  // The period, the stages, the variances and the rest are small or absent.
+  constexpr size_t kStringOverheadBytes = 2;
+  size_t row_bytes = 0;
+  size_t measured = 0;
+  for (size_t row = 0; row < size(); row += 1 + size() / kMeasuredRows, ++measured) {
+    for (size_t k = 0; k < keys_.size(); ++k) row_bytes += VarintBytes(2 * std::max<Code>(code(row, k), 0));
+    const Measures own = measures(row);
+    row_bytes += 2 * VarintBytes(own.samples) + VarintBytes(own.weight) + kOtherSumsBytes;
+  }
+  size_t bytes = row_bytes * size() / std::max<size_t>(measured, 1);
+  std::vector<uint8_t> is_used(strings_.size() - kFoldedCode);
+  for (size_t k = 0; k < keys_.size(); ++k) {
+    for (size_t row = 0; keys_[k]->is_name() && row < size(); ++row) is_used[code(row, k) - kFoldedCode] = 1;
+  }
+  for (Code name = 0; name < std::ssize(strings_.strings()); ++name)
+    bytes += is_used[name - kFoldedCode] * (strings_[name].size() + kStringOverheadBytes);
+  return bytes;
+}
+
+void TableBuilder::ThinToFit(size_t max_bytes) {
+  std::vector<uint64_t> class_mask(words_);
+  for (size_t k = 0; k < keys_.size(); ++k) {
+    const bool is_class = keys_[k]->is_class() && keys_[k]->kind != Key::Kind::kLatencyRange;
+    if (is_class) class_mask[places_[k].word] |= places_[k].field.mask();
+  }
+  // Names shrink more slowly than rows, so it may take a second pass. Aiming low makes a third one rare.
+  constexpr size_t kAimPercent = 90, kMostPasses = 8;
+  for (size_t pass = 0, bytes = 0; pass < kMostPasses && size() > 1 && (bytes = StoredBytes()) > max_bytes; ++pass)
+    Thin(rows_, size() * max_bytes / bytes * kAimPercent / 100, class_mask);
+}
+
+Table TableBuilder::Build() const {
+  Table table(keys_);
+  std::vector<Code> own_codes(strings_.size(), kUnknownCode);  // Only the names that are in use go along.
+  for (size_t k = 0; k < keys_.size(); ++k) {
+    std::vector<Code>& codes = table.columns[k];
+    codes.resize(size());
+    for (size_t row = 0; row < codes.size(); ++row) codes[row] = code(row, k);
+    if (!keys_[k]->is_name()) continue;
+    for (Code& each : codes) {
+      if (each < 0) continue;
+      if (own_codes[each] < 0) {
+        own_codes[each] = std::ssize(table.strings);
+        table.strings.emplace_back(strings_[each]);
+      }
+      each = own_codes[each];
+    }
+  }
+  table.measures.reserve(size());
+  for (size_t row = 0; row < size(); ++row) table.measures.push_back(measures(row));
+  return table;
+}
+
+}  // namespace memd

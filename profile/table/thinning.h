@@ -1,0 +1,35 @@
+// The one way to keep less: threshold sampling. Something is kept with a chance in proportion to its importance, or for
+// certain above a threshold, and what is kept is scaled up. So costly rows stay exact, and a sum under any filter stays
+// unbiased.
+
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "profile/table/row_table.h"
+
+namespace memd {
+
+// Something is kept with one chance in its stride. A whole number keeps every sum whole when it is scaled up.
+inline uint32_t StrideFor(float importance, float threshold) {
+  constexpr float kLongest = 1 << 24;
+  return static_cast<int32_t>(std::min(kLongest, std::max(1.0F, threshold / importance + 0.5F)));
+}
+
+// The draw with this number from a sequence that never repeats. It has no state, so loops over it are vectorized.
+inline bool IsDrawn(uint32_t stride, uint32_t draw) {
+  // The finalizer of MurmurHash3.
+  draw = (draw ^ draw >> 16) * 0x85EBCA6B;
+  draw = (draw ^ draw >> 13) * 0xC2B2AE35;
+  draw ^= draw >> 16;
+  return uint64_t{draw} * stride >> 32 == 0;
+}
+
+// Keeps about `max_rows`. A row is important for its latency, for its accesses, and for being of a rare class, such as
+// a TLB miss. `class_mask` has the bits of each word of a key that tell classes apart; it may be empty.
+void Thin(RowTable& rows, size_t max_rows, std::span<const uint64_t> class_mask = {});
+
+}  // namespace memd
