@@ -69,6 +69,11 @@ class Arithmetic {
       case ARM64_INS_AND: return Combine(Operator::kAnd);
       case ARM64_INS_ORR: return Combine(Operator::kOr);
       case ARM64_INS_EOR: return Combine(Operator::kXor);
+#if CS_API_MAJOR >= 5  // Earlier versions have no names of their own for these.
+      case ARM64_INS_ADDS: return Combine(Operator::kAdd, true);
+      case ARM64_INS_SUBS: return Combine(Operator::kSubtract, true);
+      case ARM64_INS_ANDS: return Combine(Operator::kAnd, true);
+#endif
       case ARM64_INS_MADD: return Write(Read(1) * Read(2) + Read(3));
       case ARM64_INS_LSL: return Write(Read(1) << ShiftCount());
       case ARM64_INS_LSR: return Write(Read(1) >> ShiftCount());
@@ -130,9 +135,9 @@ class Arithmetic {
     return true;
   }
 
-  bool Combine(Operator op) {
+  bool Combine(Operator op, bool sets_flags = false) {
     const Value left = Read(1), right = Read(2);
-    if (detail_.update_flags) SetFlags(op, left, right);
+    if (sets_flags || detail_.update_flags) SetFlags(op, left, right);
     return Write(Apply(op, left, right));
   }
 

@@ -59,7 +59,7 @@ void Fuzz(absl::string_view input) {
       AccessResolver::Create(code, SamplePosition::kAfter, architecture).value();
 
   std::array<uint64_t, 33> values{};
-  for (size_t i = 0; i < values.size() && i < input.size(); ++i) values[i] = static_cast<uint64_t>(input[i]);
+  for (size_t i = 0; i < values.size() && i < input.size(); ++i) values[i] = static_cast<uint8_t>(input[i]);
   const UserRegisters registers{PERF_SAMPLE_REGS_ABI_64, values};
   constexpr uint64_t kSamples = 56;
   const uint64_t first = code.mapping.start + (place == kMemory ? 0 : CodeImage::kCodeOffset);

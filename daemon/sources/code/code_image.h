@@ -46,7 +46,8 @@ struct CodeImage {
         append(Elf64_Sym{0, STT_FUNC, 0, 1, kBase + kCodeOffset + start, bytes});
     }
     const uint64_t names = file.size();
-    append("\0.eh_frame_hdr");
+    append('\0');
+    append(".eh_frame_hdr");
     const uint64_t sections = file.size();
     const bool has_frames = bounds == Bounds::kFrames;
     append(Elf64_Shdr{});

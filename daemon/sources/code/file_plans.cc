@@ -88,8 +88,13 @@ AccessPlan FilePlans::Plan(CodeFile& file, FileId id, uint64_t address, SamplePo
       function && function->bytes <= kMaxFunctionBytes) {
     const CodeRegion& region = RegionOf(file, id, *function);
     const auto offset = static_cast<uint32_t>(address - function->address);
-    // If not, the function has data among its instructions.
-    if (region.IsBoundary(offset)) return PlanAccess(set_, region, offset, position);
+    // Where it is no boundary, the function has data among its instructions.
+    if (region.IsBoundary(offset)) {
+      AccessPlan plan = PlanAccess(set_, region, offset, position);
+      // Each path searches the function's jumps, which is some twenty times as fast as scanning it.
+      budget_.Spend(static_cast<int64_t>(plan.candidates.size() * region.bytes() / 20));
+      return plan;
+    }
   }
   const uint64_t start = address - std::min<uint64_t>(address - file.SegmentStart(address), CodeRegion::kReach);
   const auto offset = static_cast<uint32_t>(address - start);

@@ -70,9 +70,9 @@ void Exercise() {
     from[size] = '\0';
     std::memmove(to + 1, from, size + 1);
     std::memmove(to + 9, to + 1, size + 1);
-    sink = std::strlen(from) + std::memcmp(from, to + 9, size) + std::strcmp(from, to + 9) +
+    sink = std::strlen(from) + (std::memcmp(from, to + 9, size) == 0) + (std::strcmp(from, to + 9) == 0) +
            (std::strchr(from, 'b') == nullptr) + (std::strrchr(from, 'a') == nullptr) +
-           (std::memchr(from, 'b', size) == nullptr) + strncasecmp(from, to + 9, size);
+           (std::memchr(from, 'b', size) == nullptr) + (strncasecmp(from, to + 9, size) == 0);
   }
   sink = std::snprintf(to, kPageBytes, "%d %s %.3f", 42, "text", 2.5);
   sink = static_cast<size_t>(std::strtod("12.5e3", nullptr));
