@@ -1,5 +1,7 @@
 #include "decoders/instructions/access_plan.h"
 
+#include <algorithm>
+
 #include "base/bits.h"
 
 namespace memd::instructions {
@@ -66,6 +68,10 @@ bool Touches(const AccessKind& kind, uint64_t address, uint64_t watched, uint32_
 }
 
 }  // namespace
+
+bool AccessPlan::HasLostAddress() const {
+  return std::ranges::any_of(candidates, [](const Candidate& it) { return it.HasLostAddress(); });
+}
 
 void AccessPlan::ResolveTimerSample(const SampleContext& context, ResolvedSample& sample) const {
   const Evaluation evaluation(*this, context, sample.ip);

@@ -41,6 +41,8 @@ struct Candidate {
   // does, and the distance to that instruction.
   PlannedAccess next = {};
   int32_t next_distance = 0;
+
+  bool HasLostAddress() const { return IsMemory(first.kind.op) && first.address == kNoSlot; }
 };
 
 struct SampleContext {
@@ -55,6 +57,8 @@ struct AccessPlan {
   bool ResolveWatchpointHit(const SampleContext& context, uint64_t watched, uint32_t watched_bytes,
                             ResolvedSample& sample) const;
 
+  // Whether an access has lost its address, which more of the code might give.
+  bool HasLostAddress() const;
   size_t bytes() const { return program.bytes() + candidates.capacity() * sizeof(Candidate); }
 
   Program program;

@@ -10,8 +10,6 @@
 namespace memd::instructions {
 namespace {
 
-// On any architecture.
-constexpr uint32_t kMaxInstructionBytes = 15;
 // How far before an anchor the decodings start. In compiled code nearly all are in step within 30 bytes.
 constexpr uint32_t kAgreementBytes = 128;
 // Bounds the reads for one function. Each address that it takes may be a table.
@@ -66,6 +64,12 @@ std::vector<uint64_t> FindFarJumps(const InstructionSet& set, Bytes code, uint64
   return {targets.begin(), std::ranges::unique(targets).begin()};
 }
 
+std::optional<uint32_t> JumpTargets::BlockStart(uint32_t offset) const {
+  if (offset >= is_target.size() || is_target[offset]) return std::nullopt;
+  while (offset > 0 && !is_target[offset]) --offset;
+  return offset;
+}
+
 CodeRegion::CodeRegion(const InstructionSet& set, std::vector<uint8_t> code)
     : set_(&set), code_(std::move(code)), is_boundary_(code_.size()), is_target_(code_.size()) {}
 
@@ -81,6 +85,15 @@ CodeRegion CodeRegion::OfFunction(const InstructionSet& set, std::vector<uint8_t
       region.ReadJumpTable(table, address, read);
     }
   }
+  return region;
+}
+
+CodeRegion CodeRegion::OfBlock(const InstructionSet& set, std::vector<uint8_t> code, const JumpTargets& targets) {
+  CodeRegion region(set, std::move(code));
+  if (region.code_.empty()) return region;
+  region.AddJump(0, kElsewhere);
+  region.Sweep(0, region.code_.size(), true);
+  region.is_closed_ = targets.is_closed;
   return region;
 }
 
@@ -183,6 +196,15 @@ std::vector<uint32_t> CodeRegion::JumpsTo(uint32_t offset) const {
     sources.push_back(jump.source);
   }
   return sources;
+}
+
+JumpTargets CodeRegion::targets() const {
+  JumpTargets targets{is_target_, is_closed_};
+  // A jump into the middle of an instruction is no place to start decoding from.
+  for (const Jump& jump : jumps_) targets.is_target[jump.target] = is_boundary_[jump.target];
+  // Many samples are at a function's entry. Only a loop back to it makes them need the whole function.
+  if (!code_.empty()) targets.is_target[0] = JumpsTo(0).size() > 1;
+  return targets;
 }
 
 size_t CodeRegion::bytes() const {

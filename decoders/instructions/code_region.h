@@ -14,6 +14,16 @@
 
 namespace memd::instructions {
 
+// Where the jumps of a function lead. It takes a tenth of the function's region, and is enough for any sample that is
+// not at such a place: the code from the last one before it has all that can have run.
+struct JumpTargets {
+  std::vector<bool> is_target;  // For each byte.
+  bool is_closed = false;       // As in CodeRegion.
+
+  // The last target before `offset`, or else the entry. Nothing if `offset` is a target itself, or lies outside.
+  std::optional<uint32_t> BlockStart(uint32_t offset) const;
+};
+
 // Offsets count from the start of the region.
 class CodeRegion {
  public:
@@ -30,6 +40,9 @@ class CodeRegion {
 
   // A whole function, which lies at `address`. `read` serves its jump tables.
   static CodeRegion OfFunction(const InstructionSet& set, std::vector<uint8_t> code, uint64_t address, Reader read);
+
+  // Code from a jump target on. It does not know the jumps to any later one.
+  static CodeRegion OfBlock(const InstructionSet& set, std::vector<uint8_t> code, const JumpTargets& targets);
 
   // Code of which only one boundary is known, at `anchor`. x86 cannot be decoded backwards, but decodings that start at
   // different bytes soon fall into step. So the region has instructions from where all of those agree that pass through
@@ -56,6 +69,8 @@ class CodeRegion {
   std::vector<uint32_t> JumpsTo(uint32_t offset) const;
   // Whether it is a whole function without indirect jumps, so that every way to each instruction is known.
   bool is_closed() const { return is_closed_; }
+
+  JumpTargets targets() const;
 
   size_t bytes() const;
 

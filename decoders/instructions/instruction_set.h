@@ -13,6 +13,9 @@
 
 namespace memd::instructions {
 
+// On any architecture.
+inline constexpr uint32_t kMaxInstructionBytes = 15;
+
 enum class Flow : uint8_t {
   kNext,
   kRepeat,   // An x86 `rep` instruction, which can be interrupted halfway.

@@ -118,13 +118,12 @@ class Planner {
     const bool may_be_fused = region_.OutlineAt(source).flow == Flow::kConditional;
     Candidate candidate =
         is_alone ? Follow(source, may_be_fused ? kShortPath : 1, false) : Follow(source, kUsualPath, true);
-    const auto is_lost = [&] { return IsMemory(candidate.first.kind.op) && candidate.first.address == kNoSlot; };
-    if (is_lost()) {
+    if (candidate.HasLostAddress()) {
       candidate = Follow(source, kLongPath, !is_certain);
     } else if (is_alone && !is_certain && IsMemory(candidate.op)) {
       candidate = Follow(source, kUsualPath, true);
     }
-    if (is_lost() && candidate.op == Op::kLoad && candidate.role == Role::kPlain) {
+    if (candidate.HasLostAddress() && candidate.op == Op::kLoad && candidate.role == Role::kPlain) {
       PlanNextLoad(set_, region_, source, plan_.program, candidate);
     }
     plan_.candidates.push_back(candidate);

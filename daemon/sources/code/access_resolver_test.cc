@@ -79,6 +79,14 @@ TEST_F(AccessResolverTest, SeesTheJumpBackFromAFunctionsRarePart) {
   }
 }
 
+TEST_F(AccessResolverTest, RemembersTheJumpTargetsOfALargeFunction) {
+  // jp over one load; three loads; ret
+  code_.MapFile(FileOf(absl::StrCat(Nops(300), "7a03", kLoad, kLoad, kLoad, kReturn)));
+  EXPECT_EQ(Sample(kInFile + 311), "load 8 0x1000 at -3");
+  EXPECT_EQ(Sample(kInFile + 308), "load 8 0x1000 at -3");
+  EXPECT_EQ(Sample(kInFile + 305), "unknown");
+}
+
 TEST_F(AccessResolverTest, SeesAJumpFromFarAwayInCodeWithoutBounds) {
   // The jump goes back by 10,006 bytes, to the ret.
   const std::string hex = absl::StrCat(Nops(40), kLoad, kReturn, Nops(10'000), "e9 ead8ffff");

@@ -10,7 +10,8 @@ namespace {
 using instructions::AccessPlan;
 using instructions::CodeRegion;
 
-constexpr size_t kVersionCacheBytes = 128 << 10, kFileCacheBytes = 1 << 20, kFunctionCacheBytes = 2 << 20;
+constexpr size_t kVersionCacheBytes = 128 << 10, kFileCacheBytes = 1 << 20, kFunctionCacheBytes = 1 << 20;
+constexpr size_t kTargetCacheBytes = 2 << 20;  // For some 6 MiB of code.
 constexpr size_t kFarJumpCacheBytes = 256 << 10;
 constexpr size_t kPlanCacheBytes = 3 << 20;  // About 8,000 instructions.
 constexpr size_t kMaxOpenFiles = 64;
@@ -28,6 +29,7 @@ FilePlans::FilePlans(instructions::InstructionSet& set, ProcessCode& code, WorkB
       versions_(kVersionCacheBytes),
       files_(kFileCacheBytes),
       functions_(kFunctionCacheBytes),
+      targets_(kTargetCacheBytes),
       far_jumps_(kFarJumpCacheBytes),
       plans_(kPlanCacheBytes) {}
 
@@ -86,6 +88,7 @@ const AccessPlan* FilePlans::Find(uint32_t pid, const CodeMapping& mapping, File
 AccessPlan FilePlans::Plan(CodeFile& file, FileId id, uint64_t address, SamplePosition position) {
   if (const std::optional<CodeFile::Function> function = file.FindFunction(address);
       function && function->bytes <= kMaxFunctionBytes) {
+    if (std::optional<AccessPlan> plan = PlanInBlock(file, id, *function, address, position)) return *std::move(plan);
     const CodeRegion& region = RegionOf(file, id, *function);
     const auto offset = static_cast<uint32_t>(address - function->address);
     // Where it is no boundary, the function has data among its instructions.
@@ -101,6 +104,20 @@ AccessPlan FilePlans::Plan(CodeFile& file, FileId id, uint64_t address, SamplePo
   CodeRegion region = CodeRegion::Around(set_, Read(file, start, offset + CodeRegion::kReach), offset);
   region.AddJumpsTo(FarJumpsNear(file, id, address), start);
   return PlanAccess(set_, region, offset, position);
+}
+
+std::optional<AccessPlan> FilePlans::PlanInBlock(const CodeFile& file, FileId id, const CodeFile::Function& function,
+                                                 uint64_t address, SamplePosition position) {
+  const instructions::JumpTargets* targets = targets_.Find({id, function.address});
+  const auto offset = static_cast<uint32_t>(address - function.address);
+  const std::optional<uint32_t> start = targets == nullptr ? std::nullopt : targets->BlockStart(offset);
+  if (!start) return std::nullopt;
+  const uint32_t before = offset - *start;
+  const CodeRegion block =
+      CodeRegion::OfBlock(set_, Read(file, address - before, before + instructions::kMaxInstructionBytes), *targets);
+  AccessPlan plan = PlanAccess(set_, block, before, position);
+  if (plan.candidates.empty() || plan.HasLostAddress()) return std::nullopt;
+  return plan;
 }
 
 const std::vector<uint64_t>& FilePlans::FarJumpsNear(const CodeFile& file, FileId id, uint64_t address) {
@@ -131,6 +148,9 @@ const CodeRegion& FilePlans::RegionOf(CodeFile& file, FileId id, const CodeFile:
     region.AddJumpsFrom(Read(file, part.address, std::min(part.bytes, kMaxFunctionBytes)),
                         static_cast<int64_t>(part.address - function.address));
   }
+  // A small function is scanned about as fast as a block of it is read.
+  constexpr uint64_t kSmallFunctionBytes = 256;
+  if (function.bytes > kSmallFunctionBytes) targets_.Put({id, function.address}, region.targets(), function.bytes / 8);
   const size_t bytes = region.bytes();
   return functions_.Put({id, function.address}, std::move(region), bytes);
 }

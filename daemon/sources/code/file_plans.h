@@ -47,6 +47,10 @@ class FilePlans {
   // Gives a new id if the file has changed.
   FileId IdOf(const Fd& file);
   instructions::AccessPlan Plan(CodeFile& file, FileId id, uint64_t address, SamplePosition position);
+  // Without scanning the function again, where its jump targets are known and that is enough.
+  std::optional<instructions::AccessPlan> PlanInBlock(const CodeFile& file, FileId id,
+                                                      const CodeFile::Function& function, uint64_t address,
+                                                      SamplePosition position);
   const instructions::CodeRegion& RegionOf(CodeFile& file, FileId id, const CodeFile::Function& function);
   const std::vector<uint64_t>& FarJumpsNear(const CodeFile& file, FileId id, uint64_t address);
   std::vector<uint8_t> Read(const CodeFile& file, uint64_t address, uint64_t bytes);
@@ -58,6 +62,7 @@ class FilePlans {
   BoundedCache<Inode, Version> versions_;
   BoundedCache<FileId, std::unique_ptr<CodeFile>> files_;
   BoundedCache<std::pair<FileId, uint64_t>, instructions::CodeRegion> functions_;               // By address.
+  BoundedCache<std::pair<FileId, uint64_t>, instructions::JumpTargets> targets_;                // By address.
   BoundedCache<std::pair<FileId, uint64_t>, std::vector<uint64_t>> far_jumps_;                  // By address.
   BoundedCache<std::tuple<FileId, uint64_t, SamplePosition>, instructions::AccessPlan> plans_;  // By file offset.
 };

@@ -103,19 +103,19 @@ PositionCounts ProbeSamplePosition() {
   struct sigaction action = {}, old_action = {};
   action.sa_sigaction = OnTimer;
   action.sa_flags = SA_SIGINFO | SA_RESTART;
-  if (sigaction(SIGRTMAX, &action, &old_action) != 0) return counts;
+  if (sigaction(SIGRTMIN, &action, &old_action) != 0) return counts;
   sigset_t signals, old_signals;
   sigemptyset(&signals);
-  sigaddset(&signals, SIGRTMAX);
+  sigaddset(&signals, SIGRTMIN);
   pthread_sigmask(SIG_UNBLOCK, &signals, &old_signals);
   const absl::Cleanup restore = [&] {
     pthread_sigmask(SIG_SETMASK, &old_signals, nullptr);
-    sigaction(SIGRTMAX, &old_action, nullptr);
+    sigaction(SIGRTMIN, &old_action, nullptr);
   };
 
   sigevent event = {};
   event.sigev_notify = SIGEV_THREAD_ID;
-  event.sigev_signo = SIGRTMAX;
+  event.sigev_signo = SIGRTMIN;
   event._sigev_un._tid = gettid();
   timer_t timer = {};
   if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0) return counts;

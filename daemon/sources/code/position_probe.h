@@ -19,7 +19,7 @@ struct PositionCounts {
 };
 
 // Takes a few milliseconds on the calling thread, and needs no privilege and no perf event: a POSIX timer raises the
-// same interrupt as perf's CPU clock. It handles SIGRTMAX for that time. Call it before seccomp forbids timers.
+// same interrupt as perf's CPU clock. It handles SIGRTMIN for that time. Call it before seccomp forbids timers.
 PositionCounts ProbeSamplePosition();
 
 }  // namespace memd

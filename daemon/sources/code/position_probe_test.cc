@@ -19,16 +19,16 @@ TEST(PositionProbeTest, NeedsAClearLead) {
 TEST(PositionProbeTest, CountsInterruptsAndPutsTheSignalBack) {
   sigset_t signals;
   sigemptyset(&signals);
-  sigaddset(&signals, SIGRTMAX);
+  sigaddset(&signals, SIGRTMIN);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  std::signal(SIGRTMAX, SIG_IGN);
+  std::signal(SIGRTMIN, SIG_IGN);
 
   const PositionCounts counts = ProbeSamplePosition();
   EXPECT_GT(counts.at + counts.after + counts.elsewhere, 0);
 
-  EXPECT_EQ(std::signal(SIGRTMAX, SIG_DFL), SIG_IGN);
+  EXPECT_EQ(std::signal(SIGRTMIN, SIG_DFL), SIG_IGN);
   pthread_sigmask(SIG_BLOCK, nullptr, &signals);
-  EXPECT_EQ(sigismember(&signals, SIGRTMAX), 1);
+  EXPECT_EQ(sigismember(&signals, SIGRTMIN), 1);
 }
 
 }  // namespace
