@@ -7,6 +7,7 @@
 #include "base/printable.h"
 #include "base/status_macros.h"
 #include "client/backends/in_parallel.h"
+#include "profile/analysis/cpu_time.h"
 
 namespace memd {
 namespace {
@@ -22,10 +23,7 @@ constexpr absl::Duration kLongestBackoff = absl::Minutes(1);
 
 }  // namespace
 
-Collector::Collector(WindowStore& store, Options options) : store_(store), options_(std::move(options)) {
-  WindowStore::AddQueries(options_.max_functions, request_);
-  *request_.mutable_since() = options_.since;
-}
+Collector::Collector(WindowStore& store, Options options) : store_(store), options_(std::move(options)) {}
 
 void Collector::SetTargets(const std::vector<std::string>& targets) {
   absl::flat_hash_set<absl::string_view> added(targets.begin(), targets.end());
@@ -68,7 +66,7 @@ absl::Status Collector::CollectBatch(std::span<Host* const> hosts) {
     if (fetched.replacing) RETURN_IF_ERROR(store_.MarkReplaced(fetched.id, *fetched.replacing));
     if (fetched.windows > 0) rows.emplace_back(fetched.rows);
   }
-  if (!rows.empty()) RETURN_IF_ERROR(store_.Insert(rows));
+  if (!rows.empty()) RETURN_IF_ERROR(store_.Insert(format_, rows));
   for (size_t i = 0; i < hosts.size(); ++i) Advance(*hosts[i], batch[i]);
   return absl::OkStatus();
 }
@@ -78,6 +76,10 @@ absl::Status Collector::FindPositions(std::span<Host* const> hosts) {
   for (const Host* host : hosts) {
     if (host->id && !host->position) ids.push_back(*host->id);
   }
+  // So an upgrade of the table is noticed at the start, and after any failure.
+  if (!ids.empty()) {
+    ASSIGN_OR_RETURN(format_, store_.AskRowFormat());
+  }
   ASSIGN_OR_RETURN(const auto positions, store_.Positions(ids));
   for (Host* host : hosts) {
     if (host->id && !host->position) host->position = positions.at(*host->id);
@@ -86,13 +88,16 @@ absl::Status Collector::FindPositions(std::span<Host* const> hosts) {
 }
 
 Collector::Fetched Collector::Fetch(const Host& host, uint32_t max_windows) const {
-  v1::CollectRequest request = request_;
+  v1::CollectRequest request;
+  WindowRows::SetQueries(host.is_cpu_time, options_.max_functions, request);
+  *request.mutable_since() = options_.since;
   request.set_max_windows(max_windows);
   if (host.position) {
     request.set_history(host.id->history);
     *request.mutable_position() = *host.position;
   }
   Fetched fetched;
+  fetched.is_cpu_time = host.is_cpu_time;
   int64_t partition = 0;
   bool has_enough = false;
   fetched.status = host.daemon->Collect(request, [&](const v1::CollectResponse& response) {
@@ -104,12 +109,13 @@ Collector::Fetched Collector::Fetch(const Host& host, uint32_t max_windows) cons
       fetched.waiting_windows = response.waiting_windows();
       return absl::OkStatus();
     }
-    // What would not be inserted in order is left for the next round.
+    // What would not be inserted in order, or needs the other queries, is left for the next round.
     const v1::CollectResponse::Window& window = response.window();
-    has_enough = !host.position || fetched.id != host.id || fetched.windows == max_windows ||
+    fetched.is_cpu_time = !window.answers().empty() && IsCpuTime(window.answers(0).summary());
+    has_enough = !host.position || fetched.is_cpu_time != host.is_cpu_time || fetched.id != host.id || fetched.windows == max_windows ||
                  (fetched.windows > 0 && (window.replaces() || WindowStore::PartitionOf(window) != partition));
     if (has_enough) return absl::CancelledError();
-    RETURN_IF_ERROR(WindowStore::AppendRow(fetched.id, host.target, window, fetched.rows));
+    RETURN_IF_ERROR(format_.Append(fetched.id, host.target, window, fetched.rows));
     if (window.replaces()) fetched.replacing = window;
     partition = WindowStore::PartitionOf(window);
     fetched.end = window.position();
@@ -123,6 +129,7 @@ Collector::Fetched Collector::Fetch(const Host& host, uint32_t max_windows) cons
 void Collector::Advance(Host& host, Fetched& fetched) {
   progress_.windows += fetched.windows;
   progress_.bytes += fetched.rows.size();
+  host.is_cpu_time = fetched.status.ok() && fetched.is_cpu_time;  // After a failure it may be an older daemon.
   if (fetched.windows > 0) host.position = fetched.end;
   host.waiting_windows = fetched.waiting_windows - std::min(fetched.windows, fetched.waiting_windows);
   if (fetched.status.ok() && fetched.id != host.id) {

@@ -49,6 +49,7 @@ class Collector {
     std::optional<HistoryId> id = {};
     std::optional<v1::Position> position = {};
     uint64_t waiting_windows = 0;
+    bool is_cpu_time = false;  // Whether its next window is expected to be the timer's.
     std::string failure = {};
     absl::Duration backoff = {};  // After a failure, so that dead hosts seldom hold up a round.
     absl::Time next_try = absl::InfinitePast();
@@ -58,6 +59,7 @@ class Collector {
     absl::Status status;
     HistoryId id;
     uint64_t waiting_windows = 0;
+    bool is_cpu_time = false;
     uint64_t windows = 0;
     std::string rows;
     v1::Position end;
@@ -72,7 +74,7 @@ class Collector {
 
   WindowStore& store_;
   const Options options_;
-  v1::CollectRequest request_;
+  WindowRows format_{/*has_new_columns=*/false};
   std::list<Host> hosts_;
   std::map<HistoryId, std::string> targets_by_id_;
   Progress progress_;

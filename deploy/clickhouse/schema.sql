@@ -25,12 +25,19 @@ CREATE TABLE IF NOT EXISTS memd.windows
     decoded UInt64,
     lost UInt64,
 
-    -- `weight` is the latency of the `timed_samples`. `accesses` and `cycles` are samples and latency scaled by period.
+    -- `weight` is the latency of the `timed_samples`. `accesses`, `timed_accesses` and `cycles` are samples, timed samples
+    -- and latency, each scaled by period. A busy daemon estimates all of them from its `kept_samples`. Variances add up
+    -- as the sums do, and a sum's 95% margin is twice the root of its variance.
+    --
+    -- Where `source` is 'timer', `accesses` is nanoseconds of CPU time, and the totals have all CPU time: what is not in a
+    -- load, store or prefetch has the op 'other', 'branch' or 'unknown'.
     totals Nested(workload String, op String, mem String, hops String, snoop String, tlb String,
-        samples UInt64, timed_samples UInt64, weight UInt64, accesses Float64, cycles Float64),
-    -- The costliest rows, and one of 'other' for the rest.
+        samples UInt64, timed_samples UInt64, weight UInt64, accesses Float64, cycles Float64,
+        footprint String, kept_samples UInt64, timed_accesses Float64, accesses_variance Float64, cycles_variance Float64),
+    -- The costliest rows of memory accesses, and one of 'other' for the rest.
     functions Nested(workload String, dso String, symbol String, op String, mem String, hops String,
-        samples UInt64, timed_samples UInt64, weight UInt64, accesses Float64, cycles Float64)
+        samples UInt64, timed_samples UInt64, weight UInt64, accesses Float64, cycles Float64,
+        footprint String, kept_samples UInt64, timed_accesses Float64, accesses_variance Float64, cycles_variance Float64)
 )
 ENGINE = ReplacingMergeTree(replaced)
 PARTITION BY toDate(start, 'UTC')

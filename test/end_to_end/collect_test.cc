@@ -1,6 +1,7 @@
 // The collector, with real daemons and a real ClickHouse.
 
 #include <fstream>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
@@ -13,7 +14,7 @@
 namespace memd::fixtures {
 namespace {
 
-using ::testing::HasSubstr, ::testing::Not;
+using ::testing::AllOf, ::testing::HasSubstr, ::testing::Not;
 
 std::string Contents(const std::string& path) {
   return {std::istreambuf_iterator<char>(std::ifstream(path).rdbuf()), {}};
@@ -92,7 +93,7 @@ TEST_F(CollectTest, TotalsSurviveTheDeathOfEachParty) {
   EXPECT_EQ(Stored(columns), truth) << collector->err();
   EXPECT_EQ(Stored("host"), SumCsv(Memctl("report --format csv --sort host" + AllTargets()).out));
   EXPECT_EQ(Stored("host", "functions"), Stored("host"));
-  for (const std::string& answer : RunFile("queries.sql")) EXPECT_NE(answer, "");
+  EXPECT_EQ(std::ranges::count(RunFile("queries.sql"), ""), 1) << "only the query for the timer has no rows";
   const Outcome metrics =
       Shell(absl::Substitute("curl -s --noproxy '*' $0/metrics | tee /dev/stderr | promtool check metrics", http));
   EXPECT_THAT(metrics.err, HasSubstr("memd_collector_targets 3"));
@@ -146,12 +147,54 @@ TEST_F(CollectTest, ALongWindowReplacesThePartsThatWereCollected) {
   EXPECT_GT(Number("SELECT count() FROM memd.windows FINAL WHERE replaced"), 0);
 }
 
+TEST_F(CollectTest, ATableOfMemd03KeepsWorkingAndCanBeUpgraded) {
+  const std::string columns = "DESCRIBE TABLE memd.windows";
+  const auto sorted_columns = [&] { return std::set<std::string>(absl::StrSplit(Sql(columns), '\n')); };
+  const std::set<std::string> current = sorted_columns();
+  const std::string old_schema = absl::StrReplaceAll(
+      Contents("deploy/clickhouse/schema.sql"),
+      {{",\n        footprint String, kept_samples UInt64, timed_accesses Float64, accesses_variance Float64, "
+        "cycles_variance Float64",
+        ""}});
+  Sql("DROP TABLE memd.windows");
+  ASSERT_EQ(Sql(old_schema.substr(old_schema.find("CREATE TABLE"))), "");
+  ASSERT_LT(sorted_columns().size(), current.size());
+
+  const auto collect_a_new_host = [&](uint64_t seed) {
+    AddHost({.cpus = 2, .seconds = 15, .seed = seed});
+    const Outcome outcome = Shell(Command("--once" + AllTargets()));
+    EXPECT_EQ(Stored("x.mem"), Truth({3})) << outcome.err;
+  };
+  collect_a_new_host(1);
+  RunFile("upgrade.sql");
+  EXPECT_EQ(sorted_columns(), current);
+  collect_a_new_host(2);
+  EXPECT_EQ(Sql("SELECT host, sum(x.kept_samples) = sum(x.samples), sum(x.cycles_variance) > 0 FROM memd.windows "
+                "ARRAY JOIN totals AS x GROUP BY host ORDER BY host"),
+            "db-1\t0\t0\ndb-2\t1\t1\n");
+  EXPECT_THAT(RunFile("queries.sql").front(), AllOf(HasSubstr("FindEntry"), Not(HasSubstr("nan"))));
+}
+
+TEST_F(CollectTest, TheTimersTotalsHaveAllCpuTimeAndItsFunctionsTheAccesses) {
+  if (geteuid() != 0) GTEST_SKIP() << "sampling needs root; run `sudo ./dev test`";
+  const std::unique_ptr<Process> daemon =
+      Spawn("daemon/memd --source timer --state-dir " + directory_ / "state" + " --run-dir " + directory_ / "run");
+  const std::unique_ptr<Process> busy = Spawn("test/vm/sharer 600");
+  const std::unique_ptr<Process> collector = Spawn(Command("--target " + directory_ / "run/memd.sock"));
+  ASSERT_TRUE(Eventually([&] { return Stored("x.symbol", "functions").contains("sharer::Read(unsigned long)"); }))
+      << daemon->err() << collector->err();
+  const Counts ops = Stored("x.op");
+  EXPECT_TRUE(ops.contains("load") && ops.contains("other") && !ops.contains("watch"));
+  EXPECT_TRUE(Stored("x.footprint", "functions").contains("64B"));
+  EXPECT_NE(RunFile("queries.sql").at(1), "");
+}
+
 TEST_F(CollectTest, CredentialsComeFromTheEnvironmentAndAreNeverShown) {
   AddHost({.cpus = 2, .seconds = 2});
   const std::string command = Command("--once" + AllTargets());
   const Outcome wrong = Shell("CLICKHOUSE_USER=collector CLICKHOUSE_PASSWORD=very-secret " + command);
   EXPECT_EQ(wrong.status, 1);
-  EXPECT_THAT(wrong.err, testing::AllOf(HasSubstr("CLICKHOUSE_PASSWORD"), Not(HasSubstr("secret"))));
+  EXPECT_THAT(wrong.err, AllOf(HasSubstr("CLICKHOUSE_PASSWORD"), Not(HasSubstr("secret"))));
   const Outcome in_url = Memctl("collect --clickhouse http://collector:very-secret@" + address_ + AllTargets());
   EXPECT_EQ(in_url.status, 2);
   EXPECT_THAT(in_url.err, Not(HasSubstr("secret")));
