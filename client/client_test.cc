@@ -6,15 +6,17 @@
 #include <random>
 
 #include "absl/strings/str_split.h"
-#include "client/app/cli.h"
 #include "client/app/time_text.h"
 #include "client/doctor/plausibility.h"
 #include "client/doctor/workloads.h"
+#include "client/memctl_fixture.h"
+#include "client/render/numbers.h"
 #include "client/render/text.h"
 #include "client/top/keys.h"
 #include "client/top/view.h"
 #include "daemon/engine/engine.h"
 #include "profile/query/moment.h"
+#include "profile/schema/abilities.h"
 #include "test/fixtures/answers.h"
 #include "test/fixtures/files.h"
 #include "test/fixtures/recording.h"
@@ -25,28 +27,10 @@ namespace {
 
 using fixtures::Recording;
 using ::testing::AllOf, ::testing::Contains, ::testing::ContainsRegex, ::testing::Each, ::testing::Field,
-    ::testing::HasSubstr, ::testing::Not, ::testing::StartsWith;
+    ::testing::HasSubstr, ::testing::MatchesRegex, ::testing::Not, ::testing::StartsWith;
 
-class CliTest : public ::testing::Test {
+class CliTest : public MemctlFixture {
  protected:
-  // Returns the exit status. FILE stands for the recording.
-  int Run(const std::string& command_line) {
-    const std::vector<std::string> words = absl::StrSplit("memctl " + command_line, ' ', absl::SkipEmpty());
-    std::vector<const char*> arguments;
-    for (const std::string& word : words) arguments.push_back(word == "FILE" ? path_.c_str() : word.c_str());
-    std::array<char*, 2> texts{};
-    std::array<size_t, 2> sizes{};
-    const std::array<std::FILE*, 2> files = {open_memstream(texts.data(), sizes.data()),
-                                             open_memstream(&texts[1], &sizes[1])};
-    Console console(files[0], files[1]);
-    const int status = RunMemctl(static_cast<int>(arguments.size()), arguments.data(), console);
-    for (const size_t i : {0, 1}) {
-      std::fclose(files[i]);
-      (i == 0 ? out_ : err_) = texts[i];
-      std::free(texts[i]);
-    }
-    return status;
-  }
   // Two loads from each of these tasks, the later ones slower.
   void Record(const std::vector<std::string>& names, uint64_t data_src = fixtures::kL2Hit) {
     Recording recording;
@@ -60,28 +44,25 @@ class CliTest : public ::testing::Test {
     fixtures::WriteFile(path_, recording.Build());
   }
   void Simulate() { fixtures::Simulation{.cpus = 4, .seconds = 2}.WriteTo(directory_.path()); }
-
-  const fixtures::TempDir directory_;
-  const std::string path_ = directory_ / "simulated.data";
-  std::string out_;
-  std::string err_;
 };
 
 TEST_F(CliTest, CsvIsTheHeaderAndRowsAlone) {
   Record({"a", "b"});
   EXPECT_EQ(Run("report -i FILE --sort comm,MEM --format csv"), 0);
-  EXPECT_EQ(out_, "comm,mem,samples,weight,mean_latency,accesses\nb,L2,2,40,20.0,2000\na,L2,2,20,10.0,2000\n");
+  EXPECT_THAT(out_, MatchesRegex("comm,mem,samples,weight,mean_latency,accesses,share,share_error,mean_latency_error,"
+                                 "accesses_error,kept_samples\n"
+                                 "b,L2,2,40,20.0,2000,66.6667,[0-9.,]+,2\na,L2,2,20,10.0,2000,33.3333,[0-9.,]+,2\n"));
   EXPECT_THAT(err_, AllOf(HasSubstr("4 records: 4 counted; 0 lost"), HasSubstr("SIMULATED DATA")));
 }
 
 TEST_F(CliTest, APlainReportHasPerfMemsColumns) {
   Record({"a", "b"});
   EXPECT_EQ(Run("report -i FILE"), 0);
-  EXPECT_THAT(
-      out_, StartsWith("  SHARE  SAMPLES  LATENCY  MEM  SYMBOL   DSO      SYMBOL_DADDR  DSO_DADDR  SNOOP  TLB  LOCKED\n"
-                       "100.00%        4     15.0  L2   unknown  unknown  unknown       unknown    none   hit  no\n"));
+  EXPECT_THAT(out_, ContainsRegex(
+                        "^SHARE +SAMPLES  LATENCY  MEM  SYMBOL   DSO      SYMBOL_DADDR  DSO_DADDR  SNOOP  TLB  LOCKED\n"
+                        "~100%  [^ ]+ +4      ~20  L2   unknown  unknown  unknown       unknown    none   hit  no\n"));
   EXPECT_EQ(Run("report -i FILE --sort comm --limit 1 --filter mem=l2"), 0);
-  EXPECT_THAT(out_, AllOf(HasSubstr("66.67%"), HasSubstr("1 of 2 rows"), HasSubstr("only mem=l2")));
+  EXPECT_THAT(out_, AllOf(HasSubstr("~67%"), HasSubstr("1 of 2 rows"), HasSubstr("only mem=l2")));
 }
 
 TEST_F(CliTest, JsonHasNumbersAsNumbers) {
@@ -90,10 +71,8 @@ TEST_F(CliTest, JsonHasNumbersAsNumbers) {
   EXPECT_THAT(out_,
               AllOf(HasSubstr("\"decoded\": 2,"), HasSubstr("\"lost\": 0,"), HasSubstr("\"state\": \"finished\"")));
   EXPECT_EQ(Run("report -i FILE --sort pid --format json"), 0);
-  EXPECT_THAT(
-      out_,
-      HasSubstr(
-          "\"rows\":[\n{\"pid\":\"1\",\"samples\":2,\"weight\":20,\"mean_latency\":10.0,\"accesses\":2000}\n]}\n"));
+  EXPECT_THAT(out_, HasSubstr("\"rows\":[\n{\"pid\":\"1\",\"samples\":2,\"weight\":20,\"mean_latency\":10.0,"
+                              "\"accesses\":2000,\"share\":100,\"share_error\":"));
 }
 
 TEST_F(CliTest, HostileNamesStayText) {
@@ -156,9 +135,11 @@ TEST_F(CliTest, WatchGivesALineOrAnObjectForEachSecond) {
 TEST_F(CliTest, HazardsGiveStagesAndCausesAndSayWhatIsUnknown) {
   Record({"a"}, fixtures::kL2Hit | Bit(41));
   EXPECT_EQ(Run("hazards -i FILE --sort comm --format csv"), 0);
-  EXPECT_EQ(out_,
-            "comm,samples,weight,total_cycles,issue_cycles,access_cycles,blocked-addr,blocked-data,locked,tlb-miss\na,"
-            "2,20,80,60,20,0,2,0,0\n");
+  EXPECT_THAT(
+      out_,
+      AllOf(StartsWith("comm,samples,weight,total_cycles,issue_cycles,access_cycles,blocked-addr,blocked-data,locked,"
+                       "tlb-miss,share,share_error,total_mean,total_mean_error,"),
+            HasSubstr("\na,2,20,80,60,20,0,2,0,0,100,")));
   EXPECT_THAT(err_, HasSubstr("cannot tell of mispredicts"));
   Simulate();
   EXPECT_EQ(Run("hazards -i FILE --filter symbol=PostingList::Seek"), 0);
@@ -172,7 +153,7 @@ TEST_F(CliTest, TopSortsSelectsAndFitsAnySize) {
   DebugBackend backend(*engine, "");
   TopView view(backend, {}, /*is_daemon=*/false);
   ASSERT_TRUE(view.Refresh(100).ok());
-  ASSERT_TRUE(view.overview().SortBy("remote"));
+  ASSERT_TRUE(view.overview().columns().SortBy("remote"));
   view.Handle('j');
   const std::vector<Line> lines = view.Render(100, 24, /*has_colors=*/false);
   EXPECT_THAT(TextOf(lines[5]),
@@ -214,6 +195,42 @@ TEST_F(CliTest, TopSortsSelectsAndFitsAnySize) {
     ASSERT_EQ(fitted.size(), height);
     for (const Line& line : fitted) ASSERT_EQ(DisplayWidth(TextOf(line)), width);
   }
+}
+
+TEST_F(CliTest, TopsLatencyTabKeepsToTheFunctionThatWasDrilledInto) {
+  Simulate();
+  const std::unique_ptr<Backend> engine = NewEngine({.path = path_});
+  DebugBackend backend(*engine, "");
+  TopView view(backend, {}, /*is_daemon=*/false);
+  ASSERT_TRUE(view.overview().columns().SortBy("remote"));
+  for (const int pressed : std::vector<int>{0, 'j', key::kEnter, 'j', key::kEnter, 'j', key::kEnter, '3'}) {
+    view.Handle(pressed);
+    ASSERT_TRUE(view.Refresh(100).ok());
+  }
+  std::string screen;
+  for (const Line& line : view.Render(100, 50, /*has_colors=*/false)) screen += TextOf(line) + "\n";
+  ASSERT_EQ(Run("latency -i FILE --filter symbol=FindEntry --format json"), 0);
+  const std::string samples = WithCommas(nlohmann::json::parse(out_).at("rows").at(0).at("samples"));
+  EXPECT_THAT(screen,
+              AllOf(HasSubstr("cache > 1200  cache > FindEntry"), ContainsRegex("\nFindEntry.* " + samples + " ")));
+}
+
+TEST_F(CliTest, MixedPeriodsAreWeighed) {
+  Recording recording;
+  const fixtures::RecordWriter dense = recording.AddPebsEvent();
+  const fixtures::RecordWriter sparse = recording.AddEvent(
+      {.type = 4, .config = 0x1CD, .period = 990'000, .sample_type = dense.attr().sample_type, .config1 = 3},
+      "cpu/mem-loads/");
+  for (int i = 0; i < 100; ++i) {
+    recording.Add(dense.Write({.task = {1, 1}, .time_ns = 1, .weight = 20, .data_src = fixtures::kL2Hit}));
+    if (i % 10 == 0)
+      recording.Add(sparse.Write({.task = {2, 2}, .time_ns = 1, .weight = 100, .data_src = fixtures::kL2Hit}));
+  }
+  fixtures::WriteFile(path_, recording.Build());
+  ASSERT_EQ(Run("report -i FILE --sort pid --limit 1 --format csv"), 0);
+  EXPECT_THAT(out_, HasSubstr("\n2,10,1000,100.0,9900000,99.798"));
+  ASSERT_EQ(Run("report -i FILE --sort op --format csv"), 0);
+  EXPECT_THAT(out_, HasSubstr("\nload,110,3000,99.2,"));
 }
 
 TEST_F(CliTest, EachViewFitsAPageAndHasCsvAndJson) {
@@ -291,6 +308,8 @@ TEST(TimeTextTest, TakesWhatPeopleType) {
 v1::Answer SelfTestAnswer(const std::vector<std::tuple<const char*, const char*, int>>& seen) {
   v1::Answer answer;
   answer.mutable_summary()->mutable_source()->set_kind("spe");
+  FillAbilities(*answer.mutable_summary()->mutable_source());
+  *answer.mutable_summary()->mutable_keys() = SelfTestQuery(0).keys();
   for (const auto& [workload, values, latency] : seen) {
     v1::Row& row = *answer.add_rows();
     for (const absl::string_view value : absl::StrSplit(std::string(workload) + ",memctl," + values, ','))
@@ -300,6 +319,7 @@ v1::Answer SelfTestAnswer(const std::vector<std::tuple<const char*, const char*,
     measures.set_timed_samples(100);
     measures.set_accesses(100);
     measures.set_weight(uint64_t{100} * latency);
+    measures.set_scaled_weight(measures.weight());
   }
   return answer;
 }

@@ -11,15 +11,18 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "base/status_macros.h"
 #include "client/app/flags.h"
+#include "client/backends/checked_backend.h"
 #include "client/collect/collect.h"
 #include "client/commands/analyses.h"
 #include "client/commands/control.h"
 #include "client/commands/hazards.h"
 #include "client/commands/keys.h"
 #include "client/commands/report.h"
+#include "client/commands/run.h"
 #include "client/commands/samples.h"
 #include "client/commands/snapshot.h"
 #include "client/commands/status.h"
@@ -81,10 +84,13 @@ absl::StatusOr<int> RunDiff(const DiffFlags& flags, Console& console) {
   ASSIGN_OR_RETURN(const std::unique_ptr<Fleet> first, Open(first_backend, kSeveralPasses, console));
   ASSIGN_OR_RETURN(const std::unique_ptr<Fleet> second,
                    against.empty() ? nullptr : Open(BackendNamed(against, flags.where), kSeveralPasses, console));
-  DebugBackend before(*first, flags.where.file.symfs);
-  DebugBackend after(against.empty() ? *first : *second, flags.where.file.symfs);
-  ASSIGN_OR_RETURN(*options.sides.mutable_before(), MakeSide(flags.question, flags.before, before));
-  ASSIGN_OR_RETURN(*options.sides.mutable_after(), MakeSide(flags.question, flags.after, after));
+  Fleet& later = against.empty() ? *first : *second;
+  ASSIGN_OR_RETURN(*options.sides.mutable_before(), MakeSide(flags.question, flags.before, *first));
+  ASSIGN_OR_RETURN(*options.sides.mutable_after(), MakeSide(flags.question, flags.after, later));
+  CheckedBackend checked_first(*first, options.sides.before());
+  CheckedBackend checked_later(later, options.sides.after());
+  DebugBackend before(checked_first, flags.where.file.symfs);
+  DebugBackend after(checked_later, flags.where.file.symfs);
   return Diff(options, before, after, console);
 }
 
@@ -97,11 +103,13 @@ class Cli {
     app_.footer(
         "Examples:\n"
         "  memctl top                                   Watch the local daemon\n"
+        "  memctl run -- ./program                      Profile one command, with no daemon\n"
         "  memctl report --since 2m --sort workload,mem\n"
         "  memctl report -i perf.data --filter mem=RAM --sort symbol\n\n"
         "`memctl COMMAND --help` lists a command's options.");
     AddTop();
     AddReport();
+    AddRun();
     AddAnalyses();
     AddDiff();
     AddStreams();
@@ -154,7 +162,8 @@ class Cli {
       ASSIGN_OR_RETURN(const std::unique_ptr<Fleet> backend, Open(flags.where, needs, console_));
       ASSIGN_OR_RETURN(Question question, flags.question.ToQuestion(backend->Now()));
       question.file = flags.where.file.path;
-      DebugBackend with_debug_keys(*backend, flags.where.file.symfs);
+      CheckedBackend checked(*backend, question.query);
+      DebugBackend with_debug_keys(checked, flags.where.file.symfs);
       return ExitStatusOf(read(question, with_debug_keys, console_));
     });
     AddBackend(command, flags.where, needs.socket);
@@ -182,7 +191,8 @@ class Cli {
                   });
     AddTimes(command, question.query, "last 10s");
     AddFilters(command, question.query);
-    command.add_option("-s,--sort", column, "The column to sort by, such as ram or tlbmiss")->type_name("COLUMN");
+    command.add_option("-s,--sort", column, "The column to sort by, such as ram, tlbmiss or large")
+        ->type_name("COLUMN");
   }
 
   // The default limits keep each table within a screen or two.
@@ -195,6 +205,33 @@ class Cli {
     command.parse_complete_callback([&flags = question] {
       if (flags.format == Format::kHtml) flags.table_limit = 10;
     });
+  }
+
+  void AddRun() {
+    auto& options = New<RunOptions>();
+    auto& flags = New<QuestionFlags>();
+    CLI::App& run =
+        Add("run", "Run a command, and show what its memory accesses cost; needs no daemon",
+            [this, &options, &flags]() -> absl::StatusOr<int> {
+              if (options.command.empty())
+                return absl::InvalidArgumentError("name a command, as in: memctl run -- ./server --port 80");
+              ASSIGN_OR_RETURN(const Question question, flags.ToQuestion(absl::Now()));
+              return RunAndReport(options, question, console_);
+            });
+    run.positionals_at_end();  // What follows the command's name is the command's own.
+    run.add_option("command", options.command, "After --, as in: memctl run -- xz big.tar")->type_name("");
+    run.add_option("-o,--output", options.output, "Also save a snapshot, for any command's -i")->type_name("FILE");
+    const std::vector<std::string> sources = CommandProfiler::SourceNames();
+    run.add_option("--source", options.sampling.source, absl::StrJoin(sources, ", ") + " (default: auto, the best)")
+        ->type_name("NAME")
+        ->transform(OneOf(sources));
+    run.add_option("--period", options.sampling.period, "Events for each sample, or for the timer nanoseconds")
+        ->type_name("N")
+        ->check(CLI::Range(uint64_t{1}, uint64_t{1} << 32));
+    AddFilters(run, flags.query);
+    AddKeys(run, flags.query, "-s,--sort", "Group by these keys (default: those that suit the source)");
+    AddTableLimit(run, flags, 10);
+    AddFormat(run, flags.format);
   }
 
   void AddAnalyses() {
@@ -222,7 +259,7 @@ class Cli {
                                     kSeveralPasses, std::bind_front(Annotate, std::cref(symbol)));
     annotate.question.table_limit = 1;  // Any limit but 0 keeps only the instructions near samples.
     AddLimit(annotate.command, annotate.question.limit, "in a table, those near samples");
-    annotate.command.add_option("symbol", symbol, "The function, with or without its parameters")
+    annotate.command.add_option("symbol", symbol, "The function, with or without its parameters and namespace")
         ->type_name("")
         ->required();
 

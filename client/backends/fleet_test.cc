@@ -48,5 +48,24 @@ TEST(FleetTest, LatenciesOfDifferentKindsAreNotMerged) {
   EXPECT_THAT(answer.summary().missing_hosts(0).reason(), HasSubstr("do not add up"));
 }
 
+TEST(FleetTest, SumsOfHostsHaveTheirErrorsAndTheirKeptSamples) {
+  const TempDir directory;
+  Simulation{.cpus = 2, .seconds = 1}.WriteTo(directory.path());
+  const auto total_of = [&](size_t count) {
+    std::vector<Fleet::Host> hosts;
+    while (hosts.size() < count)
+      hosts.push_back({std::to_string(hosts.size()), NewEngine({directory / "simulated.data"})});
+    v1::Answer answer;
+    EXPECT_TRUE(Fleet(std::move(hosts)).Query(Ask("op", "op=load"), Into(answer)).ok());
+    EXPECT_EQ(answer.summary().row_samples(), answer.summary().total().samples());
+    EXPECT_NEAR(answer.rows(0).measures().errors().accesses() / answer.summary().total().errors().accesses(), 1, 1e-3);
+    return answer.summary().total();
+  };
+  const v1::Measures one = total_of(1);
+  const v1::Measures four = total_of(4);
+  EXPECT_EQ(four.timed_accesses(), 4 * one.timed_accesses());
+  EXPECT_NEAR(four.errors().scaled_weight() / one.errors().scaled_weight(), 2, 1e-3);
+}
+
 }  // namespace
 }  // namespace memd::fixtures

@@ -33,7 +33,8 @@ void HostSum::Add(const std::string& host, std::span<const v1::Answer> answers) 
       if (values.size() == keys_.size()) rows_.Add(values, FromProto(row.measures()));
     }
   }
-  const v1::Summary summary = Combined(summaries);
+  v1::Summary summary = Combined(summaries);
+  if (!summary.has_row_samples()) summary.set_row_samples(summary.total().samples());  // memd 0.3 does not thin.
   for (const std::string& warning : summary.source().warnings()) warned_hosts_[warning].push_back(host);
   if (summary_.hosts() == 0) {
     summary_ = summary;
@@ -47,6 +48,7 @@ void HostSum::Add(const std::string& host, std::span<const v1::Answer> answers) 
       total.scaled_weight < summary.total().scaled_weight() || total.accesses < summary.total().accesses();
   *summary_.mutable_total() = ToProto(total);
   *summary_.mutable_folded() = ToProto(FromProto(summary_.folded()) += FromProto(summary.folded()));
+  summary_.set_row_samples(summary_.row_samples() + summary.row_samples());
   AddSource(summary.source());
   AddTimes(summary);
 }
@@ -61,6 +63,7 @@ void HostSum::AddSource(const v1::Source& source) {
   sum.set_reports_hitm(sum.reports_hitm() && source.reports_hitm());
   if (sum.abilities().contention() != source.abilities().contention())
     sum.mutable_abilities()->set_contention(v1::Abilities::CONTENTION_PEER);
+  sum.set_lacks_watchpoints(sum.lacks_watchpoints() || source.lacks_watchpoints());
   sum.set_boosted(sum.boosted() || source.boosted());
   if (!std::ranges::equal(sum.nodes_without_cpus(), source.nodes_without_cpus())) sum.clear_nodes_without_cpus();
 }

@@ -1,6 +1,5 @@
 #include "client/commands/analyses.h"
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "base/printable.h"
@@ -8,13 +7,16 @@
 #include "client/debug/enrich.h"
 #include "client/render/json.h"
 #include "client/render/ledger_text.h"
+#include "client/render/text.h"
 #include "client/views/pages.h"
 #include "profile/analysis/analyses.h"
+#include "profile/analysis/cpu_time.h"
 
 namespace memd {
 namespace {
 
-constexpr size_t kPageWidth = 100;
+// The exit status for --fail-above. 1 and 2 are taken by errors.
+constexpr int kGateTripped = 3;
 
 v1::AnalysisRequest RequestFor(const Question& question) {
   v1::AnalysisRequest request;
@@ -33,12 +35,30 @@ void Write(const Report& report, const v1::QueryRequest& query, Format format, C
   } else {
     Page page = PageOf(report);
     page.Notes(SummaryLines(report.summary(), shown));
-    for (const Line& line : LayOut(page, console.width().value_or(kPageWidth))) {
-      console.Write(absl::StrCat(absl::StripTrailingAsciiWhitespace(TextOf(line)), "\n"));
-    }
+    WritePage(page, console);
     return NoteWarnings(report.summary().source(), report.summary().ledger(), console);
   }
   WriteSummary(report.summary(), shown, format, console);
+}
+
+// The costliest function that is called `name` within some namespace or class.
+std::optional<std::string> FindUnqualified(const std::string& name, const v1::QueryRequest& query, Backend& backend) {
+  std::optional<std::string> found;
+  const auto take = [&](const TypedRow& row) {
+    const std::string short_name = ShortName(row["symbol"]);
+    if (!found && (short_name == name || short_name.ends_with("::" + name))) found = row["symbol"];
+  };
+  AskRows(backend, WithOnlyKeys(query, "symbol"), take).IgnoreError();
+  return found;
+}
+
+absl::StatusOr<v1::InstructionReport> FindInstructions(v1::AnalysisRequest request, Backend& backend) {
+  absl::StatusOr<v1::InstructionReport> report = AnalyzeInstructions(request, backend);
+  if (!absl::IsNotFound(report.status())) return report;
+  const std::optional<std::string> symbol = FindUnqualified(request.symbol(), request.query(), backend);
+  if (!symbol) return report;
+  request.set_symbol(*symbol);
+  return AnalyzeInstructions(request, backend);
 }
 
 }  // namespace
@@ -74,7 +94,7 @@ absl::Status Annotate(const std::string& symbol, const Question& question, Debug
   v1::AnalysisRequest request = RequestFor(question);
   request.mutable_query()->clear_limit();
   request.set_symbol(Printable(symbol));
-  ASSIGN_OR_RETURN(v1::InstructionReport report, AnalyzeInstructions(request, backend));
+  ASSIGN_OR_RETURN(v1::InstructionReport report, FindInstructions(request, backend));
   Enrich(backend.keys(), report, /*whole=*/question.query.limit() == 0);
   Write(report, request.query(), question.format, console);
   return absl::OkStatus();
@@ -94,9 +114,11 @@ absl::StatusOr<int> Diff(const DiffOptions& options, Backend& before, Backend& a
   if (is_gate && !total.has_low())
     return absl::FailedPreconditionError("--fail-above cannot decide from so little; compare longer times");
   if (!is_gate || !total.significant() || 100 * total.change() <= limit_percent * total.before()) return 0;
-  console.Note(absl::StrFormat("memctl: cycles per load rose by %.1f%%, which is above --fail-above",
+  const char* const what =
+      IsCpuTime(report.summary()) ? "the share of CPU time in loads and stores" : "cycles per load";
+  console.Note(absl::StrFormat("memctl: %s rose by %.1f%%, which is above --fail-above", what,
                                100 * total.change() / total.before()));
-  return 3;
+  return kGateTripped;
 }
 
 }  // namespace memd

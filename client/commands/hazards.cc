@@ -3,72 +3,99 @@
 #include <algorithm>
 #include <optional>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/status_macros.h"
-#include "client/render/answer_rows.h"
+#include "client/render/estimates.h"
 #include "client/render/json.h"
-#include "client/render/ledger_text.h"
-#include "client/render/numbers.h"
 #include "client/render/text.h"
 #include "profile/analysis/hazards.h"
+#include "profile/schema/abilities.h"
 
 namespace memd {
 namespace {
 
 using Group = HazardReport::Group;
 
-std::string MeanCycles(const HazardReport::Stage& stage, const Group& group) {
-  return Tenths(group.measures.CyclesPerAccess(stage.cycles(group.measures)).value);
+Estimate MeanCycles(const HazardReport::Stage& stage, const Group& group) {
+  return group.measures.CyclesPerAccess(stage.cycles(group.measures));
 }
 
 // Two lines for each group: its cycles and name, and under the name its causes.
-void WriteTable(const HazardReport& report, const std::vector<const Group*>& groups, const std::string& title,
-                Console& console) {
+void WriteText(const HazardReport& report, const std::vector<const Group*>& groups, const std::string& title,
+               Console& console) {
+  constexpr size_t kWidth = 7, kSamplesWidth = 11;  // For "100.00%" and "10,000,000".
   const std::vector<HazardReport::Stage> stages = report.Stages();
-  const auto numbers = [&](const std::string& share, const std::string& samples, const auto& cell) {
-    std::string text = absl::StrFormat("%7s %10s", share, samples);
+  const auto numbers = [&](const std::string& share, const std::string& margin, const std::string& samples,
+                           const auto& cell) {
+    std::string text = Fit(share, kWidth, true) + Fit(margin, kWidth, true) + Fit(samples, kSamplesWidth, true);
     for (const HazardReport::Stage& stage : stages)
-      absl::StrAppendFormat(&text, " %*s", std::max<int>(stage.name.size() + 1, 7), cell(stage));
+      absl::StrAppendFormat(&text, " %*s", std::max(stage.name.size() + 1, kWidth), cell(stage));
     return text + "  ";
   };
   const auto write = [&](const std::string& line) {
     console.Write(absl::StrCat(
         absl::StripTrailingAsciiWhitespace(Fit(line, console.width().value_or(DisplayWidth(line)), false)), "\n"));
   };
-  write(absl::AsciiStrToUpper(numbers("share", "samples", [](const auto& stage) { return stage.name; }) + title));
+  write(absl::AsciiStrToUpper(numbers("share", "", "samples", [](const auto& stage) { return stage.name; }) + title));
   for (const Group* group : groups) {
-    write(numbers(absl::StrFormat("%.2f%%", report.Share(*group).value), WithCommas(group->measures.samples),
-                  [&](const auto& stage) { return MeanCycles(stage, *group); }) +
+    const Estimate share = report.Share(*group);
+    write(numbers(ShareText(share), MarginText(share), SamplesText(group->measures),
+                  [&](const auto& stage) { return MeanText(MeanCycles(stage, *group)); }) +
           absl::StrJoin(group->values, "  "));
-    if (!group->causes.empty()) write(absl::StrFormat("%20s%s", "why: ", group->CausesText()));
+    if (!group->causes.empty()) write(Fit("why: ", 2 * kWidth + kSamplesWidth + 2, true) + group->CausesText());
   }
-  if (!stages.empty()) console.Write("\nStages are in cycles for each sample, and causes in percent of the samples.");
+  if (!stages.empty()) console.Write("\nStages are in cycles for each access, and causes in percent of the accesses.");
   console.Write(absl::StrCat("\n", absl::StrJoin(report.Limits(), "\n"), "\n"));
+}
+
+// First the sums, and then the estimates that the table shows, each with its error.
+std::vector<Heading> HeadingsFor(const HazardReport& report, const std::vector<std::string>& keys) {
+  std::vector<Heading> headings;
+  for (const std::string& key : keys) headings.push_back({key});
+  for (const char* name : {"samples", "weight"}) headings.push_back({name, true});
+  std::vector<std::string> estimates = {"share"};
+  for (const HazardReport::Stage& stage : report.Stages()) {
+    headings.push_back({absl::StrCat(stage.name, "_cycles"), true});
+    estimates.push_back(absl::StrCat(stage.name, "_mean"));
+  }
+  for (const std::string& cause : report.Causes()) {
+    headings.push_back({cause, true});
+    estimates.push_back(cause + "_share");
+  }
+  for (const std::string& name : estimates) headings.insert(headings.end(), {{name, true}, {name + "_error", true}});
+  return headings;
+}
+
+std::vector<std::string> CellsOf(const HazardReport& report, const Group& group) {
+  const Measures& measures = group.measures;
+  std::vector<std::string> cells = group.values;
+  for (const uint64_t count : {measures.samples, measures.weight}) cells.push_back(absl::StrCat(count));
+  std::vector<Estimate> estimates = {report.Share(group)};
+  for (const HazardReport::Stage& stage : report.Stages()) {
+    cells.push_back(absl::StrCat(measures.Unscaled(stage.cycles(measures))));
+    estimates.push_back(MeanCycles(stage, group));
+  }
+  for (const std::string& cause : report.Causes()) {
+    const Measures own = group.causes.contains(cause) ? group.causes.at(cause) : Measures();
+    cells.push_back(absl::StrCat(own.samples));
+    estimates.push_back(own.AccessShare(measures));
+  }
+  for (const Estimate& estimate : estimates) AppendEstimate(estimate, cells);
+  return cells;
 }
 
 void WriteForPrograms(const HazardReport& report, const std::vector<const Group*>& groups,
                       const std::vector<std::string>& keys, const v1::Summary& summary, Format format,
                       Console& console) {
-  const std::vector<HazardReport::Stage> stages = report.Stages();
-  const std::vector<std::string> causes = report.Causes();
-  std::vector<Heading> headings;
-  for (const std::string& key : keys) headings.push_back({key});
-  for (const char* name : {"samples", "weight"}) headings.push_back({name, true});
-  for (const HazardReport::Stage& stage : stages) headings.push_back({absl::StrCat(stage.name, "_cycles"), true});
-  for (const std::string& cause : causes) headings.push_back({cause, true});
-
+  const std::vector<Heading> headings = HeadingsFor(report, keys);
   const std::unique_ptr<RowWriter> csv = format == Format::kCsv ? NewCsvWriter(headings, console) : nullptr;
   std::vector<std::string> objects;
   for (const Group* group : groups) {
-    std::vector<std::string> cells = group->values;
-    for (const uint64_t count : {group->measures.samples, group->measures.weight}) cells.push_back(absl::StrCat(count));
-    for (const HazardReport::Stage& stage : stages)
-      cells.push_back(absl::StrCat(group->measures.Unscaled(stage.cycles(group->measures))));
-    for (const std::string& cause : causes)
-      cells.push_back(absl::StrCat(group->causes.contains(cause) ? group->causes.at(cause).samples : 0));
+    const std::vector<std::string> cells = CellsOf(report, *group);
     csv ? csv->Add(cells)
         : objects.push_back(ToJson(headings, std::vector<absl::string_view>(cells.begin(), cells.end())));
   }
@@ -100,27 +127,26 @@ absl::Status Hazards(const Question& question, Backend& backend, Console& consol
   v1::Summary summary;
   std::optional<HazardReport> report;
   TypedRow typed(request.keys());
-  absl::Status status = backend.Query(request, [&](const v1::Answer& part, bool /*last*/) {
+  RETURN_IF_ERROR(backend.Query(request, [&](const v1::Answer& part, bool /*last*/) {
     if (part.has_summary()) summary = part.summary();
-    if (summary.source().latency_kind().empty()) {
-      return absl::FailedPreconditionError(
-          absl::StrCat("this source (", SourceText(summary.source()),
-                       ") cannot tell why instructions waited; that takes SPE, PEBS, IBS or POWER"));
-    }
+    if (summary.source().latency_kind().empty())
+      return CannotTell(summary.source().abilities(), "why instructions waited", "SPE, PEBS, IBS or POWER");
     if (!report) report.emplace(summary.source(), keys);
     for (const v1::Row& row : part.rows()) {
       if (typed.Set(row)) report->Add(typed);
     }
     return absl::OkStatus();
-  });
-  if (!status.ok() || !report) return status;
+  }));
+  if (!report) return absl::OkStatus();
 
   std::vector<const Group*> groups = report->Ranked();
+  std::ranges::stable_partition(groups,
+                                [](const Group* group) { return std::ranges::count(group->values, kFoldedText) == 0; });
   summary.set_row_count(groups.size());
   summary.mutable_keys()->Assign(keys.begin(), keys.end());
   if (limit != 0 && limit < groups.size()) groups.resize(limit);
   if (question.format == Format::kTable) {
-    WriteTable(*report, groups, absl::StrJoin(keys, "  "), console);
+    WriteText(*report, groups, absl::StrJoin(keys, "  "), console);
   } else {
     WriteForPrograms(*report, groups, keys, summary, question.format, console);
   }

@@ -6,6 +6,9 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/render/ledger_text.h"
+#include "base/status_macros.h"
+#include "profile/analysis/cpu_time.h"
+#include "profile/schema/abilities.h"
 
 namespace memd {
 
@@ -15,6 +18,20 @@ v1::QueryRequest Question::QueryOr(absl::string_view default_keys) const {
   for (const absl::string_view key : absl::StrSplit(default_keys, ',', absl::SkipEmpty()))
     request.add_keys(std::string(key));
   return request;
+}
+
+absl::StatusOr<bool> CostsCpuTime(const Question& question, Backend& backend) {
+  if (backend.HasAddresses()) return false;
+  v1::QueryRequest query = WithOnlyKeys(question.query, "");
+  KeepFiltersOn("host", query);
+  ASSIGN_OR_RETURN(const v1::Summary summary, AskRows(backend, query, [](const TypedRow& /*row*/) {}));
+  return IsCpuTime(summary);
+}
+
+void NoteUntoldKeys(const Question& question, const v1::Source& source, Console& console) {
+  for (const std::string& key : question.query.keys()) {
+    if (!CanTell(source.abilities(), KeyNamed(key))) console.Note("warning: " + CannotTellKey(source, key));
+  }
 }
 
 void WriteSummary(const v1::Summary& summary, uint64_t shown_rows, Format format, Console& console) {

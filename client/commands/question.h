@@ -8,7 +8,7 @@
 #include "absl/strings/string_view.h"
 #include "client/render/console.h"
 #include "client/render/format.h"
-#include "proto/memd.pb.h"
+#include "profile/query/backend.h"
 
 namespace memd {
 
@@ -21,6 +21,12 @@ struct Question {
   bool has_keys = false;  // True even if the user chose none, for one row of totals.
   std::string file = {};  // The one that is asked; empty for daemons.
 };
+
+// Whether the source in the question's time range is the timer, whose rows call for other keys. A recording's never is.
+absl::StatusOr<bool> CostsCpuTime(const Question& question, Backend& backend);
+
+// Warns of each key that the user chose and the source cannot tell.
+void NoteUntoldKeys(const Question& question, const v1::Source& source, Console& console);
 
 // Under a table, or on standard error beside CSV; JSON has it within. Then the warnings.
 void WriteSummary(const v1::Summary& summary, uint64_t shown_rows, Format format, Console& console);

@@ -1,19 +1,24 @@
 #include "client/commands/report.h"
 
+#include <memory>
+#include <optional>
+
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "base/status_macros.h"
-#include "client/render/answer_rows.h"
+#include "client/render/estimates.h"
 #include "client/render/json.h"
 #include "client/render/ledger_text.h"
+#include "client/views/answer_columns.h"
 #include "client/views/html.h"
 #include "profile/export/pprof.h"
+#include "profile/schema/measures_proto.h"
 
 namespace memd {
 namespace {
 
 // The columns of `perf mem report`.
 constexpr absl::string_view kDefaultKeys = "mem,symbol,dso,symbol_daddr,dso_daddr,snoop,tlb,locked";
+constexpr absl::string_view kCpuTimeKeys = "op,footprint,workload,symbol,dso,symbol_daddr,dso_daddr";
 
 absl::Status WritePprof(const Question& question, Backend& backend, Console& console) {
   if (console.width()) return absl::InvalidArgumentError("pprof's format is not text; send it to a file with >");
@@ -24,7 +29,86 @@ absl::Status WritePprof(const Question& question, Backend& backend, Console& con
   return absl::OkStatus();
 }
 
+// Writes the parts of one answer as they come.
+class AnswerWriter {
+ public:
+  struct Options {
+    Format format;
+    bool merges_names;
+    bool only_ranked;
+  };
+
+  AnswerWriter(const v1::QueryRequest& query, const v1::Summary& summary, const OwnCpuTime* own_time, Options options,
+               Console& console)
+      : options_(options),
+        total_(FromProto(summary.total())),
+        columns_(query.keys(), summary, options.format, own_time),
+        console_(console),
+        written_{.summary = summary} {
+    const Format format = options.format;
+    if (options.merges_names) columns_.MergeNames();
+    if (format == Format::kJson) {
+      console.Write(OpenJson(summary) + ",\"rows\":[");
+    } else {
+      rows_ = NewRowWriter(format, columns_.headings(), console);
+    }
+  }
+
+  absl::Status Write(const v1::Answer& part) {
+    for (const v1::Row& row : part.rows()) {
+      if (options_.only_ranked && written_.rows > 0 && IsOnlyBound(FromProto(row.measures()).CostShare(total_))) break;
+      if (rows_ != nullptr) {
+        rows_->Add(columns_.Cells(row, total_));
+      } else {
+        console_.Write(written_.rows == 0 ? "\n" : ",\n");
+        console_.Write(ToJson(columns_.headings(), columns_.Cells(row, total_)));
+      }
+      ++written_.rows;
+    }
+    if (options_.format == Format::kCsv) rows_->Flush();
+    return console_.Flush();
+  }
+
+  WrittenRows Finish() {
+    rows_ != nullptr ? rows_->Flush() : console_.Write("\n]}\n");
+    written_.notes = columns_.Notes();
+    return written_;
+  }
+
+ private:
+  const Options options_;
+  const Measures total_;
+  AnswerColumns columns_;
+  Console& console_;
+  std::unique_ptr<RowWriter> rows_;  // Null for JSON.
+  WrittenRows written_;
+};
+
 }  // namespace
+
+absl::StatusOr<WrittenRows> WriteRows(const Question& question, Backend& backend, Console& console, bool only_ranked) {
+  AnswerWriter::Options options{.format = question.format, .merges_names = false, .only_ranked = only_ranked};
+  v1::QueryRequest query = question.QueryOr(kDefaultKeys);
+  if (!question.has_keys) {
+    ASSIGN_OR_RETURN(const bool is_cpu_time, CostsCpuTime(question, backend));
+    if (is_cpu_time) query = question.QueryOr(kCpuTimeKeys);
+    options.merges_names = is_cpu_time;
+  }
+  std::optional<AnswerWriter> writer;
+  v1::Answer held;  // The timer's rows wait for a second question, about the CPU time that they are a share of.
+  RETURN_IF_ERROR(backend.Query(query, [&](const v1::Answer& part, bool /*last*/) {
+    if (!writer && !held.has_summary() && (!IsCpuTime(part.summary()) || CountsWrites(part.summary())))
+      writer.emplace(query, part.summary(), nullptr, options, console);
+    if (writer) return writer->Write(part);
+    held.MergeFrom(part);
+    return absl::OkStatus();
+  }));
+  if (writer) return writer->Finish();
+  ASSIGN_OR_RETURN(const OwnCpuTime own_time, OwnCpuTime::Ask(backend, query, held.summary()));
+  AnswerWriter with_own_time(query, held.summary(), &own_time, options, console);
+  RETURN_IF_ERROR(with_own_time.Write(held));
+  return with_own_time.Finish();
+}
 
 absl::Status Report(const Question& question, DebugBackend& backend, Console& console) {
   if (question.format == Format::kPprof) return WritePprof(question, backend, console);
@@ -33,32 +117,11 @@ absl::Status Report(const Question& question, DebugBackend& backend, Console& co
     console.Write(html);
     return absl::OkStatus();
   }
-  const v1::QueryRequest request = question.QueryOr(kDefaultKeys);
-  AnswerRows rows(request.keys(), question.format);
-  const bool as_json = question.format == Format::kJson;
-  const std::unique_ptr<RowWriter> writer = as_json ? nullptr : NewRowWriter(question.format, rows.headings(), console);
-
-  v1::Summary summary;
-  uint64_t shown = 0;
-  absl::Status status = backend.Query(request, [&](const v1::Answer& part, bool last) {
-    if (part.has_summary()) {
-      summary = part.summary();
-      if (as_json) console.Write(OpenJson(summary) + ",\"rows\":[");
-    }
-    for (const v1::Row& row : part.rows()) {
-      if (as_json) {
-        console.Write(absl::StrCat(shown == 0 ? "\n" : ",\n", ToJson(rows.headings(), rows.Cells(row, summary))));
-      } else {
-        writer->Add(rows.Cells(row, summary));
-      }
-      ++shown;
-    }
-    if (question.format == Format::kCsv || (last && !as_json)) writer->Flush();
-    return console.Flush();
-  });
-  RETURN_IF_ERROR(status);
-  if (as_json) console.Write("\n]}\n");
-  WriteSummary(summary, shown, question.format, console);
+  ASSIGN_OR_RETURN(const WrittenRows written, WriteRows(question, backend, console));
+  if (!written.notes.empty()) console.Write("\n");
+  for (const std::string& note : written.notes) console.Write(note + "\n");
+  WriteSummary(written.summary, written.rows, question.format, console);
+  NoteUntoldKeys(question, written.summary.source(), console);
   return absl::OkStatus();
 }
 

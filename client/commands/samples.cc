@@ -1,23 +1,45 @@
 #include "client/commands/samples.h"
 
+#include <algorithm>
+#include <filesystem>
+
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "client/render/answer_rows.h"
+#include "client/views/answer_columns.h"
 #include "client/render/json.h"
 #include "client/render/numbers.h"
 
 namespace memd {
 namespace {
 
-constexpr absl::string_view kTableKeys = "time,cpu,comm,tid,op,mem,snoop,tlb,local_weight,daddr,ip,symbol,dso";
+constexpr absl::string_view kKeysForPeople =
+    "time,cpu,comm,tid,op,mem,snoop,tlb,local_weight,access_size,footprint,daddr,ip,symbol,dso";
 constexpr absl::string_view kAllKeys =
     "time,cpu,comm,pid,tid,op,mem,hops,snoop,tlb,locked,blocked,event,period,local_weight,issue_latency,"
     "translation_latency,ip,dso,symbol,daddr,phys_daddr,dso_daddr,symbol_daddr,addr_to,data_src";
+constexpr absl::string_view kCpuTimeKeys = "access_size,footprint";
+
+absl::StatusOr<std::string> DefaultKeys(const Question& question, Backend& backend) {
+  // A recording tells its source only once it has been read. That is quick beside a table, unless it comes by pipe.
+  std::error_code ignored;
+  const bool for_people = question.format == Format::kTable;
+  const bool can_ask = !backend.HasAddresses() || (for_people && std::filesystem::is_regular_file(question.file, ignored));
+  v1::Abilities abilities;
+  for (const Key* key : Keys(kCpuTimeKeys)) abilities.add_unknown_keys(std::string(key->name));
+  if (can_ask && !question.has_keys && !backend.HasManyHosts()) {
+    ASSIGN_OR_RETURN(const v1::Status status, backend.GetStatus());
+    abilities = status.source().abilities();
+  }
+  if (for_people) return TellableKeys(kKeysForPeople, abilities);
+  if (abilities.cost() != v1::Abilities::COST_CPU_TIME) return std::string(kAllKeys);
+  return TellableKeys(absl::StrCat(kAllKeys, ",", kCpuTimeKeys), abilities);
+}
 
 }  // namespace
 
 absl::Status Samples(const Question& question, Backend& backend, Console& console) {
-  const v1::QueryRequest query = question.QueryOr(question.format == Format::kTable ? kTableKeys : kAllKeys);
+  ASSIGN_OR_RETURN(const std::string default_keys, DefaultKeys(question, backend));
+  const v1::QueryRequest query = question.QueryOr(default_keys);
   if (query.keys().empty()) return absl::InvalidArgumentError("--fields needs a key; `memctl keys` lists them");
   v1::SamplesRequest request;
   *request.mutable_keys() = query.keys();

@@ -14,6 +14,7 @@
 #include "client/render/ledger_text.h"
 #include "client/render/numbers.h"
 #include "daemon/engine/engine.h"
+#include "profile/analysis/rows.h"
 
 namespace memd {
 namespace {
@@ -35,8 +36,8 @@ absl::Status WriteTo(std::FILE* file, const std::string& path, const v1::Snapsho
   return status;
 }
 
-// A file that is there stays as it is unless a whole snapshot, with something in it, can take its place.
-absl::Status Save(const std::string& path, const v1::SnapshotRequest& request, Backend& backend, Console& console) {
+absl::StatusOr<v1::Summary> Replace(const std::string& path, const v1::SnapshotRequest& request, Backend& backend,
+                                    Console& console) {
   std::string temporary = path + ".XXXXXX";
   const int fd = mkstemp(temporary.data());
   if (fd < 0) return CannotWrite(path);
@@ -44,16 +45,10 @@ absl::Status Save(const std::string& path, const v1::SnapshotRequest& request, B
   const mode_t mask = umask(0);
   umask(mask);
   fchmod(fd, 0666 & ~mask);
-  absl::Status status = WriteTo(fdopen(fd, "w"), path, request, backend);
-  RETURN_IF_ERROR(status);
+  RETURN_IF_ERROR(WriteTo(fdopen(fd, "w"), path, request, backend));
 
-  v1::Summary summary;
   ASSIGN_OR_RETURN(const std::unique_ptr<Backend> written, OpenFile({temporary}));
-  status = written->Query({}, [&](const v1::Answer& part, bool /*last*/) {
-    summary.MergeFrom(part.summary());
-    return absl::OkStatus();
-  });
-  RETURN_IF_ERROR(status);
+  ASSIGN_OR_RETURN(const v1::Summary summary, AskRows(*written, {}, [](const TypedRow& /*row*/) {}));
   if (!summary.has_start()) {
     return absl::NotFoundError("nothing was sampled in this time range; `memctl status` shows what is kept");
   }
@@ -61,11 +56,36 @@ absl::Status Save(const std::string& path, const v1::SnapshotRequest& request, B
   const uint64_t bytes = fs::file_size(temporary, ignored);
   if (std::rename(temporary.c_str(), path.c_str()) != 0) return CannotWrite(path);
   console.Note(absl::StrCat("Wrote ", Printable(path), " (", ByteCount(bytes), ")"));
-  WriteSummary(summary, summary.row_count(), Format::kCsv, console);
-  return absl::OkStatus();
+  return summary;
+}
+
+// A link stays, and the file that it leads to is replaced.
+fs::path Resolved(const std::string& path) {
+  std::error_code ignored;
+  return fs::is_symlink(path, ignored) ? fs::weakly_canonical(path, ignored) : fs::path(path);
 }
 
 }  // namespace
+
+absl::Status CheckWritable(const std::string& path) {
+  std::error_code ignored;
+  if (fs::is_directory(path, ignored)) {
+    errno = EISDIR;
+    return CannotWrite(path);
+  }
+  const fs::path needed = fs::is_other(path, ignored) ? fs::path(path) : fs::absolute(Resolved(path), ignored).parent_path();
+  return access(needed.c_str(), W_OK) == 0 ? absl::OkStatus() : CannotWrite(path);
+}
+
+absl::StatusOr<std::optional<v1::Summary>> SaveSnapshot(const std::string& path, const v1::SnapshotRequest& request,
+                                                        Backend& backend, Console& console) {
+  if (std::error_code ignored; fs::is_other(path, ignored)) {
+    RETURN_IF_ERROR(WriteTo(std::fopen(path.c_str(), "we"), path, request, backend));
+    return std::optional<v1::Summary>();
+  }
+  ASSIGN_OR_RETURN(v1::Summary summary, Replace(Resolved(path).string(), request, backend, console));
+  return std::optional(std::move(summary));
+}
 
 absl::Status Snapshot(const std::string& output, const Question& question, Backend& backend, Console& console) {
   const v1::QueryRequest& query = question.query;
@@ -84,11 +104,9 @@ absl::Status Snapshot(const std::string& output, const Question& question, Backe
   if (fs::equivalent(question.file, output, ignored)) {
     return absl::InvalidArgumentError("--output would replace the input; choose another name");
   }
-  if (fs::is_other(output, ignored)) {
-    return WriteTo(std::fopen(output.c_str(), "we"), output, request, backend);
-  }
-  const bool is_link = fs::is_symlink(output, ignored);
-  return Save(is_link ? fs::weakly_canonical(output, ignored).string() : output, request, backend, console);
+  ASSIGN_OR_RETURN(const std::optional<v1::Summary> saved, SaveSnapshot(output, request, backend, console));
+  if (saved) WriteSummary(*saved, 0, Format::kCsv, console);
+  return absl::OkStatus();
 }
 
 }  // namespace memd

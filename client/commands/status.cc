@@ -26,8 +26,11 @@ void WriteText(const v1::Status& status, Console& console) {
   line("Processor", source.processor());
   line("Events", absl::StrJoin(source.events(), "\n           "));
   line("Latency", source.latency_kind().empty() ? "not measured" : absl::StrCat("cycles, ", source.latency_kind()));
+  if (source.abilities().cost() == v1::Abilities::COST_CPU_TIME)
+    line("Cost", "CPU time at loads and stores, which is a ceiling on what a fix can save");
   if (status.has_start()) line("Time", RangeText(status.start(), status.end()));
   line("Ledger", LedgerText(status.ledger()));
+  line("", TimerLedgerText(status.ledger()));
   if (!status.has_daemon()) return;
 
   const v1::Status::Daemon& daemon = status.daemon();
@@ -118,14 +121,13 @@ absl::Status ShowHosts(const std::vector<Fleet::HostStatus>& statuses, Format fo
 
 absl::Status ShowStatus(Format format, Fleet& fleet, Console& console) {
   if (fleet.HasManyHosts()) return ShowHosts(fleet.GetStatuses(), format, console);
-  const absl::StatusOr<v1::Status> status = fleet.GetStatus();
-  RETURN_IF_ERROR(status.status());
+  ASSIGN_OR_RETURN(const v1::Status status, fleet.GetStatus());
   if (format == Format::kJson) {
-    console.Write(ToJson(*status, /*indented=*/true) + "\n");
+    console.Write(ToJson(status, /*indented=*/true) + "\n");
   } else {
-    format == Format::kCsv ? WriteCsv({{"", "", status}}, console) : WriteText(*status, console);
+    format == Format::kCsv ? WriteCsv({{"", "", status}}, console) : WriteText(status, console);
   }
-  NoteWarnings(status->source(), status->ledger(), console);
+  NoteWarnings(status.source(), status.ledger(), console);
   return absl::OkStatus();
 }
 

@@ -1,96 +1,98 @@
 #include "client/commands/watch.h"
 
+#include <algorithm>
+#include <memory>
+#include <optional>
+#include <utility>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
-#include "client/render/answer_rows.h"
 #include "client/render/json.h"
 #include "client/render/ledger_text.h"
 #include "client/render/numbers.h"
+#include "client/views/answer_columns.h"
+#include "client/views/window_line.h"
+#include "profile/schema/measures_proto.h"
 
 namespace memd {
 namespace {
 
-// Writes one window after another.
+// Writes one window after another. The first one's source decides the columns.
 class WindowWriter {
  public:
-  WindowWriter(const Question& question, const v1::QueryRequest& query, bool many_hosts, Console& console)
-      : format_(question.format),
-        as_mix_(!question.has_keys && format_ != Format::kJson),
-        names_host_(as_mix_ && many_hosts),
-        rows_(query.keys(), format_,
-              format_ == Format::kJson ? std::vector<Heading>() : std::vector<Heading>{{"time"}}),
-        console_(console) {
-    std::vector<Heading> headings = as_mix_ ? MixHeadings() : rows_.headings();
-    if (names_host_) headings.push_back({"host"});
-    if (format_ == Format::kCsv) headings.push_back({"seconds", true});
-    if (format_ != Format::kJson) writer_ = NewRowWriter(format_, headings, console);
+  WindowWriter(const Question& question, const v1::QueryRequest& query, const v1::Summary& first, bool many_hosts,
+               Console& console)
+      : format_(question.format), cost_(first.source().abilities().cost()), console_(console) {
+    if (format_ == Format::kJson) {
+      columns_.emplace(query.keys(), first, format_);
+      return;
+    }
+    std::vector<Heading> headings = {{"time"}};
+    if (question.has_keys) {
+      headings = columns_.emplace(query.keys(), first, format_, nullptr, headings).headings();
+    } else {
+      std::ranges::copy(line_.emplace(first.source(), format_).headings(), std::back_inserter(headings));
+      if (many_hosts) headings.push_back({"host"});
+      names_host_ = many_hosts;
+    }
+    if (format_ == Format::kCsv) {
+      headings.push_back({"seconds", true});
+      if (line_) std::ranges::copy(line_->error_headings(), std::back_inserter(headings));
+    }
+    writer_ = NewRowWriter(format_, headings, console);
+    console_.Note(SourceText(first.source()));
+    NoteWarnings(first.source(), {}, console_);
+    NoteUntoldKeys(question, first.source(), console_);
+  }
+
+  // Whether its columns suit a window. Those of an earlier source, or of another host's, may not.
+  bool Suits(const v1::Summary& summary) const {
+    return format_ == Format::kJson || summary.source().abilities().cost() == cost_;
   }
 
   void Write(const v1::Answer& window, const std::string& cursor, bool late) {
-    const v1::Summary& summary = window.summary();
     if (format_ == Format::kJson) return WriteJson(window, cursor, late);
-    if (!std::exchange(introduced_, true)) {
-      console_.Note(SourceText(summary.source()));
-      NoteWarnings(summary.source(), {}, console_);
-    }
+    const v1::Summary& summary = window.summary();
     const std::string seconds = absl::StrCat(summary.covered().seconds());
     const std::string mark = late ? "+" : (summary.covered().seconds() > 1 ? absl::StrCat("/", seconds, "s") : "");
     const std::string time =
         format_ == Format::kCsv ? absl::StrCat(summary.start().seconds()) : TimeText(summary.start()) + mark;
-    const auto add = [&](const auto& own) {
+    if (line_) {
+      auto [cells, errors] = line_->CellsOf(window);
+      cells.insert(cells.begin(), time);
+      if (names_host_) cells.push_back(summary.source().host());
+      if (format_ == Format::kCsv) cells.push_back(seconds);
+      std::ranges::move(errors, std::back_inserter(cells));
+      writer_->Add(cells);
+    }
+    const absl::string_view lead[] = {time};
+    for (int i = 0; columns_ && i < window.rows_size(); ++i) {
+      const auto own = columns_->Cells(window.rows(i), FromProto(summary.total()), lead);
       std::vector<absl::string_view> cells(own.begin(), own.end());
-      if (names_host_) cells.emplace_back(summary.source().host());
       if (format_ == Format::kCsv) cells.emplace_back(seconds);
       writer_->Add(cells);
-    };
-    if (as_mix_) {
-      add(MixCells(window, time));
-    } else {
-      const absl::string_view lead[] = {time};
-      for (const v1::Row& row : window.rows()) add(rows_.Cells(row, summary, lead));
     }
     writer_->Flush();
   }
 
  private:
-  static std::vector<Heading> MixHeadings() {
-    std::vector<Heading> headings = {{"time"}, {"samples", true}, {"lost", true}, {"latency", true}};
-    for (const absl::string_view name : Mix::kNames) headings.push_back({std::string(name), true, 5});
-    return headings;
-  }
-
-  static std::vector<std::string> MixCells(const v1::Answer& window, const std::string& time) {
-    Mix mix;
-    TypedRow typed(window.summary().keys());
-    for (const v1::Row& row : window.rows()) {
-      if (typed.Set(row)) mix.Add(typed);
-    }
-    const v1::Ledger& ledger = window.summary().ledger();
-    std::vector<std::string> cells = {time, absl::StrCat(mix.total().samples),
-                                      absl::StrCat(ledger.lost() + ledger.overrun()),
-                                      Tenths(ValueOf(mix.total().MeanLatency()))};
-    for (size_t part = 0; part < Mix::kPartCount; ++part) {
-      cells.push_back(Tenths(ValueOf(mix.Share(static_cast<Mix::Part>(part), window.summary().source()))));
-    }
-    return cells;
-  }
-
   void WriteJson(const v1::Answer& window, const std::string& cursor, bool late) {
     std::vector<std::string> rows;
-    for (const v1::Row& row : window.rows())
-      rows.push_back(ToJson(rows_.headings(), rows_.Cells(row, window.summary())));
+    for (int i = 0; columns_ && i < window.rows_size(); ++i)
+      rows.push_back(ToJson(columns_->headings(), columns_->Cells(window.rows(i), FromProto(window.summary().total()))));
     console_.Write(absl::StrCat(OpenJson(window.summary()), ",\"cursor\":", JsonString(cursor), ",\"late\":",
                                 late ? "true" : "false", ",\"rows\":[", absl::StrJoin(rows, ","), "]}\n"));
   }
 
   const Format format_;
-  const bool as_mix_;
-  const bool names_host_;
-  AnswerRows rows_;
+  const v1::Abilities::Cost cost_;
   Console& console_;
-  std::unique_ptr<RowWriter> writer_;
-  bool introduced_ = false;
+  // One or the other.
+  std::optional<AnswerColumns> columns_;
+  std::optional<WindowLine> line_;
+  bool names_host_ = false;
+  std::unique_ptr<RowWriter> writer_;  // Null for JSON.
 };
 
 void WriteGap(const v1::WatchResponse::Gap& gap, Format format, Console& console) {
@@ -99,29 +101,44 @@ void WriteGap(const v1::WatchResponse::Gap& gap, Format format, Console& console
                             " windows are missing here: ", gap.reason()));
 }
 
+v1::QueryRequest QueryFor(const Question& question, bool is_cpu_time, bool many_hosts) {
+  v1::QueryRequest query = question.QueryOr(is_cpu_time ? "op,locked,footprint" : "op,mem,hops,snoop,tlb");
+  if (question.has_keys) {
+    // Each window is one host's.
+    if (many_hosts && std::ranges::count(query.keys(), "host") == 0) query.add_keys("host");
+  } else if (question.format != Format::kJson) {
+    query.clear_limit();  // Shares need every row.
+    if (is_cpu_time) CountAllCpuTime(query);
+  }
+  return query;
+}
+
 }  // namespace
 
 absl::Status Watch(const WatchOptions& options, const Question& question, Backend& backend, Console& console) {
-  v1::QueryRequest query = question.QueryOr(absl::StrCat("op,", absl::StrJoin(Mix::kKeys, ",")));
-  if (!question.has_keys && question.format != Format::kJson) query.clear_limit();  // Shares need every row.
-  // Each window is one host's.
-  if (backend.HasManyHosts() && question.has_keys && std::ranges::count(query.keys(), "host") == 0)
-    query.add_keys("host");
+  ASSIGN_OR_RETURN(const bool is_cpu_time, CostsCpuTime(question, backend));
   v1::WatchRequest request;
-  *request.mutable_query() = query;
+  *request.mutable_query() = QueryFor(question, is_cpu_time, backend.HasManyHosts());
   request.set_cursor(options.cursor);
 
-  WindowWriter writer(question, query, backend.HasManyHosts(), console);
+  std::optional<WindowWriter> writer;
   v1::Answer window;
   uint64_t shown = 0;
+  bool has_left_out = false;
   const auto has_enough = [&] { return options.count != 0 && shown == options.count; };
   const absl::Status status = backend.Watch(request, [&](const v1::WatchResponse& response) {
     if (response.has_gap()) WriteGap(response.gap(), question.format, console);
     window.MergeFrom(response.answer());
-    if (!response.cursor().empty()) {
-      writer.Write(window, response.cursor(), response.late());
-      window.Clear();
+    if (response.cursor().empty()) return console.Flush();
+    const v1::Answer whole = std::exchange(window, {});
+    if (!writer && (question.format == Format::kJson || IsCpuTime(whole.summary()) == is_cpu_time))
+      writer.emplace(question, request.query(), whole.summary(), backend.HasManyHosts(), console);
+    if (writer && writer->Suits(whole.summary())) {
+      writer->Write(whole, response.cursor(), response.late());
       ++shown;
+    } else if (!std::exchange(has_left_out, true)) {
+      console.Note(absl::StrCat("warning: windows of another source (", SourceText(whole.summary().source()),
+                                ") do not fit these columns and are left out; --format json has them"));
     }
     return has_enough() ? absl::CancelledError() : console.Flush();
   });

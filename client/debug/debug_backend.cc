@@ -6,7 +6,6 @@
 #include <set>
 #include <utility>
 
-#include "profile/analysis/mix.h"
 #include "profile/query/answer_sum.h"
 #include "profile/schema/measures_proto.h"
 
@@ -59,8 +58,10 @@ class Translation {
     if (const std::string warning = debug_.Warning(); !warning.empty()) summary.mutable_source()->add_warnings(warning);
     if (allowed_.empty()) return;
     v1::Ledger& ledger = *summary.mutable_ledger();
-    ledger.set_filtered(ledger.filtered() + ledger.counted() - counted.samples);
-    ledger.set_counted(counted.samples);
+    const uint64_t samples = std::min(counted.samples, ledger.counted());  // Thinned rows are estimates.
+    ledger.set_filtered(ledger.filtered() + ledger.counted() - samples);
+    ledger.set_counted(samples);
+    if (summary.has_row_samples()) summary.set_row_samples(counted.kept_samples());
     *summary.mutable_total() = ToProto(counted);
   }
 

@@ -27,6 +27,8 @@ Json ConvertSingle(const Message& message, const FieldDescriptor* field) {
       return get.GetUInt64(message, field);
     case FieldDescriptor::CPPTYPE_DOUBLE:
       return get.GetDouble(message, field);
+    case FieldDescriptor::CPPTYPE_FLOAT:
+      return get.GetFloat(message, field);
     case FieldDescriptor::CPPTYPE_BOOL:
       return get.GetBool(message, field);
     case FieldDescriptor::CPPTYPE_STRING:

@@ -1,32 +1,28 @@
 #include "client/render/ledger_text.h"
 
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "base/times.h"
+#include "client/render/estimates.h"
 #include "client/render/numbers.h"
-#include "profile/analysis/rows.h"
+#include "profile/analysis/cpu_time.h"
+#include "profile/schema/measures_proto.h"
 
 namespace memd {
 namespace {
-
-std::string KindText(const std::string& kind) {
-  constexpr std::pair<absl::string_view, absl::string_view> kNames[] = {
-      {"spe", "Arm SPE"},          {"pebs", "Intel PEBS"},
-      {"ibs", "AMD IBS"},          {"power", "POWER marked events"},
-      {"faults", "page faults"},   {"none", "no memory events"},
-      {"unknown", "memory events"}};
-  for (const auto& [key, name] : kNames) {
-    if (kind == key) return std::string(name);
-  }
-  return kind;
-}
 
 // A recording counts from its machine's boot, and no machine has been up since 2000.
 bool IsWallTime(const google::protobuf::Timestamp& time) { return time.seconds() > 946'684'800; }
 
 std::string GapsText(const v1::Summary& summary) {
-  constexpr int kMaxShown = 2;
+  constexpr int kMaxShown = 2;  // So that they fit a line.
   std::string text = "No data from ";
   for (int i = 0; i < std::min(summary.gaps_size(), kMaxShown); ++i) {
     absl::StrAppend(&text, i == 0 ? "" : ", ", RangeText(summary.gaps(i).start(), summary.gaps(i).end()));
@@ -35,23 +31,63 @@ std::string GapsText(const v1::Summary& summary) {
 }
 
 std::string FoldedText(const v1::Summary& summary) {
-  const v1::Measures& folded = summary.folded();
-  const v1::Measures& total = summary.total();
-  const double percent = Percent(folded.samples(), summary.ledger().counted() + summary.ledger().filtered());
-  const bool is_thinned = Ratio(folded.accesses(), folded.samples()) < 0.8 * Ratio(total.accesses(), total.samples());
+  // Samples whose names were folded may or may not match a filter on a name.
+  const bool is_bound = std::ranges::any_of(summary.filters(), [](const v1::Filter& filter) {
+    const Key* const key = KeyOrNull(filter.key());
+    return key == nullptr || !key->is_class();
+  });
   return absl::StrFormat(
-      "%.3g%% of samples were folded into 'other' to save %s", percent,
-      is_thinned ? "CPU: counts are lower bounds, shares estimates" : "memory, so rows are lower bounds");
+      "%s%.3g%% of these samples were folded into 'other' by memd 0.3, so rows are lower bounds and "
+      "their means are too high",
+      is_bound ? "Up to " : "", FoldedPercent(summary));
+}
+
+// "148 samples (2%) have"
+std::string SamplesHave(uint64_t part, uint64_t whole) {
+  const double percent = Percent(part, whole);
+  const std::string share = percent < 0.1 ? "<0.1" : absl::StrFormat("%.*f", percent < 1 ? 1 : 0, percent);
+  return absl::StrCat(WithCommas(part), part == 1 ? " sample (" : " samples (", share,
+                      part == 1 ? "%) has" : "%) have");
+}
+
+// "; only mem=RAM op=load|store"
+std::string FiltersText(const v1::Summary& summary) {
+  v1::QueryRequest all_cpu_time;
+  CountAllCpuTime(all_cpu_time);
+  const bool has_all_ops =
+      IsCpuTime(summary) &&
+      std::ranges::count(summary.filters(), "op", &v1::Filter::key) == all_cpu_time.filters_size() &&
+      !std::ranges::any_of(summary.filters(), IsFilterForWatch);
+  std::string text;
+  absl::string_view last_key;
+  for (const v1::Filter& filter : summary.filters()) {
+    if (has_all_ops && filter.key() == "op") continue;
+    const bool is_alternative = std::exchange(last_key, filter.key()) == filter.key();
+    absl::StrAppend(&text, is_alternative ? "|" : absl::StrCat(text.empty() ? "; only " : " ", filter.key(), "="),
+                    filter.value());
+  }
+  return text;
 }
 
 }  // namespace
+
+bool IsFilterForWatch(const v1::Filter& filter) {
+  return filter.key() == "op" && absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(filter.value()), "watch");
+}
+
+std::string CannotTellKey(const v1::Source& source, absl::string_view key) {
+  return absl::StrCat("this source (", source.abilities().title(), ") cannot tell ", key);
+}
 
 std::string SourceText(const v1::Source& source) {
   std::vector<std::string> parts;
   if (source.simulated()) parts.emplace_back("SIMULATED DATA");
   if (!source.host().empty()) parts.push_back(source.host());
-  parts.push_back(KindText(source.kind()));
-  if (source.period() != 0) parts.push_back(absl::StrCat("period ", WithCommas(source.period())));
+  if (!source.abilities().title().empty()) parts.emplace_back(absl::StripPrefix(source.abilities().title(), "the "));
+  if (source.period() != 0) {
+    const bool is_time = source.abilities().cost() == v1::Abilities::COST_CPU_TIME;
+    parts.push_back("period " + (is_time ? Rounded(absl::Nanoseconds(source.period())) : WithCommas(source.period())));
+  }
   if (source.boosted()) parts.emplace_back("boosted");
   if (source.min_latency_cycles() != 0) parts.push_back(absl::StrCat("latency >= ", source.min_latency_cycles()));
   if (source.cpus_online() != 0 && (source.cpus() != 0 || source.recording().empty())) {
@@ -84,6 +120,35 @@ std::string LedgerText(const v1::Ledger& ledger) {
   absl::StrAppend(&text, "; ", WithCommas(ledger.lost() + ledger.overrun()), " lost");
   if (ledger.malformed() > 0) absl::StrAppend(&text, ", ", WithCommas(ledger.malformed()), " malformed");
   return text;
+}
+
+std::string TimerLedgerText(const v1::Ledger& ledger) {
+  const uint64_t samples = ledger.decoded() - std::min(ledger.decoded(), ledger.watchpoint_hits());
+  std::vector<std::string> parts;
+  if (ledger.no_address() > 0) parts.push_back(SamplesHave(ledger.no_address(), samples) + " no known address");
+  if (ledger.no_instruction() > 0)
+    parts.push_back(SamplesHave(ledger.no_instruction(), samples) + " no known instruction");
+  if (ledger.watchpoint_hits() > 0) parts.push_back(WithCommas(ledger.watchpoint_hits()) + " watchpoint hits");
+  return absl::StrJoin(parts, "; ");
+}
+
+double FoldedPercent(const v1::Summary& summary) {
+  const uint64_t folded = summary.folded().samples();
+  return Percent(folded, std::max(folded, summary.total().samples()));
+}
+
+bool IsThinned(const v1::Summary& summary) {
+  return summary.has_row_samples() && summary.row_samples() < summary.total().samples();
+}
+
+std::vector<std::string> BasisLines(const v1::Summary& summary) {
+  std::vector<std::string> lines;
+  if (IsThinned(summary)) {
+    lines.push_back(absl::StrCat("The rows are estimates from ", WithCommas(summary.row_samples()), " of the ",
+                                 SamplesText(FromProto(summary.total())), " samples counted"));
+  }
+  if (summary.folded().samples() > 0) lines.push_back(FoldedText(summary));
+  return lines;
 }
 
 std::vector<std::string> Warnings(const v1::Source& source, const v1::Ledger& ledger) {
@@ -126,16 +191,14 @@ std::vector<std::string> SummaryLines(const v1::Summary& summary, uint64_t shown
   } else if (summary.has_kept()) {
     absl::StrAppend(&scope, "; history runs from ", RangeText(summary.kept().start(), summary.kept().end()));
   }
-  for (int i = 0; i < summary.filters_size(); ++i) {
-    absl::StrAppend(&scope, i == 0 ? "; only " : " ", summary.filters(i).key(), "=", summary.filters(i).value());
-  }
-  lines.insert(lines.begin() + 1, scope);
+  lines.insert(lines.begin() + 1, scope + FiltersText(summary));
   if (!summary.gaps().empty()) lines.insert(lines.begin() + 2, GapsText(summary));
+  if (std::string timer = TimerLedgerText(summary.ledger()); !timer.empty()) lines.push_back(std::move(timer));
+  for (std::string& line : BasisLines(summary)) lines.push_back(std::move(line));
   if (shown_rows < summary.row_count()) {
     lines.push_back(
         absl::StrCat(WithCommas(shown_rows), " of ", WithCommas(summary.row_count()), " rows; --limit 0 shows all"));
   }
-  if (summary.folded().samples() > 0) lines.push_back(FoldedText(summary));
   return lines;
 }
 

@@ -5,10 +5,20 @@
 #include <string>
 #include <vector>
 
+#include "absl/strings/string_view.h"
 #include "client/render/console.h"
 #include "proto/memd.pb.h"
 
 namespace memd {
+
+inline constexpr absl::string_view kCeilingNote =
+    "That is a ceiling on what a fix can save, since cache hits take time too.";
+
+// Whether it is op=watch, which selects watchpoints' hits.
+bool IsFilterForWatch(const v1::Filter& filter);
+
+// "this source (page faults) cannot tell mem"
+std::string CannotTellKey(const v1::Source& source, absl::string_view key);
 
 // "db-17, Arm SPE, period 4096, 192 of 192 CPUs"
 std::string SourceText(const v1::Source& source);
@@ -19,6 +29,17 @@ std::string TimeText(const google::protobuf::Timestamp& time);
 
 // "1,200 records: 900 counted, 300 not memory accesses; 0 lost"
 std::string LedgerText(const v1::Ledger& ledger);
+
+// What became of the timer's samples. Empty if there is nothing to add to the above.
+std::string TimerLedgerText(const v1::Ledger& ledger);
+
+// How much of what matches the filters was folded by memd 0.3, in percent.
+double FoldedPercent(const v1::Summary& summary);
+// Whether the rows are estimates from only some of the samples.
+bool IsThinned(const v1::Summary& summary);
+
+// What the rows rest on, unless that is all the samples that match.
+std::vector<std::string> BasisLines(const v1::Summary& summary);
 
 // Each thing that makes an answer less than whole: its cause, its share and its remedy.
 std::vector<std::string> Warnings(const v1::Source& source, const v1::Ledger& ledger);

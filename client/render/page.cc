@@ -49,7 +49,7 @@ Line Fit(const Line& line, size_t width) {
 void Page::AddTable(std::vector<Heading> headings, std::vector<std::vector<std::string>> rows) {
   if (rows.empty()) return;
   for (auto column = std::ssize(headings) - 1; column >= 0; --column) {
-    const auto is_blank = [&](const auto& row) { return row[column].empty() || row[column] == "unknown"; };
+    const auto is_blank = [&](const auto& row) { return row[column].empty() || row[column] == " " || row[column] == "unknown"; };
     if (column == 0 || !std::ranges::all_of(rows, is_blank)) continue;
     headings.erase(headings.begin() + column);
     for (std::vector<std::string>& row : rows) row.erase(row.begin() + column);
@@ -80,6 +80,14 @@ std::vector<Line> LayOut(const Page& page, size_t width) {
     if (DisplayWidth(TextOf(line)) > width) line = Fit(line, width);
   }
   return lines;
+}
+
+void WritePage(const Page& page, Console& console) {
+  constexpr size_t kPageWidth = 100;
+  for (const Line& line : LayOut(page, console.width().value_or(kPageWidth))) {
+    console.Write(absl::StripTrailingAsciiWhitespace(TextOf(line)));
+    console.Write("\n");
+  }
 }
 
 bool HasUnicode() { return absl::string_view(nl_langinfo(CODESET)) == "UTF-8"; }

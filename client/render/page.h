@@ -48,6 +48,8 @@ struct Page {
 
 // No line is wider than `width`.
 std::vector<Line> LayOut(const Page& page, size_t width);
+// To fit the terminal, or else a page of 100 columns.
+void WritePage(const Page& page, Console& console);
 
 // These draw with blocks if the locale has them. `fraction` and `heights` are from 0 to 1.
 bool HasUnicode();

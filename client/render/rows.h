@@ -11,6 +11,7 @@
 
 #include "absl/strings/string_view.h"
 #include "client/render/console.h"
+#include "client/render/format.h"
 
 namespace memd {
 
@@ -19,6 +20,8 @@ struct Heading {
   // A number is right-aligned and never cut. An empty one is unknown.
   bool is_number = false;
   size_t least_width = 0;  // Leaves room for rows that are yet to come.
+  // In a table that is too wide for its terminal, columns with the highest number go before names are cut short.
+  int spare = 0;
 };
 
 class RowWriter {
@@ -38,5 +41,7 @@ std::unique_ptr<RowWriter> NewTextTable(std::vector<Heading> headings, Console& 
 std::unique_ptr<RowWriter> NewTextTable(std::vector<Heading> headings, std::optional<size_t> width,
                                         std::function<void(const std::string&)> take);
 std::unique_ptr<RowWriter> NewCsvWriter(const std::vector<Heading>& headings, Console& console);
+// A table or CSV, whichever `format` is.
+std::unique_ptr<RowWriter> NewRowWriter(Format format, const std::vector<Heading>& headings, Console& console);
 
 }  // namespace memd

@@ -13,7 +13,7 @@ size_t DisplayWidth(absl::string_view text);
 // Exactly `width` columns: padded, or cut and marked with "~".
 std::string Fit(absl::string_view text, size_t width, bool right_aligned);
 
-// A function without its parameters, which tables have no room for.
+// A function without its parameters, its return type and any anonymous namespace, which tables have no room for.
 std::string ShortName(const std::string& symbol);
 
 }  // namespace memd

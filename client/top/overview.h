@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "client/render/page.h"
+#include "client/top/columns.h"
+#include "client/views/answer_columns.h"
 #include "profile/analysis/rows.h"
 
 namespace memd {
@@ -37,7 +39,8 @@ class Overview {
   const Dimension& UpperAt(size_t depth) const {
     return kDepths.at(depth).first == &kProcesses && has_many_hosts_ ? kHostsProcesses : *kDepths.at(depth).first;
   }
-  const v1::Summary& summary() const { return summary_; }
+  // That of the lower list, whose rows rest on the fewest samples.
+  const v1::Summary& summary() const { return lists_.summary; }
 
   // Only rows that have this text are listed, in any case.
   void SetSearch(absl::string_view text);
@@ -49,56 +52,51 @@ class Overview {
   // Of the selected function, or else the first that is listed.
   std::string FirstFunction() const;
 
-  void MoveSort(int steps);
-  // By a heading, in any case. Returns false if there is none such.
-  bool SortBy(absl::string_view heading);
+  TopColumns& columns() { return columns_; }
+  const TopColumns& columns() const { return columns_; }
 
   // Without colours, bars are drawn in letters.
   std::vector<Line> Render(size_t width, size_t height, bool shows_selection, bool has_colors) const;
 
  private:
-  static constexpr absl::string_view kKinds[] = {"heap", "anon", "stack", "shm", "file"};
-
   struct Sums {
-    void Add(const TypedRow& row, const Dimension& dimension);
+    void Add(const Partition& partition, const TypedRow& row, const Dimension& dimension);
 
-    Mix mix;
-    std::array<uint64_t, std::size(kKinds)> by_kind{};  // Page faults.
+    Breakdown breakdown;
     Votes label;
   };
   struct Group {
     Sums sums;
     std::map<Values, Sums> parts;
   };
+  struct Lists {
+    v1::Summary summary;
+    Group all;
+    std::map<Values, Group> groups;
+    OwnCpuTime own_time;
+  };
   struct Entry {
-    const Values* values;
-    std::string text;
-    const Sums* sums;
+    const Values* values;  // Null for "(all)".
+    TopColumns::Row row;
   };
 
-  bool is_faults() const { return summary_.source().kind() == "faults"; }
-  std::optional<double> Value(const Sums& sums, size_t column) const;
-  std::string HeadingOf(size_t column) const;
-  // Those that the source can fill and `width` has room for.
-  std::vector<size_t> Columns(size_t width) const;
-  size_t SortColumn() const;
+  absl::StatusOr<Lists> Ask(Backend& backend, const v1::QueryRequest& query, size_t depth,
+                            const Partition& partition) const;
   bool Matches(const std::string& text) const;
   std::vector<Entry> Sorted(std::vector<Entry> entries) const;
+  Entry All() const;
   std::vector<Entry> Upper() const;
   std::vector<Entry> Lower() const;
   size_t SelectedIndex(const std::vector<Entry>& upper) const;
-  Line BarOf(const Sums& sums, size_t width, bool has_colors) const;
   std::vector<Line> RenderList(const std::string& title, const std::vector<Entry>& entries,
                                std::optional<size_t> selected, size_t width, size_t rows, bool has_colors) const;
 
-  v1::Summary summary_;
   bool has_many_hosts_ = false;
   size_t depth_ = 0;
-  Group all_;
-  std::map<Values, Group> groups_;
+  Lists lists_;
+  TopColumns columns_;
   Values selected_;
   std::string search_;
-  size_t sort_column_ = 0;
 };
 
 }  // namespace memd

@@ -11,8 +11,15 @@
 namespace memd {
 namespace {
 
-// What the two times at its ends leave.
-size_t ColumnsIn(size_t width) { return std::clamp<size_t>(width, 30, 200) - 20; }
+// What the two times at the timeline's ends leave of a screen.
+size_t ColumnsIn(size_t width) {
+  constexpr size_t kTimesWidth = 20, kLeastColumns = 10, kMostColumns = 180;
+  return std::clamp(width, kTimesWidth + kLeastColumns, kTimesWidth + kMostColumns) - kTimesWidth;
+}
+
+// The time that is shown takes about this many columns of a daemon's timeline, and a file is stepped through in this
+// many parts.
+constexpr int kShownColumns = 10, kFileSteps = 10;
 
 }  // namespace
 
@@ -40,8 +47,7 @@ void TimeCursor::Step(int steps, const v1::Summary& shown) {
   Freeze(shown);
   if (!pinned_) {
     if (timeline_.empty() || steps > 0) return;
-    const absl::Duration tenth = timeline_range_.length / 10;
-    pinned_ = {timeline_range_.end, tenth};
+    pinned_ = {timeline_range_.end, timeline_range_.length / kFileSteps};
     return;
   }
   // A step within one long window would show the same again.
@@ -59,21 +65,20 @@ absl::Status TimeCursor::RefreshTimeline(Backend& backend, v1::QueryRequest quer
   query.clear_until();
   const size_t columns = ColumnsIn(width);
   if (is_daemon_) {
-    // What is shown takes about ten columns, and stays clear of the left end.
+    // What is shown stays clear of the left end.
     const absl::Time latest = shown.has_kept() ? FromProto(shown.kept().end()) : absl::Now();
     const Range range =
         pinned_.value_or(Range{shown.has_end() ? FromProto(shown.end()) : latest, FromProto(shown.covered())});
     const absl::Duration length =
-        static_cast<int64_t>(columns) * std::max(absl::Trunc(range.length / 10, absl::Seconds(1)), absl::Seconds(1));
+        static_cast<int64_t>(columns) * std::max(absl::Trunc(range.length / kShownColumns, absl::Seconds(1)), absl::Seconds(1));
     timeline_range_ = {std::min(latest, range.end + absl::Trunc(length * 2 / 3, absl::Seconds(1))), length};
     *query.mutable_since()->mutable_time() = ToProto(timeline_range_.end - length);
     *query.mutable_until()->mutable_time() = ToProto(timeline_range_.end);
   }
-  ASSIGN_OR_RETURN(std::vector<TimelineSlice> slices, AskTimeline(backend, query, columns));
-  timeline_ = std::move(slices);
+  ASSIGN_OR_RETURN(timeline_, AskSlices(backend, query, columns, [](size_t /*slice*/, const TypedRow& /*row*/) {}));
   if (!is_daemon_ && !timeline_.empty()) {
-    const absl::Time end = FromProto(timeline_.back().summary.end());
-    timeline_range_ = {end, end - FromProto(timeline_.front().summary.start())};
+    const absl::Time end = FromProto(timeline_.back().end());
+    timeline_range_ = {end, end - FromProto(timeline_.front().start())};
   }
   return absl::OkStatus();
 }
@@ -87,11 +92,10 @@ Line TimeCursor::RenderTimeline(const v1::Summary& shown, size_t width) const {
     return static_cast<ptrdiff_t>(std::clamp(std::round(share * columns), 0.0, columns));
   };
   std::vector<double> heights(ColumnsIn(width));
-  for (const TimelineSlice& slice : timeline_) {
-    const Measures& total = slice.mix.total();
-    const double rate = Ratio(total.scaled_weight > 0 ? total.scaled_weight : total.accesses,
-                              absl::ToDoubleSeconds(FromProto(slice.summary.covered())));
-    std::fill(heights.begin() + column_of(slice.summary.start()), heights.begin() + column_of(slice.summary.end()),
+  const Measures whole = FromProto(Combined(timeline_).total());
+  for (const v1::Summary& slice : timeline_) {
+    const double rate = Ratio(FromProto(slice.total()).CostWithin(whole), absl::ToDoubleSeconds(FromProto(slice.covered())));
+    std::fill(heights.begin() + column_of(slice.start()), heights.begin() + column_of(slice.end()),
               rate);
   }
   const double tallest = std::ranges::max(heights);

@@ -44,7 +44,7 @@ class TimeCursor {
   const bool is_daemon_;
   std::optional<Range> pinned_;
   Range timeline_range_;
-  std::vector<TimelineSlice> timeline_;
+  std::vector<v1::Summary> timeline_;  // Its slices.
 };
 
 }  // namespace memd

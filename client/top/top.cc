@@ -19,7 +19,7 @@ absl::Time NextTick() {
 }
 
 absl::Status PrintOnce(const v1::QueryRequest& query, Backend& backend, TopView& view, Console& console) {
-  constexpr size_t kWidth = 120, kHeight = 37;
+  constexpr size_t kWidth = 120, kHeight = 37;  // Room for most columns, and 17 rows in each list.
   RETURN_IF_ERROR(view.overview().Refresh(backend, query, 0));
   for (const auto& lines :
        {view.Header(), view.overview().Render(kWidth, kHeight, /*shows_selection=*/false, /*has_colors=*/false)}) {
@@ -45,18 +45,17 @@ absl::Status Top(const TopOptions& options, DebugBackend& backend, Console& cons
   if (options.is_daemon && !query.has_since() && !query.has_until())
     *query.mutable_since()->mutable_ago() = ToProto(TimeCursor::kDefaultLength);
   TopView view(backend, query, options.is_daemon);
-  if (!options.sort_column.empty() && !view.overview().SortBy(options.sort_column)) {
-    return absl::InvalidArgumentError(absl::StrCat("top sorts by one of its columns: share, rate, avg, ",
-                                                   absl::AsciiStrToLower(absl::StrJoin(Mix::kNames, ", ")),
+  if (!options.sort_column.empty() && !view.overview().columns().SortBy(options.sort_column)) {
+    return absl::InvalidArgumentError(absl::StrCat("top sorts by one of its columns: ", absl::StrJoin(TopColumns::SortNames(), ", "),
                                                    "; `memctl report --sort` groups by keys"));
   }
   const std::optional<size_t> width = console.width();
   if (!width) return PrintOnce(query, backend, view, console);
   RETURN_IF_ERROR(view.Refresh(*width));
   console.EndProgress();
-  const absl::StatusOr<std::unique_ptr<Screen>> screen = Screen::Open();
-  if (screen.ok()) Interact(**screen, view);
-  return screen.status();
+  ASSIGN_OR_RETURN(const std::unique_ptr<Screen> screen, Screen::Open());
+  Interact(*screen, view);
+  return absl::OkStatus();
 }
 
 }  // namespace memd

@@ -1,10 +1,12 @@
 #include "client/top/view.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/printable.h"
 #include "base/times.h"
@@ -20,18 +22,21 @@ namespace {
 
 struct Tab {
   absl::string_view name;
-  // How much of the drill-down applies to it: a daemon keeps some analyses by workload only.
+  // How many steps of the drill-down apply to it. A line's verdict and a mapping's advice are about all functions that
+  // use them, and Diff lists functions itself.
   size_t depth;
 };
 enum TabIndex : uint8_t { kOverview, kSharing, kLatency, kTlb, kNuma, kDiff, kAnnotate };
-constexpr Tab kTabs[] = {{"Top", 4},  {"Sharing", 2}, {"Latency", 1}, {"TLB", 2},
-                         {"NUMA", 2}, {"Diff", 1},    {"Annotate", 1}};
+constexpr Tab kTabs[] = {{"Top", 3},  {"Sharing", 2}, {"Latency", 3}, {"TLB", 2},
+                         {"NUMA", 3}, {"Diff", 2},    {"Annotate", 2}};
+// The step of the drill-down that chooses a function.
+constexpr size_t kFunctionStep = 2;
 
-constexpr int kPageRows = 10;
-constexpr int kLongStep = 30;
-constexpr uint32_t kTabRows = 20;
+constexpr int kPageRows = 10;      // For PgUp and PgDn: about one list on 24 lines.
+constexpr int kLongStep = 30;      // For { and }: five minutes by default.
+constexpr uint32_t kTabRows = 20;  // The limit of the other tabs' reports.
 
-Page HelpPage() {
+Page HelpPage(const Partition& partition) {
   Page page;
   page.AddTable({{"key"}, {"does"}}, {{"up, down, PgUp, PgDn", "Select a row, or scroll; also k and j"},
                                       {"enter, backspace", "Drill down to process, function and data; go back"},
@@ -43,10 +48,11 @@ Page HelpPage() {
                                       {"end", "Go to the present, or to all of a file"},
                                       {"?", "This help"},
                                       {"q", "Quit"}});
-  page.Notes(std::vector<std::string>{
-      "SHARE is of all latency. Levels are in percent of accesses. The bar shows where a row's latency goes: without "
-      "colours as 1, 2, 3, P (peer), M (memory) and R (remote). The timeline shows latency per second, or page "
-      "faults."});
+  const bool is_cpu_time = partition.cost == v1::Abilities::COST_CPU_TIME;
+  page.Notes(std::vector{absl::StrCat(
+      "SHARE is of all ", partition.cost_name, ", which the timeline shows too. ",
+      is_cpu_time ? absl::StrCat("OF CPU is of all CPU time of the workload or process. ", kCeilingNote, " ") : "",
+      partition.legend, " ~ marks a rough value, < an upper bound, and ? too few samples.")});
   return page;
 }
 
@@ -88,7 +94,14 @@ absl::StatusOr<Page> TopView::AskTab() {
   v1::AnalysisRequest request;
   *request.mutable_query() = QueryAt(kTabs[tab_].depth);
   request.mutable_query()->set_limit(kTabRows);
-  if (tab_ == kLatency) return PageOr(AnalyzeLatency(request, backend_));
+  if (tab_ == kLatency) {
+    // Its rows are those of the last choice.
+    for (size_t i = 0; i < path_.size(); ++i) {
+      if (!path_[i].values.empty()) *request.mutable_query() = WithOnlyKeys(request.query(), overview_.UpperAt(i).keys);
+    }
+    request.mutable_query()->set_limit(kTabRows);
+    return PageOr(AnalyzeLatency(request, backend_));
+  }
   if (tab_ == kTlb) return PageOr(AnalyzeTlb(request, backend_));
   if (tab_ == kNuma) return PageOr(AnalyzeNuma(request, backend_));
   if (tab_ == kSharing) {
@@ -129,7 +142,7 @@ void TopView::Type(int pressed) {
   if (pressed == key::kEscape || pressed == key::kEnter) is_typing_ = false;
   // A character may have several bytes.
   while (pressed == key::kBackspace && !search_.empty()) {
-    const bool is_lead = (search_.back() & 0xC0) != 0x80;
+    const bool is_lead = (search_.back() & 0xC0) != 0x80;  // In UTF-8, later bytes start with binary 10.
     search_.pop_back();
     if (is_lead) break;
   }
@@ -160,7 +173,7 @@ bool TopView::HandleMove(int pressed) {
                                             {'j', 1},
                                             {key::kPageUp, -kPageRows},
                                             {key::kPageDown, kPageRows},
-                                            {key::kHome, -1'000'000}};
+                                            {key::kHome, -std::numeric_limits<int>::max()}};
   const auto* move = std::ranges::find(kMoves, pressed, &std::pair<int, int>::first);
   if (move == std::end(kMoves)) return false;
   if (tab_ == kOverview) overview_.MoveSelection(move->second);
@@ -185,7 +198,7 @@ void TopView::Ascend() {
 }
 
 void TopView::ShowTab(size_t tab) {
-  const bool is_within_one = path_.size() == 3 && !path_.back().values.empty();
+  const bool is_within_one = path_.size() > kFunctionStep && !path_.back().values.empty();
   function_ = is_within_one ? path_.back().values[0] : overview_.FirstFunction();
   tab_ = tab % std::size(kTabs);
   scroll_ = 0;
@@ -209,7 +222,7 @@ bool TopView::Handle(int pressed) {
   } else if (pressed == key::kBackspace || pressed == key::kEscape) {
     Ascend();
   } else if (pressed == key::kLeft || pressed == '<' || pressed == key::kRight || pressed == '>' || pressed == 's') {
-    overview_.MoveSort(pressed == key::kLeft || pressed == '<' ? -1 : 1);
+    overview_.columns().MoveSort(pressed == key::kLeft || pressed == '<' ? -1 : 1);
   } else if (!HandleTime(pressed) && !HandleMove(pressed)) {
     is_typing_ = pressed == '/';
     shows_help_ = pressed == '?' || pressed == 'h';
@@ -222,16 +235,19 @@ std::vector<Line> TopView::Header() const {
   const std::string range =
       summary.has_start() ? absl::StrCat(Rounded(FromProto(summary.covered())), " to ", TimeText(summary.end()), "  ")
                           : "";
-  const double folded = Percent(summary.folded().samples(), summary.ledger().counted() + summary.ledger().filtered());
+  std::string counts = absl::StrCat(range, WithCommas(summary.total().samples()), " samples");
+  if (IsThinned(summary)) absl::StrAppend(&counts, " (", WithCommas(summary.row_samples()), " with detail)");
+  absl::StrAppend(&counts, ", ", WithCommas(summary.ledger().lost() + summary.ledger().overrun()), " lost");
+  if (summary.folded().samples() > 0)
+    absl::StrAppend(&counts, ", ", Tenths(FoldedPercent(summary)), "% folded by memd 0.3");
+  if (IsCpuTime(summary)) counts += "; times are ceilings on a gain";
+
   const std::vector<std::string> warnings = Warnings(summary.source(), summary.ledger());
-  std::string notice = summary.total().samples() == 0 ? "No samples in this time." : "";
+  std::string notice = summary.total().samples() == 0 ? "No samples in this time." : overview_.columns().SortNotice();
   if (!warnings.empty()) notice = warnings.front();
   if (!error_.empty()) notice = error_;
   return {{{SourceText(summary.source()), Style::kTitle}},
-          {{time_.is_pinned() ? "FROZEN  " : "", Style::kWarning},
-           {absl::StrCat(range, WithCommas(summary.total().samples()), " samples, ",
-                         WithCommas(summary.ledger().lost() + summary.ledger().overrun()), " lost",
-                         folded >= 0.05 ? ", " + Tenths(folded) + "% folded" : "")}},
+          {{time_.is_pinned() ? "FROZEN  " : "", Style::kWarning}, {counts}},
           {{notice, Style::kWarning}}};
 }
 
@@ -245,7 +261,7 @@ Line TopView::TabLine() const {
 }
 
 std::vector<Line> TopView::Body(size_t width, size_t height, bool has_colors) const {
-  if (shows_help_) return LayOut(HelpPage(), width);
+  if (shows_help_) return LayOut(HelpPage(Partition::Of(overview_.summary().source())), width);
   if (tab_ == kOverview) return overview_.Render(width, height, /*shows_selection=*/true, has_colors);
   std::vector<Line> lines = LayOut(page_, width);
   std::erase_if(lines, [&](const Line& line) {
@@ -260,17 +276,17 @@ std::vector<Line> TopView::Body(size_t width, size_t height, bool has_colors) co
 Line TopView::Footer(size_t width) const {
   if (is_typing_) return {{"Filter: ", Style::kHelp}, {Printable(search_)}, {" ", Style::kSelected}};
   if (!search_.empty()) return {{"Filter: ", Style::kHelp}, {Printable(search_)}, {"   esc: clear", Style::kHelp}};
-  return {{width < 72 ? "?: help  q: quit" : "enter: drill down  /: filter  space: freeze  [ ]: time  ?: help  q: quit",
-           Style::kHelp}};
+  const std::string all_keys = "enter: drill down  /: filter  space: freeze  [ ]: time  ?: help  q: quit";
+  return {{width < all_keys.size() ? "?: help  q: quit" : all_keys, Style::kHelp}};
 }
 
 std::vector<Line> TopView::Render(size_t width, size_t height, bool has_colors) const {
   std::vector<Line> lines = Header();
-  // The notice takes the place of the path.
-  for (size_t i = 0; lines.back()[0].text.empty() && i < std::min(path_.size(), kTabs[tab_].depth); ++i) {
-    lines.back().push_back(
-        {absl::StrCat(i == 0 ? "" : " > ", path_[i].values.empty() ? "(all)" : path_[i].label), Style::kTitle});
-  }
+  // The path goes before any notice, so that a list is never taken for more than it covers.
+  std::vector<std::string> labels;
+  for (size_t i = 0; i < std::min(path_.size(), kTabs[tab_].depth); ++i)
+    labels.push_back(path_[i].values.empty() ? "(all)" : path_[i].label);
+  if (!labels.empty()) lines.back().insert(lines.back().begin(), {absl::StrJoin(labels, " > ") + "  ", Style::kTitle});
   lines.insert(lines.end() - 1, {time_.RenderTimeline(overview_.summary(), width), TabLine()});
   for (Line& line : Body(width, height - std::min(height, lines.size() + 1), has_colors))
     lines.push_back(std::move(line));

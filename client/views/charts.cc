@@ -8,6 +8,7 @@
 #include "base/times.h"
 #include "client/render/ledger_text.h"
 #include "client/views/cells.h"
+#include "profile/analysis/rows.h"
 
 namespace memd {
 namespace {
@@ -16,9 +17,9 @@ struct Box {
   double x, y, width, height;
 };
 
-std::string Rect(Box box, size_t place, absl::string_view tip) {
+std::string Rect(Box box, size_t color, absl::string_view tip) {
   return absl::StrFormat(R"(<rect class="p%d" x="%.1f" y="%.1f" width="%.1f" height="%.1f"><title>%s</title></rect>)",
-                         place, box.x, box.y, box.width, box.height, EscapeHtml(tip));
+                         color, box.x, box.y, box.width, box.height, EscapeHtml(tip));
 }
 
 std::string Label(double x, double y, const char* anchor, absl::string_view text) {
@@ -34,30 +35,34 @@ std::string Svg(double width, double height, absl::string_view description, cons
                          EscapeHtml(description), content);
 }
 
-std::string Legend(const Mix& all) {
+// The grey of the cost that is in no part.
+constexpr size_t kRestColor = 7;
+
+// These two take an index into Breakdown::Costs().
+size_t ColorOf(const Partition& partition, size_t part) {
+  return part < partition.bar_parts() ? partition.parts[part].color : kRestColor;
+}
+absl::string_view NameOf(const Partition& partition, size_t part) {
+  return part < partition.bar_parts() ? partition.parts[part].heading : partition.rest_name;
+}
+
+std::string Legend(const Partition& partition, const Breakdown& all) {
+  const std::vector<double> costs = all.Costs(partition, all.total());
   std::string legend;
-  for (size_t place = 0; place < Mix::kPlaceCount; ++place) {
-    if (all.Cycles(static_cast<Mix::Part>(place)) > 0)
-      absl::StrAppend(&legend, "<span><i class=\"p", place, "\"></i>", Mix::kNames[place], "</span>");
+  for (size_t part = 0; part < costs.size(); ++part) {
+    if (costs[part] == 0) continue;
+    absl::StrAppend(&legend, "<span><i class=\"p", ColorOf(partition, part), "\"></i>",
+                    EscapeHtml(NameOf(partition, part)), "</span>");
   }
-  return legend.empty() ? ""
-                        : absl::StrCat("<p class=\"legend\">", legend, "<span><i class=\"p", Mix::kPlaceCount,
-                                       "\"></i>stores and unknown</span></p>");
+  return absl::StrCat("<p class=\"legend\">", legend, "</p>");
 }
 
-// For each place, and then for the rest.
-std::vector<double> CostsOf(const Mix& mix, bool has_latency) {
-  std::vector<double> costs;
-  uint64_t rest = has_latency ? mix.total().scaled_weight : mix.total().accesses;
-  for (size_t place = 0; place < Mix::kPlaceCount; ++place) {
-    costs.push_back(static_cast<double>(mix.Cycles(static_cast<Mix::Part>(place))));
-    rest -= mix.Cycles(static_cast<Mix::Part>(place));
-  }
-  costs.push_back(static_cast<double>(rest));
-  return costs;
+const char* UnitOf(const Partition& partition, const Measures& all) {
+  if (partition.cost == v1::Abilities::COST_CPU_TIME)
+    return "CPU time in loads, stores and the kernel each second, by footprint";
+  if (partition.cost == v1::Abilities::COST_FAULTS) return "Estimated page faults each second";
+  return all.scaled_weight > 0 ? "Estimated cycles of latency each second" : "Estimated accesses each second";
 }
-
-absl::string_view PlaceName(size_t place) { return place < Mix::kPlaceCount ? Mix::kNames[place] : "other"; }
 
 }  // namespace
 
@@ -65,24 +70,25 @@ std::string EscapeHtml(absl::string_view text) {
   return absl::StrReplaceAll(text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}, {"'", "&#39;"}});
 }
 
-std::string TimelineChart(const std::vector<TimelineSlice>& all_slices) {
+// Sizes are in the units of an SVG's own box, which are about a pixel each. Labels sit a few of them off their axes.
+std::string TimelineChart(const Partition& partition, std::vector<ChartSlice> slices) {
   constexpr Box kPlot{56, 10, 934, 190};
-  std::vector<TimelineSlice> slices = all_slices;
-  std::erase_if(slices,
-                [](const TimelineSlice& slice) { return FromProto(slice.summary.covered()) <= absl::ZeroDuration(); });
-  if (slices.empty()) return "<p>No times were recorded.</p>";
-  Mix all;
-  for (const TimelineSlice& slice : slices) all += slice.mix;
-  const bool has_latency = all.total().scaled_weight > 0;
-  const auto seconds = [](const TimelineSlice& slice) {
+  constexpr double kWidth = 1000;
+  const auto seconds = [](const ChartSlice& slice) {
     return absl::ToDoubleSeconds(FromProto(slice.summary.covered()));
   };
+  std::erase_if(slices, [&](const ChartSlice& slice) { return seconds(slice) <= 0; });
+  if (slices.empty()) return "<p>No times were recorded.</p>";
+  Breakdown all;
+  for (const ChartSlice& slice : slices) all += slice.sums;
   double top = 1;
-  for (const TimelineSlice& slice : slices) {
-    top =
-        std::max(top, static_cast<double>(has_latency ? slice.mix.total().scaled_weight : slice.mix.total().accesses) /
-                          seconds(slice));
-  }
+  for (const ChartSlice& slice : slices)
+    top = std::max(top, static_cast<double>(slice.sums.total().CostWithin(all.total())) / seconds(slice));
+  // A chart is read to two digits.
+  const auto text_of = [&](double rate) {
+    const Estimate rough{rate, std::max(rate / 10, 1.0)};
+    return partition.cost == v1::Abilities::COST_CPU_TIME ? CpuTimeText(rough) : Abbreviated(rate);
+  };
   const absl::Time start = FromProto(slices.front().summary.start());
   const absl::Duration length = FromProto(slices.back().summary.end()) - start;
   const auto x_of = [&](const google::protobuf::Timestamp& time) {
@@ -92,25 +98,25 @@ std::string TimelineChart(const std::vector<TimelineSlice>& all_slices) {
   std::string svg;
   for (const double share : {0.0, 0.5, 1.0}) {
     const double y = bottom - share * kPlot.height;
-    svg += Rule(kPlot.x, y, kPlot.x + kPlot.width, y) + Label(kPlot.x - 6, y + 4, "end", Abbreviated(share * top));
+    svg += Rule(kPlot.x, y, kPlot.x + kPlot.width, y) + Label(kPlot.x - 6, y + 4, "end", text_of(share * top));
   }
-  for (const TimelineSlice& slice : slices) {
+  for (const ChartSlice& slice : slices) {
     const double x = x_of(slice.summary.start());
-    const std::vector<double> costs = CostsOf(slice.mix, has_latency);
+    const std::vector<double> costs = slice.sums.Costs(partition, all.total());
     double y = bottom;
     for (size_t place = 0; place < costs.size(); ++place) {
       const double rate = costs[place] / seconds(slice);
       if (rate == 0) continue;
       y -= rate / top * kPlot.height;
-      svg += Rect({x, y, std::max(x_of(slice.summary.end()) - x - 1, 0.5), rate / top * kPlot.height}, place,
-                  absl::StrCat(TimeText(slice.summary.start()), " ", PlaceName(place), ": ", Abbreviated(rate)));
+      svg += Rect({x, y, std::max(x_of(slice.summary.end()) - x - 1, 0.5), rate / top * kPlot.height},
+                  ColorOf(partition, place),
+                  absl::StrCat(TimeText(slice.summary.start()), " ", NameOf(partition, place), ": ", text_of(rate)));
     }
   }
   svg += Label(kPlot.x, bottom + 18, "start", TimeText(slices.front().summary.start())) +
          Label(kPlot.x + kPlot.width, bottom + 18, "end", TimeText(slices.back().summary.end()));
-  const char* const unit =
-      has_latency ? "Estimated cycles of latency each second" : "Estimated page faults each second";
-  return absl::StrCat("<p class=\"note\">", unit, ".</p>", Svg(1000, bottom + 24, unit, svg), Legend(all));
+  const char* const unit = UnitOf(partition, all.total());
+  return absl::StrCat("<p class=\"note\">", unit, ".</p>", Svg(kWidth, bottom + 24, unit, svg), Legend(partition, all));
 }
 
 std::string LatencyCharts(const v1::LatencyReport& report) {
@@ -141,8 +147,8 @@ std::string LatencyCharts(const v1::LatencyReport& report) {
     }
     for (auto tick = static_cast<int>(low); tick < high; tick += 2)
       svg += Label(x_of(tick), bottom + 14, "middle", Whole(std::exp2(tick)));
-    std::string caption =
-        absl::StrCat("<b>", EscapeHtml(each.level()), "</b> ", PercentText(each.share()), " of latency");
+    std::string caption = absl::StrCat("<b>", EscapeHtml(each.level()), "</b> ",
+                                       ShareCell(each.share(), each.share_error()), " of latency");
     for (const auto& [name, cycles] : {std::pair("p50", each.p50()), {"p90", each.p90()}, {"p99", each.p99()}}) {
       const bool is_floor = each.has_saturated_from() && cycles >= each.saturated_from();
       if (cycles > 0) absl::StrAppend(&caption, ", ", name, is_floor ? " at least " : " ", Whole(cycles));
@@ -153,20 +159,17 @@ std::string LatencyCharts(const v1::LatencyReport& report) {
   return absl::StrCat("<div class=\"grid\">", html, "</div>");
 }
 
-std::string LevelBar(const Mix& mix) {
+std::string CostBar(const Partition& partition, const Breakdown& row, const Measures& whole) {
   constexpr Box kBar{0, 0, 160, 12};
-  if (mix.total().scaled_weight == 0) return "";
-  const std::vector<double> costs = CostsOf(mix, /*has_latency=*/true);
+  const std::vector<double> costs = row.Costs(partition, whole);
   std::string svg;
   double x = 0;
-  for (size_t place = 0; place < costs.size(); ++place) {
-    const double share = Ratio(costs[place], mix.total().scaled_weight);
-    if (share > 0)
-      svg += Rect({x, 0, share * kBar.width, kBar.height}, place,
-                  absl::StrCat(PlaceName(place), " ", PercentText(100 * share)));
-    x += share * kBar.width;
+  for (size_t part = 0; part < costs.size(); ++part) {
+    const double width = kBar.width * Ratio(costs[part], row.total().CostWithin(whole));
+    if (width > 0) svg += Rect({x, 0, width, kBar.height}, ColorOf(partition, part), NameOf(partition, part));
+    x += width;
   }
-  return Svg(kBar.width, kBar.height, "Latency by level", svg);
+  return svg.empty() ? "" : Svg(kBar.width, kBar.height, absl::StrCat("The parts of its ", partition.cost_name), svg);
 }
 
 }  // namespace memd

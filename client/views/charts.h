@@ -1,4 +1,4 @@
-// Charts, as SVG within HTML. Colours come from the classes p0, p1 and so on, one for each place of a Mix.
+// Charts, as SVG within HTML. Colours come from the classes p0, p1 and so on, by Partition::Part::color.
 
 #pragma once
 
@@ -6,20 +6,25 @@
 #include <vector>
 
 #include "absl/strings/string_view.h"
-#include "profile/analysis/timeline.h"
+#include "client/views/breakdown.h"
 #include "proto/analysis.pb.h"
 
 namespace memd {
 
 std::string EscapeHtml(absl::string_view text);
 
-// Where each level's latency goes over time; without latencies, the rate of samples' accesses.
-std::string TimelineChart(const std::vector<TimelineSlice>& slices);
+struct ChartSlice {
+  v1::Summary summary;
+  Breakdown sums;
+};
+
+// The cost in each second, by part.
+std::string TimelineChart(const Partition& partition, std::vector<ChartSlice> slices);
 
 // A histogram for each level, on one axis.
 std::string LatencyCharts(const v1::LatencyReport& report);
 
-// The shares of a row's latency.
-std::string LevelBar(const Mix& mix);
+// The parts of a row's cost.
+std::string CostBar(const Partition& partition, const Breakdown& row, const Measures& whole);
 
 }  // namespace memd

@@ -2,22 +2,26 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "base/status_macros.h"
 #include "client/debug/enrich.h"
 #include "client/render/ledger_text.h"
+#include "client/views/answer_columns.h"
 #include "client/views/cells.h"
 #include "client/views/charts.h"
 #include "client/views/pages.h"
 #include "profile/analysis/analyses.h"
+#include "profile/analysis/timeline.h"
 #include "profile/schema/measures_proto.h"
 
 namespace memd {
 namespace {
 
+// Each is then about nine pixels wide.
 constexpr uint32_t kSlices = 100;
 
 // The policy lets nothing run or load, whatever a name holds. The colours hold up under colour blindness.
@@ -50,7 +54,7 @@ std::string Element(absl::string_view tag, absl::string_view text, absl::string_
 }
 
 // `charts` are HTML, and go at the end of their rows.
-std::string TableHtml(const Page::Block& table, const std::vector<std::string>& charts = {}) {
+std::string GridHtml(const Page::Block& table, const std::vector<std::string>& charts = {}) {
   std::string html = "<table><tr>";
   for (const Heading& heading : table.headings) html += Element("th", heading.name, heading.is_number ? "n" : "");
   for (size_t row = 0; row < table.rows.size(); ++row) {
@@ -67,42 +71,62 @@ std::string PageHtml(const Page& page) {
   for (const Page::Block& block : page.blocks) {
     html += block.headings.empty() ? Element(block.style == Style::kTitle ? "h3" : "p", block.text,
                                              block.style == Style::kFaint ? "note" : "")
-                                   : TableHtml(block);
+                                   : GridHtml(block);
   }
   return html;
 }
 
-absl::StatusOr<std::string> TopRows(const v1::QueryRequest& query, absl::string_view keys, Backend& backend) {
-  const Cells names = absl::StrSplit(keys, ',');
-  std::map<Cells, Mix> mixes;
-  const absl::StatusOr<v1::Summary> summary =
-      AskRows(backend, WithKeys(WithOnlyKeys(query, keys), "mem,hops,snoop,tlb"), [&](const TypedRow& row) {
-        mixes[Cells(row.row().values().begin(), row.row().values().begin() + std::ssize(names))].Add(row);
-      });
-  RETURN_IF_ERROR(summary.status());
-  const auto share = [&](const Mix& mix) { return mix.total().CostShare(FromProto(summary->total())).value; };
-  std::vector<std::pair<Cells, Mix>> ranked(mixes.begin(), mixes.end());
-  std::ranges::stable_sort(ranked, std::greater(), [&](const auto& entry) { return share(entry.second); });
-  if (query.limit() != 0 && ranked.size() > query.limit()) ranked.resize(query.limit());
+absl::StatusOr<std::string> CostOverTime(const v1::QueryRequest& query, const Partition& partition, Backend& backend) {
+  std::vector<ChartSlice> slices(kSlices);
+  const auto take = [&](size_t slice, const TypedRow& row) { slices[slice].sums.Add(partition, row); };
+  ASSIGN_OR_RETURN(const std::vector<v1::Summary> summaries,
+                   AskSlices(backend, WithOnlyKeys(query, partition.keys), kSlices, take));
+  slices.resize(summaries.size());
+  for (size_t i = 0; i < slices.size(); ++i) slices[i].summary = summaries[i];
+  return TimelineChart(partition, std::move(slices));
+}
 
-  std::vector<Heading> headings = {{"share", true}, {"samples", true}, {"mean cycles", true}, {"tlb miss", true}};
-  for (const std::string& name : names) headings.push_back({name});
+absl::StatusOr<std::string> TopRows(const v1::QueryRequest& asked, absl::string_view keys, const Partition& partition,
+                                    Backend& backend) {
+  const v1::QueryRequest query = WithOnlyKeys(asked, keys);
+  std::map<Cells, Breakdown> by_values;
+  const auto take = [&](const TypedRow& row) {
+    by_values[Cells(row.row().values().begin(), row.row().values().begin() + query.keys_size())].Add(partition, row);
+  };
+  ASSIGN_OR_RETURN(const v1::Summary summary, AskRows(backend, WithKeys(query, partition.keys), take));
+  std::vector<std::pair<Cells, Breakdown>> ranked(by_values.begin(), by_values.end());
+  std::ranges::stable_sort(ranked, std::greater(), [](const auto& entry) {
+    return std::pair(std::ranges::count(entry.first, kFoldedText) == 0, entry.second.total().rank());
+  });
+  if (asked.limit() != 0 && ranked.size() > asked.limit()) ranked.resize(asked.limit());
+  if (ranked.empty()) return Element("p", "No samples.", "note");
+
+  std::optional<OwnCpuTime> own_time;
+  if (IsCpuTime(summary) && !CountsWrites(summary)) {
+    ASSIGN_OR_RETURN(own_time, OwnCpuTime::Ask(backend, query, summary));
+  }
+  AnswerColumns columns(query.keys(), summary, Format::kTable, own_time ? &*own_time : nullptr);
+  std::vector<Heading> headings = columns.headings();
+  headings.push_back({"tlb miss", true});
+  const Measures total = FromProto(summary.total());
   std::vector<Cells> rows;
   std::vector<std::string> bars;
-  for (const auto& [values, mix] : ranked) {
-    const std::optional<double> missed = ValueOf(mix.Share(Mix::Part::kTlbMiss, summary->source()));
-    Cells& row = rows.emplace_back(Cells{PercentText(share(mix)), WithCommas(mix.total().samples),
-                                         Tenths(ValueOf(mix.total().MeanLatency())),
-                                         PercentText(missed.value_or(0), missed.has_value())});
-    row.insert(row.end(), values.begin(), values.end());
-    bars.push_back(LevelBar(mix));
+  for (const auto& [values, sums] : ranked) {
+    v1::Row row;
+    row.mutable_values()->Add(values.begin(), values.end());
+    *row.mutable_measures() = ToProto(sums.total());
+    Cells& cells = rows.emplace_back();
+    for (const absl::string_view cell : columns.Cells(row, total)) cells.emplace_back(cell);
+    const bool tells_tlb = summary.source().abilities().tlb();
+    cells.push_back(tells_tlb ? ShareText(sums.Share(static_cast<size_t>(Mix::Part::kTlbMiss), summary.source()), 1)
+                              : "");
+    bars.push_back(CostBar(partition, sums, total));
   }
   Page page;
   page.AddTable(std::move(headings), std::move(rows));
-  if (page.blocks.empty()) return Element("p", "No samples.", "note");
-  const double folded = Percent(summary->folded().samples(), summary->total().samples());
-  return TableHtml(page.blocks[0], bars) +
-         (folded > 0 ? Element("p", PercentText(folded) + " of samples were folded into 'other'.", "note") : "");
+  std::vector<std::string> notes = columns.Notes();
+  for (const std::string& line : BasisLines(summary)) notes.push_back(line + ".");
+  return GridHtml(page.blocks[0], bars) + Element("p", absl::StrJoin(notes, " "), "note");
 }
 
 // A part that cannot be had says why, and the rest of the page stands.
@@ -124,26 +148,37 @@ absl::StatusOr<std::string> HtmlReport(const v1::QueryRequest& query, DebugBacke
   for (const std::string& warning : Warnings(summary.source(), summary.ledger()))
     html += Element("p", warning, "warning");
 
+  // Each part covers the same time, though a daemon's goes on.
+  const v1::QueryRequest pinned = OverTimeOf(summary, query);
   v1::AnalysisRequest request;
-  *request.mutable_query() = query;
+  *request.mutable_query() = pinned;
   request.mutable_query()->clear_keys();
+  const v1::Abilities& abilities = summary.source().abilities();
+  const Partition& partition = Partition::Of(summary.source());
   const auto as_is = [](const std::string& text) { return text; };
   const auto as_page = [](const auto& report) { return PageHtml(PageOf(report)); };
-  html += Section("Levels over time", AskTimeline(backend, query, kSlices), TimelineChart);
-  html += Section("Latency of loads", AnalyzeLatency(request, backend), [](const v1::LatencyReport& report) {
-    return LatencyCharts(report) + Element("p", absl::StrJoin(report.notes(), " "), "note");
-  });
-  html += Section("Top workloads", TopRows(query, "workload", backend), as_is);
-  html += Section(
-      "Top code",
-      TopRows(query, query.keys().empty() ? "symbol,dso,workload" : absl::StrJoin(query.keys(), ","), backend), as_is);
-  html += Section("Top data", TopRows(query, "dso_daddr,symbol_daddr,workload", backend), as_is);
-  html += Section("Contended lines", AnalyzeSharing(request, backend), [&](v1::SharingReport& report) {
-    Enrich(backend.keys(), report);
-    return as_page(report);
-  });
-  html += Section("NUMA", AnalyzeNuma(request, backend), as_page);
-  html += Section("TLB", AnalyzeTlb(request, backend), as_page);
+  html += Section(abilities.levels() ? "Levels over time" : "Cost over time", CostOverTime(pinned, partition, backend),
+                  as_is);
+  if (abilities.levels()) {
+    html += Section("Latency of loads", AnalyzeLatency(request, backend), [](const v1::LatencyReport& report) {
+      return LatencyCharts(report) + Element("p", absl::StrJoin(report.notes(), " "), "note");
+    });
+  }
+  const std::string code_keys = query.keys().empty() ? "symbol,dso,workload" : absl::StrJoin(query.keys(), ",");
+  html += Section("Top workloads", TopRows(pinned, "workload", partition, backend), as_is);
+  html += Section("Top code", TopRows(pinned, code_keys, partition, backend), as_is);
+  html += Section("Top data", TopRows(pinned, "dso_daddr,symbol_daddr,workload", partition, backend), as_is);
+  if (abilities.cost() == v1::Abilities::COST_FAULTS) {
+    html +=
+        Element("p", "This source (page faults) cannot tell latencies, contended lines, nodes or TLB misses.", "note");
+  } else {
+    html += Section("Contended lines", AnalyzeSharing(request, backend), [&](v1::SharingReport& report) {
+      Enrich(backend.keys(), report);
+      return as_page(report);
+    });
+    html += Section("NUMA", AnalyzeNuma(request, backend), as_page);
+    html += Section("TLB", AnalyzeTlb(request, backend), as_page);
+  }
   return html + "</body></html>\n";
 }
 

@@ -1,0 +1,59 @@
+// A function's instructions, under their source lines.
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <utility>
+
+#include "client/views/cells.h"
+#include "client/views/pages.h"
+#include "profile/analysis/cpu_time.h"
+
+namespace memd {
+
+Page PageOf(const v1::InstructionReport& report) {
+  using Instruction = v1::InstructionReport::Instruction;
+  Page page;
+  page.Title(absl::StrCat(
+      report.symbol(), IsKnown(report.binary()) ? " in " + report.binary().substr(0, report.binary().rfind('@')) : ""));
+  std::map<std::string, Estimate> by_line;
+  for (const Instruction& each : report.rows()) {
+    Estimate& line = by_line[each.srcline()];
+    line = {line.value + each.share(), std::hypot(line.margin, each.share_error())};
+  }
+  // A space, unlike an empty cell, is not printed as unknown.
+  const std::string blank = " ";
+  std::vector<Cells> rows;
+  std::string srcline;
+  for (const Instruction& each : report.rows()) {
+    if (std::exchange(srcline, each.srcline()) != each.srcline() && IsKnown(srcline)) {
+      const Estimate line = std::exchange(by_line[srcline], {});  // Once, though its code may lie in pieces.
+      rows.push_back({blank, blank, blank, "",
+                      absl::StrCat(srcline, each.inlined().empty() ? "" : " in ", each.inlined()),
+                      line.value > 0 ? "line: " + ShareCell(line.value, line.margin) : ""});
+    }
+    Cells& row = rows.emplace_back(Cells{blank, blank, blank});
+    if (each.samples() > 0) {
+      row = {ShareCell(each.share(), each.share_error()), WithCommas(each.samples()),
+             MeanText(IfKnown(each.has_mean_latency(), each.mean_latency(), each.mean_latency_error()), 0)};
+    }
+    row.insert(row.end(), {each.address().empty() ? absl::StrCat("+0x", absl::Hex(each.offset())) : each.address(),
+                           each.text().empty() ? "" : "  " + each.text(), each.levels() + each.footprint()});
+    if (!each.hazards().empty()) rows.push_back({blank, blank, blank, "", "", "why: " + each.hazards()});
+  }
+  const v1::Abilities& abilities = report.summary().source().abilities();
+  page.AddTable({{"share", true},
+                 {"samples", true},
+                 {"avg", true},
+                 {"address"},
+                 {"instruction"},
+                 {abilities.levels() ? "levels" : (abilities.footprints() ? "footprint" : "")}},
+                std::move(rows));
+  page.Notes(report.notes());
+  if (IsCpuTime(report.summary()))
+    page.Notes(
+        Cells{"Shares are of all CPU time in the function. A footprint is the data that an instruction ranges over."});
+  return page;
+}
+
+}  // namespace memd

@@ -1,0 +1,112 @@
+#include "daemon/engine/command_profiler.h"
+
+#include <algorithm>
+#include <random>
+#include <thread>
+#include <utility>
+
+#include "base/status_macros.h"
+#include "daemon/engine/command_windows.h"
+#include "daemon/history/assembler.h"
+#include "daemon/kernel/opener.h"
+#include "daemon/pipeline/handoff.h"
+#include "daemon/pipeline/pipeline.h"
+#include "daemon/sources/live/command_source.h"
+#include "profile/window/roles.h"
+
+namespace memd {
+namespace {
+
+// A second of a command on 64 busy CPUs fits this with all its detail.
+constexpr size_t kMaxWindowBytes = size_t{8} << 20;
+// For all windows, compressed. With the limits below, memctl stays within a few hundred MiB however long it runs.
+constexpr size_t kMaxKeptBytes = size_t{64} << 20;
+// For tallies that wait for a slow disk to give up their names, and likewise for windows that are still open.
+constexpr size_t kMaxWaitingBytes = size_t{64} << 20;
+
+Plan PlanWithSecret() {
+  Plan plan = WindowPlan();
+  // A snapshot may be passed on, so its hashes of addresses must not be reversible.
+  std::random_device random;
+  for (uint64_t& word : plan.secret) word = uint64_t{random()} << 32 | random();
+  return plan;
+}
+
+// One thread reads the rings and counts. Another names the rows, so that reading a large binary loses no samples.
+class Profiler final : public CommandProfiler {
+ public:
+  ~Profiler() override { Stop(); }
+
+  absl::Status Open(uint32_t pid, const Options& options) {
+    ASSIGN_OR_RETURN(source_,
+                     CommandSource::Open({.pid = pid, .kind = options.source, .fixed_period = options.period}, finder_));
+    naming_thread_ = std::jthread(&Profiler::NameTallies, this);
+    counting_thread_ = std::jthread(&Profiler::CountSamples, this);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::unique_ptr<Backend>> Finish() override {
+    Stop();
+    RETURN_IF_ERROR(counted_);
+    return std::move(windows_).ToBackend(source_->Describe());
+  }
+
+ private:
+  void Stop() {
+    if (!counting_thread_.joinable()) return;
+    source_->Finish();
+    counting_thread_.join();
+    naming_thread_.join();
+  }
+
+  void CountSamples() {
+    counted_ = Pipeline(plan_, *source_, {}).Run([this](Delivery delivery) {
+      handoff_.Send(std::move(delivery));
+      return absl::OkStatus();
+    });
+    handoff_.Close();
+  }
+
+  void NameTallies() {
+    Symbolizer symbolizer(finder_);
+    Assembler assembler(plan_, symbolizer, {kMaxWindowBytes, kMaxWaitingBytes});
+    while (const std::unique_ptr<Delivery> delivery = handoff_.Receive())
+      assembler.Add(*delivery, [this](Window window) { windows_.Add(std::move(window)); });
+  }
+
+  const Plan plan_ = PlanWithSecret();
+  DirectOpener opener_;
+  const Clock clock_;
+  Finder finder_{opener_, clock_, {.live = true}};
+  std::unique_ptr<CommandSource> source_;
+  Handoff handoff_{{.max_bytes = kMaxWaitingBytes, .exact_tables = kExactWindowTables}};
+  // Each belongs to its thread until that has been joined.
+  absl::Status counted_;
+  CommandWindows windows_{{.max_bytes = kMaxKeptBytes, .max_window_bytes = kMaxWindowBytes}};
+  std::jthread naming_thread_;
+  std::jthread counting_thread_;
+};
+
+}  // namespace
+
+std::vector<std::string> CommandProfiler::SourceNames() {
+  std::vector<std::string> names = {std::string(kAutoSource)};
+  for (const SourceKind& kind : SourceKinds()) names.emplace_back(kind.name);
+  return names;
+}
+
+absl::Status CommandProfiler::CheckQuery(const v1::QueryRequest& query) {
+  KeyList keys;
+  for (const std::string& name : query.keys()) keys.push_back(KeyNamed(name));
+  for (const v1::Filter& filter : query.filters()) keys.push_back(KeyNamed(filter.key()));
+  std::erase_if(keys, [](const Key* key) { return !key->is_counted(); });  // memctl works those out from others.
+  return CheckKept(keys);
+}
+
+absl::StatusOr<std::unique_ptr<CommandProfiler>> CommandProfiler::Start(uint32_t pid, const Options& options) {
+  auto profiler = std::make_unique<Profiler>();
+  RETURN_IF_ERROR(profiler->Open(pid, options));
+  return profiler;
+}
+
+}  // namespace memd
