@@ -2,10 +2,10 @@
 
 #include <array>
 #include <csetjmp>
-#include <mutex>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/match.h"
+#include "base/mutex.h"
 #include "base/printable.h"
 
 #define HAVE_DECL_BASENAME 1  // Or libiberty declares its own, in conflict with glibc's.
@@ -67,12 +67,12 @@ std::string Demangle(const std::string& symbol, bool with_parameters) {
   if (!absl::StartsWith(symbol, "_Z") && !absl::StartsWith(symbol, "_R")) return symbol;
   constexpr size_t kMaxBytes = size_t{4} << 20, kOverheadBytes = 128;
   struct Cache {
-    std::mutex mutex;
-    std::array<absl::flat_hash_map<std::string, std::string>, 2> names;
-    size_t bytes = 0;
+    Mutex mutex;
+    std::array<absl::flat_hash_map<std::string, std::string>, 2> names ABSL_GUARDED_BY(mutex);
+    size_t bytes ABSL_GUARDED_BY(mutex) = 0;
   };
   static Cache& cache = *new Cache;
-  const std::lock_guard lock(cache.mutex);
+  const MutexLock lock(cache.mutex);
   if (cache.bytes > kMaxBytes) {
     cache.names = {};
     cache.bytes = 0;

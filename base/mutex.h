@@ -29,6 +29,15 @@ class ABSL_SCOPED_LOCKABLE MutexLock {
     return changed.wait_for(lock_, absl::ToChronoNanoseconds(timeout), is_ready);
   }
 
+  // Releases the mutex while `work` runs, and returns what that does.
+  template <typename Work>
+  auto Unlocked(Work work) {
+    lock_.unlock();
+    auto result = work();
+    lock_.lock();
+    return result;
+  }
+
  private:
   std::unique_lock<std::mutex> lock_;
 };

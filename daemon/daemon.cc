@@ -21,7 +21,7 @@
 #include "daemon/kernel/notify.h"
 #include "daemon/kernel/opener_process.h"
 #include "daemon/kernel/privileges.h"
-#include "daemon/recorder.h"
+#include "daemon/sampling_threads.h"
 #include "profile/query/state_name.h"
 
 namespace memd {
@@ -35,9 +35,10 @@ constexpr uint64_t kBudgetPerListedSample = 16 * 450;
 // Both cost a little each time, and neither is urgent.
 constexpr uint64_t kSecondsBetweenTrims = 30, kSecondsBetweenCertificateChecks = 10;
 
-// The more CPUs there are, the less their totals leave of 2% of a core.
+// The more CPUs there are, the less their totals leave of 2% of a core: 3,000 rows a second up to 96, and 1,500 from
+// 192.
 uint32_t DefaultDetailRate(const v1::Source& source) {
-  return std::clamp(192'000 / std::max({source.cpus(), source.cpus_online(), 1U}), 1000U, 3000U);
+  return std::clamp(288'000 / std::max({source.cpus(), source.cpus_online(), 1U}), 1500U, 3000U);
 }
 
 // Every thread blocks these, and the first one waits for them. SIGUSR1 is how the others call it.
@@ -143,7 +144,7 @@ class Daemon {
   CpuMeter meter_;
   const Machine machine_;
   Served served_;
-  std::optional<Keeper> keeper_;
+  std::optional<Retention> retention_;
   std::unique_ptr<Source> source_;
   Scout* scout_ = nullptr;
   std::function<bool(Window&)> mark_;
@@ -194,10 +195,10 @@ absl::Status Daemon::OpenHistory() {
     served_.state_dir = Printable(config_.state_dir);
     served_.disk_budget_bytes = config_.disk_budget_bytes;
   }
-  keeper_.emplace(served_.history, std::move(archive).value_or(nullptr),
-                  MemoryShares(config_.memory_budget_bytes).history, clock_);
-  served_.history_id = keeper_->id();
-  for (const std::string& warning : keeper_->warnings()) spdlog::warn("{}", warning);
+  retention_.emplace(served_.history, std::move(archive).value_or(nullptr),
+                     MemoryShares(config_.memory_budget_bytes).history, clock_);
+  served_.history_id = retention_->id();
+  for (const std::string& warning : retention_->warnings()) spdlog::warn("{}", warning);
   return absl::OkStatus();
 }
 
@@ -210,7 +211,13 @@ absl::Status Daemon::OpenLive() {
         options.ring_budget_bytes >> 10);
   }
   ASSIGN_OR_RETURN(std::unique_ptr<LiveSource> live,
-                   LiveSource::Open(options, {{opener_, io_}, machine_, clock_, meter_, &finder_, resolver_.get(), std::bind_front(&Daemon::HelperCpuTime, this)}));
+                   LiveSource::Open(options, {{opener_, io_},
+                                              machine_,
+                                              clock_,
+                                              meter_,
+                                              &finder_,
+                                              resolver_.get(),
+                                              std::bind_front(&Daemon::HelperCpuTime, this)}));
   if (!live->uses_resolver()) resolver_ = nullptr;
 
   const v1::Source source = live->Describe();
@@ -277,15 +284,15 @@ absl::Status Daemon::Serve(const RunDir& run_dir) {
   absl::Status status = endpoints.Start(run_dir);
   WarnIfUnconfined(ForbidUnneededCalls());  // Looking up a name to listen on may have needed a connection.
   if (status.ok() && !is_live()) status = OpenReplay();
-  std::optional<Recorder> recorder;
+  std::optional<SamplingThreads> sampling;
   if (status.ok()) {
     const size_t threads = is_live() ? 1 + machine_.OnlineCpus().size() / (kCpusPerThread + 1) : 1;
     if (scout_ != nullptr) scout_->Start();
-    recorder.emplace(
-        *source_, finder_, meter_, *keeper_, served_,
-        Recorder::Options{threads, config_.detail_rate.value_or(DefaultDetailRate(CurrentHealth().source)), scout_,
-                          mark_, config_.host, std::bind_front(&Endpoints::Count, &endpoints),
-                          std::bind_front(&Daemon::OnFiled, this), std::bind_front(&Daemon::OnFailure, this)});
+    sampling.emplace(
+        *source_, finder_, meter_, *retention_, served_,
+        SamplingThreads::Options{threads, config_.detail_rate.value_or(DefaultDetailRate(CurrentHealth().source)),
+                                 mark_, config_.host, std::bind_front(&Endpoints::Count, &endpoints),
+                                 std::bind_front(&Daemon::OnFiled, this), std::bind_front(&Daemon::OnFailure, this)});
     spdlog::info("listening on {}/{}", config_.run_dir, std::string(kReadSocket));
     if (const auto& address = config_.endpoints.listen)
       spdlog::info("listening on {}, with mutual TLS", address->Text());
@@ -319,7 +326,8 @@ absl::Status Daemon::Supervise(Endpoints& endpoints) {
       if (warned.insert(warning).second) spdlog::warn("{}", warning);
     }
     disk.Log(served_.DiskWarning());
-    if (turn % kSecondsBetweenTrims == 0 || ResidentMemory::Read().own_bytes > config_.memory_budget_bytes / 2) TrimAllocator();
+    if (turn % kSecondsBetweenTrims == 0 || ResidentMemory::Read().own_bytes > config_.memory_budget_bytes / 2)
+      TrimAllocator();
     if (turn % kSecondsBetweenCertificateChecks == 0) certificate.Log(endpoints.CheckCertificate());
 
     const timespec second{.tv_sec = 1, .tv_nsec = 0};

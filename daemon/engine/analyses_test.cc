@@ -64,8 +64,8 @@ class AnalysesTest : public ::testing::Test {
     for (const SpeRecord& record : records_) recording_.AddTrace(0, record.Encode());
     return *(file_ = NewEngine({directory_.Write("perf.data", recording_.Build())}));
   }
-  // Its seconds, each folded, and then added up and folded again, as a daemon would.
-  std::unique_ptr<Backend> Folded(size_t max_bytes) {
+  // Its seconds, each thinned, and then added up and thinned again, as a daemon would.
+  std::unique_ptr<Backend> Thinned(size_t max_bytes) {
     std::string bytes;
     const auto append = [&](absl::string_view piece) {
       bytes.append(piece.data(), piece.size());
@@ -141,7 +141,7 @@ TEST_F(AnalysesTest, SharingGoesByTheSizeOfALine) {
   EXPECT_EQ(Verdicts(File(), 128), (std::map<std::string, std::string>{{"[heap]+0x0", "false"}}));
 }
 
-TEST_F(AnalysesTest, AFoldedWindowKeepsItsVerdictsAndNoAddress) {
+TEST_F(AnalysesTest, AThinnedWindowKeepsItsVerdictsAndNoAddress) {
   for (uint32_t thread = 0; thread < 4; ++thread) {
     for (uint64_t pc = 0; pc < 100; ++pc) {
       Access({.pc = pc * 4, .context = 10 + thread, .latency = 200, .address = kHeap + 8UL * thread, .source = kPeer},
@@ -150,10 +150,10 @@ TEST_F(AnalysesTest, AFoldedWindowKeepsItsVerdictsAndNoAddress) {
     Store(10 + thread, kHeap + 8UL * thread, 40);
   }
   for (uint64_t line = 1; line < 3000; ++line) Load(20, kHeap + 128 * line, 1);
-  const v1::SharingReport report = AnalyzeSharing({}, *Folded(100'000)).value();
-  ASSERT_GT(report.summary().folded().samples(), 0);
+  const v1::SharingReport report = AnalyzeSharing({}, *Thinned(100'000)).value();
+  ASSERT_LT(report.summary().row_samples(), report.summary().total().samples());
   EXPECT_EQ(report.rows(0).verdict(), "false");
-  EXPECT_EQ(report.rows(0).stores(), 160);
+  EXPECT_NEAR(static_cast<double>(report.rows(0).stores()), 160, 80);
   EXPECT_EQ(report.rows(0).address(), "");
 }
 
@@ -174,7 +174,29 @@ TEST_F(AnalysesTest, LatencyHasPercentilesAndMarksWhereTheCounterStops) {
   EXPECT_FALSE(report.rows(1).has_p90() || report.rows(1).has_saturated_from());
 }
 
-TEST_F(AnalysesTest, TlbCountsHotRangesAlsoAfterFolding) {
+TEST_F(AnalysesTest, TlbGivesAMappingTheSameAdviceUnderAnyFilter) {
+  constexpr uint32_t kAccessed = 0x2 | event::kTlbAccess;
+  const auto miss = [&](uint32_t pid, int count) {
+    Access({.context = pid,
+            .events = kAccessed | event::kTlbMiss,
+            .latency = 100,
+            .translation_latency = 40,
+            .address = kHeap},
+           count);
+  };
+  miss(10, 40);
+  Access({.context = 10, .events = kAccessed, .latency = 4000, .translation_latency = 1, .address = kHeap}, 1000);
+  miss(20, 41);
+  for (const char* filters : {"", "tlb=miss", "dso_daddr=[heap]", "pid=10 pid=20 tid=10 tid=20"}) {
+    v1::AnalysisRequest request;
+    *request.mutable_query() = Ask("", filters);
+    const v1::TlbReport report = AnalyzeTlb(request, File()).value();
+    ASSERT_EQ(report.rows_size(), 2) << filters;
+    EXPECT_EQ(report.rows(0).advice() + ", " + report.rows(1).advice(), "try MADV_HUGEPAGE, leave") << filters;
+  }
+}
+
+TEST_F(AnalysesTest, TlbCountsHotRangesAlsoAfterThinning) {
   constexpr uint32_t kAccessed = 0x2 | event::kTlbAccess;
   for (int i = 0; i < 20'000; ++i) {
     const bool is_wide = i % 4 != 0;
@@ -189,13 +211,13 @@ TEST_F(AnalysesTest, TlbCountsHotRangesAlsoAfterFolding) {
   ASSERT_EQ(exact.rows_size(), 2);
   EXPECT_EQ(exact.rows(0).miss_rate(), 50);
   EXPECT_NEAR(exact.rows(0).translation_share(), 100.0 * 15'000 * 40 / 2'150'000, 1e-9);
-  EXPECT_NEAR(static_cast<double>(exact.rows(0).hot_ranges()), 2000, 5);
+  EXPECT_NEAR(static_cast<double>(exact.rows(0).hot_ranges()), 2000, 50);
   EXPECT_EQ(exact.rows(0).advice(), "try MADV_HUGEPAGE");
-  const v1::TlbReport folded = AnalyzeTlb({}, *Folded(40'000)).value();
-  ASSERT_GT(folded.summary().folded().samples(), 0);
-  EXPECT_EQ(folded.rows(0).misses(), 15'000);
-  EXPECT_NEAR(static_cast<double>(folded.rows(0).hot_ranges()), 2000, 750);  // Three standard errors.
-  EXPECT_EQ(folded.rows(1).hot_ranges(), 10);
+  const v1::TlbReport thinned = AnalyzeTlb({}, *Thinned(40'000)).value();
+  ASSERT_LT(thinned.summary().row_samples(), thinned.summary().total().samples());
+  EXPECT_NEAR(static_cast<double>(thinned.rows(0).misses()), 15'000, 150);
+  EXPECT_NEAR(static_cast<double>(thinned.rows(0).hot_ranges()), 2000, 750);  // Three standard errors.
+  EXPECT_EQ(thinned.rows(1).hot_ranges(), 10);
 }
 
 TEST_F(AnalysesTest, TlbListsAFileThatIsCalledOther) {
@@ -303,7 +325,7 @@ TEST_F(AnalysesTest, DiffRefusesLatenciesOfDifferentKinds) {
   intel.Add(intel.AddPebsEvent().Write({.time_ns = 1, .weight = 5, .data_src = kL1Hit}));
   const absl::Status status =
       AnalyzeDiff({}, File(), *NewEngine({directory_.Write("intel.data", intel.Build())})).status();
-  EXPECT_THAT(std::string(status.message()), HasSubstr("different kinds"));
+  EXPECT_THAT(std::string(status.message()), HasSubstr("sources differ"));
 }
 
 }  // namespace

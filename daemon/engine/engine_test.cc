@@ -186,6 +186,9 @@ TEST_F(EngineTest, EveryKeyHasItsValue) {
                 {"mem", "L2"},
                 {"hops", "core"},
                 {"tlb", "unknown"},
+                {"footprint", "unknown"},
+                {"concurrent", "unknown"},
+                {"access_size", "unknown"},
                 {"local_weight", "unknown"}},
                tested);
   EXPECT_EQ(answer_.summary().ledger().imprecise_level(), 0);

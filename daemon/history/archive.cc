@@ -15,6 +15,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "absl/time/clock.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
 #include "profile/storage/stored.h"
@@ -26,6 +27,7 @@ constexpr const char* kSubdirectory = "history";
 // Space is given back a segment at a time.
 constexpr size_t kMaxSegmentWindows = 60;
 constexpr uint64_t kSegmentsInBudget = 64;
+// A file takes whole blocks.
 constexpr uint64_t kBlockBytes = 4096;
 
 uint64_t InBlocks(uint64_t bytes) { return (bytes + kBlockBytes - 1) / kBlockBytes * kBlockBytes; }
@@ -115,6 +117,7 @@ Archive::Found Archive::Load() {
     segment->windows = stored->windows.size();
     segment->is_dirty = true;  // The last run may have been killed.
     segment->is_sealed = stored->damaged_bytes > 0;
+    if (segment->is_sealed) segment->damaged_until = absl::TimeFromTimespec(StatusOf(segment->file->fd()).st_mtim);
     segments_.push_back(*std::move(segment));
     found.windows.insert(found.windows.end(), stored->windows.begin(), stored->windows.end());
   }
@@ -164,6 +167,26 @@ absl::Status Archive::Sync() {
   }
   if (std::exchange(directory_is_dirty_, false) && fsync(directory_.get()) != 0) status = ErrnoStatus(errno, "sync");
   return status;
+}
+
+absl::flat_hash_set<const Input*> Archive::FindDeleted() {
+  absl::flat_hash_set<const Input*> deleted;
+  // Deleting a file changes its directory, which spares a look at each segment every second.
+  const absl::Time changed = absl::TimeFromTimespec(StatusOf(directory_).st_mtim);
+  const bool is_settled = absl::Now() - changed > absl::Seconds(2);  // Two changes may get the same time.
+  if (changed == std::exchange(directory_changed_, changed) && is_settled) return deleted;
+  for (Segment& segment : segments_) {
+    if (StatusOf(segment.file->fd()).st_nlink > 0) continue;
+    segment.is_sealed = true;
+    deleted.insert(segment.file.get());
+  }
+  return deleted;
+}
+
+absl::Time Archive::damaged_until() const {
+  absl::Time until = absl::InfinitePast();
+  for (const Segment& segment : segments_) until = std::max(until, segment.damaged_until);
+  return until;
 }
 
 void Archive::DeleteAllBut(const absl::flat_hash_set<const Input*>& bodies) {

@@ -36,8 +36,12 @@ class Archive {
   absl::StatusOr<WindowPtr> Write(const Window& window);
   // Makes what has been written survive a power cut.
   absl::Status Sync();
+  // The segments that somebody else has deleted. Nothing more is written to them.
+  absl::flat_hash_set<const Input*> FindDeleted();
   void DeleteAllBut(const absl::flat_hash_set<const Input*>& bodies);
 
+  // When a damaged segment that is still there was last written.
+  absl::Time damaged_until() const;
   uint64_t max_bytes() const { return max_bytes_; }
   // Of all segments, or of those with windows of one length.
   uint64_t bytes(int64_t length_seconds = 0) const;
@@ -53,6 +57,7 @@ class Archive {
     size_t windows = 0;
     bool is_sealed = false;
     bool is_dirty = false;
+    absl::Time damaged_until = absl::InfinitePast();
   };
 
   Archive(Fd directory, uint64_t max_bytes) : directory_(std::move(directory)), max_bytes_(max_bytes) {}
@@ -64,6 +69,7 @@ class Archive {
   const uint64_t max_bytes_;
   std::list<Segment> segments_;  // Oldest first.
   uint64_t next_number_ = 0;
+  absl::Time directory_changed_;
   bool directory_is_dirty_ = false;
 };
 

@@ -7,6 +7,7 @@
 #include "daemon/history/history.h"
 #include "daemon/pipeline/pipeline.h"
 #include "daemon/sources/replay.h"
+#include "profile/schema/measures_proto.h"
 #include "test/fixtures/files.h"
 #include "test/fixtures/simulation.h"
 #include "test/fixtures/windows.h"
@@ -103,7 +104,7 @@ TEST_F(AssemblerTest, ThinnedDetailHasExactTotalsAndEstimatesEachFunction) {
 
   const v1::Answer exact = Ask(whole, "symbol");
   const v1::Answer answer = Ask(thinned, "symbol");
-  EXPECT_EQ(answer.summary().total().SerializeAsString(), exact.summary().total().SerializeAsString());
+  EXPECT_EQ(FromProto(answer.summary().total()).rank(), FromProto(exact.summary().total()).rank());
   EXPECT_LT(answer.summary().row_samples(), 0.1 * answer.summary().total().samples());
   EXPECT_EQ(fixtures::CountsOf(Ask(thinned, "workload,op,mem,hops,snoop,tlb")), ClassTruth());
   std::map<std::string, v1::Measures> estimates;

@@ -4,17 +4,14 @@
 #include <tuple>
 #include <utility>
 
+#include "profile/schema/abilities.h"
 #include "profile/schema/ledger.h"
 #include "profile/window/window_choice.h"
-#include "profile/schema/abilities.h"
 
 namespace memd {
 namespace {
 
-bool SameSource(const Window& a, const Window& b) {
-  if (a.source == nullptr || b.source == nullptr) return a.source == b.source;
-  return CheckAlike(*a.source, *b.source).ok();
-}
+bool SameSource(const Window& a, const Window& b) { return CheckAlike(a.SourceOrEmpty(), b.SourceOrEmpty()).ok(); }
 
 auto FirstFrom(auto& seconds, uint64_t sequence) {
   return std::ranges::lower_bound(seconds, sequence, {}, &Window::first_sequence);
@@ -28,7 +25,7 @@ void History::Resume(std::span<const WindowPtr> stored) {
     first_sequence_ = std::max(first_sequence_, window->last_sequence + 2);  // The hole tells streams of the restart.
     if (newest_ == nullptr || age(window) > age(newest_)) newest_ = window;
   }
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   next_sequence_ = first_sequence_;
 }
 
@@ -52,14 +49,14 @@ void History::Skip(const Window& second) {
   ledger.set_repeated(second.ledger.decoded());
   if (second.replay.recording() == 0) skipped_ += ledger;  // What a replay skips is in history already.
   ledger.set_decoded(second.ledger.decoded());
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   ledger_ += ledger;
 }
 
 void History::Append(Window second) {
   if (!PlaceInTime(second)) return Skip(second);
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     ledger_ += second.ledger;
     second.ledger += std::exchange(skipped_, {});
     second.first_sequence = second.last_sequence = next_sequence_++;
@@ -79,7 +76,7 @@ void History::DropWaitingOverLimit() {
 
 void History::End() {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     ended_ = true;
   }
   changed_.notify_all();
@@ -88,7 +85,7 @@ void History::End() {
 void History::Publish(uint64_t sequence, const std::vector<WindowPtr>& seconds, std::vector<WindowPtr> longer,
                       Usage usage) {
   std::deque<WindowPtr> all(seconds.begin(), seconds.end());
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   all.insert(all.end(), FirstFrom(seconds_, sequence), seconds_.end());
   // What is replaced may hold a deleted file, which is then closed outside the lock.
   seconds_.swap(all);
@@ -98,9 +95,10 @@ void History::Publish(uint64_t sequence, const std::vector<WindowPtr>& seconds, 
 }
 
 History::Batch History::WaitForSeconds(uint64_t sequence, absl::Duration timeout) const {
-  std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, absl::ToChronoNanoseconds(timeout),
-                    [&] { return ended_ || (!seconds_.empty() && seconds_.back()->first_sequence >= sequence); });
+  MutexLock lock(mutex_);
+  lock.Wait(changed_, timeout, [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+    return ended_ || (!seconds_.empty() && seconds_.back()->first_sequence >= sequence);
+  });
   return {{FirstFrom(seconds_, sequence), seconds_.end()}, ended_};
 }
 
@@ -115,7 +113,7 @@ History::Batch History::WaitFrom(uint64_t sequence, absl::Duration timeout) cons
 }
 
 std::vector<WindowPtr> History::All() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   std::vector<WindowPtr> all = longer_;
   all.insert(all.end(), seconds_.begin(), seconds_.end());
   return all;
@@ -126,18 +124,18 @@ std::vector<WindowPtr> History::Between(absl::Time since, absl::Time until) cons
 }
 
 History::Totals History::totals() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return {ledger_, seconds_.size() + longer_.size(), usage_};
 }
 
 std::optional<absl::Time> History::NewestEnd() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   const auto newest = std::ranges::find(seconds_.rbegin(), seconds_.rend(), false, &Window::late);
   return newest == seconds_.rend() ? std::nullopt : std::optional((*newest)->coverage.end());
 }
 
 uint64_t History::next_sequence() const {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return next_sequence_;
 }
 

@@ -5,17 +5,17 @@
 #include <condition_variable>
 #include <cstdint>
 #include <deque>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/time/time.h"
+#include "base/mutex.h"
 #include "profile/window/window.h"
 
 namespace memd {
 
-// One thread appends seconds, a Keeper decides what becomes of them, and any thread may read. Readers take shared
+// One thread appends seconds, a Retention decides what becomes of them, and any thread may read. Readers take shared
 // pointers under a brief lock and work on their own time, so a slow one delays nobody.
 class History {
  public:
@@ -28,6 +28,8 @@ class History {
     std::string disk_error = {};
     // Every second before this one has been added up, and its longer window is on disk to stay if there is a disk.
     uint64_t settled_sequence = 0;
+    // Stored windows from before this may have been lost to damage.
+    absl::Time damaged_until = absl::InfinitePast();
   };
   struct Totals {
     v1::Ledger ledger;  // Since this was made.
@@ -40,7 +42,7 @@ class History {
   };
 
   // New windows are numbered from `first_sequence`, or after the stored ones. If more than `max_waiting_bytes` of them
-  // wait for the keeper, the oldest are dropped.
+  // wait for Retention, the oldest are dropped.
   explicit History(uint64_t first_sequence = 1, size_t max_waiting_bytes = ~size_t{0})
       : max_waiting_bytes_(max_waiting_bytes), first_sequence_(first_sequence), next_sequence_(first_sequence) {}
 
@@ -49,7 +51,7 @@ class History {
   void Skip(const Window& second);
   void End();
 
-  // For the keeper. Resume() comes before anything else.
+  // For Retention. Resume() comes before anything else.
   void Resume(std::span<const WindowPtr> stored);
   // The seconds from `sequence` on, after waiting up to `timeout` for one.
   Batch WaitForSeconds(uint64_t sequence, absl::Duration timeout) const;
@@ -71,7 +73,7 @@ class History {
  private:
   // Returns false for a second that is not to be kept.
   bool PlaceInTime(Window& second);
-  void DropWaitingOverLimit();
+  void DropWaitingOverLimit() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const size_t max_waiting_bytes_;
   uint64_t first_sequence_;
@@ -81,15 +83,15 @@ class History {
   bool repeating_ = false;
   v1::Ledger skipped_;  // Waits for the next window that is kept.
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   mutable std::condition_variable changed_;
-  std::deque<WindowPtr> seconds_;  // By sequence.
-  std::vector<WindowPtr> longer_;
-  uint64_t next_sequence_;
-  uint64_t published_sequence_ = 0;
-  v1::Ledger ledger_;
-  Usage usage_;
-  bool ended_ = false;
+  std::deque<WindowPtr> seconds_ ABSL_GUARDED_BY(mutex_);  // By sequence.
+  std::vector<WindowPtr> longer_ ABSL_GUARDED_BY(mutex_);
+  uint64_t next_sequence_ ABSL_GUARDED_BY(mutex_);
+  uint64_t published_sequence_ ABSL_GUARDED_BY(mutex_) = 0;
+  v1::Ledger ledger_ ABSL_GUARDED_BY(mutex_);
+  Usage usage_ ABSL_GUARDED_BY(mutex_);
+  bool ended_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
 }  // namespace memd

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "daemon/history/keeper.h"
+#include "daemon/history/tiers.h"
 #include "profile/window/window_choice.h"
 
 namespace memd {

@@ -9,7 +9,7 @@
 #include <iostream>
 
 #include "daemon/kernel/memory.h"
-#include "daemon/recorder.h"
+#include "daemon/memory_shares.h"
 #include "test/fixtures/history_rig.h"
 
 namespace memd::fixtures {
@@ -29,7 +29,7 @@ TEST(WeekTest, KeepsToItsBudgetsWithExactTotalsInEveryTier) {
   std::vector<WindowPtr> kinds = {std::make_shared<Window>(Window::OfSecond(0))};
   for (uint64_t seed = 1; seed <= 7; ++seed) {
     kinds.push_back(
-        std::make_shared<Window>(Load{192'000, 256, 5000, 192, seed, rig.keeper->max_window_bytes()}.Second()));
+        std::make_shared<Window>(Load{192'000, 256, 5000, 192, seed, rig.retention->max_window_bytes()}.Second()));
   }
   rig.Restart();
   constexpr int64_t kEnd = kWeek + 3600;
@@ -49,7 +49,7 @@ TEST(WeekTest, KeepsToItsBudgetsWithExactTotalsInEveryTier) {
     }
     rig.history->Append(std::move(window));
     if (kind_at(second) == 0 && second + 1 < kEnd) continue;
-    rig.keeper->Work();
+    rig.retention->Work();
     ASSERT_LE(rig.history->totals().usage.memory_bytes, memory_bytes);
     ASSERT_LE(rig.BytesOnDisk(), kDiskBudget);
   }

@@ -131,14 +131,14 @@ Fd Finder::OpenDebugFile(const MappedFile& file, uint32_t pid, const Fd& binary)
 }
 
 bool Finder::Holds(const MappedFile& file) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return binaries_.contains(file.Identity());
 }
 
 std::shared_ptr<const BinaryFiles> Finder::Find(const MappedFile& file, uint32_t pid) {
   const std::string identity = file.Identity();
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (const auto held = binaries_.find(identity); held != binaries_.end()) {
       held->second.since = clock_.Uptime();
       return held->second.files;
@@ -148,7 +148,7 @@ std::shared_ptr<const BinaryFiles> Finder::Find(const MappedFile& file, uint32_t
   files->binary = OpenBinary(file, pid);
   if (!files->binary.valid()) return nullptr;
   files->debug = OpenDebugFile(file, pid, files->binary);
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (options_.live && binaries_.size() < kMaxHeld) binaries_.insert({identity, {files, clock_.Uptime()}});
   return files;
 }
@@ -165,7 +165,7 @@ absl::StatusOr<Fd> Finder::OpenRecordedJitMap(uint32_t pid) const {
 std::shared_ptr<const Fd> Finder::FindJitMap(uint32_t pid) {
   Held<Fd> held;
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     if (const auto found = jit_maps_.find(pid); found != jit_maps_.end()) held = found->second;
   }
   // It is opened anew while it can be, since it may have been replaced.
@@ -173,7 +173,7 @@ std::shared_ptr<const Fd> Finder::FindJitMap(uint32_t pid) {
   absl::StatusOr<Fd> fd = options_.live ? opener_.OpenJitMap(pid) : OpenRecordedJitMap(pid);
   if (!fd.ok()) return held.files;
   held = {std::make_shared<const Fd>(*std::move(fd)), clock_.Uptime()};
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (options_.live && (jit_maps_.size() < kMaxHeld || jit_maps_.contains(pid))) jit_maps_[pid] = held;
   return held.files;
 }
@@ -203,13 +203,13 @@ std::vector<Fd> Finder::FindKernel(const KernelCode& kernel) {
 
 void Finder::ReleaseOld() {
   const auto is_old = [now = clock_.Uptime()](const auto& entry) { return now - entry.second.since > kHoldFor; };
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   absl::erase_if(binaries_, is_old);
   absl::erase_if(jit_maps_, is_old);
 }
 
 void Finder::ReleaseJitMap(uint32_t pid) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   jit_maps_.erase(pid);
 }
 

@@ -4,11 +4,11 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "base/mutex.h"
 #include "daemon/host/object.h"
 #include "daemon/kernel/clock.h"
 #include "daemon/kernel/opener.h"
@@ -72,9 +72,9 @@ class Finder {
   const Options options_;
   std::vector<std::string> caches_;  // perf's, by build id.
 
-  std::mutex mutex_;
-  absl::flat_hash_map<std::string, Held<BinaryFiles>> binaries_;  // By identity.
-  absl::flat_hash_map<uint32_t, Held<Fd>> jit_maps_;              // By pid.
+  Mutex mutex_;
+  absl::flat_hash_map<std::string, Held<BinaryFiles>> binaries_ ABSL_GUARDED_BY(mutex_);  // By identity.
+  absl::flat_hash_map<uint32_t, Held<Fd>> jit_maps_ ABSL_GUARDED_BY(mutex_);              // By pid.
 };
 
 }  // namespace memd

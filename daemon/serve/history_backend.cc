@@ -35,6 +35,8 @@ std::vector<WindowPtr> HistoryBackend::WindowsOf(const v1::Moment& since, const 
   origin.all = served_.history.All();
   origin.kept = CoverageOf(origin.all);
   const Period period = PeriodOf(since, until);
+  if (period.since < served_.history.totals().usage.damaged_until)
+    origin.warnings.emplace_back("some stored history was torn or damaged, so windows of this time may be missing");
   return ChooseWindows(origin.all, period.since, period.until);
 }
 

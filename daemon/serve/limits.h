@@ -5,11 +5,11 @@
 #include <condition_variable>
 #include <cstddef>
 #include <list>
-#include <mutex>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "base/mutex.h"
 
 namespace memd {
 
@@ -26,8 +26,8 @@ class Turns {
 
  private:
   const size_t count_;
-  std::mutex mutex_;
-  std::list<std::condition_variable> queue_;  // Those at work are at its front.
+  Mutex mutex_;
+  std::list<std::condition_variable> queue_ ABSL_GUARDED_BY(mutex_);  // Those at work are at its front.
 };
 
 // Accounts for answers that their clients have not taken yet. When those are too large, the oldest are cancelled.
@@ -47,9 +47,9 @@ class Outbox {
   };
 
   const size_t max_bytes_;
-  std::mutex mutex_;
-  std::list<Held> held_;  // Oldest first.
-  size_t bytes_ = 0;
+  Mutex mutex_;
+  std::list<Held> held_ ABSL_GUARDED_BY(mutex_);  // Oldest first.
+  size_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 struct Limits {

@@ -6,33 +6,34 @@
 namespace memd {
 
 SampleTap::Reader::Reader(SampleTap& tap) : tap_(tap) {
-  const std::lock_guard lock(tap_.mutex_);
+  const MutexLock lock(tap_.mutex_);
   waiting_ = tap_.waiting_.emplace(tap_.waiting_.end());
   tap_.has_readers_.store(true, std::memory_order_relaxed);
 }
 
 SampleTap::Reader::~Reader() {
-  const std::lock_guard lock(tap_.mutex_);
+  const MutexLock lock(tap_.mutex_);
   tap_.waiting_.erase(waiting_);
   tap_.has_readers_.store(!tap_.waiting_.empty(), std::memory_order_relaxed);
 }
 
 SampleTap::Batch SampleTap::Reader::Take(absl::Duration timeout) {
-  std::unique_lock lock(tap_.mutex_);
-  tap_.published_.wait_for(lock, absl::ToChronoNanoseconds(timeout),
-                           [&] { return waiting_->rows > 0 || tap_.settled_ == absl::InfiniteFuture(); });
+  MutexLock lock(tap_.mutex_);
+  lock.Wait(tap_.published_, timeout, [&]() ABSL_SHARED_LOCKS_REQUIRED(tap_.mutex_) {
+    return waiting_->rows > 0 || tap_.settled_ == absl::InfiniteFuture();
+  });
   waiting_->settled = tap_.settled_;
   return std::exchange(*waiting_, {});
 }
 
 bool SampleTap::HasRoomAfter(uint64_t rows) {
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   return std::ranges::any_of(waiting_, [&](const Batch& waiting) { return waiting.rows + rows <= max_rows_; });
 }
 
 void SampleTap::Publish(const Batch& batch) {
   {
-    const std::lock_guard lock(mutex_);
+    const MutexLock lock(mutex_);
     settled_ = batch.settled;
     for (Batch& waiting : waiting_) {
       const bool has_room = waiting.rows <= max_rows_;

@@ -7,10 +7,10 @@
 #include <cstdint>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include "absl/time/time.h"
+#include "base/mutex.h"
 #include "profile/table/table.h"
 
 namespace memd {
@@ -51,10 +51,10 @@ class SampleTap {
  private:
   const uint64_t max_rows_;
   std::atomic<bool> has_readers_ = false;  // A flag that orders nothing.
-  std::mutex mutex_;
+  Mutex mutex_;
   std::condition_variable published_;
-  std::list<Batch> waiting_;  // One for each reader.
-  absl::Time settled_ = absl::InfinitePast();
+  std::list<Batch> waiting_ ABSL_GUARDED_BY(mutex_);  // One for each reader.
+  absl::Time settled_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
 };
 
 }  // namespace memd

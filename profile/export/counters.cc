@@ -42,11 +42,15 @@ const std::vector<Family>& AllFamilies() {
       {"memd_latency_cycles_total",
        "Estimated cycles that loads took.",
        {{"level", KeyNamed("mem")}, {"hops", KeyNamed("hops")}},
-       Family::kLoads, &Measures::scaled_weight},
+       Family::kLoads,
+       &Measures::scaled_weight},
       {"memd_snoops_total", "Estimated accesses by what other caches answered.", {{"result", KeyNamed("snoop")}}},
       {"memd_tlb_accesses_total", "Estimated accesses by the data TLB's result.", {{"result", KeyNamed("tlb")}}},
       {"memd_workload_samples_total", "The samples behind the estimates.", {}, Family::kAnySource, &Measures::samples},
-      {"memd_cpu_seconds_total", "CPU time by the instruction that threads waited for, where the source is the timer.", {{"op", KeyNamed("op")}, {"footprint", KeyNamed("footprint")}}, Family::kCpuTime},
+      {"memd_workload_cpu_seconds_total",
+       "CPU time by the instruction that threads waited for, where the source is the timer.",
+       {{"op", KeyNamed("op")}, {"footprint", KeyNamed("footprint")}},
+       Family::kCpuTime},
       // The last has a label that is no key.
       {"memd_hazards_total", "Estimated operations that met a hazard. One may meet several.", {{"cause", nullptr}}},
   };
@@ -72,10 +76,10 @@ void ProfileCounters::Add(const Window& window) {
   const absl::StatusOr<Table> latencies = window.Unpack(latency_keys);
   if (!classes.ok() || !hazards.ok() || !latencies.ok()) return;
 
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   if (!window.late && ++term_seconds_ > kTermSeconds) Review();
   Observe(*classes);
-  const v1::Abilities& abilities = (window.source == nullptr ? v1::Source::default_instance() : *window.source).abilities();
+  const v1::Abilities& abilities = window.SourceOrEmpty().abilities();
   AddClasses(*classes, abilities.cost() == v1::Abilities::COST_CPU_TIME);
   if (abilities.cost() != v1::Abilities::COST_CPU_TIME) AddHazards(*hazards, abilities);
   AddLatencies(*latencies);
@@ -98,7 +102,8 @@ void ProfileCounters::Observe(const Table& classes) {
   const Code* const workloads = classes.ColumnOf(KeyNamed("workload"));
   const std::vector<Measures>& measures = classes.measures;
   for (size_t row = 0; row < classes.size(); ++row) {
-    if (workloads[row] >= 0 && static_cast<Op>(ops[row]) != Op::kWatch) costs[workloads[row]].second += measures[row].scaled_weight + measures[row].accesses;
+    if (workloads[row] >= 0 && static_cast<Op>(ops[row]) != Op::kWatch)
+      costs[workloads[row]].second += measures[row].scaled_weight + measures[row].accesses;
   }
   std::erase_if(costs, [](const auto& each) { return each.second == 0; });
   size_t series = 0;
@@ -157,9 +162,10 @@ void ProfileCounters::AddHazards(const Table& table, const v1::Abilities& abilit
         const uint64_t code = codes[k] >= 0 ? codes[k] : (keys[k]->kind == Key::Kind::kEvents ? event::kUnreported : 0);
         (keys[k]->column == Column::kAccess ? access : hazard) |= keys[k]->field.Put(code);
       }
-      ForEachCause(Access::Unpack(access), Hazard::Unpack(hazard), abilities.stages(), [&, &ids = causes->second](const std::string& cause, bool applies) {
-        if (applies) ids.push_back(causes_.Intern(cause));
-      });
+      ForEachCause(Access::Unpack(access), Hazard::Unpack(hazard), abilities.stages(),
+                   [&, &ids = causes->second](const std::string& cause, bool applies) {
+                     if (applies) ids.push_back(causes_.Intern(cause));
+                   });
     }
     for (const uint16_t cause : causes->second) {
       (*sums[row])[{static_cast<uint16_t>(AllFamilies().size() - 1), cause}] +=
@@ -203,7 +209,7 @@ std::vector<prometheus::MetricFamily> ProfileCounters::Families() const {
   std::vector<prometheus::MetricFamily> families;
   for (const Family& family : AllFamilies())
     families.push_back({family.name, family.help, prometheus::MetricType::Counter, {}});
-  const std::lock_guard lock(mutex_);
+  const MutexLock lock(mutex_);
   for (const auto& [name, workload] : workloads_) {
     if (!IsShown(name)) continue;
     for (const auto& [series, value] : workload.sums) {

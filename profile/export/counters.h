@@ -7,11 +7,11 @@
 #include <array>
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <string>
 #include <vector>
 
 #include "absl/container/btree_map.h"
+#include "base/mutex.h"
 #include "base/string_pool.h"
 #include "profile/export/series_choice.h"
 #include "profile/window/window.h"
@@ -45,24 +45,26 @@ class ProfileCounters {
     double cycles = 0;
   };
 
-  void Review();
-  void Observe(const Table& classes);
+  void Review() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Observe(const Table& classes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   // For each row, the sums that it goes to.
-  std::vector<Sums*> SumsOf(const Table& table);
-  void AddClasses(const Table& table, bool is_cpu_time);
-  void AddHazards(const Table& table, const v1::Abilities& abilities);
-  void AddLatencies(const Table& table);
-  bool IsShown(const std::string& workload) const { return workload == kFoldedText || series_choice_.Has(workload); }
-  prometheus::MetricFamily LatencyFamily() const;
+  std::vector<Sums*> SumsOf(const Table& table) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AddClasses(const Table& table, bool is_cpu_time) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AddHazards(const Table& table, const v1::Abilities& abilities) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void AddLatencies(const Table& table) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool IsShown(const std::string& workload) const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    return workload == kFoldedText || series_choice_.Has(workload);
+  }
+  prometheus::MetricFamily LatencyFamily() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  mutable std::mutex mutex_;
-  SeriesChoice series_choice_;
-  int64_t term_seconds_ = 0;
+  mutable Mutex mutex_;
+  SeriesChoice series_choice_ ABSL_GUARDED_BY(mutex_);
+  int64_t term_seconds_ ABSL_GUARDED_BY(mutex_) = 0;
   // One that has lost its series stays here for a term, so that its counters go on should it return.
-  std::map<std::string, Workload> workloads_;
-  StringPool causes_;
-  absl::flat_hash_map<std::vector<Code>, std::vector<uint16_t>> causes_by_codes_;
-  std::map<Code, Histogram> histograms_;  // By level.
+  std::map<std::string, Workload> workloads_ ABSL_GUARDED_BY(mutex_);
+  StringPool causes_ ABSL_GUARDED_BY(mutex_);
+  absl::flat_hash_map<std::vector<Code>, std::vector<uint16_t>> causes_by_codes_ ABSL_GUARDED_BY(mutex_);
+  std::map<Code, Histogram> histograms_ ABSL_GUARDED_BY(mutex_);  // By level.
 };
 
 }  // namespace memd

@@ -12,8 +12,8 @@
 #include "base/input.h"
 #include "profile/table/table.h"
 #include "profile/window/coverage.h"
-#include "proto/stored.pb.h"
 #include "profile/window/roles.h"
+#include "proto/stored.pb.h"
 
 namespace memd {
 
@@ -45,6 +45,7 @@ struct Window {
   std::vector<StoredTable> tables = {};
   std::shared_ptr<Input> body = {};
 
+  const v1::Source& SourceOrEmpty() const { return source == nullptr ? v1::Source::default_instance() : *source; }
   // The last multiple of `seconds` that is not after its start.
   int64_t BoundOf(int64_t seconds) const { return coverage.stretches()[0].begin / seconds * seconds; }
   // Whether it has counted the samples of `other`.

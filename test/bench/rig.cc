@@ -7,9 +7,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
 #include "base/command_line.h"
-#include "daemon/history/keeper.h"
+#include "daemon/history/retention.h"
 #include "daemon/kernel/privileges.h"
-#include "daemon/recorder.h"
+#include "daemon/sampling_threads.h"
 #include "daemon/serve/server.h"
 #include "daemon/serve/tcp.h"
 
@@ -29,17 +29,18 @@ Window MovedTo(Window window, int64_t start) {
   return window;
 }
 
-// Windows of each tier, as a keeper makes them of the seconds in `state_dir`.
+// Windows of each tier, as Retention makes them of the seconds in `state_dir`.
 std::vector<WindowPtr> Specimens(const std::string& state_dir, const std::string& scratch_dir) {
   std::vector<WindowPtr> seconds = Archive::Open(state_dir, kDiskBudget).value()->Load().windows;
   std::erase_if(seconds, [](const WindowPtr& window) { return window->length_seconds != 1 || window->late; });
   seconds = {seconds.begin() + 2, seconds.end() - 1};  // The others are not whole.
   History history;
   const Clock clock;
-  Keeper keeper(history, Archive::Open(scratch_dir, kDiskBudget).value(), MemoryShares(kMemoryBudget).history, clock);
+  Retention retention(history, Archive::Open(scratch_dir, kDiskBudget).value(), MemoryShares(kMemoryBudget).history,
+                      clock);
   for (int64_t second = 0; second < kTiers.back().length_seconds + 10; ++second) {
     history.Append(MovedTo(*seconds.at(second % seconds.size()), second));
-    keeper.Work();
+    retention.Work();
   }
   return history.All();
 }

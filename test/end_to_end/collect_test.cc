@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
-#include "daemon/history/keeper.h"
+#include "daemon/history/retention.h"
 #include "daemon/serve/endpoints.h"
 #include "test/end_to_end/hosts.h"
 #include "test/fixtures/windows.h"
@@ -119,8 +119,8 @@ TEST_F(CollectTest, ShardsShareTheHostsAndFollowTheList) {
 TEST_F(CollectTest, ALongWindowReplacesThePartsThatWereCollected) {
   FakeClock clock;
   Served served{clock, clock.Now(), size_t{128} << 20, History(), SampleTap(0)};
-  Keeper keeper(served.history, nullptr, size_t{64} << 20, clock);
-  served.history_id = keeper.id();
+  Retention retention(served.history, nullptr, size_t{64} << 20, clock);
+  served.history_id = retention.id();
   served.health = [] { return Health(); };
   served.caught_up.Notify();
   const std::unique_ptr<RunDir> run_dir = RunDir::Claim(directory_ / "run").value();
@@ -135,7 +135,7 @@ TEST_F(CollectTest, ALongWindowReplacesThePartsThatWereCollected) {
   const auto run_until = [&](int64_t end) {
     for (; now < end; ++now) {
       served.history.Append(At(second, now));
-      keeper.Work();
+      retention.Work();
     }
     EXPECT_EQ(Shell(Command("--once --target " + directory_ / "run/memd.sock")).status, 0);
   };

@@ -5,7 +5,7 @@
 #include <grpcpp/impl/codegen/proto_utils.h>
 
 #include "base/defaults.h"
-#include "daemon/history/keeper.h"
+#include "daemon/history/retention.h"
 #include "daemon/serve/run_dir.h"
 #include "daemon/serve/server.h"
 #include "profile/storage/stored.h"
@@ -39,12 +39,12 @@ const std::vector<const google::protobuf::MethodDescriptor*>& Methods() {
 class Daemon {
  public:
   Daemon() : run_dir_(RunDir::Claim(directory_.path()).value()) {
-    Keeper keeper(served_.history, nullptr, size_t{64} << 20, clock_);
+    Retention retention(served_.history, nullptr, size_t{64} << 20, clock_);
     const StoredFile stored = ReadStored(std::make_shared<MemoryInput>(SimulatedSnapshot(3))).value();
     for (int second = 0; second < 30; second += 8)
       served_.history.Append(fixtures::At(*stored.windows[second % 3], second - 30));
     served_.history.End();
-    keeper.Work();
+    retention.Work();
     served_.tap.Publish({.tables = {}, .settled = absl::InfiniteFuture()});
     served_.history_id = kHistoryId;
     served_.health = [] { return Health(); };

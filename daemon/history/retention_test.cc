@@ -19,7 +19,7 @@ using ::testing::ElementsAre, ::testing::HasSubstr, ::testing::IsEmpty;
 
 constexpr const char* kKeys = "workload,symbol,mem";
 
-class KeeperTest : public ::testing::Test {
+class RetentionTest : public ::testing::Test {
  protected:
   // In seconds' worth of samples.
   uint64_t Seconds(int64_t from = -kMidnight, int64_t to = kMidnight) const {
@@ -44,7 +44,7 @@ class KeeperTest : public ::testing::Test {
   HistoryRig rig_{16 << 20, 64 << 20};
 };
 
-TEST_F(KeeperTest, OlderWindowsAreLongerAndAlignedAndAddUpExactly) {
+TEST_F(RetentionTest, OlderWindowsAreLongerAndAlignedAndAddUpExactly) {
   rig_.Add(second_, 7, 8000);
   for (int run = 0; run < 2; ++run, rig_.Restart()) {
     EXPECT_EQ(Seconds(), 7993);
@@ -59,7 +59,7 @@ TEST_F(KeeperTest, OlderWindowsAreLongerAndAlignedAndAddUpExactly) {
   EXPECT_LE(rig_.Segments("-1s.memd").size(), 7);
 }
 
-TEST_F(KeeperTest, RestartsAndLateSamplesAtAnyMomentCountOnce) {
+TEST_F(RetentionTest, RestartsAndLateSamplesAtAnyMomentCountOnce) {
   std::mt19937 random(1);
   Window late = second_;
   late.late = true;
@@ -84,7 +84,7 @@ TEST_F(KeeperTest, RestartsAndLateSamplesAtAnyMomentCountOnce) {
   EXPECT_EQ(rig_.Query("").summary().covered().seconds(), covered);
 }
 
-TEST_F(KeeperTest, ADaemonThatRestartsWithinASecondAddsToIt) {
+TEST_F(RetentionTest, ADaemonThatRestartsWithinASecondAddsToIt) {
   rig_.Add(second_, 0, 3);
   rig_.Restart();
   rig_.Add(second_, 2, 4);
@@ -92,7 +92,7 @@ TEST_F(KeeperTest, ADaemonThatRestartsWithinASecondAddsToIt) {
   EXPECT_EQ(rig_.Query("").summary().covered().seconds(), 4);
 }
 
-TEST_F(KeeperTest, AClockSetAheadLeavesAGapAndDeletesNothing) {
+TEST_F(RetentionTest, AClockSetAheadLeavesAGapAndDeletesNothing) {
   constexpr int64_t kYear = 365 * 86'400L;
   rig_.Add(second_, 0, 25);
   rig_.Add(second_, 31, 40);
@@ -101,7 +101,7 @@ TEST_F(KeeperTest, AClockSetAheadLeavesAGapAndDeletesNothing) {
   EXPECT_THAT(Gaps(), ElementsAre(std::pair(25, 31), std::pair(40, kYear)));
 }
 
-TEST_F(KeeperTest, AClockSetBackALittleCostsTheRepeatedSeconds) {
+TEST_F(RetentionTest, AClockSetBackALittleCostsTheRepeatedSeconds) {
   rig_.Add(second_, 0, 100);
   rig_.Add(second_, 80, 99);
   rig_.Add(second_, 100, 110);
@@ -109,7 +109,7 @@ TEST_F(KeeperTest, AClockSetBackALittleCostsTheRepeatedSeconds) {
   EXPECT_EQ(rig_.Query("").summary().ledger().repeated(), 190);
 }
 
-TEST_F(KeeperTest, AClockSetBackFarHidesOnlyWhatItOverlaps) {
+TEST_F(RetentionTest, AClockSetBackFarHidesOnlyWhatItOverlaps) {
   rig_.Add(second_, 0, 1000);
   rig_.Add(second_, -5000, -4990);
   EXPECT_EQ(Seconds(), 1010);
@@ -120,7 +120,7 @@ TEST_F(KeeperTest, AClockSetBackFarHidesOnlyWhatItOverlaps) {
   }
 }
 
-TEST_F(KeeperTest, ATornOrDamagedSegmentCostsOnlyWhatIsHit) {
+TEST_F(RetentionTest, ATornOrDamagedSegmentCostsOnlyWhatIsHit) {
   rig_.Add(second_, 0, 9);
   const std::string path = rig_.Segments().at(0);
   const uint64_t record_bytes = std::filesystem::file_size(path) / 9;
@@ -128,7 +128,8 @@ TEST_F(KeeperTest, ATornOrDamagedSegmentCostsOnlyWhatIsHit) {
   Overwrite(path, 0, 1);                      // A magic number.
   Overwrite(path, 2 * record_bytes + 40, 1);  // A head.
   rig_.Restart();
-  EXPECT_THAT(rig_.keeper->warnings(), ElementsAre(HasSubstr("torn or damaged")));
+  EXPECT_THAT(rig_.retention->warnings(), ElementsAre(HasSubstr("torn or damaged")));
+  EXPECT_GT(rig_.history->totals().usage.damaged_until, absl::UnixEpoch());
   EXPECT_EQ(Seconds(), 6);
 
   const WindowPtr hit = rig_.OfLength(1).at(3);
@@ -140,7 +141,7 @@ TEST_F(KeeperTest, ATornOrDamagedSegmentCostsOnlyWhatIsHit) {
   EXPECT_THAT(Gaps(), ElementsAre(std::pair(2, 3), std::pair(5, 6), std::pair(8, 10)));
 }
 
-TEST_F(KeeperTest, OtherTiersStandInForALostSegment) {
+TEST_F(RetentionTest, OtherTiersStandInForALostSegment) {
   for (const char* tier : {"-1s.memd", "-10s.memd", "-300s.memd"}) {
     HistoryRig rig(16 << 20, 64 << 20);
     rig.Add(second_, 0, 320);
@@ -151,7 +152,7 @@ TEST_F(KeeperTest, OtherTiersStandInForALostSegment) {
   }
 }
 
-TEST_F(KeeperTest, AFullDiskIsReportedAndCaughtUpWith) {
+TEST_F(RetentionTest, AFullDiskIsReportedAndCaughtUpWith) {
   rig_.Add(second_, 0, 5);
   std::signal(SIGXFSZ, SIG_IGN);
   rlimit before{};
@@ -167,11 +168,32 @@ TEST_F(KeeperTest, AFullDiskIsReportedAndCaughtUpWith) {
   rig_.Add(second_, 50, 51);
   EXPECT_EQ(rig_.history->totals().usage.disk_error, "");
   rig_.Restart();
-  EXPECT_THAT(rig_.keeper->warnings(), IsEmpty());
+  EXPECT_THAT(rig_.retention->warnings(), IsEmpty());
   EXPECT_EQ(Seconds(), 51);
 }
 
-TEST_F(KeeperTest, TheDirectoryIsPrivateAndTakesOneDaemon) {
+TEST_F(RetentionTest, WindowsAfterSegmentsWereDeletedSurviveARestart) {
+  rig_.Add(second_, 0, 18);
+  for (const std::string& path : rig_.Segments()) std::filesystem::remove(path);
+  rig_.Add(second_, 18, 50);
+  rig_.Restart();
+  EXPECT_EQ(Seconds(10, 50), 40);
+}
+
+TEST_F(RetentionTest, AnswersNeverMixLatencyThresholds) {
+  for (const int64_t start : {0, 5}) {
+    auto source = std::make_shared<v1::Source>();
+    source->set_min_latency_cycles(start == 0 ? 3 : 300);
+    Window window = second_;
+    window.source = source;
+    rig_.Restart();
+    rig_.Add(window, start, start == 0 ? 5 : 30);
+  }
+  EXPECT_EQ(Seconds(), 25);
+  EXPECT_THAT(rig_.Query("").summary().source().warnings(), ElementsAre(HasSubstr("thresholds differ")));
+}
+
+TEST_F(RetentionTest, TheDirectoryIsPrivateAndTakesOneDaemon) {
   const std::string other = rig_.directory.Write("history/notes.txt", "not ours");
   rig_.Restart();
   rig_.Add(second_, 0, 1);
@@ -187,7 +209,7 @@ TEST_F(KeeperTest, TheDirectoryIsPrivateAndTakesOneDaemon) {
   EXPECT_TRUE(absl::IsFailedPrecondition(Archive::Open(trap.path(), 1 << 20).status()));
 }
 
-TEST_F(KeeperTest, SmallBudgetsCostDetailAndTheOldestTimeButNoTotals) {
+TEST_F(RetentionTest, SmallBudgetsCostDetailAndTheOldestTimeButNoTotals) {
   constexpr size_t kBudget = 1 << 20;
   const Window busy = Load{.samples = 2000, .workloads = 5, .functions = 500, .max_bytes = kBudget / 32}.Second();
   const Counts totals = CountsOf(AnswerOf(std::vector{std::make_shared<const Window>(busy)}, "workload,mem"));
@@ -203,7 +225,7 @@ TEST_F(KeeperTest, SmallBudgetsCostDetailAndTheOldestTimeButNoTotals) {
   }
 }
 
-TEST_F(KeeperTest, AnswersNeverMixKindsOfLatency) {
+TEST_F(RetentionTest, AnswersNeverMixKindsOfLatency) {
   for (const int64_t start : {0, 5}) {
     v1::Source source;
     source.set_latency_kind(start == 0 ? "old" : "new");
@@ -216,11 +238,11 @@ TEST_F(KeeperTest, AnswersNeverMixKindsOfLatency) {
   EXPECT_EQ(Seconds(0, 5), 5);
 }
 
-TEST_F(KeeperTest, AReaderOnAnotherThreadGetsEachSecondAtMostOnce) {
+TEST_F(RetentionTest, AReaderOnAnotherThreadGetsEachSecondAtMostOnce) {
   constexpr int64_t kSeconds = 1000;
   History& history = *rig_.history;
-  const std::jthread keeper([&] {
-    while (rig_.keeper->Work(absl::Seconds(1))) continue;
+  const std::jthread retention([&] {
+    while (rig_.retention->Work(absl::Seconds(1))) continue;
   });
   const std::jthread writer([&] {
     for (int64_t now = 0; now < kSeconds; ++now) history.Append(At(second_, now));
@@ -239,7 +261,7 @@ TEST_F(KeeperTest, AReaderOnAnotherThreadGetsEachSecondAtMostOnce) {
   EXPECT_EQ(sequence, history.next_sequence());
 }
 
-TEST_F(KeeperTest, AStuckDiskCostsOldSecondsRatherThanMemory) {
+TEST_F(RetentionTest, AStuckDiskCostsOldSecondsRatherThanMemory) {
   History history(1, 10 * second_.memory_bytes());
   for (int64_t now = 0; now < 100; ++now) history.Append(At(second_, now));
   EXPECT_EQ(CoverageOf(history.All()).start(), absl::FromUnixSeconds(kMidnight + 89));

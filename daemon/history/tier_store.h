@@ -1,0 +1,48 @@
+// Keeps the tiers on disk: reads them at the start, writes new windows, and makes room for those.
+
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "daemon/history/archive.h"
+#include "daemon/history/tiers.h"
+#include "daemon/kernel/clock.h"
+
+namespace memd {
+
+class TierStore {
+ public:
+  // `tiers` and `clock` must outlive it.
+  TierStore(TierEntries& tiers, std::unique_ptr<Archive> archive, const Clock& clock)
+      : tiers_(tiers), archive_(std::move(archive)), clock_(clock), synced_at_(clock.Uptime()) {}
+
+  // Puts what the archive holds into the tiers. Call it once, first.
+  Archive::Found Load();
+  void Save();
+  void Sync(bool at_once);
+
+  Archive& archive() const { return *archive_; }
+  // Why new windows are not being stored.
+  const absl::Status& status() const { return write_status_.ok() ? sync_status_ : write_status_; }
+
+ private:
+  void Adopt(const std::vector<WindowPtr>& stored);
+  absl::StatusOr<WindowPtr> Write(const Window& window);
+  void ForgetDeletedSegments();
+  // Returns false if there is none. With `only_spare`, it takes none that has recent samples which no other has.
+  bool DropOldestSegment(bool only_spare);
+  void DeleteUnusedSegments();
+
+  TierEntries& tiers_;
+  const std::unique_ptr<Archive> archive_;
+  const Clock& clock_;
+  absl::Duration synced_at_;
+  absl::Status write_status_;
+  absl::Status sync_status_;
+};
+
+}  // namespace memd

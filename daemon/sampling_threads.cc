@@ -1,0 +1,84 @@
+#include "daemon/sampling_threads.h"
+
+#include <pthread.h>
+
+#include <random>
+#include <utility>
+
+#include "daemon/sample_listing.h"
+
+namespace memd {
+namespace {
+
+Plan DaemonPlan(size_t worker_bytes, const SampleTap& tap, uint32_t detail_rate) {
+  Plan plan = WindowPlan(detail_rate);
+  std::random_device random;
+  for (uint64_t& word : plan.secret) word = uint64_t{random()} << 32 | random();
+  PlanListing(worker_bytes, tap, plan);
+  return plan;
+}
+
+}  // namespace
+
+SamplingThreads::SamplingThreads(Source& source, Finder& finder, CpuMeter& meter, Retention& retention, Served& served,
+                                 Options options)
+    : options_(std::move(options)),
+      is_live_(finder.is_live()),
+      served_(served),
+      meter_(meter),
+      retention_(retention),
+      memory_(served.memory_budget_bytes),
+      plan_(DaemonPlan(memory_.tallies / options_.threads, served.tap, options_.detail_rate)),
+      pipeline_(plan_, source,
+                {.threads = options_.threads,
+                 .max_tally_bytes = memory_.tallies,
+                 .meter = &meter,
+                 .watched = WatchList(WatchList::kUsualCapacity, absl::ToUnixMicros(served.started)),
+                 .max_mapping_bytes = memory_.mappings}),
+      handoff_({.may_wait = !is_live_, .max_bytes = 2 * memory_.queue, .exact_tables = kExactWindowTables}),
+      symbolizer_(finder, memory_.symbols),
+      assembler_(plan_, symbolizer_, {retention.max_window_bytes(), memory_.open_windows}),
+      store_thread_(is_live_ ? std::jthread(&SamplingThreads::RunStore, this) : std::jthread()),
+      naming_thread_(&SamplingThreads::RunNaming, this),
+      pipeline_thread_(&SamplingThreads::RunPipeline, this) {}
+
+SamplingThreads::~SamplingThreads() { pipeline_.Stop(); }
+
+void SamplingThreads::RunPipeline() {
+  pthread_setname_np(pthread_self(), "memd-sample");
+  const absl::Status status = pipeline_.Run([this](Delivery delivery) {
+    handoff_.Send(std::move(delivery));
+    return absl::OkStatus();
+  });
+  handoff_.Close();
+  if (!status.ok()) options_.on_failure(status);
+}
+
+void SamplingThreads::RunNaming() {
+  pthread_setname_np(pthread_self(), "memd-name");
+  while (const std::unique_ptr<Delivery> delivery = handoff_.Receive()) {
+    // A replay that is stopped has read a part of the coming seconds. The next run will store them whole.
+    if (!is_live_ && served_.stopping) continue;
+    if (!options_.host.empty()) delivery->source.set_host(options_.host);
+    assembler_.Add(*delivery, [this](Window window) { File(std::move(window)); });
+    PublishListed(*delivery, plan_, symbolizer_, served_.tap);
+    options_.on_filed(*delivery);
+    meter_.ChargeThisThread();
+  }
+  served_.history.End();
+  if (!is_live_) retention_.Work();
+}
+
+void SamplingThreads::File(Window window) {
+  if (!is_live_ && !options_.mark(window)) return served_.history.Skip(window);
+  options_.on_window(window);
+  served_.history.Append(std::move(window));
+  if (!is_live_) retention_.Work();  // A replay can wait for the disk, and must not outrun it.
+}
+
+void SamplingThreads::RunStore() {
+  pthread_setname_np(pthread_self(), "memd-store");
+  while (retention_.Work(absl::Hours(1))) meter_.ChargeThisThread();
+}
+
+}  // namespace memd
