@@ -33,7 +33,6 @@ SamplingThreads::SamplingThreads(Source& source, Finder& finder, CpuMeter& meter
                 {.threads = options_.threads,
                  .max_tally_bytes = memory_.tallies,
                  .meter = &meter,
-                 .watched = WatchList(WatchList::kUsualCapacity, absl::ToUnixMicros(served.started)),
                  .max_mapping_bytes = memory_.mappings}),
       handoff_({.may_wait = !is_live_, .max_bytes = 2 * memory_.queue, .exact_tables = kExactWindowTables}),
       symbolizer_(finder, memory_.symbols),

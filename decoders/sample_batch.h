@@ -91,11 +91,14 @@ class SampleBatch {
   size_t size() const { return size_; }
   void set_size(size_t size) { size_ = size; }
 
-  // Becomes some samples of `other`, as a decoder has filled them.
+  // Becomes some samples of `other`, in the columns that it wants.
   void Gather(const SampleBatch& other, std::span<const uint16_t> indexes) {
     size_ = indexes.size();
-    for (size_t column = 0; column <= static_cast<size_t>(Column::kRawSource); ++column) {
-      for (size_t i = 0; i < size_; ++i) columns_[column][i] = other.columns_[column][indexes[i]];
+    ColumnSet columns = {Column::kAccess, Column::kPeriod, Column::kLatency};
+    columns |= wanted_;
+    for (size_t column = 0; column < kColumnCount; ++column) {
+      if (!columns.Has(static_cast<Column>(column))) continue;
+      for (size_t i = 0; i < indexes.size(); ++i) columns_[column][i] = other.columns_[column][indexes[i]];
     }
   }
 

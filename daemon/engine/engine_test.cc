@@ -140,8 +140,8 @@ TEST_F(EngineTest, EveryKeyHasItsValue) {
   contended.AddTrace(
       0, SpeRecord{.context = 71, .address = kBase + ElfImage::kData + 0xc8, .source = 9, .ticks = 9}.Encode());
   Save(contended);
-  ExpectValues({{"line", "0"}, {"line_offset", "72"}, {"line_place", "libx.so+0x10010c8"}, {"hot_range", "unknown"}},
-               tested);
+  tested.insert("line");  // It is a hash. The next two are known only for a sample that has one.
+  ExpectValues({{"line_offset", "72"}, {"line_place", "libx.so+0x10010c8"}, {"hot_range", "unknown"}}, tested);
 
   Recording spe;
   Launch(spe, spe.AddSpeEvent({fixtures::kNeoverseN1}));

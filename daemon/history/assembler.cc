@@ -13,10 +13,6 @@ namespace {
 constexpr int64_t kMaxFilledSeconds = 60;
 // The present one and the last, which are bounded by thinning instead.
 constexpr size_t kSecondsInProgress = 2;
-// A row of totals costs a fraction of a row of detail, and so there may be more of them: the usual classes of 256 CPUs or
-// of as many busy processes.
-constexpr double kTotalsRowsPerDetailRow = 4;
-
 KeyList KeysOf(std::initializer_list<absl::string_view> roles) {
   KeySet keys;
   for (const absl::string_view role : roles) {
@@ -31,12 +27,12 @@ Plan WindowPlan(double detail_rate) {
   Plan plan;
   plan.by_second = true;
   plan.has_extra_sums = true;
-  plan.has_detail = true;
+  plan.detail_rate = detail_rate;
   // Events and latencies mostly follow from the class, so one table counts them all.
   plan.tables = {{KeyPacker(KeysOf({"classes", "workloads", "events", "latencies"}))},
-                 {KeyPacker(KeysOf({"processes"})), kTotalsRowsPerDetailRow * detail_rate},
-                 {KeyPacker(KeysOf({"cpus"})), kTotalsRowsPerDetailRow * detail_rate},
-                 {KeyPacker(KeysOf({"detail"})), detail_rate}};
+                 {KeyPacker(KeysOf({"processes"})), Plan::Samples::kMany},
+                 {KeyPacker(KeysOf({"cpus"})), Plan::Samples::kMany},
+                 {KeyPacker(KeysOf({"detail"})), Plan::Samples::kFew}};
   return plan;
 }
 
@@ -61,13 +57,15 @@ void Assembler::Merge(Tally& tally, const Catalog::Snapshot& catalog) {
   open_bytes_ -= is_new ? 0 : open.tables.bytes();
   open.ledger += tally.ledger;
   const auto table_for = [&](const Role& role) {
-    const auto has_keys = [&](const Plan::TablePlan& table) { return KeySet(table.packer.keys()).HasAll(KeySet(role.keys)); };
+    const auto has_keys = [&](const Plan::TablePlan& table) {
+      return KeySet(table.packer.keys()).HasAll(KeySet(role.keys));
+    };
     return static_cast<size_t>(std::ranges::find_if(plan_.tables, has_keys) - plan_.tables.begin());
   };
   for (size_t i = 0; i < tally.tables.size(); ++i) {
     const RowTable counted = std::move(tally.tables[i]);
     NameRows(counted, plan_.tables[i].packer, catalog, symbolizer_, [&](Table& rows) {
-      if (i + 1 == tally.tables.size()) return open.tables.AddDetail(rows);
+      if (plan_.tables[i].samples == Plan::Samples::kFew) return open.tables.AddDetail(rows);
       for (const Role& role : Roles()) {
         if (role.kind == Role::Kind::kTotals && table_for(role) == i) open.tables.AddTotals(role, rows);
       }

@@ -120,13 +120,18 @@ TEST_F(AssemblerTest, ThinnedDetailHasExactTotalsAndEstimatesEachFunction) {
 
 TEST(ThinnerTest, ABurstHasAllItsDetailAndALastingLoadTheRate) {
   Thinner thinner(1000);
-  const SampleBatch batch;
+  SampleBatch batch;
+  batch.set_size(100);
+  Candidates all;
+  Candidates kept;
+  Importance().Weigh(batch, all);
   int64_t second = 0;
   const auto rows_of = [&](size_t samples) {
     size_t rows = 0;
     ++second;
     for (size_t done = 0; done < samples; done += 100) {
-      const size_t chosen = thinner.is_thinning() ? thinner.Choose(batch, 0, 100).indexes.size() : 100;
+      thinner.Choose(all, kept);
+      const size_t chosen = kept.size;
       thinner.Note(second, chosen, /*boost=*/1);
       rows += chosen;
     }

@@ -34,9 +34,11 @@ constexpr RangeCache::Range kNowhere{{0, 0}, kUnknown, 0};
 
 // A value of `hot_range` is a hash of this many bits, so that even a terabyte has few ranges that hash alike.
 constexpr int kRangeHashBits = 24;
+// A value of `line` likewise. Two of the few thousand lines of an answer have the same once in millions of answers.
+constexpr int kLineHashBits = 47;
 
-// What a sample adds to its line's claim to be watched. On Neoverse "another chip" may be plain memory, and there is much
-// of that.
+// What a sample adds to its line's claim to be watched. On Neoverse "another chip" may be plain memory, and there is
+// much of that.
 uint64_t ContentionScore(const Access& access) {
   constexpr uint64_t kContended = 4, kFromOtherChip = 1;
   if (access.IsContended() || access.op == Op::kWatch) return kContended;
@@ -214,13 +216,17 @@ void Attributor::FillLayout(size_t begin, size_t end, const uint64_t* times, boo
     const uint64_t object = location::kObject.Get(range.location);
     const uint64_t offset = address - range.origin;
     // Shared memory is known by its file, since each process may have it at another address.
-    const auto [space, place] = range.shared ? std::pair(~object, offset) : std::pair(is_kernels ? 0 : task_.space_id, address);
+    const auto [space, place] =
+        range.shared ? std::pair(~object, offset) : std::pair(is_kernels ? 0 : task_.space_id, address);
     if (is_wait && waits_.Note({space, place, range.shared}, task_.pid, address, batch[kPeriod][i])) score = 1;
     const WatchList::Line line(space, place >> WatchList::kLineBits);
     if (score != 0) contended_.Note(line, score);
-    batch[kLine][i] = watched_.IdOf(line);
-    if (batch[kLine][i] == kUnknown) continue;
-    if (is_cpu_time && overlaps_.Note(std::rotl(space, 48) ^ (place / Feedback::SuspectLine::kBytes), times[i], {static_cast<uint32_t>(tid_), static_cast<uint32_t>(batch[kCpu][i])}))
+    // A timer has few samples, and so cannot spare those of the round in which it finds a line.
+    if (!watched_.Has(line) && !(is_cpu_time && score != 0)) continue;
+    batch[kLine][i] =
+        SecretHash(SecretHash(line.first, plan_.secret) ^ line.second, plan_.secret) >> (64 - kLineHashBits);
+    if (is_cpu_time && overlaps_.Note(std::rotl(space, 48) ^ (place / Feedback::SuspectLine::kBytes), times[i],
+                                      {static_cast<uint32_t>(tid_), static_cast<uint32_t>(batch[kCpu][i])}))
       batch[kAccess][i] |= Access::kConcurrent.Put(true);
     batch[kLineOffset][i] = address & LowBits(WatchList::kLineBits);
     batch[kLinePlace][i] =

@@ -37,7 +37,7 @@ MEMD_HOT uint64_t CountImprecise(std::span<const uint64_t> accesses) {
 ColumnSet Counter::ColumnsOf(const Plan& plan, bool with_detail) {
   ColumnSet columns;
   for (const Plan::TablePlan& table : plan.tables) {
-    if (with_detail || !plan.has_detail || &table != &plan.tables.back()) columns |= table.packer.columns();
+    if (with_detail || table.samples != Plan::Samples::kFew) columns |= table.packer.columns();
   }
   if (plan.listing && with_detail) columns |= plan.listing->columns();
   if (plan.by_second || plan.slice_ns != 0 || plan.times != Interval{}) columns |= {kTime};
@@ -48,11 +48,10 @@ ColumnSet Counter::ColumnsOf(const Plan& plan, bool with_detail) {
   return columns;
 }
 
-Counter::Counter(const Plan& plan, size_t threads)
+Counter::Counter(const Plan& plan)
     : plan_(plan), last_sizes_(plan.tables.size()), keys_(SampleBatch::kCapacity * kColumnCount) {
   for (const Plan::TablePlan& table : plan.tables) {
-    thinners_.emplace_back(table.rows_per_second / static_cast<double>(threads));
-    line_masks_.push_back(plan.has_detail ? std::vector<uint64_t>() : LineMaskOf(table.packer));
+    line_masks_.push_back(table.samples == Plan::Samples::kFew ? std::vector<uint64_t>() : LineMaskOf(table.packer));
   }
 }
 
@@ -79,15 +78,12 @@ void Counter::ForEachRun(size_t count, Times times, const WallClock& clock, Take
   }
 }
 
-void Counter::Count(SampleBatch& batch, Times times, const Round& round, bool list) {
-  const WallClock& clock = round.clock;
+void Counter::Account(SampleBatch& batch, Times times, const WallClock& clock, bool list) {
   if (list) {
     uint64_t* const column = batch[kTime];
     std::transform(column, column + batch.size(), column,
                    [&](uint64_t time_ns) { return time_ns == kUnknown ? kUnknown : clock.WallNanos(time_ns); });
   }
-  const size_t tables = plan_.tables.size() - (plan_.has_detail ? 1 : 0);
-  if (tables > 0) Measure(batch);
   ForEachRun(batch.size(), times, clock, [&](const Run& run) {
     const size_t count = run.end - run.begin;
     v1::Ledger& ledger = run.tally.ledger;
@@ -102,17 +98,23 @@ void Counter::Count(SampleBatch& batch, Times times, const Round& round, bool li
     }
     run.tally.first = std::min(run.tally.first, clock.Wall(first_ns));
     run.tally.last = std::max(run.tally.last, clock.Wall(last_ns));
-    for (size_t table = 0; table < tables; ++table) AddRows(batch, run, table, /*may_thin=*/true, round.boost);
     if (list) List(batch, run);
   });
 }
 
-void Counter::CountDetail(const SampleBatch& batch, std::span<const uint32_t> strides, Times times, const Round& round) {
+Counter::NewRows Counter::Count(const SampleBatch& batch, std::span<const uint32_t> strides, Times times,
+                                const WallClock& clock, TableSet tables) {
+  NewRows rows{};
+  if (plan_.tables.empty()) return rows;
   Measure(batch);
   for (size_t i = 0; i < strides.size(); ++i) measures_[i].ScaleUp(strides[i]);
-  ForEachRun(batch.size(), times, round.clock, [&](const Run& run) {
-    if (!run.is_filtered) AddRows(batch, run, plan_.tables.size() - 1, /*may_thin=*/false, round.boost);
+  ForEachRun(batch.size(), times, clock, [&](const Run& run) {
+    for (size_t table = 0; !run.is_filtered && table < plan_.tables.size(); ++table) {
+      const auto samples = static_cast<size_t>(plan_.tables[table].samples);
+      if (tables[samples]) rows[samples] += AddRows(batch, run, table);
+    }
   });
+  return rows;
 }
 
 MEMD_HOT void Counter::Measure(const SampleBatch& batch) {
@@ -127,31 +129,20 @@ MEMD_HOT void Counter::Measure(const SampleBatch& batch) {
   }
 }
 
-void Counter::AddRows(const SampleBatch& batch, const Run& run, size_t table, bool may_thin, double boost) {
+size_t Counter::AddRows(const SampleBatch& batch, const Run& run, size_t table) {
   const KeyPacker& packer = plan_.tables[table].packer;
   const size_t words = packer.words();
   packer.Pack(batch, run.begin, run.end, keys_.data());
-  std::span<const Measures> measures = std::span(measures_).subspan(run.begin, run.end - run.begin);
+  const std::span<const Measures> measures = std::span(measures_).subspan(run.begin, run.end - run.begin);
   const std::vector<uint64_t>& line_mask = line_masks_[table];
   for (size_t i = 0; !line_mask.empty() && i < measures.size(); ++i) {
     const uint64_t if_unwatched = -uint64_t{batch[kLine][run.begin + i] == kUnknown};
     for (size_t word = 0; word < words; ++word) keys_[i * words + word] |= line_mask[word] & if_unwatched;
   }
-  Thinner& thinner = thinners_[table];
-  if (may_thin && thinner.is_thinning()) {
-    const Thinner::Choice choice = thinner.Choose(batch, run.begin, run.end);
-    chosen_measures_.clear();
-    for (size_t i = 0; i < choice.indexes.size(); ++i) {
-      chosen_measures_.emplace_back(measures_[choice.indexes[i]]).ScaleUp(choice.strides[i]);
-      for (size_t word = 0; word < words; ++word)
-        keys_[i * words + word] = keys_[(choice.indexes[i] - run.begin) * words + word];
-    }
-    measures = chosen_measures_;
-  }
   RowTable& rows = run.tally.tables[table];
   const size_t rows_before = rows.size();
   rows.Add(std::span(keys_).first(measures.size() * words), measures);
-  thinner.Note(run.tally.second, rows.size() - rows_before, boost);
+  return rows.size() - rows_before;
 }
 
 void Counter::List(const SampleBatch& batch, const Run& run) {

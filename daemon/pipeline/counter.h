@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "daemon/pipeline/tally.h"
-#include "daemon/pipeline/thinner.h"
 #include "daemon/sources/source.h"
 #include "decoders/sample_batch.h"
 
@@ -26,17 +25,20 @@ class Counter {
     uint64_t last_ns;
   };
 
-  // Those that counting reads: in all, or without the table of detail and the listing.
+  // By Plan::Samples.
+  using TableSet = std::array<bool, 3>;
+  using NewRows = std::array<size_t, 3>;
+
+  // Those that counting reads: in all, or without the tables of few samples and the listing.
   static ColumnSet ColumnsOf(const Plan& plan, bool with_detail = true);
 
-  // It is one of `threads`, which share the plan's rates.
-  Counter(const Plan& plan, size_t threads);
+  explicit Counter(const Plan& plan);
 
-  // Enters `batch` in the ledger, and counts it in every table but that of detail.
-  void Count(SampleBatch& batch, Times times, const Round& round, bool list);
-  // `batch` has the samples that detail_thinner() chose, with these strides; or without any, all samples.
-  void CountDetail(const SampleBatch& batch, std::span<const uint32_t> strides, Times times, const Round& round);
-  Thinner& detail_thinner() { return thinners_.back(); }
+  // `batch` has chosen samples with these strides, or without any, all samples.
+  NewRows Count(const SampleBatch& batch, std::span<const uint32_t> strides, Times times, const WallClock& clock,
+                TableSet tables);
+  // Enters a batch of all samples in the ledger, and perhaps in the listing, which changes its times.
+  void Account(SampleBatch& batch, Times times, const WallClock& clock, bool list);
 
   // The ledger of the second that `time` lies in.
   v1::Ledger& LedgerAt(absl::Time time) { return TallyOf(plan_.by_second ? absl::ToUnixSeconds(time) : 0).ledger; }
@@ -58,20 +60,18 @@ class Counter {
   void ForEachRun(size_t count, Times times, const WallClock& clock, Take take);
   Tally& TallyOf(int64_t second);
   void Measure(const SampleBatch& batch);
-  void AddRows(const SampleBatch& batch, const Run& run, size_t table, bool may_thin, double boost);
+  size_t AddRows(const SampleBatch& batch, const Run& run, size_t table);
   void List(const SampleBatch& batch, const Run& run);
 
   const Plan& plan_;
   std::map<int64_t, Tally> tallies_;
   size_t bytes_ = 0;
   // These are by table.
-  std::vector<Thinner> thinners_;
   std::vector<size_t> last_sizes_;
   // For a file's table by line, the bits of its keys that are left unknown outside watched lines.
   std::vector<std::vector<uint64_t>> line_masks_;
 
   std::array<Measures, SampleBatch::kCapacity> measures_;
-  std::vector<Measures> chosen_measures_;
   std::vector<uint64_t> keys_;
 };
 

@@ -3,12 +3,12 @@
 
 #pragma once
 
-#include <bitset>
+#include <array>
 #include <cstdint>
 
 #include "absl/container/flat_hash_map.h"
 #include "base/bits.h"
-#include "daemon/pipeline/thinner.h"
+#include "daemon/pipeline/importance.h"
 #include "decoders/sample_batch.h"
 
 namespace memd {
@@ -19,9 +19,8 @@ class LineEvidence {
  public:
   explicit LineEvidence(double samples_per_second) : rate_(samples_per_second) {}
 
-  // For a batch with addresses, of about `second`. A sample that is no evidence has no limit. Valid until the next
-  // call.
-  const Thinner::StrideLimits& LimitsFor(const SampleBatch& batch, int64_t second);
+  // Limits the strides of the evidence among `all` the samples of a batch with addresses, of about `second`.
+  void Protect(const SampleBatch& batch, int64_t second, Candidates& all);
   // Learns the addresses of watched lines from an attributed batch, as a process that only writes them has them.
   void Learn(const SampleBatch& batch);
 
@@ -33,17 +32,19 @@ class LineEvidence {
 
   static constexpr int kFilterBits = 17;  // Thirty times the lines, and still within the L1 cache.
 
-  static size_t FilterIndex(uint64_t line) { return line * kHashMultiplier >> (64 - kFilterBits); }
+  static uint32_t FilterIndex(uint64_t line) {
+    return static_cast<uint32_t>(line) * static_cast<uint32_t>(kHashMultiplier >> 32) >> (32 - kFilterBits);
+  }
+  void AddToFilter(uint64_t line) { filter_[FilterIndex(line) / 32] |= 1U << FilterIndex(line) % 32; }
   // Null if there is no room for a new one.
   Line* Find(uint64_t line, bool may_add);
   void StartSecond(int64_t second);
 
   const double rate_;
   absl::flat_hash_map<uint64_t, Line> lines_;
-  std::bitset<size_t{1} << kFilterBits> filter_;  // Spares nearly every sample the search of `lines_`.
+  std::array<uint32_t, Bit(kFilterBits) / 32> filter_{};  // Spares nearly every sample the search of `lines_`.
   int64_t second_ = 0;
   double expected_ = 0;  // The samples that this second's limits should keep.
-  Thinner::StrideLimits limits_{};
 };
 
 }  // namespace memd

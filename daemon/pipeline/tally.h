@@ -18,17 +18,21 @@
 namespace memd {
 
 struct Plan {
+  // Which samples a table gets on a busy host. On a quiet one each gets all.
+  enum class Samples : uint8_t {
+    kAll,
+    kMany,  // Its keys cost little to find, but it has too many rows to count every sample quickly.
+    kFew,   // Its keys are dear, and are found only for these samples. They include the accesses to contended lines.
+  };
   struct TablePlan {
     KeyPacker packer;
-    // Unless 0, its samples are thinned so that it gets about so many rows a second, from all threads together.
-    double rows_per_second = 0;
+    Samples samples = Samples::kAll;
   };
 
   // One table of sums for each.
   std::vector<TablePlan> tables;
-  // Whether the last is a table of detail. Its keys are dear to find, and so are found only for the samples that it
-  // keeps. It also keeps the accesses to contended lines, within a budget of their own.
-  bool has_detail = false;
+  // Unless 0, the tables of few samples get about so many rows a second, from all threads together.
+  double detail_rate = 0;
   // What to keep of single samples, and whether to in the coming round.
   std::optional<KeyPacker> listing;
   std::function<bool()> wants_listing = [] { return true; };

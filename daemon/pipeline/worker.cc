@@ -10,6 +10,11 @@ namespace {
 // Enough for verdicts on a few dozen lines within seconds.
 constexpr double kEvidencePerSecond = 500;
 
+// The tables of many samples may take as much work as this many samples for each row of detail. A new row of theirs
+// takes as much as three samples. Of 192 CPUs, that leaves each a hundred samples a second.
+constexpr double kSamplesPerDetailRow = 20;
+constexpr size_t kSamplesPerRow = 3;
+
 MEMD_HOT Counter::Times RangeOf(const uint64_t* times, size_t count) {
   uint64_t first_ns = kUnknown;
   uint64_t last_ns = 0;
@@ -23,13 +28,13 @@ MEMD_HOT Counter::Times RangeOf(const uint64_t* times, size_t count) {
 }  // namespace
 
 Worker::Worker(const Plan& plan, const HostModel& model, const WatchList& watched, size_t threads)
-    : plan_(plan),
-      all_columns_(Attributor::WithInputs(Counter::ColumnsOf(plan))),
+    : all_columns_(Attributor::WithInputs(Counter::ColumnsOf(plan))),
       totals_columns_(Attributor::WithInputs(Counter::ColumnsOf(plan, /*with_detail=*/false))),
       evidence_(kEvidencePerSecond / static_cast<double>(threads)),
-      chosen_(all_columns_),
+      many_thinner_(kSamplesPerDetailRow * plan.detail_rate / static_cast<double>(threads)),
+      few_thinner_(plan.detail_rate / static_cast<double>(threads)),
       attributor_(model, plan, watched),
-      counter_(plan, threads) {}
+      counter_(plan) {}
 
 void Worker::Begin(const Round& round, bool list) {
   round_ = &round;
@@ -68,14 +73,30 @@ void Worker::OpenChunk(const Chunk& chunk) {
 }
 
 void Worker::ProcessBatch(const Chunk& chunk) {
-  const bool thins_detail = plan_.has_detail && counter_.detail_thinner().is_thinning();
-  ColumnSet columns = thins_detail && !list_ ? totals_columns_ : all_columns_;
-  if (thins_detail) columns |= {Column::kAddress};  // It tells which samples are on watched lines.
+  const bool thins_many = many_thinner_.is_thinning();
+  const bool thins_few = few_thinner_.is_thinning();
+  ColumnSet columns = thins_few && !list_ ? totals_columns_ : all_columns_;
+  if (thins_many || thins_few) columns |= {Column::kAddress};  // It tells which samples are on watched lines.
   const uint64_t malformed = Decode(chunk, columns);
-  if (thins_detail) CountChosenDetail(chunk);
-  const Counter::Times times = Attribute(chunk, batch_);
-  if (plan_.has_detail && !thins_detail) counter_.CountDetail(batch_, {}, times, *round_);
-  counter_.Count(batch_, times, *round_, list_);
+  const Counter::Times times = Attribute(chunk, batch_, times_.data());
+  const int64_t second = absl::ToUnixSeconds(latest_);
+  auto [all_rows, many_rows, few_rows] =
+      counter_.Count(batch_, {}, times, round_->clock, {true, !thins_many, !thins_few});
+  if (thins_many || thins_few) {
+    importance_.Weigh(batch_, all_);
+    evidence_.Protect(batch_, second, all_);
+  }
+  if (thins_many) {
+    many_thinner_.Choose(all_, many_);
+    many_rows = CountMany(times);
+  }
+  if (thins_few) {
+    few_thinner_.Choose(thins_many ? many_ : all_, few_);
+    few_rows = CountFew(chunk);
+  }
+  many_thinner_.Note(second, (thins_many ? many_.size : batch_.size()) + kSamplesPerRow * many_rows, round_->boost);
+  few_thinner_.Note(second, few_rows, round_->boost);
+  counter_.Account(batch_, times, round_->clock, list_);
   CountMalformed(malformed);
   if (std::holds_alternative<ResolvedSamples>(chunk.format)) CountUnresolved();
 }
@@ -100,30 +121,36 @@ uint64_t Worker::Decode(const Chunk& chunk, ColumnSet columns) {
   return malformed;
 }
 
-void Worker::CountChosenDetail(const Chunk& chunk) {
-  const Thinner::StrideLimits& limits = evidence_.LimitsFor(batch_, absl::ToUnixSeconds(latest_));
-  const Thinner::Choice choice = counter_.detail_thinner().Choose(batch_, 0, batch_.size(), &limits);
-  // Without this, a threshold that has grown too high to choose anything would never come down.
-  counter_.detail_thinner().Note(absl::ToUnixSeconds(latest_), 0, round_->boost);
-  if (choice.indexes.empty()) return;
-  if (const auto* format = std::get_if<spe::Format>(&chunk.format)) {
-    spe_decoder_.DecodeAgain(*format, choice.indexes, chosen_);
-    if (chunk.period != 0) std::fill_n(chosen_[Column::kPeriod], chosen_.size(), chunk.period);
-  } else {
-    chosen_.Gather(batch_, choice.indexes);
-  }
-  counter_.CountDetail(chosen_, choice.strides, Attribute(chunk, chosen_), *round_);
-  evidence_.Learn(chosen_);
+size_t Worker::CountMany(Counter::Times times) {
+  chosen_.set_wanted(totals_columns_);
+  chosen_.Gather(batch_, many_.chosen());
+  std::ranges::transform(many_.chosen(), chosen_times_.begin(), [&](uint16_t index) { return times.each[index]; });
+  times.each = chosen_times_.data();
+  return counter_.Count(chosen_, many_.chosen_strides(), times, round_->clock, {false, true, false})[1];
 }
 
-Counter::Times Worker::Attribute(const Chunk& chunk, SampleBatch& batch) {
+size_t Worker::CountFew(const Chunk& chunk) {
+  if (few_.size == 0) return 0;
+  chosen_.set_wanted(all_columns_);
+  if (const auto* format = std::get_if<spe::Format>(&chunk.format)) {
+    spe_decoder_.DecodeAgain(*format, few_.chosen(), chosen_);
+    if (chunk.period != 0) std::fill_n(chosen_[Column::kPeriod], chosen_.size(), chunk.period);
+  } else {
+    chosen_.Gather(batch_, few_.chosen());
+  }
+  const Counter::Times times = Attribute(chunk, chosen_, chosen_times_.data());
+  evidence_.Learn(chosen_);
+  return counter_.Count(chosen_, few_.chosen_strides(), times, round_->clock, {false, false, true})[2];
+}
+
+Counter::Times Worker::Attribute(const Chunk& chunk, SampleBatch& batch, uint64_t* spare_times) {
   const size_t size = batch.size();
   const uint64_t* const own_times = batch[Column::kTime];
   Counter::Times times = size == 0 ? Counter::Times{own_times, chunk.time_ns, chunk.time_ns} : RangeOf(own_times, size);
   // Listing overwrites the batch's own.
   if (size > 0 && (times.last_ns == kUnknown || list_)) {
-    std::replace_copy(own_times, own_times + size, times_.begin(), kUnknown, chunk.time_ns);
-    times = RangeOf(times_.data(), size);
+    std::replace_copy(own_times, own_times + size, spare_times, kUnknown, chunk.time_ns);
+    times = RangeOf(spare_times, size);
   }
   latest_ = round_->clock.Wall(times.last_ns);
   if (batch.Wants(Column::kAccessBytes) && !std::holds_alternative<ResolvedSamples>(chunk.format))

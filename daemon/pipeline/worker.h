@@ -14,6 +14,7 @@
 #include "daemon/pipeline/counter.h"
 #include "daemon/pipeline/footprints.h"
 #include "daemon/pipeline/line_evidence.h"
+#include "daemon/pipeline/thinner.h"
 #include "daemon/sources/source.h"
 #include "decoders/perf/sample_decoder.h"
 #include "decoders/spe/decoder.h"
@@ -49,12 +50,13 @@ class Worker {
   void ProcessBatch(const Chunk& chunk);
   // Fills `batch_`, and returns how many records were malformed.
   uint64_t Decode(const Chunk& chunk, ColumnSet columns);
-  void CountChosenDetail(const Chunk& chunk);
-  Counter::Times Attribute(const Chunk& chunk, SampleBatch& batch);
+  // These count the chosen samples of `batch_`, and return the rows that they made.
+  size_t CountMany(Counter::Times times);
+  size_t CountFew(const Chunk& chunk);
+  Counter::Times Attribute(const Chunk& chunk, SampleBatch& batch, uint64_t* spare_times);
   void CountUnresolved();
   void CountMalformed(uint64_t count);
 
-  const Plan& plan_;
   const Round* round_ = nullptr;
   bool list_ = false;
   std::vector<const Chunk*> chunks_;
@@ -72,7 +74,15 @@ class Worker {
   Footprints footprints_;
   LineEvidence evidence_;
   SampleBatch batch_;
+  // On a busy host: all samples of the batch, and those for the tables of many and of few.
+  Importance importance_;
+  Thinner many_thinner_;
+  Thinner few_thinner_;
+  Candidates all_;
+  Candidates many_;
+  Candidates few_;
   SampleBatch chosen_;
+  std::array<uint64_t, SampleBatch::kCapacity> chosen_times_{};
   std::array<uint64_t, SampleBatch::kCapacity> times_{};
   Attributor attributor_;
   Counter counter_;

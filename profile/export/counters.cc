@@ -163,9 +163,10 @@ void ProfileCounters::AddHazards(const Table& table, const v1::Abilities& abilit
         (keys[k]->column == Column::kAccess ? access : hazard) |= keys[k]->field.Put(code);
       }
       ForEachCause(Access::Unpack(access), Hazard::Unpack(hazard), abilities.stages(),
-                   [&, &ids = causes->second](const std::string& cause, bool applies) {
-                     if (applies) ids.push_back(causes_.Intern(cause));
-                   });
+                   [&, &ids = causes->second](const std::string& cause, bool applies)
+                       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+                         if (applies) ids.push_back(causes_.Intern(cause));
+                       });
     }
     for (const uint16_t cause : causes->second) {
       (*sums[row])[{static_cast<uint16_t>(AllFamilies().size() - 1), cause}] +=

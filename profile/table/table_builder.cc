@@ -104,7 +104,7 @@ size_t TableBuilder::StoredBytes() const {
   return bytes;
 }
 
-void TableBuilder::ThinToFit(size_t max_bytes) {
+size_t TableBuilder::ThinToFit(size_t max_bytes) {
   std::vector<uint64_t> class_mask(words_);
   for (size_t k = 0; k < keys_.size(); ++k) {
     const bool is_class = keys_[k]->is_class() && keys_[k]->kind != Key::Kind::kLatencyRange;
@@ -112,8 +112,10 @@ void TableBuilder::ThinToFit(size_t max_bytes) {
   }
   // Names shrink more slowly than rows, so it may take a second pass. Aiming low makes a third one rare.
   constexpr size_t kAimPercent = 90, kMostPasses = 8;
-  for (size_t pass = 0, bytes = 0; pass < kMostPasses && size() > 1 && (bytes = StoredBytes()) > max_bytes; ++pass)
+  size_t bytes = StoredBytes();
+  for (size_t pass = 0; pass < kMostPasses && size() > 1 && bytes > max_bytes; ++pass, bytes = StoredBytes())
     Thin(rows_, size() * max_bytes / bytes * kAimPercent / 100, class_mask);
+  return bytes;
 }
 
 Table TableBuilder::Build() const {

@@ -25,8 +25,8 @@ class TableBuilder {
   void Merge(const Table& source);
   void Merge(const Table& source, std::span<const uint32_t> rows);
 
-  // Thins it out until it would take at most `max_bytes` when serialized.
-  void ThinToFit(size_t max_bytes);
+  // Thins it out until it would take at most `max_bytes` when serialized, and returns what it would take.
+  size_t ThinToFit(size_t max_bytes);
   // About what it takes when serialized.
   size_t StoredBytes() const;
   void DropUnusedNames() { Merge(std::exchange(*this, TableBuilder(keys_)).Build()); }

@@ -15,7 +15,7 @@ namespace memd {
 
 // Something is kept with one chance in its stride. A whole number keeps every sum whole when it is scaled up.
 inline uint32_t StrideFor(float importance, float threshold) {
-  constexpr float kLongest = 1 << 24;
+  constexpr float kLongest = 1 << 15;  // Two of them multiplied still fit.
   return static_cast<int32_t>(std::min(kLongest, std::max(1.0F, threshold / importance + 0.5F)));
 }
 

@@ -13,7 +13,7 @@ namespace memd {
 
 struct Role {
   enum class Kind : uint8_t {
-    // The pipeline counts it apart from the detail, from every sample as long as its rows are few.
+    // The pipeline counts it apart from the detail, from every sample or from many of them.
     kTotals,
     // A sum of the detail by fewer keys, which loses less when it is thinned. It is made only once the detail must be.
     kSummary,

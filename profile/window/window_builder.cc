@@ -49,7 +49,8 @@ void WindowBuilder::Add(const Role& role, const Table& rows) {
 void WindowBuilder::AddTotals(const Role& role, const Table& rows) { Add(role, rows); }
 
 void WindowBuilder::AddDetail(Table& rows) {
-  if ((SumOf(DetailRole()).size() + rows.size()) * RowBytes(DetailRole()) > RoomOfAllDetail(max_bytes_)) StartSummaries();
+  if ((SumOf(DetailRole()).size() + rows.size()) * RowBytes(DetailRole()) > RoomOfAllDetail(max_bytes_))
+    StartSummaries();
   Add(DetailRole(), rows);
   if (has_summaries_) Summarize(rows);
 }
@@ -84,7 +85,8 @@ absl::Status WindowBuilder::AddWindow(const Window& window) {
   }
   // A window of version 1 may have no detail, and then its keys count as folded.
   const auto stored = std::ranges::find(window.tables, &DetailRole(), &StoredTable::role);
-  const StoredTable* const table = stored != window.tables.end() ? &*stored : window.TableFor(RoleNamed("functions").keys);
+  const StoredTable* const table =
+      stored != window.tables.end() ? &*stored : window.TableFor(RoleNamed("functions").keys);
   ASSIGN_OR_RETURN(Table detail, window.Unpack(table, DetailRole().keys));
   if (!has_summaries_) {
     AddDetail(detail);
@@ -111,8 +113,7 @@ void WindowBuilder::Finish(Window& window) && {
     room += RoomOf(role, max_bytes_);
     if (!has_samples || (role.is_from_detail() && !has_summaries_)) continue;
     TableBuilder sum = std::move(SumOf(role));
-    sum.ThinToFit(std::max(room, role.least_bytes));
-    room -= std::min(room, sum.StoredBytes());
+    room -= std::min(room, sum.ThinToFit(std::max(room, role.least_bytes)));
     // Even a table that thinning has emptied is stored, or a reader would take another in its place and be biased.
     const Table rows = sum.Build();
     uint64_t kept_samples = 0;
