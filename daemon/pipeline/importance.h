@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <span>
 
+#include "base/bits.h"
 #include "decoders/sample_batch.h"
 
 namespace memd {

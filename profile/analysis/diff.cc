@@ -8,8 +8,8 @@
 #include "base/status_macros.h"
 #include "profile/analysis/analyses.h"
 #include "profile/analysis/change.h"
-#include "profile/analysis/timeline.h"
 #include "profile/analysis/cpu_time.h"
+#include "profile/analysis/timeline.h"
 #include "profile/schema/abilities.h"
 
 namespace memd {
@@ -33,8 +33,8 @@ struct Side {
   std::map<std::vector<std::string>, Part> parts;
 };
 
-// For latency, a slice holds loads and their cycles by level. For CPU time it holds, as if on one level, nanoseconds and
-// a hundred times those in loads and stores, so that "cycles per load" is the percentage of time spent in them.
+// For latency, a slice holds loads and their cycles by level. For CPU time it holds, as if on one level, nanoseconds
+// and a hundred times those in loads and stores, so that "cycles per load" is the percentage of time spent in them.
 void AddTo(Part& part, size_t slice, const TypedRow& row, bool is_cpu_time) {
   const Measures& measures = row.measures();
   const std::optional<Mix::Part> served = Mix::Served(row.access());
@@ -48,7 +48,8 @@ void AddTo(Part& part, size_t slice, const TypedRow& row, bool is_cpu_time) {
 // Replaces the whole, and with `keys` the parts too.
 absl::Status AskSide(const v1::QueryRequest& asked, const std::vector<std::string>* keys, bool is_cpu_time,
                      Backend& backend, Side& side) {
-  v1::QueryRequest query = WithKeys(WithOnlyKeys(asked, keys == nullptr ? "" : absl::StrJoin(*keys, ",")), "mem,hops,snoop,tlb");
+  v1::QueryRequest query =
+      WithKeys(WithOnlyKeys(asked, keys == nullptr ? "" : absl::StrJoin(*keys, ",")), "mem,hops,snoop,tlb");
   is_cpu_time ? KeepToOps(query, {"load", "store"}) : KeepToLoads(query);
   side.whole = {};
   if (keys != nullptr) side.parts.clear();
@@ -64,7 +65,8 @@ absl::Status AskSide(const v1::QueryRequest& asked, const std::vector<std::strin
   if (keys == nullptr) return absl::OkStatus();
   side.summary = Combined(slices);
   for (const v1::Summary& slice : slices) {
-    const absl::Status alike = slice.ledger().decoded() == 0 ? absl::OkStatus() : CheckAlike(slice.source(), side.summary.source());
+    const absl::Status alike =
+        slice.ledger().decoded() == 0 ? absl::OkStatus() : CheckAlike(slice.source(), side.summary.source());
     if (alike.ok()) continue;
     return absl::FailedPreconditionError(
         absl::StrCat("a side has windows that do not add up (", alike.message(), "); choose a shorter time range"));
@@ -114,14 +116,6 @@ absl::Status CheckComparable(const Side& before, const Side& after) {
                                                     "); sample both alike, or compare shares with `memctl report`"));
 }
 
-std::optional<double> SlowShare(const Mix& mix) {
-  using enum Mix::Part;
-  if (!mix.Share(kL1, {})) return std::nullopt;
-  double share = 0;
-  for (const Mix::Part part : {kPeer, kRam, kRemote, kElsewhere}) share += mix.Share(part, {}).value_or(Estimate()).value;
-  return share;
-}
-
 Change ChangeOf(const Part& first, const Side& before, const Part& second, const Side& after) {
   const Split split = SplitChange(first.slices, before.whole.slices, second.slices, after.whole.slices);
   Change out;
@@ -143,23 +137,46 @@ Change ChangeOf(const Part& first, const Side& before, const Part& second, const
     out.clear_from_speed();
     out.clear_from_speed_margin();
   }
-  if (const std::optional<double> share = SlowShare(first.mix)) out.set_slow_before(*share);
-  if (const std::optional<double> share = SlowShare(second.mix)) out.set_slow_after(*share);
-  if (const std::optional<Estimate> share = first.mix.Share(Mix::Part::kTlbMiss, {})) out.set_tlb_miss_before(share->value);
-  if (const std::optional<Estimate> share = second.mix.Share(Mix::Part::kTlbMiss, {})) out.set_tlb_miss_after(share->value);
+  if (const std::optional<Estimate> share = first.mix.SlowShare()) {
+    out.set_slow_before(share->value);
+    out.set_slow_before_error(share->margin);
+  }
+  if (const std::optional<Estimate> share = second.mix.SlowShare()) {
+    out.set_slow_after(share->value);
+    out.set_slow_after_error(share->margin);
+  }
+  if (const std::optional<Estimate> share = first.mix.Share(Mix::Part::kTlbMiss, {})) {
+    out.set_tlb_miss_before(share->value);
+    out.set_tlb_miss_before_error(share->margin);
+  }
+  if (const std::optional<Estimate> share = second.mix.Share(Mix::Part::kTlbMiss, {})) {
+    out.set_tlb_miss_after(share->value);
+    out.set_tlb_miss_after_error(share->margin);
+  }
   return out;
 }
 
-void WriteLevels(const LevelSums& before, const LevelSums& after, v1::DiffReport& report) {
+void WriteLevels(const Mix& before, const Mix& after, v1::DiffReport& report) {
   for (size_t level = 0; level < LevelSums::kLevels; ++level) {
-    if (before.loads[level] + after.loads[level] == 0) continue;
+    const Measures first = before.ServedAt(level);
+    const Measures second = after.ServedAt(level);
+    if (first.accesses + second.accesses == 0) continue;
     v1::DiffReport::Level& out = *report.add_levels();
     out.set_level(std::string(level < Mix::kPlaceCount ? Mix::kNames[level] : kUnknownText));
-    out.set_share_before(Percent(before.loads[level], before.all_loads()));
-    out.set_share_after(Percent(after.loads[level], after.all_loads()));
-    if (before.loads[level] > 0) out.set_latency_before(before.cycles[level] / before.loads[level]);
-    if (after.loads[level] > 0) out.set_latency_after(after.cycles[level] / after.loads[level]);
-    out.set_change(after.cycles[level] / after.all_loads() - before.cycles[level] / before.all_loads());
+    out.set_share_before(first.AccessShare(before.total()).value);
+    out.set_share_before_error(first.AccessShare(before.total()).margin);
+    out.set_share_after(second.AccessShare(after.total()).value);
+    out.set_share_after_error(second.AccessShare(after.total()).margin);
+    if (const std::optional<Estimate> mean = first.MeanLatency()) {
+      out.set_latency_before(mean->value);
+      out.set_latency_before_error(mean->margin);
+    }
+    if (const std::optional<Estimate> mean = second.MeanLatency()) {
+      out.set_latency_after(mean->value);
+      out.set_latency_after_error(mean->margin);
+    }
+    out.set_change(after.total().CyclesPerAccess(second.scaled_weight).value -
+                   before.total().CyclesPerAccess(first.scaled_weight).value);
   }
 }
 
@@ -170,9 +187,12 @@ std::string VerdictOf(const v1::DiffReport& report) {
   const bool is_worse = total.change() > 0;
   const char* const mix = is_worse ? "more loads reach slow levels" : "fewer loads reach slow levels";
   const char* const speed = is_worse ? "the levels got slower" : "the levels got faster";
-  std::string text = IsCpuTime(report.summary()) ? absl::StrFormat("Loads and stores take %.0f%% of the CPU time, %s from %.0f%%", total.after(), is_worse ? "up" : "down", total.before()) :
-      absl::StrFormat("Loads got %.1f%% %s, mostly because %s", std::abs(Percent(total.change(), total.before())),
-                      is_worse ? "slower" : "faster", total.from_mix() / total.change() >= 0.5 ? mix : speed);
+  std::string text =
+      IsCpuTime(report.summary())
+          ? absl::StrFormat("Loads and stores take %.0f%% of the CPU time, %s from %.0f%%", total.after(),
+                            is_worse ? "up" : "down", total.before())
+          : absl::StrFormat("Loads got %.1f%% %s, mostly because %s", std::abs(Percent(total.change(), total.before())),
+                            is_worse ? "slower" : "faster", total.from_mix() / total.change() >= 0.5 ? mix : speed);
   const auto most =
       std::ranges::max_element(report.rows(), {}, [&](const Change& row) { return row.change() / total.change(); });
   if (most != report.rows().end() && most->significant() && most->change() / total.change() >= 0.5 &&
@@ -197,7 +217,7 @@ absl::StatusOr<v1::DiffReport> AnalyzeDiff(const v1::DiffRequest& request, Backe
   *report.mutable_summary() = second.summary;
   report.mutable_summary()->mutable_keys()->Add(keys.begin(), keys.end());
   *report.mutable_total() = ChangeOf(first.whole, first, second.whole, second);
-  if (!IsCpuTime(second.summary)) WriteLevels(SumOf(first.whole.slices), SumOf(second.whole.slices), report);
+  if (!IsCpuTime(second.summary)) WriteLevels(first.whole.mix, second.whole.mix, report);
   for (const auto& [values, part] : second.parts) first.parts[values];
   for (const auto& [values, part] : first.parts) {
     Change& row = *report.add_rows() = ChangeOf(part, first, second.parts[values], second);
@@ -205,7 +225,9 @@ absl::StatusOr<v1::DiffReport> AnalyzeDiff(const v1::DiffRequest& request, Backe
   }
   report.set_verdict(VerdictOf(report));
   report.mutable_summary()->set_row_count(report.rows_size());
-  KeepTop(*report.mutable_rows(), request.before().limit(), [](const Change& row) { return std::pair(std::ranges::count(row.values(), kFoldedText) == 0, std::abs(row.change())); });
+  KeepTop(*report.mutable_rows(), request.before().limit(), [](const Change& row) {
+    return std::pair(std::ranges::count(row.values(), kFoldedText) == 0, std::abs(row.change()));
+  });
   if (first.summary.source().processor() != second.summary.source().processor()) {
     report.add_notes("The processors differ, and so may the length of a cycle.");
   }

@@ -35,6 +35,13 @@ Mix& Mix::operator+=(const Mix& other) {
   return *this;
 }
 
+std::optional<Estimate> Mix::SlowShare() const {
+  if (with_place_.accesses == 0) return std::nullopt;
+  Measures slow;
+  for (auto place = static_cast<size_t>(Part::kPeer); place < kPlaceCount; ++place) slow += parts_[place];
+  return slow.AccessShare(with_place_);
+}
+
 std::optional<Estimate> Mix::Share(Part part, const v1::Source& source) const {
   const Measures& own = parts_[static_cast<size_t>(part)];
   const Measures& known = part == Part::kTlbMiss ? with_tlb_result_ : with_place_;

@@ -45,6 +45,10 @@ class Mix {
   const Measures& total() const { return total_; }
   // In percent of the accesses for which the hardware could tell, unless there are none.
   std::optional<Estimate> Share(Part part, const v1::Source& source) const;
+  // The accesses that were served there, or with kPlaceCount nobody knows where.
+  Measures ServedAt(size_t place) const { return place < kPlaceCount ? parts_[place] : total_.Less(with_place_); }
+  // The share of those that no local cache served.
+  std::optional<Estimate> SlowShare() const;
   // The latency of the accesses that were served there, scaled by period.
   uint64_t Cycles(Part place) const { return parts_[static_cast<size_t>(place)].scaled_weight; }
 

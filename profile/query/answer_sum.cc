@@ -1,5 +1,6 @@
 #include "profile/query/answer_sum.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
@@ -10,7 +11,11 @@ AnswerSum::AnswerSum(const KeyList& keys) : keys_(keys), rows_(KeyList(keys.size
 
 void AnswerSum::Add(std::span<const absl::string_view> values, const Measures& measures) {
   absl::InlinedVector<Code, 16> codes;
-  for (const absl::string_view value : values) codes.push_back(InternPrinted(value, rows_));
+  for (const absl::string_view value : values) {
+    // Of `op` and a few other keys, "other" is a value like any.
+    const bool is_listed = std::ranges::count(keys_[codes.size()]->values, value) > 0;
+    codes.push_back(is_listed ? rows_.Intern(value) : InternPrinted(value, rows_));
+  }
   rows_.Add(codes, measures);
 }
 

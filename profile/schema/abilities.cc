@@ -48,6 +48,13 @@ constexpr SourceRow kSources[] = {
      .contention = Abilities::CONTENTION_NONE,
      .tlb = false,
      .latency_bits = 0},
+    {.kind = "none",
+     .title = "no memory events",
+     .cost = Abilities::COST_UNSPECIFIED,
+     .contention = Abilities::CONTENTION_NONE,
+     .tlb = false,
+     .absolute_counts = false,
+     .latency_bits = 0},
     {.kind = "unknown", .title = "an unknown PMU", .absolute_counts = false},
 };
 
