@@ -159,9 +159,8 @@ TEST_F(TimerAnalysesTest, AWriterThatNeverWaitsIsFoundByItsWatchpointHits) {
   ASSERT_EQ(report.rows_size(), 1);
   EXPECT_EQ(report.rows(0).verdict(), "false");
   EXPECT_THAT(report.rows(0).advice(), HasSubstr("Writes to +0x30 slow the threads that only read +0x00"));
-  // The line is watched from the second round on.
-  EXPECT_NEAR(report.rows(0).workload_share(), 25.0 * (kSeconds - 1) / kSeconds, 3);
-  EXPECT_NEAR(report.rows(0).thread_share(), 50.0 * (kSeconds - 1) / kSeconds, 6);
+  EXPECT_NEAR(report.rows(0).workload_share(), 25, 2);
+  EXPECT_NEAR(report.rows(0).thread_share(), 50, 4);
   ASSERT_EQ(timer_.feedback.suspect_lines.size(), 1);
   EXPECT_EQ(timer_.feedback.suspect_lines[0].address, kHeap);
 }

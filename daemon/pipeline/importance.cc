@@ -10,7 +10,7 @@ namespace {
 
 // Rates of TLB misses and of hazards are a few percent or less, and would rest on a handful of samples if these were
 // kept no more often than the rest. Each adds so many floors.
-constexpr int32_t kTlbMissFloors = 5, kRareFloors = 5;
+constexpr int32_t kTlbMissFloors = 16, kRareFloors = 4;
 constexpr uint32_t kRareEvents =
     event::kBranchMiss | event::kAlignment | event::kPartialPredicate | event::kEmptyPredicate;
 // The means only set the scale, so a few samples of each batch will do. They follow the last few thousand of those.

@@ -1,8 +1,8 @@
 #include "profile/query/query.h"
 
 #include <algorithm>
-#include <utility>
 #include <tuple>
+#include <utility>
 
 #include "base/demangle.h"
 #include "base/status_macros.h"
@@ -103,10 +103,16 @@ Query::Matches Query::Match(const Table& table) const {
   const std::vector<Verdict> verdicts = selection_.Judge(table);
   const Code* const ops = table.ColumnOf(KeyNamed("op"));
   Matches matches;
+  double thinned_accesses = 0;
+  double thinned_variance = 0;
   matches.rows.reserve(verdicts.size());
   for (uint32_t row = 0; row < verdicts.size(); ++row) {
     const Measures& measures = table.measures[row];
     const auto op = static_cast<Op>(ops[row]);
+    if (measures.dropped_samples > 0 && op != Op::kWatch) {
+      thinned_accesses += static_cast<double>(measures.accesses);
+      thinned_variance += measures.accesses_variance;
+    }
     const bool is_evidence = op == Op::kWatch && memory_only_ && lists_watched_writes_;
     if (memory_only_ && !IsMemory(op) && !is_evidence) {
       matches.not_memory += measures.samples;
@@ -118,6 +124,8 @@ Query::Matches Query::Match(const Table& table) const {
       matches.maybe += measures;
     }
   }
+  // The mean weight, taken over accesses rather than samples, is close to that of the cheapest samples.
+  if (thinned_accesses > 0) matches.total.missable_accesses = thinned_variance / thinned_accesses;
   return matches;
 }
 
@@ -128,6 +136,7 @@ void Query::AddTotal(const Matches& matches) {
 
 void Query::AddRows(Table& table, const Matches& matches) {
   maybe_ += matches.maybe;
+  missable_in_rows_ = std::max(missable_in_rows_, matches.total.missable_accesses);
   if (is_about_lines_) table.ForgetOutsideLines();
   rows_.Merge(table, matches.rows);
 }
@@ -181,13 +190,17 @@ TableBuilder Query::Printed(v1::Summary& summary) const {
       Code& known = printed_names[k][codes[k]];
       if (known == kNotPrinted) {
         const std::string name(rows_.NameOf(codes[k]));
-        known = InternPrinted(keys[k]->kind == Key::Kind::kSymbol && !request_.no_demangle() ? Demangle(name) : name, printed);
+        known = InternPrinted(keys[k]->kind == Key::Kind::kSymbol && !request_.no_demangle() ? Demangle(name) : name,
+                              printed);
       }
       codes[k] = known;
     }
     Measures measures = rows_.measures(row);
     // Off the watched lines, rows have no keys for filters to match, and so may not add up to the total.
-    if (!is_about_lines_) calibration.Adjust(measures);
+    if (!is_about_lines_) {
+      calibration.Adjust(measures);
+      measures.missable_accesses = missable_in_rows_;
+    }
     Code events = event_column < keys.size() ? std::max<Code>(codes[event_column], 0) : 0;
     do {
       if (events != 0) codes[event_column] = events & -events;

@@ -69,6 +69,7 @@ class Query {
   TableBuilder rows_;
   Measures total_;
   Measures maybe_;
+  double missable_in_rows_ = 0;
   uint64_t not_memory_ = 0;
 };
 

@@ -5,17 +5,39 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/times.h"
+#include "profile/schema/abilities.h"
 #include "profile/schema/ledger.h"
 #include "profile/window/roles.h"
 #include "profile/window/window_choice.h"
-#include "profile/schema/abilities.h"
 
 namespace memd {
 namespace {
 
 constexpr size_t kMaxListedGaps = 100;
 // Compressed. Reading that much takes about 20 ms.
-constexpr size_t kMaxFineBytes = size_t{2} << 20;
+constexpr size_t kQuickBytes = size_t{2} << 20;
+// Up to this much is read where longer windows would double the errors.
+constexpr size_t kMostFineBytes = 8 * kQuickBytes;
+
+// `windows`, or longer ones of `all` in their place where those are much quicker to read.
+std::vector<WindowPtr> WorthReading(std::span<const WindowPtr> windows, std::span<const WindowPtr> all,
+                                    const KeyList& keys) {
+  const auto sum_of = [&](std::span<const WindowPtr> some, uint64_t StoredTable::* member) {
+    uint64_t sum = 0;
+    for (const WindowPtr& window : some) {
+      if (const StoredTable* table = window->TableFor(keys)) sum += table->*member;
+    }
+    return sum;
+  };
+  const uint64_t bytes = sum_of(windows, &StoredTable::bytes);
+  if (bytes > kQuickBytes && !all.empty()) {
+    std::vector<WindowPtr> coarse = Coarsen(windows, all);
+    const bool loses_little =
+        4 * sum_of(coarse, &StoredTable::kept_samples) >= sum_of(windows, &StoredTable::kept_samples);
+    if (loses_little || bytes > kMostFineBytes) return coarse;
+  }
+  return {windows.begin(), windows.end()};
+}
 
 // Takes the rows from the best table that has their keys, and their total from the best that has the filters'.
 absl::Status AddWindow(const Window& window, Query& query) {
@@ -71,13 +93,9 @@ absl::StatusOr<WindowQuery> WindowQuery::Parse(const v1::QueryRequest& request) 
 
 absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origin& origin, AnswerSink sink) const {
   Query query = Query::Parse(request_).value();
-  const KeyList keys = query.NeededKeys();
-  size_t bytes = 0;
-  for (const WindowPtr& window : windows) {
-    if (const StoredTable* table = window->TableFor(keys)) bytes += table->bytes;
-  }
-  std::vector<WindowPtr> fewer;
-  if (bytes > kMaxFineBytes && !origin.all.empty()) windows = fewer = Coarsen(windows, origin.all);
+  const std::vector<WindowPtr> fewer = WorthReading(windows, origin.all, query.NeededKeys());
+  windows = fewer;
+
   v1::Summary summary;
   v1::Source& source = *summary.mutable_source() = SourceOf(windows, origin);
   std::vector<WindowPtr> read;
@@ -88,7 +106,8 @@ absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origi
   for (auto each = windows.rbegin(); each != windows.rend(); ++each) {
     RETURN_IF_ERROR(origin.still_wanted());
     const Window& window = **each;
-    if (absl::Status alike = window.source == nullptr ? absl::OkStatus() : CheckAlike(*window.source, source); !alike.ok()) {
+    if (absl::Status alike = window.source == nullptr ? absl::OkStatus() : CheckAlike(*window.source, source);
+        !alike.ok()) {
       difference.Update(alike);
       ++foreign;
       continue;
@@ -113,7 +132,8 @@ absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origi
     source.add_warnings(absl::StrCat("stored windows that are damaged or unreadable were left out (", damaged, ")"));
   }
   if (foreign > 0) {
-    source.add_warnings(absl::StrCat(foreign, " older windows were left out, since they do not add up with the newer ones (",
+    source.add_warnings(absl::StrCat(foreign,
+                                     " older windows were left out, since they do not add up with the newer ones (",
                                      difference.message(), "); ask for them with --until"));
   }
   return query.Finish(std::move(summary), sink);

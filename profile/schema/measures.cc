@@ -23,9 +23,13 @@ struct Sum {
   double variance;
 };
 
+// With fewer kept samples than this, a row may consist of dear ones alone by chance.
+constexpr uint64_t kFewSamples = 10;
+
 // The margin is the distance to the farther end of Wilson's interval, which unlike the normal one holds for a few
 // samples and for shares near 0 and 100%.
-Estimate Share(Sum part, Sum whole, bool is_part_thinned) {
+Estimate Share(Sum part, Sum whole, const Measures& of_part, const Measures& of_whole) {
+  const bool is_part_thinned = of_part.dropped_samples > 0;
   if (whole.value == 0) return {};
   const double share = std::min(part.value / whole.value, 1.0);
   const Sum typical = part.variance > 0 ? part : whole;
@@ -39,7 +43,11 @@ Estimate Share(Sum part, Sum whole, bool is_part_thinned) {
   const double pull = kZ * kZ / trials;
   const double half_width = kZ * std::sqrt(variance + pull / (4 * trials)) / (1 + pull);
   const double shift = std::abs(0.5 - share) * pull / (1 + pull);
-  return {100 * share, 100 * std::min(half_width + shift, 1.0)};
+  // Samples that the rest lacks would lower the share, and those that the part lacks would raise it.
+  const double missable = std::max(of_part.missable_accesses, of_whole.missable_accesses);
+  const double missed =
+      kZ * Quotient(missable, Real(of_whole.accesses)) * (of_part.kept_samples() < kFewSamples ? 1 : share);
+  return {100 * share, 100 * std::min(std::hypot(half_width + shift, missed), 1.0)};
 }
 
 Sum AccessesOf(const Measures& measures) { return {Real(measures.accesses), measures.accesses_variance}; }
@@ -94,7 +102,8 @@ void Measures::Calibrate(uint64_t new_samples, double accesses_factor) {
 
 void Measures::AssumeEqualSamples() {
   const double per_kept = Quotient(1, Real(kept_samples()));
-  const double per_timed = timed_samples == samples ? per_kept : Quotient(per_kept * Real(samples), Real(timed_samples));
+  const double per_timed =
+      timed_samples == samples ? per_kept : Quotient(per_kept * Real(samples), Real(timed_samples));
   accesses_variance = Real(accesses) * Real(accesses) * per_kept;
   cycles_variance = Real(scaled_weight) * Real(scaled_weight) * per_timed;
   timed_variance = Real(timed_accesses) * Real(timed_accesses) * per_timed;
@@ -105,9 +114,10 @@ Measures Measures::Less(const Measures& part) const {
   Measures rest = *this;
   const auto subtract = [&](auto... members) { ((rest.*members -= std::min(rest.*members, part.*members)), ...); };
   subtract(&Measures::samples, &Measures::weight, &Measures::timed_samples, &Measures::accesses,
-           &Measures::scaled_weight, &Measures::timed_accesses, &Measures::accesses_variance, &Measures::cycles_variance,
-           &Measures::dropped_samples, &Measures::scaled_issue_cycles, &Measures::scaled_translation_cycles,
-           &Measures::scaled_retire_cycles, &Measures::timed_variance, &Measures::timed_cycles_covariance);
+           &Measures::scaled_weight, &Measures::timed_accesses, &Measures::accesses_variance,
+           &Measures::cycles_variance, &Measures::dropped_samples, &Measures::scaled_issue_cycles,
+           &Measures::scaled_translation_cycles, &Measures::scaled_retire_cycles, &Measures::timed_variance,
+           &Measures::timed_cycles_covariance);
   rest.dropped_samples = std::min(rest.dropped_samples, rest.samples);
   return rest;
 }
@@ -115,15 +125,15 @@ Measures Measures::Less(const Measures& part) const {
 Estimate Measures::CostShare(const Measures& whole) const {
   if (whole.scaled_weight == 0) return AccessShare(whole);
   // Samples without a latency, such as stores, have no share of it however many more are taken.
-  return timed_samples == 0 ? Estimate{} : Share(CyclesOf(*this), CyclesOf(whole), dropped_samples > 0);
+  return timed_samples == 0 ? Estimate{} : Share(CyclesOf(*this), CyclesOf(whole), *this, whole);
 }
 
 Estimate Measures::AccessShare(const Measures& whole) const {
-  return Share(AccessesOf(*this), AccessesOf(whole), dropped_samples > 0);
+  return Share(AccessesOf(*this), AccessesOf(whole), *this, whole);
 }
 
 Estimate Measures::CyclesShare(uint64_t own_cycles, uint64_t whole_cycles, const Measures& whole) const {
-  return Share(LikeCost(own_cycles, *this), LikeCost(whole_cycles, whole), dropped_samples > 0);
+  return Share(LikeCost(own_cycles, *this), LikeCost(whole_cycles, whole), *this, whole);
 }
 
 std::optional<Estimate> Measures::MeanLatency() const {
@@ -132,7 +142,7 @@ std::optional<Estimate> Measures::MeanLatency() const {
   const double mean = Real(scaled_weight) / timed;
   const double spread = cycles_variance - 2 * mean * timed_cycles_covariance + mean * mean * timed_variance;
   // Latencies have a long tail, and a few samples that happen to agree must not pass for an exact mean.
-  const double unseen = mean * kZ * kZ * timed_variance / (timed * timed);
+  const double unseen = mean * kZ * kZ * std::max(timed_variance / timed, missable_accesses) / timed;
   return Estimate{mean, kZ * std::sqrt(std::max(spread, 0.0)) / timed + unseen};
 }
 
@@ -144,7 +154,7 @@ Estimate Measures::CyclesPerAccess(uint64_t scaled_cycles) const {
 
 Estimate Measures::Accesses(double seconds) const {
   // The upper end of the score interval of a Poisson count.
-  const double mean_weight = Quotient(accesses_variance, Real(accesses));
+  const double mean_weight = std::max(Quotient(accesses_variance, Real(accesses)), missable_accesses);
   const double pull = kZ * mean_weight / 2;
   const double margin = kZ * (pull + std::sqrt(accesses_variance + pull * pull));
   return {Quotient(Real(accesses), seconds), Quotient(margin, seconds)};

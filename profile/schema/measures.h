@@ -5,6 +5,7 @@
 
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <tuple>
@@ -56,6 +57,9 @@ struct ExtraSums {
   uint64_t scaled_retire_cycles = 0;
   double timed_variance = 0;
   double timed_cycles_covariance = 0;
+  // Not a sum: what one cheap sample stands for in the thinnest table behind these. Thinning may have left a row
+  // without a few of those, which its own variance cannot show. A query sets it.
+  double missable_accesses = 0;
 
   void Add(const ExtraSums& other) {
     dropped_samples += other.dropped_samples;
@@ -64,6 +68,7 @@ struct ExtraSums {
     scaled_retire_cycles += other.scaled_retire_cycles;
     timed_variance += other.timed_variance;
     timed_cycles_covariance += other.timed_cycles_covariance;
+    missable_accesses = std::max(missable_accesses, other.missable_accesses);
   }
   bool operator==(const ExtraSums&) const = default;
 };

@@ -39,6 +39,7 @@ Measures FromProto(const v1::Measures& proto) {
   measures.cycles_variance = Square(proto.errors().scaled_weight());
   measures.timed_variance = Square(proto.errors().timed_accesses());
   measures.timed_cycles_covariance = Square(proto.errors().joint());
+  measures.missable_accesses = Sane(proto.errors().missable_accesses());
   return measures;
 }
 
@@ -62,6 +63,7 @@ v1::Measures ToProto(const Measures& measures) {
   errors.set_scaled_weight(Root(measures.cycles_variance));
   errors.set_timed_accesses(Root(measures.timed_variance));
   errors.set_joint(Root(measures.timed_cycles_covariance));
+  errors.set_missable_accesses(static_cast<float>(measures.missable_accesses));
   return proto;
 }
 
