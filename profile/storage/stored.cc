@@ -3,6 +3,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -10,8 +11,8 @@
 #include "absl/strings/str_split.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
-#include "profile/table/packed_table.h"
 #include "profile/schema/abilities.h"
+#include "profile/table/packed_table.h"
 
 namespace memd {
 namespace {
@@ -57,14 +58,16 @@ struct Frame {
 
 // Fails with DATA_LOSS if no whole record starts there. Sets `checked_bytes` to what it took to find out.
 absl::StatusOr<Frame> ReadFrame(Input& file, uint64_t offset, uint64_t& checked_bytes) {
-  ASSIGN_OR_RETURN(const std::string fixed, ReadExactly(file, offset, kFrameBytes));
-  ByteReader in(BytesOf(fixed).subspan(kMagic.size()), std::endian::little);
+  std::array<uint8_t, kFrameBytes> fixed{};
+  ASSIGN_OR_RETURN(const size_t fixed_bytes, ReadFully(file, offset, fixed));
+  ByteReader in(Bytes(fixed).subspan(kMagic.size()), std::endian::little);
   const uint32_t checksum = in.U32();
   const uint32_t version = in.U32();
   const uint64_t head_bytes = in.U32();
   const uint64_t body_bytes = in.U32();
   const uint64_t body_offset = offset + kFrameBytes + head_bytes;
-  if (!absl::StartsWith(fixed, kMagic) || head_bytes > kMaxHeadBytes || body_offset + body_bytes > file.size()) {
+  if (fixed_bytes < kFrameBytes || !IsStored(fixed) || head_bytes > kMaxHeadBytes ||
+      body_offset + body_bytes > file.size()) {
     return absl::DataLossError("");
   }
   checked_bytes = head_bytes;
@@ -127,7 +130,8 @@ WindowPtr WindowOf(const v1::WindowHead& head, const Frame& frame, const std::sh
       if (const Key* key = KeyOrNull(name)) keys.Add(key);
     }
     if (table.type() == 0 && table.bytes() <= kMaxTableBytes) {
-      window.tables.push_back({RoleOf(table, keys), keys, table.kept_samples(), frame.body_offset + used, table.bytes()});
+      window.tables.push_back(
+          {RoleOf(table, keys), keys, table.kept_samples(), frame.body_offset + used, table.bytes()});
     }
     used += table.bytes();
   }

@@ -99,7 +99,7 @@ TEST_F(DashboardsTest, PrometheusHasTheTruthAndFillsTheDashboard) {
     for (const Json& target : panel["targets"]) {
       const auto values = Query(absl::StrReplaceAll(
           target["expr"].get<std::string>(), {{"$instance", ".*"}, {"$workload", ".*"}, {"$__rate_interval", "1m"}}));
-      // These hosts replay SPE, so of the timer's panels it is only checked that Prometheus takes the query.
+      // These hosts replay SPE, and so have nothing for the timer's panels.
       if (panel["title"].get<std::string>().starts_with("Timer")) continue;
       EXPECT_TRUE(std::ranges::any_of(values, [](const auto& each) { return std::isfinite(each.second); })) << target;
     }
