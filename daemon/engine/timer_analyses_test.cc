@@ -6,6 +6,7 @@
 #include <functional>
 #include <random>
 
+#include "base/times.h"
 #include "profile/analysis/analyses.h"
 #include "profile/export/counters.h"
 #include "profile/schema/abilities.h"
@@ -231,8 +232,10 @@ TEST_F(TimerAnalysesTest, DiffAndMetricsAreInCpuTime) {
   });
   timer_.Catch(10, 0, kHeap, 1'000'000'000);
   v1::DiffRequest request;
-  request.mutable_before()->mutable_until()->mutable_ago()->set_seconds(kSeconds / 2);
-  request.mutable_after()->mutable_since()->mutable_ago()->set_seconds(kSeconds / 2);
+  // The two meet inside a second, which only the later one may take.
+  *request.mutable_before()->mutable_until()->mutable_ago() =
+      ToProto(absl::Seconds(kSeconds / 2) - absl::Milliseconds(300));
+  *request.mutable_after()->mutable_since() = request.before().until();
   const v1::DiffReport report = AnalyzeDiff(request, Windows(), Windows()).value();
   EXPECT_NEAR(report.total().before(), 10, 0.01);
   EXPECT_NEAR(report.total().after(), 55, 5);

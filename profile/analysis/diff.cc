@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
+#include "base/times.h"
 #include "profile/analysis/analyses.h"
 #include "profile/analysis/change.h"
 #include "profile/analysis/cpu_time.h"
@@ -95,6 +96,23 @@ absl::StatusOr<Side> Collect(const v1::QueryRequest& asked, const std::vector<st
     RETURN_IF_ERROR(AskSide(query, nullptr, is_cpu_time, backend, side));
   if (is_cpu_time) RETURN_IF_ERROR(AskAllCpuTime(query, backend, side));
   return side;
+}
+
+// Two ranges that meet inside a window both take it. It is left to the later one, or it would hide a part of the
+// change.
+absl::Status DropSharedWindow(v1::QueryRequest asked, const std::vector<std::string>& keys, Backend& backend,
+                              Side& side, const v1::Summary& later) {
+  const v1::Summary& own = side.summary;
+  const absl::Duration overlap = FromProto(own.end()) - FromProto(later.start());
+  const bool is_same_history =
+      own.has_longest_window() && own.history() == later.history() && own.source().host() == later.source().host();
+  if (!is_same_history || overlap <= absl::ZeroDuration() || overlap > FromProto(own.longest_window()) ||
+      FromProto(own.start()) >= FromProto(later.start()))
+    return absl::OkStatus();
+  asked = OverTimeOf(own, std::move(asked));
+  *asked.mutable_until()->mutable_time() = later.start();
+  ASSIGN_OR_RETURN(side, Collect(asked, keys, backend));
+  return absl::OkStatus();
 }
 
 absl::Status CheckComparable(const Side& before, const Side& after) {
@@ -210,6 +228,8 @@ absl::StatusOr<v1::DiffReport> AnalyzeDiff(const v1::DiffRequest& request, Backe
   if (std::ranges::count(keys, "event") > 0) return absl::InvalidArgumentError("rows by event overlap; sort by events");
   ASSIGN_OR_RETURN(Side first, Collect(request.before(), keys, before));
   ASSIGN_OR_RETURN(Side second, Collect(request.after(), keys, after));
+  RETURN_IF_ERROR(DropSharedWindow(request.before(), keys, before, first, second.summary));
+  RETURN_IF_ERROR(DropSharedWindow(request.after(), keys, after, second, first.summary));
   RETURN_IF_ERROR(CheckComparable(first, second));
 
   v1::DiffReport report;

@@ -138,7 +138,7 @@ absl::StatusOr<v1::NumaReport> AnalyzeNuma(const v1::AnalysisRequest& request, B
   }
   if (cells.empty()) {
     report.add_notes(IsCpuTime(summary)
-                         ? "No load that ranges beyond the caches was sampled on a page whose node is known."
+                         ? "This host has one node, or no load that ranges beyond the caches was sampled."
                          : "No load that memory served was sampled.");
     return report;
   }

@@ -43,16 +43,4 @@ v1::Summary Combined(const std::vector<v1::Summary>& slices) {
   return sum;
 }
 
-absl::StatusOr<std::vector<TimelineSlice>> AskTimeline(Backend& backend, const v1::QueryRequest& query,
-                                                       uint32_t slices) {
-  std::vector<TimelineSlice> timeline(slices);
-  const absl::StatusOr<std::vector<v1::Summary>> summaries =
-      AskSlices(backend, WithOnlyKeys(query, "mem,hops,snoop,tlb"), slices,
-                [&](size_t slice, const TypedRow& row) { timeline[slice].mix.Add(row); });
-  RETURN_IF_ERROR(summaries.status());
-  timeline.resize(summaries->size());
-  for (size_t i = 0; i < timeline.size(); ++i) timeline[i].summary = (*summaries)[i];
-  return timeline;
-}
-
 }  // namespace memd

@@ -16,11 +16,4 @@ absl::StatusOr<std::vector<v1::Summary>> AskSlices(Backend& backend, const v1::Q
 // Of consecutive slices together.
 v1::Summary Combined(const std::vector<v1::Summary>& slices);
 
-struct TimelineSlice {
-  v1::Summary summary;
-  Mix mix;
-};
-absl::StatusOr<std::vector<TimelineSlice>> AskTimeline(Backend& backend, const v1::QueryRequest& query,
-                                                       uint32_t slices);
-
 }  // namespace memd
