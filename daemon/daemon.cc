@@ -35,10 +35,10 @@ constexpr uint64_t kBudgetPerListedSample = 16 * 450;
 // Both cost a little each time, and neither is urgent.
 constexpr uint64_t kSecondsBetweenTrims = 30, kSecondsBetweenCertificateChecks = 10;
 
-// The more CPUs there are, the less their totals leave of 2% of a core: 3,000 rows a second up to 96, and 1,500 from
+// The more CPUs there are, the less their totals leave of 2% of a core: 3,000 rows a second up to 64, and 1,000 from
 // 192.
 uint32_t DefaultDetailRate(const v1::Source& source) {
-  return std::clamp(288'000 / std::max({source.cpus(), source.cpus_online(), 1U}), 1500U, 3000U);
+  return std::clamp(192'000 / std::max({source.cpus(), source.cpus_online(), 1U}), 1000U, 3000U);
 }
 
 // Every thread blocks these, and the first one waits for them. SIGUSR1 is how the others call it.

@@ -28,8 +28,9 @@ Plan WindowPlan(double detail_rate) {
   plan.by_second = true;
   plan.has_extra_sums = true;
   plan.detail_rate = detail_rate;
-  // Events and latencies mostly follow from the class, so one table counts them all.
-  plan.tables = {{KeyPacker(KeysOf({"classes", "workloads", "events", "latencies"}))},
+  // Events mostly follow from the class, so one table counts both.
+  plan.tables = {{KeyPacker(KeysOf({"classes", "workloads", "events"}))},
+                 {KeyPacker(KeysOf({"latencies"})), Plan::Samples::kMany},
                  {KeyPacker(KeysOf({"processes"})), Plan::Samples::kMany},
                  {KeyPacker(KeysOf({"cpus"})), Plan::Samples::kMany},
                  {KeyPacker(KeysOf({"detail"})), Plan::Samples::kFew}};
@@ -52,9 +53,13 @@ void Assembler::Add(Delivery& delivery, Sink sink) {
 }
 
 void Assembler::Merge(Tally& tally, const Catalog::Snapshot& catalog) {
-  const auto [entry, is_new] = open_.try_emplace(tally.second, Open{{}, WindowBuilder(options_.max_window_bytes)});
+  auto entry = open_.find(tally.second);
+  if (entry == open_.end()) {
+    entry = open_.emplace(tally.second, Open{{}, WindowBuilder(options_.max_window_bytes, source_->abilities())}).first;
+  } else {
+    open_bytes_ -= entry->second.tables.bytes();
+  }
   Open& open = entry->second;
-  open_bytes_ -= is_new ? 0 : open.tables.bytes();
   open.ledger += tally.ledger;
   const auto table_for = [&](const Role& role) {
     const auto has_keys = [&](const Plan::TablePlan& table) {

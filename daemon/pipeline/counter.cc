@@ -12,12 +12,6 @@ namespace {
 
 using enum Column;
 
-constexpr std::pair<Column, uint64_t ExtraSums::*> kStages[] = {
-    {kIssueLatency, &ExtraSums::scaled_issue_cycles},
-    {kTranslationLatency, &ExtraSums::scaled_translation_cycles},
-    {kRetireLatency, &ExtraSums::scaled_retire_cycles},
-};
-
 // A query by line forgets the other keys of a sample that is on none. Doing so here too saves a row for nearly each.
 std::vector<uint64_t> LineMaskOf(const KeyPacker& packer) {
   constexpr ColumnSet kOfFewValues = {kAccess, kHazard, kLatencyBucket, kWorkload, kCgroup, kComm, kPid};
@@ -42,9 +36,7 @@ ColumnSet Counter::ColumnsOf(const Plan& plan, bool with_detail) {
   if (plan.listing && with_detail) columns |= plan.listing->columns();
   if (plan.by_second || plan.slice_ns != 0 || plan.times != Interval{}) columns |= {kTime};
   if (plan.only_finds_lines) columns |= {kLine};
-  if (plan.has_extra_sums) {
-    for (const auto& [column, measure] : kStages) columns |= {column};
-  }
+  if (plan.has_extra_sums) columns |= {kIssueLatency, kTranslationLatency, kRetireLatency};
   return columns;
 }
 
@@ -121,11 +113,21 @@ MEMD_HOT void Counter::Measure(const SampleBatch& batch) {
   const uint64_t* const latencies = batch[kLatency];
   const uint64_t* const periods = batch[kPeriod];
   const size_t count = batch.size();
-  for (size_t i = 0; i < count; ++i) measures_[i].SetSample(periods[i], latencies[i]);
-  if (!plan_.has_extra_sums) return;
-  for (const auto& [column, measure] : kStages) {
-    const uint64_t* const cycles = batch[column];
-    for (size_t i = 0; i < count; ++i) measures_[i].*measure = cycles[i] == kUnknown ? 0 : cycles[i] * periods[i];
+  if (!plan_.has_extra_sums) {
+    for (size_t i = 0; i < count; ++i)
+      static_cast<CoreSums&>(measures_[i]) = Measures::OfSample(periods[i], latencies[i]);
+    return;
+  }
+  const auto scaled = [&](Column column, size_t i) {
+    return batch[column][i] == kUnknown ? 0 : batch[column][i] * periods[i];
+  };
+  for (size_t i = 0; i < count; ++i) {
+    Measures& sample = measures_[i];
+    const std::array stages = {scaled(kIssueLatency, i), scaled(kTranslationLatency, i), scaled(kRetireLatency, i)};
+    sample.SetSample(periods[i], latencies[i]);
+    sample.scaled_issue_cycles = stages[0];
+    sample.scaled_translation_cycles = stages[1];
+    sample.scaled_retire_cycles = stages[2];
   }
 }
 

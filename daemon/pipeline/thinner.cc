@@ -31,10 +31,8 @@ MEMD_HOT void Thinner::Choose(const Candidates& among, Candidates& chosen) {
   std::array<uint32_t, SampleBatch::kCapacity> strides;
   std::array<uint8_t, SampleBatch::kCapacity + sizeof(uint64_t)> is_drawn;
   const uint32_t first_draw = std::exchange(draw_, draw_ + count);
-  for (size_t i = 0; i < count; ++i) {
-    strides[i] = std::min(StrideFor(among.importances[i], threshold), among.limits[i]);
-    is_drawn[i] = IsDrawn(strides[i], first_draw + static_cast<uint32_t>(i)) ? 1 : 0;
-  }
+  for (size_t i = 0; i < count; ++i) strides[i] = std::min(StrideFor(among.importances[i], threshold), among.limits[i]);
+  for (size_t i = 0; i < count; ++i) is_drawn[i] = IsDrawn(strides[i], first_draw + static_cast<uint32_t>(i)) ? 1 : 0;
   std::fill_n(&is_drawn[count], sizeof(uint64_t), 0);
 
   chosen.size = 0;

@@ -8,11 +8,11 @@ namespace memd {
 namespace {
 
 // Enough for verdicts on a few dozen lines within seconds.
-constexpr double kEvidencePerSecond = 500;
+constexpr double kEvidencePerSecond = 300;
 
 // The tables of many samples may take as much work as this many samples for each row of detail. A new row of theirs
-// takes as much as three samples. Of 192 CPUs, that leaves each a hundred samples a second.
-constexpr double kSamplesPerDetailRow = 20;
+// takes as much as three samples. Of 192 CPUs, that leaves each some sixty samples a second.
+constexpr double kSamplesPerDetailRow = 22;
 constexpr size_t kSamplesPerRow = 3;
 
 MEMD_HOT Counter::Times RangeOf(const uint64_t* times, size_t count) {

@@ -30,10 +30,11 @@ constexpr Field<uint64_t> kScaled[] = {{Fields::kAccessesRestFieldNumber, &Measu
 constexpr Field<uint64_t> kStages[] = {{Fields::kIssueCyclesFieldNumber, &Measures::scaled_issue_cycles},
                                        {Fields::kTranslationCyclesFieldNumber, &Measures::scaled_translation_cycles},
                                        {Fields::kRetireCyclesFieldNumber, &Measures::scaled_retire_cycles}};
-constexpr Field<double> kVariances[] = {{Fields::kAccessesVarianceFieldNumber, &Measures::accesses_variance},
-                                        {Fields::kCyclesVarianceFieldNumber, &Measures::cycles_variance},
-                                        {Fields::kTimedVarianceFieldNumber, &Measures::timed_variance},
-                                        {Fields::kTimedCyclesCovarianceFieldNumber, &Measures::timed_cycles_covariance}};
+constexpr Field<double> kVariances[] = {
+    {Fields::kAccessesVarianceFieldNumber, &Measures::accesses_variance},
+    {Fields::kCyclesVarianceFieldNumber, &Measures::cycles_variance},
+    {Fields::kTimedVarianceFieldNumber, &Measures::timed_variance},
+    {Fields::kTimedCyclesCovarianceFieldNumber, &Measures::timed_cycles_covariance}};
 constexpr size_t kPeriod = Fields::kPeriodFieldNumber - kFirstMeasureField;
 constexpr size_t kKeptSamples = Fields::kKeptSamplesFieldNumber - kFirstMeasureField;
 constexpr size_t kVersion1Accesses = Fields::kAccessesFieldNumber - kFirstMeasureField;
@@ -68,6 +69,7 @@ PackedMeasures PackMeasures(const Measures& measures) {
   }
   for (const auto& stage : kStages) packed[stage.index()] = measures.Unscaled(measures.*stage.sum);
   packed[kKeptSamples] = measures.dropped_samples == 0 ? 0 : measures.kept_samples();
+  if (measures.kept_samples() == 1) return packed;  // One sample has just the variances that are assumed.
   Measures alike = measures;
   alike.AssumeEqualSamples();
   for (const auto& each : kVariances) packed[each.index()] = PackRatio(measures.*each.sum, alike.*each.sum);
@@ -86,7 +88,8 @@ Measures UnpackMeasures(const PackedMeasures& packed) {
     measures.timed_accesses = measures.Scaled(measures.timed_samples);
   }
   for (const auto& stage : kStages) measures.*stage.sum = measures.Scaled(packed[stage.index()]);
-  if (packed[kKeptSamples] != 0) measures.dropped_samples = measures.samples - std::min(measures.samples, packed[kKeptSamples]);
+  if (packed[kKeptSamples] != 0)
+    measures.dropped_samples = measures.samples - std::min(measures.samples, packed[kKeptSamples]);
   measures.AssumeEqualSamples();
   for (const auto& each : kVariances) measures.*each.sum *= UnpackRatio(packed[each.index()]);
   return measures;

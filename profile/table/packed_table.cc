@@ -5,10 +5,10 @@
 #include <zstd.h>
 
 #include <algorithm>
-#include <memory>
-#include <vector>
 #include <array>
 #include <functional>
+#include <memory>
+#include <vector>
 
 #include "base/hot.h"
 #include "base/printable.h"
@@ -93,7 +93,16 @@ class VarintWriter {
   template <typename NumberAt>
   absl::string_view Write(NumberAt number_at) {
     uint8_t* end = buffer_.get();
-    for (size_t row = 0, rows = rows_; row < rows; ++row) end = CodedOutputStream::WriteVarint64ToArray(number_at(row), end);
+    const size_t rows = rows_;
+    uint64_t any = 0;
+    for (size_t row = 0; row < rows; ++row) {
+      const uint64_t number = number_at(row);
+      any |= number;
+      end[row] = static_cast<uint8_t>(number);
+    }
+    // In most columns every number takes one byte, and is then written already.
+    if (any < 0x80) return {reinterpret_cast<const char*>(end), rows};
+    for (size_t row = 0; row < rows; ++row) end = CodedOutputStream::WriteVarint64ToArray(number_at(row), end);
     return {reinterpret_cast<const char*>(buffer_.get()), static_cast<size_t>(end - buffer_.get())};
   }
 
@@ -102,7 +111,7 @@ class VarintWriter {
   const std::unique_ptr<uint8_t[]> buffer_;
 };
 
-std::string Serialize(const Table& table) {
+MEMD_HOT std::string Serialize(const Table& table) {
   std::string bytes;
   VarintWriter varints(table.size());
   for (size_t k = 0; k < table.keys.size(); ++k) {
@@ -115,13 +124,18 @@ std::string Serialize(const Table& table) {
   }
   for (const std::string& text : table.strings) WriteField(v1::Table::kStringsFieldNumber, text, bytes);
 
-  std::vector<PackedMeasures> rows;
-  rows.reserve(table.size());
+  const size_t rows = table.size();
+  // Field by field.
+  const auto numbers = std::make_unique_for_overwrite<uint64_t[]>(std::tuple_size_v<PackedMeasures> * rows);
   PackedMeasures any{1};  // `samples` tells the number of rows, and so is never left out.
-  for (const Measures& measures : table.measures)
-    std::ranges::transform(any, rows.emplace_back(PackMeasures(measures)), any.begin(), std::bit_or());
+  for (size_t row = 0; row < rows; ++row) {
+    const PackedMeasures packed = PackMeasures(table.measures[row]);
+    for (size_t i = 0; i < packed.size(); ++i) any[i] |= numbers[i * rows + row] = packed[i];
+  }
   for (int i = 0; i < std::ssize(any); ++i) {
-    if (any[i] != 0) WriteField(kFirstMeasureField + i, varints.Write([&](size_t row) { return rows[row][i]; }), bytes);
+    const uint64_t* const field = numbers.get() + i * rows;
+    if (any[i] != 0)
+      WriteField(kFirstMeasureField + i, varints.Write([field](size_t row) { return field[row]; }), bytes);
   }
   return bytes;
 }

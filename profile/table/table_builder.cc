@@ -1,10 +1,12 @@
 #include "profile/table/table_builder.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numeric>
 
 #include "absl/container/inlined_vector.h"
+#include "base/hot.h"
 #include "profile/table/thinning.h"
 #include "profile/table/word_packer.h"
 
@@ -49,44 +51,70 @@ void TableBuilder::Merge(const Table& source) {
   Merge(source, rows);
 }
 
-void TableBuilder::Merge(const Table& source, std::span<const uint32_t> rows) {
+MEMD_HOT void TableBuilder::Merge(const Table& source, std::span<const uint32_t> rows) {
   std::vector<const Code*> columns;
   for (const Key* key : keys_) columns.push_back(source.ColumnOf(key));
-  std::vector<Code> own_codes(source.strings.size(), kUnknownCode);  // Interned on first use.
-  const auto translate = [&](Code code) {
-    if (code < 0) return code;
-    if (own_codes[code] < 0) own_codes[code] = Intern(source.strings[code]);
-    return own_codes[code];
-  };
+  // By the source's code, counted from the lowest. A name is interned on its first use.
+  constexpr Code kNotInterned = kFoldedCode - 1;
+  std::vector<Code> translations(source.strings.size() - kFoldedCode, kNotInterned);
+  Code* const own_codes = translations.data() - kFoldedCode;
+  for (const Code reserved : {kFoldedCode, kUnknownCode}) own_codes[reserved] = reserved;
 
-  std::vector<uint64_t> packed;
+  const bool takes_all = rows.size() == source.size();
+  const size_t words = words_;
+  std::vector<uint64_t> by_word(words * kStep);  // Each word of all rows in turn, so that the loops are vectorized.
+  std::vector<uint64_t> packed(words * kStep);
+  std::array<Code, kStep> gathered_codes;
   std::vector<Measures> gathered;
   for (size_t first = 0; first < rows.size(); first += kStep) {
     const std::span<const uint32_t> step = rows.subspan(first, std::min(kStep, rows.size() - first));
-    packed.assign(step.size() * words_, 0);
+    const size_t count = step.size();
+    std::ranges::fill(by_word, 0);
     for (size_t k = 0; k < keys_.size(); ++k) {
-      const Place place = places_[k];
-      const Code* const column = columns[k];
-      const bool is_name = keys_[k]->is_name();
-      uint64_t* word = packed.data() + place.word;
-      for (size_t i = 0, stride = words_; i < step.size(); ++i, word += stride) {
-        *word |= place.Put(is_name ? translate(column[step[i]]) : column[step[i]]);
+      const Code* codes = columns[k] + first;
+      if (!takes_all) {
+        std::ranges::transform(step, gathered_codes.begin(),
+                               [column = columns[k]](uint32_t row) { return column[row]; });
+        codes = gathered_codes.data();
       }
+      if (keys_[k]->is_name()) {
+        for (size_t i = 0; i < count; ++i) {
+          Code& own = own_codes[codes[i]];
+          if (own == kNotInterned) [[unlikely]]
+            own = Intern(source.strings[codes[i]]);
+          gathered_codes[i] = own;
+        }
+        codes = gathered_codes.data();
+      }
+      const Place place = places_[k];
+      uint64_t* const word = by_word.data() + place.word * kStep;
+      for (size_t i = 0; i < count; ++i) word[i] |= place.Put(codes[i]);
     }
-    if (rows.size() == source.size()) {
-      rows_.Add(packed, std::span(source.measures).subspan(first, step.size()));
-      continue;
+    for (size_t word = 0; word < words; ++word) {
+      for (size_t i = 0; i < count; ++i) packed[i * words + word] = by_word[word * kStep + i];
     }
     gathered.clear();
-    for (const uint32_t row : step) gathered.push_back(source.measures[row]);
-    rows_.Add(packed, gathered);
+    for (size_t i = 0; !takes_all && i < count; ++i) gathered.push_back(source.measures[step[i]]);
+    rows_.Add(std::span(packed).first(count * words),
+              takes_all ? std::span(source.measures).subspan(first, count) : std::span<const Measures>(gathered));
   }
+}
+
+size_t TableBuilder::NameBytes() const {
+  constexpr size_t kOverheadBytes = 2;
+  std::vector<uint8_t> is_used(strings_.size() - kFoldedCode, has_unused_names_ ? 0 : 1);
+  for (size_t k = 0; has_unused_names_ && k < keys_.size(); ++k) {
+    for (size_t row = 0; keys_[k]->is_name() && row < size(); ++row) is_used[code(row, k) - kFoldedCode] = 1;
+  }
+  size_t bytes = 0;
+  for (Code name = 0; name < std::ssize(strings_.strings()); ++name)
+    bytes += is_used[name - kFoldedCode] * (strings_[name].size() + kOverheadBytes);
+  return bytes;
 }
 
 size_t TableBuilder::StoredBytes() const {
   constexpr size_t kMeasuredRows = 64;
   constexpr size_t kOtherSumsBytes = 10;  // The period, the stages, the variances and the rest are small or absent.
-  constexpr size_t kStringOverheadBytes = 2;
   size_t row_bytes = 0;
   size_t measured = 0;
   for (size_t row = 0; row < size(); row += 1 + size() / kMeasuredRows, ++measured) {
@@ -94,14 +122,7 @@ size_t TableBuilder::StoredBytes() const {
     const Measures own = measures(row);
     row_bytes += 2 * VarintBytes(own.samples) + VarintBytes(own.weight) + kOtherSumsBytes;
   }
-  size_t bytes = row_bytes * size() / std::max<size_t>(measured, 1);
-  std::vector<uint8_t> is_used(strings_.size() - kFoldedCode);
-  for (size_t k = 0; k < keys_.size(); ++k) {
-    for (size_t row = 0; keys_[k]->is_name() && row < size(); ++row) is_used[code(row, k) - kFoldedCode] = 1;
-  }
-  for (Code name = 0; name < std::ssize(strings_.strings()); ++name)
-    bytes += is_used[name - kFoldedCode] * (strings_[name].size() + kStringOverheadBytes);
-  return bytes;
+  return row_bytes * size() / std::max<size_t>(measured, 1) + NameBytes();
 }
 
 size_t TableBuilder::ThinToFit(size_t max_bytes) {
@@ -113,18 +134,26 @@ size_t TableBuilder::ThinToFit(size_t max_bytes) {
   // Names shrink more slowly than rows, so it may take a second pass. Aiming low makes a third one rare.
   constexpr size_t kAimPercent = 90, kMostPasses = 8;
   size_t bytes = StoredBytes();
-  for (size_t pass = 0; pass < kMostPasses && size() > 1 && bytes > max_bytes; ++pass, bytes = StoredBytes())
+  for (size_t pass = 0; pass < kMostPasses && size() > 1 && bytes > max_bytes; ++pass, bytes = StoredBytes()) {
     Thin(rows_, size() * max_bytes / bytes * kAimPercent / 100, class_mask);
+    has_unused_names_ = true;
+  }
   return bytes;
 }
 
-Table TableBuilder::Build() const {
+MEMD_HOT Table TableBuilder::Build() const {
   Table table(keys_);
   std::vector<Code> own_codes(strings_.size(), kUnknownCode);  // Only the names that are in use go along.
   for (size_t k = 0; k < keys_.size(); ++k) {
     std::vector<Code>& codes = table.columns[k];
     codes.resize(size());
-    for (size_t row = 0; row < codes.size(); ++row) codes[row] = code(row, k);
+    const auto [word, field] = places_[k];
+    const size_t stride = words_;
+    const uint64_t* key = codes.empty() ? nullptr : rows_.key(0);
+    for (Code& each : codes) {
+      each = static_cast<Code>(field.Get(key[word]) + kFoldedCode);
+      key += stride;
+    }
     if (!keys_[k]->is_name()) continue;
     for (Code& each : codes) {
       if (each < 0) continue;

@@ -52,6 +52,8 @@ class TableBuilder {
     uint64_t Put(Code code) const { return field.Put(static_cast<uint64_t>(code) - kFoldedCode); }
   };
 
+  // Of the names that are in use.
+  size_t NameBytes() const;
   static std::vector<Place> PlacesOf(const KeyList& keys);
 
   KeyList keys_;
@@ -59,6 +61,7 @@ class TableBuilder {
   size_t words_;
   StringPool strings_;
   RowTable rows_;
+  bool has_unused_names_ = false;
 };
 
 }  // namespace memd

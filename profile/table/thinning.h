@@ -15,8 +15,11 @@ namespace memd {
 
 // Something is kept with one chance in its stride. A whole number keeps every sum whole when it is scaled up.
 inline uint32_t StrideFor(float importance, float threshold) {
-  constexpr float kLongest = 1 << 15;  // Two of them multiplied still fit.
-  return static_cast<int32_t>(std::min(kLongest, std::max(1.0F, threshold / importance + 0.5F)));
+  constexpr int32_t kLongest = 1 << 15;  // Two of them multiplied still fit.
+  // Adding to the divisor bounds the quotient without a comparison of floats, which would not be vectorized.
+  const auto stride = static_cast<int32_t>(threshold / (importance + threshold / kLongest) +
+                                           0.5F);  // NOLINT(bugprone-incorrect-roundings): it is positive.
+  return std::max(stride, 1);
 }
 
 // The draw with this number from a sequence that never repeats. It has no state, so loops over it are vectorized.

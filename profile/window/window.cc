@@ -4,16 +4,10 @@
 #include <tuple>
 
 #include "base/status_macros.h"
+#include "profile/schema/abilities.h"
 #include "profile/table/packed_table.h"
 
 namespace memd {
-namespace {
-
-// Version 1 has no source that tells these, so a table without them has lost nothing.
-bool IsNewInVersion2(const Key* key) { return Contains(Keys("footprint,concurrent,access_size"), key); }
-
-}  // namespace
-
 bool Window::Contains(const Window& other) const {
   return other.length_seconds <= length_seconds && other.BoundOf(length_seconds) == BoundOf(length_seconds) &&
          other.first_sequence >= first_sequence && other.last_sequence <= last_sequence;
@@ -30,7 +24,8 @@ const StoredTable* Window::TableFor(const KeyList& keys) const {
   const auto merit = [wanted = KeySet(keys), is_about_lines](const StoredTable& table) {
     // Its count of kept samples takes in those off its lines, and so says nothing.
     const bool is_for_lines = table.Is(Role::Kind::kLines);
-    return std::tuple(is_about_lines || !is_for_lines, table.keys.CountCommon(wanted), is_for_lines, table.kept_samples);
+    return std::tuple(is_about_lines || !is_for_lines, table.keys.CountCommon(wanted), is_for_lines,
+                      table.kept_samples);
   };
   return tables.empty() ? nullptr : &*std::ranges::max_element(tables, {}, merit);
 }
@@ -45,7 +40,8 @@ absl::StatusOr<Table> Window::Unpack(const StoredTable* table, const KeyList& ke
   ASSIGN_OR_RETURN(const std::string bytes, DecompressTable(packed));
   ASSIGN_OR_RETURN(Table rows, ParseTable(bytes, KeySet(keys)));
   for (const Key* key : keys) {
-    if (!memd::Contains(rows.keys, key)) rows.AddColumn(key, IsNewInVersion2(key) ? key->unknown_code() : kFoldedCode);
+    if (!memd::Contains(rows.keys, key))
+      rows.AddColumn(key, CanTell(SourceOrEmpty().abilities(), key) ? kFoldedCode : key->unknown_code());
   }
   return rows;
 }

@@ -57,7 +57,8 @@ struct Window {
   // The most exact table that has `keys`, or failing that most of them. Null in a window without samples.
   const StoredTable* TableFor(const KeyList& keys) const;
   absl::StatusOr<std::string> ReadPacked(const StoredTable& table) const;
-  // With a column for each of `keys`. Those that the table lacks, as when version 1 stored it, count as folded.
+  // With a column for each of `keys`. One that the table lacks is unknown if the source cannot tell it, and else, as
+  // when version 1 stored it, counts as folded.
   absl::StatusOr<Table> Unpack(const StoredTable* table, const KeyList& keys) const;
   absl::StatusOr<Table> Unpack(const KeyList& keys) const { return Unpack(TableFor(keys), keys); }
 };

@@ -17,7 +17,7 @@ constexpr size_t kOvergrowth = 4;
 // About what a row takes when serialized, beside a byte or so for each key.
 constexpr size_t kMeasuresBytes = 20;
 
-size_t RowBytes(const Role& role) { return kMeasuresBytes + role.keys.size(); }
+size_t RowBytes(const TableBuilder& sum) { return kMeasuresBytes + sum.keys().size(); }
 
 size_t RoomOf(const Role& role, size_t window_bytes) { return window_bytes * role.share / 100; }
 
@@ -32,8 +32,17 @@ const Role& DetailRole() { return Roles().back(); }
 
 }  // namespace
 
-WindowBuilder::WindowBuilder(size_t max_bytes) : max_bytes_(std::min(max_bytes, kMaxTableBytes / 4)) {
-  for (const Role& role : Roles()) sums_.emplace_back(role.keys);
+WindowBuilder::WindowBuilder(size_t max_bytes, const v1::Abilities& abilities)
+    : max_bytes_(std::min(max_bytes, kMaxTableBytes / 4)) {
+  KeySet untold;
+  for (const std::string& name : abilities.unknown_keys()) {
+    if (const Key* key = KeyOrNull(name)) untold.Add(key);
+  }
+  for (const Role& role : Roles()) {
+    KeyList keys = role.keys;
+    std::erase_if(keys, [&](const Key* key) { return untold.Has(key); });
+    sums_.emplace_back(std::move(keys));
+  }
 }
 
 void WindowBuilder::Add(const Role& role, const Table& rows) {
@@ -41,7 +50,7 @@ void WindowBuilder::Add(const Role& role, const Table& rows) {
   sum.Merge(rows);
   const size_t room = std::max(RoomOf(role, max_bytes_), role.least_bytes);
   const bool may_be_thinned = role.kind != Role::Kind::kDetail || has_summaries_;
-  if (!may_be_thinned || sum.size() * RowBytes(role) <= kOvergrowth * room) return;
+  if (!may_be_thinned || sum.size() * RowBytes(sum) <= kOvergrowth * room) return;
   sum.ThinToFit(kOvergrowth / 2 * room);
   sum.DropUnusedNames();
 }
@@ -49,7 +58,7 @@ void WindowBuilder::Add(const Role& role, const Table& rows) {
 void WindowBuilder::AddTotals(const Role& role, const Table& rows) { Add(role, rows); }
 
 void WindowBuilder::AddDetail(Table& rows) {
-  if ((SumOf(DetailRole()).size() + rows.size()) * RowBytes(DetailRole()) > RoomOfAllDetail(max_bytes_))
+  if ((SumOf(DetailRole()).size() + rows.size()) * RowBytes(SumOf(DetailRole())) > RoomOfAllDetail(max_bytes_))
     StartSummaries();
   Add(DetailRole(), rows);
   if (has_summaries_) Summarize(rows);
@@ -66,7 +75,7 @@ void WindowBuilder::Summarize(Table& detail, const Window* window) {
   for (const Role::Kind kind : {Role::Kind::kSummary, Role::Kind::kLines}) {
     for (const Role& role : Roles()) {
       if (role.kind != kind || (window != nullptr && !window->TableFor(role.keys)->Is(Role::Kind::kDetail))) continue;
-      if (kind == Role::Kind::kLines) detail.ForgetOutsideLines();
+      if (kind == Role::Kind::kLines && Contains(detail.keys, KeyNamed("line"))) detail.ForgetOutsideLines();
       Add(role, detail);
     }
   }
@@ -80,14 +89,14 @@ absl::Status WindowBuilder::AddWindow(const Window& window) {
   if (std::ranges::any_of(Roles(), has_own_table)) StartSummaries();
   for (const Role& role : Roles()) {
     if (role.kind != Role::Kind::kTotals && !has_own_table(role)) continue;
-    ASSIGN_OR_RETURN(const Table rows, window.Unpack(role.keys));
+    ASSIGN_OR_RETURN(const Table rows, window.Unpack(window.TableFor(role.keys), SumOf(role).keys()));
     Add(role, rows);
   }
   // A window of version 1 may have no detail, and then its keys count as folded.
   const auto stored = std::ranges::find(window.tables, &DetailRole(), &StoredTable::role);
   const StoredTable* const table =
       stored != window.tables.end() ? &*stored : window.TableFor(RoleNamed("functions").keys);
-  ASSIGN_OR_RETURN(Table detail, window.Unpack(table, DetailRole().keys));
+  ASSIGN_OR_RETURN(Table detail, window.Unpack(table, SumOf(DetailRole()).keys()));
   if (!has_summaries_) {
     AddDetail(detail);
   } else {
@@ -119,7 +128,7 @@ void WindowBuilder::Finish(Window& window) && {
     uint64_t kept_samples = 0;
     for (const Measures& measures : rows.measures) kept_samples += measures.kept_samples();
     const std::string packed = PackTable(rows);
-    window.tables.push_back({&role, KeySet(role.keys), kept_samples, body.size(), packed.size()});
+    window.tables.push_back({&role, KeySet(rows.keys), kept_samples, body.size(), packed.size()});
     body += packed;
   }
   window.body = std::make_shared<MemoryInput>(std::move(body));
@@ -133,7 +142,7 @@ Window MergeWindows(std::span<const WindowPtr> windows, int64_t length_seconds, 
   merged.coverage = {};
   merged.parts = 0;
   merged.ledger.Clear();
-  WindowBuilder tables(max_bytes);
+  WindowBuilder tables(max_bytes, merged.SourceOrEmpty().abilities());
   for (const WindowPtr& window : windows) {
     if (window->late == merged.late) merged.coverage.Add(window->coverage);
     merged.first_sequence = std::min(merged.first_sequence, window->first_sequence);

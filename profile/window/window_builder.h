@@ -17,8 +17,8 @@ namespace memd {
 // the keys of each other role, so that those lose less.
 class WindowBuilder {
  public:
-  // Before compression.
-  explicit WindowBuilder(size_t max_bytes);
+  // `max_bytes` is before compression. Keys that the source cannot tell are left out.
+  explicit WindowBuilder(size_t max_bytes, const v1::Abilities& abilities = {});
 
   // `role` is one of totals, and `rows` has its keys and perhaps more. Each role must be given the same samples.
   void AddTotals(const Role& role, const Table& rows);
