@@ -29,10 +29,11 @@ std::optional<Op> OpOfEvent(const Attr& attr, Vendor vendor) {
   }
 }
 
-// Whether `wide` samples every fault that `narrow` does.
+// Whether `wide` samples every fault that `narrow` does. Two events of one kind may be for different cgroups, which a
+// recording does not tell, and so both count.
 bool CoversFaults(const Attr& wide, const Attr& narrow) {
   constexpr uint64_t kExcludedModes = Bit(4) | Bit(5);  // exclude_user and exclude_kernel.
-  return (wide.config == narrow.config || wide.config == software::kPageFaults) &&
+  return wide.config == software::kPageFaults && narrow.config != wide.config &&
          (wide.flags & kExcludedModes & ~narrow.flags) == 0;
 }
 

@@ -105,8 +105,8 @@ TEST(EventSetTest, CountsEachFaultOnce) {
   constexpr uint64_t kKernelOnly = Bit(4), kUserOnly = Bit(5);
   EXPECT_EQ(counted({{kPageFaults, 0}, {kMinorFaults, 0}, {kMajorFaults, 0}}), "ynn");
   EXPECT_EQ(counted({{kMinorFaults, 0}, {kMajorFaults, 0}, {kPageFaults, 0}}), "nny");
-  EXPECT_EQ(counted({{kMinorFaults, 0}, {kMajorFaults, 0}, {kMinorFaults, 0}}), "yyn");
-  EXPECT_EQ(counted({{kPageFaults, kUserOnly}, {kPageFaults, kKernelOnly}}), "yy");
+  EXPECT_EQ(counted({{kMinorFaults, 0}, {kMajorFaults, 0}, {kMinorFaults, 0}}), "yyy");
+  EXPECT_EQ(counted({{kPageFaults, kUserOnly}, {kMinorFaults, kKernelOnly}}), "yy");
 }
 
 TEST_P(RecordsTest, TheEventDecidesTheDirection) {
