@@ -8,9 +8,9 @@
 namespace memd {
 namespace {
 
-// Rates of TLB misses and of hazards are a few percent or less, and would rest on a handful of samples if these were
-// kept no more often than the rest. Each adds so many floors.
-constexpr int32_t kTlbMissFloors = 16, kRareFloors = 4;
+// Rates of cache misses, TLB misses and hazards are a few percent or less, and would rest on a handful of samples if
+// these were kept no more often than the rest. Each adds so many floors.
+constexpr int32_t kL1MissFloors = 8, kTlbMissFloors = 24, kRareFloors = 3;
 constexpr uint32_t kRareEvents =
     event::kBranchMiss | event::kAlignment | event::kPartialPredicate | event::kEmptyPredicate;
 // The means only set the scale, so a few samples of each batch will do. They follow the last few thousand of those.
@@ -36,7 +36,10 @@ MEMD_HOT void Importance::Weigh(const SampleBatch& batch, Candidates& all) {
     const auto events = static_cast<uint32_t>(Access::kEvents.Get(accesses[i]));
     const int32_t is_rare = int32_t{(events & kRareEvents) != 0} & int32_t{events != event::kUnreported};
     const int32_t missed_tlb{static_cast<uint32_t>(Access::kTlb.Get(accesses[i])) == static_cast<uint32_t>(Tlb::kMiss)};
-    const auto floors = static_cast<float>(1 + missed_tlb * kTlbMissFloors + is_rare * kRareFloors);
+    const int32_t missed_l1{static_cast<uint32_t>(Access::kLevel.Get(accesses[i])) >
+                            static_cast<uint32_t>(Level::kLfb)};
+    const auto floors =
+        static_cast<float>(1 + missed_l1 * kL1MissFloors + missed_tlb * kTlbMissFloors + is_rare * kRareFloors);
     all.importances[i] = (Cycles(latencies[i]) + floor * floors) * (Float(periods[i]) + 1);
     all.indexes[i] = i;
     all.strides[i] = 1;

@@ -103,16 +103,13 @@ Query::Matches Query::Match(const Table& table) const {
   const std::vector<Verdict> verdicts = selection_.Judge(table);
   const Code* const ops = table.ColumnOf(KeyNamed("op"));
   Matches matches;
-  double thinned_accesses = 0;
-  double thinned_variance = 0;
+  double heaviest = 0;  // The weight of the cheapest sample or row that thinning has kept.
   matches.rows.reserve(verdicts.size());
   for (uint32_t row = 0; row < verdicts.size(); ++row) {
     const Measures& measures = table.measures[row];
     const auto op = static_cast<Op>(ops[row]);
-    if (measures.dropped_samples > 0 && op != Op::kWatch) {
-      thinned_accesses += static_cast<double>(measures.accesses);
-      thinned_variance += measures.accesses_variance;
-    }
+    if (measures.dropped_samples > 0 && op != Op::kWatch)
+      heaviest = std::max(heaviest, measures.accesses_variance / static_cast<double>(measures.accesses + 1));
     const bool is_evidence = op == Op::kWatch && memory_only_ && lists_watched_writes_;
     if (memory_only_ && !IsMemory(op) && !is_evidence) {
       matches.not_memory += measures.samples;
@@ -124,8 +121,7 @@ Query::Matches Query::Match(const Table& table) const {
       matches.maybe += measures;
     }
   }
-  // The mean weight, taken over accesses rather than samples, is close to that of the cheapest samples.
-  if (thinned_accesses > 0) matches.total.missable_accesses = thinned_variance / thinned_accesses;
+  matches.total.missable_accesses = heaviest;
   return matches;
 }
 

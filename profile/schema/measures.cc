@@ -23,8 +23,8 @@ struct Sum {
   double variance;
 };
 
-// With fewer kept samples than this, a row may consist of dear ones alone by chance.
-constexpr uint64_t kFewSamples = 10;
+// With fewer samples than this, a row may consist of dear ones alone by chance.
+constexpr double kFewSamples = 10;
 
 // The margin is the distance to the farther end of Wilson's interval, which unlike the normal one holds for a few
 // samples and for shares near 0 and 100%.
@@ -43,10 +43,11 @@ Estimate Share(Sum part, Sum whole, const Measures& of_part, const Measures& of_
   const double pull = kZ * kZ / trials;
   const double half_width = kZ * std::sqrt(variance + pull / (4 * trials)) / (1 + pull);
   const double shift = std::abs(0.5 - share) * pull / (1 + pull);
-  // Samples that the rest lacks would lower the share, and those that the part lacks would raise it.
+  // Samples that the rest lacks would lower the share, and those that the part lacks would raise it. A rare
+  // class is thinned less, by about the square root of its share.
   const double missable = std::max(of_part.missable_accesses, of_whole.missable_accesses);
-  const double missed =
-      kZ * Quotient(missable, Real(of_whole.accesses)) * (of_part.kept_samples() < kFewSamples ? 1 : share);
+  const double missed = kZ * Quotient(missable, Real(of_whole.accesses)) *
+                        (of_part.EffectiveSamples() < kFewSamples ? 1 : std::sqrt(share));
   return {100 * share, 100 * std::min(std::hypot(half_width + shift, missed), 1.0)};
 }
 

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstdio>
 #include <map>
-#include <random>
 #include <string>
 #include <vector>
 
@@ -99,32 +98,6 @@ std::string Verdicts(std::vector<WindowPtr> windows) {
   return absl::StrJoin(verdicts, ", ");
 }
 
-// Windows of a steady host are drawn into two sides at random, so that any change between those is noise.
-void CountFalseAlarms(std::vector<WindowPtr> first, std::vector<WindowPtr> second) {
-  constexpr int kTrials = 20;
-  constexpr int64_t kPartSeconds = 10;
-  std::mt19937_64 random(1);
-  int rows = 0;
-  int flagged = 0;
-  for (int trial = 0; trial < kTrials; ++trial) {
-    const auto is_first = [bits = random()](const WindowPtr& window) {
-      return (bits >> window->BoundOf(kPartSeconds) / kPartSeconds % 64 & 1) == 0;
-    };
-    std::vector<WindowPtr> before = first;
-    std::vector<WindowPtr> after = second;
-    std::erase_if(before, std::not_fn(is_first));
-    std::erase_if(after, is_first);
-    v1::DiffRequest request;
-    *request.mutable_before() = *request.mutable_after() = Ask("workload");
-    const absl::StatusOr<v1::DiffReport> report =
-        AnalyzeDiff(request, *fixtures::BackendOver(before), *fixtures::BackendOver(after));
-    if (!report.ok() || !report->total().has_low()) continue;
-    rows += 1;
-    flagged += report->total().significant() ? 1 : 0;
-  }
-  absl::PrintF("diff of seconds against 10 s windows of other times: %d of %d flagged\n", flagged, rows);
-}
-
 void Run(const std::string& recording, const std::string& state_dir) {
   TierEntries tiers;
   for (const WindowPtr& window : Archive::Open(state_dir, kDiskBudget).value()->Load().windows) {
@@ -166,7 +139,6 @@ void Run(const std::string& recording, const std::string& state_dir) {
       ++verdicts[Verdicts({first, first + static_cast<ptrdiff_t>(step)})];
     for (const auto& [text, count] : verdicts) absl::PrintF("  sharing, in %d stretches: %s\n", count, text);
   }
-  CountFalseAlarms(windows[0], windows[1]);
 }
 
 }  // namespace
