@@ -41,11 +41,12 @@ Groups LoadsBy(const std::string& key, const std::string& filters, Backend& back
   return groups;
 }
 
-// The mean latency, and the rate of each cause that at least one load in a hundred has.
-std::map<std::string, Estimate> FiguresOf(const HazardReport::Group& group, double least_percent) {
+// The mean latency, and the rate of each cause that at least one load in a hundred of `truth` has.
+std::map<std::string, Estimate> FiguresOf(const HazardReport::Group& group, const HazardReport::Group& truth) {
   std::map<std::string, Estimate> figures = {{"mean", group.measures.MeanLatency().value_or(Estimate())}};
-  for (const auto& [cause, own] : group.causes) {
-    if (const Estimate rate = own.AccessShare(group.measures); rate.value >= least_percent) figures[cause] = rate;
+  for (const auto& [cause, own] : truth.causes) {
+    if (own.AccessShare(truth.measures).value < 1) continue;
+    figures[cause] = (group.causes.contains(cause) ? group.causes.at(cause) : Measures()).AccessShare(group.measures);
   }
   return figures;
 }
@@ -62,20 +63,22 @@ void Compare(const Question& question, Backend& backend) {
   std::map<std::string, double> worst;
   int figures = 0;
   int held = 0;
+  int missing = 0;
   for (const HazardReport::Group& truth :
        std::span(question.truth).first(std::min(question.rows, question.truth.size()))) {
     const auto found = std::ranges::find(groups, truth.values, &HazardReport::Group::values);
-    std::map<std::string, Estimate> estimates;
-    if (found != groups.end()) estimates = FiguresOf(*found, 0);
-    for (const auto& [name, figure] : FiguresOf(truth, 1)) {
+    missing += found == groups.end() ? 1 : 0;
+    if (found == groups.end()) continue;
+    std::map<std::string, Estimate> estimates = FiguresOf(*found, truth);
+    for (const auto& [name, figure] : FiguresOf(truth, truth)) {
       const double error = std::abs(estimates[name].value - figure.value);
       worst[name] = std::max(worst[name], 100 * error / figure.value);
       ++figures;
       held += error <= estimates[name].margin ? 1 : 0;
     }
   }
-  absl::PrintF("  by %-10s %-14s within their error: %3d of %3d; worst:", question.key, question.filters, held,
-               figures);
+  absl::PrintF("  top %3d by %-10s %-14s within their error: %3d of %3d; %d rows missing; worst:", question.rows,
+               question.key, question.filters, held, figures, missing);
   for (const auto& [name, percent] : worst) absl::PrintF(" %s %.1f%%", name, percent);
   absl::PrintF("\n");
 }
@@ -111,15 +114,11 @@ void Run(const std::string& recording, const std::string& state_dir) {
   }
 
   const std::unique_ptr<Backend> file = NewEngine({.path = recording});
-  constexpr size_t kAll = 256, kTop = 20, kTopWithSlack = 25;
-  std::vector<Question> questions = {{"workload", "", kAll},
-                                     {"pid", "", kTop},
-                                     {"cpu", "", kAll},
-                                     {"data_kind", "", kAll},
-                                     {"symbol", "", kTop},
-                                     {"workload", "cpu=1", kTop},
-                                     {"symbol", "cpu_node=1", kTop},
-                                     {"tid", "data_kind=heap", kTop}};
+  constexpr size_t kAll = 256, kFew = 5, kTop = 20, kTopWithSlack = 25;
+  std::vector<Question> questions = {
+      {"workload", "", kAll},         {"pid", "", kTop},    {"cpu", "", kAll},           {"data_kind", "", kAll},
+      {"symbol", "", kFew},           {"symbol", "", kTop}, {"workload", "cpu=1", kTop}, {"symbol", "cpu_node=1", kTop},
+      {"tid", "data_kind=heap", kTop}};
   for (Question& question : questions) question.truth = LoadsBy(question.key, question.filters, *file);
   const std::vector<std::string> top = TopFunctions(*file, kTop);
   for (size_t tier = 0; tier < tiers.size(); ++tier) {
