@@ -146,7 +146,7 @@ class Daemon {
   Served served_;
   std::optional<Retention> retention_;
   std::unique_ptr<Source> source_;
-  Scout* scout_ = nullptr;
+  LiveSource* live_ = nullptr;  // The source, unless it is a replay.
   std::function<bool(Window&)> mark_;
 
   Mutex mutex_;
@@ -225,7 +225,7 @@ absl::Status Daemon::OpenLive() {
   if (const std::optional<Diagnosis>& why = live->why_not_better()) {
     spdlog::info("this source has no levels or latencies: {}", why->Text());
   }
-  scout_ = live->scout();
+  live_ = live.get();
   served_.control = &live->control();
   served_.caught_up.Notify();
   source_ = std::move(live);
@@ -287,7 +287,7 @@ absl::Status Daemon::Serve(const RunDir& run_dir) {
   std::optional<SamplingThreads> sampling;
   if (status.ok()) {
     const size_t threads = is_live() ? 1 + machine_.OnlineCpus().size() / (kCpusPerThread + 1) : 1;
-    if (scout_ != nullptr) scout_->Start();
+    if (live_ != nullptr) live_->StartDiscovery();
     sampling.emplace(
         *source_, finder_, meter_, *retention_, served_,
         SamplingThreads::Options{threads, config_.detail_rate.value_or(DefaultDetailRate(CurrentHealth().source)),

@@ -28,9 +28,10 @@ absl::Status SelfTest(DaemonClient& daemon, Console& console, std::vector<Findin
   constexpr absl::Duration kEachWorkload = absl::Milliseconds(1500);
   console.Note("Running five workloads of known behaviour, for about ten seconds.");
   v1::Answer answer;
+  absl::Duration cpu_time;
   std::optional<absl::Status> sampled;
   const auto sample = [&] {
-    sampled = SampleDuring([&] { workloads::RunAll(kEachWorkload); }, SelfTestQuery(getpid()),
+    sampled = SampleDuring([&] { cpu_time = workloads::RunAll(kEachWorkload); }, SelfTestQuery(getpid()),
                            [&](const v1::Answer& part, bool /*last*/) {
                              answer.MergeFrom(part);
                              return absl::OkStatus();
@@ -39,7 +40,7 @@ absl::Status SelfTest(DaemonClient& daemon, Console& console, std::vector<Findin
   daemon.PauseDuring(sample).IgnoreError();  // There may be no daemon.
   if (!sampled) sample();
   if (!sampled.value().ok()) return sampled.value();
-  std::ranges::move(JudgePlausibility(answer), std::back_inserter(findings));
+  std::ranges::move(JudgePlausibility(answer, cpu_time), std::back_inserter(findings));
   return absl::OkStatus();
 }
 
@@ -71,8 +72,7 @@ absl::Status Doctor(const DoctorOptions& options, DaemonClient& daemon, Console&
     status = absl::FailedPreconditionError("memd could not sample this host as this user");
   } else if (options.self_test) {
     status = SelfTest(daemon, console, findings);
-    if (HasProblem(findings))
-      status = absl::FailedPreconditionError("some of the hardware's answers are not plausible");
+    if (HasProblem(findings)) status = absl::FailedPreconditionError("some of the source's answers are not plausible");
   }
   Write(findings, options.format, console);
   if (status.ok() && options.self_test && options.format == Format::kTable)

@@ -1,7 +1,10 @@
 #include "client/doctor/plausibility.h"
 
+#include <unistd.h>
+
 #include <map>
 #include <optional>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -27,15 +30,27 @@ struct Expectation {
   double most = 100;
 };
 
+// What the timer found in one workload.
+struct Waits {
+  Measures all;
+  Measures loads_with_address;
+  Measures on_known_pages;  // Of those loads, like the next.
+  Measures on_small_pages;
+  std::set<uint64_t> watched_writers;
+};
+
 struct Seen {
   std::map<std::string, Mix> by_workload;  // Loads, or faults.
+  std::map<std::string, Waits> waits;
   uint64_t samples = 0;
   uint64_t named = 0;
 };
 
 Finding Check(const Expectation& expected, Seen& seen, const v1::Source& source) {
-  if (source.kind() == "faults")
-    return {expected.workload, kSkipped, absl::StrCat("page faults cannot tell how many loads ", expected.what)};
+  if (!source.abilities().levels()) {
+    return {expected.workload, kSkipped,
+            absl::StrCat(source.abilities().title(), " cannot tell how many loads ", expected.what)};
+  }
   const Mix& mix = seen.by_workload[expected.workload];
   if (mix.total().samples < kLeastSamples) {
     return {expected.workload, kProblem, absl::StrCat("only ", mix.total().samples, " loads were sampled"), kFix};
@@ -76,8 +91,61 @@ Finding CheckFaults(Seen& seen) {
           absl::StrCat(faults, " faults for ", workloads::kTouchedPages, " pages"), plausible ? "" : kFix};
 }
 
+Finding CheckShare(const char* workload, const Measures& part, const Measures& whole, absl::string_view what,
+                   double least) {
+  if (whole.samples < kLeastSamples)
+    return {workload, kProblem, absl::StrCat("only ", whole.samples, " samples were taken"), kFix};
+  const double share = part.AccessShare(whole).value;
+  return {workload, share >= least ? kOk : kProblem,
+          absl::StrFormat("%.0f%% of %s; expected %.0f%% or more", share, what, least), share >= least ? "" : kFix};
+}
+
+Finding CheckPageSizes(const Waits& waits) {
+  constexpr double kLeastOnSmallPages = 90;
+  if (waits.on_known_pages.samples == 0)
+    return {workloads::kTlbBound, kSkipped, "no page's size was known; before Linux 6.7 that takes CAP_SYS_ADMIN"};
+  return CheckShare(workloads::kTlbBound, waits.on_small_pages, waits.on_known_pages, "its loads are on small pages",
+                    kLeastOnSmallPages);
+}
+
+Finding CheckWatchpoints(const Waits& waits, const v1::Source& source) {
+  if (source.lacks_watchpoints()) return {workloads::kFalselyShared, kSkipped, "there are no watchpoints to be had"};
+  const bool plausible = waits.watched_writers.size() >= 2;
+  return {
+      workloads::kFalselyShared, plausible ? kOk : kProblem,
+      absl::StrCat("watchpoints caught ", waits.watched_writers.size(), " of its threads writing; expected 2 or more"),
+      plausible ? "" : kFix};
+}
+
+Finding CheckCpuTime(Seen& seen, absl::Duration cpu_time) {
+  constexpr double kTolerance = 0.25;  // The kernel may leave out time that a hypervisor took, and the timer cannot.
+  absl::Duration sampled;
+  for (const char* workload : {workloads::kCacheResident, workloads::kDramBound, workloads::kTlbBound,
+                               workloads::kFalselyShared, workloads::kPageTouching})
+    sampled += absl::Nanoseconds(seen.waits[workload].all.accesses);
+  const bool plausible = absl::AbsDuration(sampled - cpu_time) <= cpu_time * kTolerance;
+  return {"cpu-time", plausible ? kOk : kProblem,
+          absl::StrFormat("the samples stand for %.2f s, and the kernel counted %.2f s", absl::ToDoubleSeconds(sampled),
+                          absl::ToDoubleSeconds(cpu_time)),
+          plausible ? "" : kFix};
+}
+
+void AddWaits(const TypedRow& row, Waits& waits) {
+  if (row.access().op == Op::kWatch) {
+    waits.watched_writers.insert(row.Number("tid").value_or(0));
+    return;
+  }
+  waits.all += row.measures();
+  if (row.access().op != Op::kLoad || !IsKnown(row["dso_daddr"])) return;
+  waits.loads_with_address += row.measures();
+  const std::optional<uint64_t> page_bytes = row.Number("data_page_size");
+  if (page_bytes) waits.on_known_pages += row.measures();
+  if (page_bytes == static_cast<uint64_t>(getpagesize())) waits.on_small_pages += row.measures();
+}
+
 Finding CheckAttribution(const Seen& seen) {
-  const bool plausible = seen.samples > 0 && seen.named >= seen.samples * 9 / 10;
+  constexpr uint64_t kLeastPercent = 90;  // The kernel's code has no name here.
+  const bool plausible = seen.samples > 0 && seen.named * 100 >= seen.samples * kLeastPercent;
   return {"attribution", plausible ? kOk : kProblem,
           absl::StrCat(seen.named, " of the workloads' ", seen.samples, " samples fall in known code"),
           plausible ? "" : kFix};
@@ -87,24 +155,39 @@ Finding CheckAttribution(const Seen& seen) {
 
 v1::QueryRequest SelfTestQuery(uint32_t pid) {
   v1::QueryRequest request;
-  request.add_keys("comm");
-  request.add_keys("dso");
+  for (const char* key : {"comm", "tid", "op", "dso", "dso_daddr", "data_page_size"}) request.add_keys(key);
   for (const absl::string_view key : Mix::kKeys) request.add_keys(std::string(key));
-  for (const auto& [key, value] : {std::pair("pid", absl::StrCat(pid)), {"op", "load"}, {"op", "fault"}}) {
+  const auto add_filter = [&](const char* key, const std::string& value) {
     v1::Filter& filter = *request.add_filters();
     filter.set_key(key);
     filter.set_value(value);
-  }
+  };
+  add_filter("pid", absl::StrCat(pid));
+  for (const char* op : {"load", "store", "prefetch", "branch", "other", "unknown", "fault", "watch"})
+    add_filter("op", op);
   return request;
 }
 
-std::vector<Finding> JudgePlausibility(const v1::Answer& answer) {
+std::vector<Finding> JudgePlausibility(const v1::Answer& answer, absl::Duration cpu_time) {
   Seen seen;
   TypedRow typed(answer.summary().keys());
   for (const v1::Row& row : answer.rows()) {
-    if (typed.Set(row)) seen.by_workload[row.values(0)].Add(typed);
-    seen.samples += row.measures().samples();
-    if (row.values(1) != kUnknownText) seen.named += row.measures().samples();
+    if (!typed.Set(row)) continue;
+    AddWaits(typed, seen.waits[typed["comm"]]);
+    if (typed.access().op != Op::kLoad && typed.access().op != Op::kFault) continue;
+    seen.by_workload[typed["comm"]].Add(typed);
+    seen.samples += typed.measures().samples;
+    if (IsKnown(typed["dso"])) seen.named += typed.measures().samples;
+  }
+  const v1::Source& source = answer.summary().source();
+  if (source.abilities().cost() == v1::Abilities::COST_CPU_TIME) {
+    constexpr double kLeastOnLoads = 70;  // Its loop has nothing else to wait for, but interrupts take some time.
+    const Waits& chase = seen.waits[workloads::kDramBound];
+    return {CheckShare(workloads::kDramBound, chase.loads_with_address, chase.all,
+                       "its time is on loads with an address", kLeastOnLoads),
+            CheckPageSizes(seen.waits[workloads::kTlbBound]),
+            CheckWatchpoints(seen.waits[workloads::kFalselyShared], source), CheckCpuTime(seen, cpu_time),
+            CheckAttribution(seen)};
   }
   const Expectation expectations[] = {
       {workloads::kCacheResident, "hit L1", {Part::kL1}, 80},
@@ -114,10 +197,9 @@ std::vector<Finding> JudgePlausibility(const v1::Answer& answer) {
       {workloads::kTlbBound, "miss the TLB", {Part::kTlbMiss}, 30},
       {workloads::kFalselyShared, "come from another core", {Part::kPeer, Part::kRemote}, 1},
   };
-  const v1::Source& source = answer.summary().source();
   std::vector<Finding> findings;
   for (const Expectation& expected : expectations) findings.push_back(Check(expected, seen, source));
-  findings.push_back(source.kind() == "faults" ? CheckFaults(seen) : CheckLatency(seen));
+  findings.push_back(source.abilities().cost() == v1::Abilities::COST_FAULTS ? CheckFaults(seen) : CheckLatency(seen));
   findings.push_back(CheckAttribution(seen));
   return findings;
 }

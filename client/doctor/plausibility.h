@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "absl/time/time.h"
 #include "daemon/engine/doctor.h"
 #include "proto/memd.pb.h"
 
@@ -13,6 +14,6 @@ namespace memd {
 v1::QueryRequest SelfTestQuery(uint32_t pid);
 
 // The bounds are wide: they catch a wrong table or a dead PMU, not a slow machine.
-std::vector<Finding> JudgePlausibility(const v1::Answer& answer);
+std::vector<Finding> JudgePlausibility(const v1::Answer& answer, absl::Duration cpu_time);
 
 }  // namespace memd

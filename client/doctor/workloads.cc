@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <ctime>
 #include <functional>
 #include <numeric>
 #include <random>
@@ -19,11 +20,15 @@
 namespace memd::workloads {
 namespace {
 
-constexpr size_t kLineBytes = 128;  // The longest of any processor.
+constexpr size_t kLineBytes = 128;         // The longest of any processor.
+constexpr int kAccessesPerStep = 100'000;  // So that looking at the clock takes next to no samples.
 
 // Runs `step(index)` over and over on named threads, for `length` or, if that is 0, once.
-void RunThreads(const char* name, size_t count, absl::Duration length, const std::function<void(size_t)>& step) {
+// Like the workloads below, it returns their CPU time.
+absl::Duration RunThreads(const char* name, size_t count, absl::Duration length,
+                          const std::function<void(size_t)>& step) {
   const absl::Time end = absl::Now() + length;
+  std::vector<timespec> used(count);
   std::vector<std::jthread> threads;
   for (size_t index = 0; index < count; ++index) {
     threads.emplace_back([&, index] {
@@ -31,21 +36,26 @@ void RunThreads(const char* name, size_t count, absl::Duration length, const std
       do {
         step(index);
       } while (absl::Now() < end);
+      clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used[index]);
     });
   }
+  threads.clear();
+  absl::Duration sum;
+  for (const timespec& each : used) sum += absl::DurationFromTimespec(each);
+  return sum;
 }
 
-void WithMemory(size_t bytes, int advice, const std::function<void(char*)>& use) {
+absl::Duration WithMemory(size_t bytes, int advice, const std::function<absl::Duration(char*)>& use) {
   void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (memory == MAP_FAILED) return;  // It will be reported as having no samples.
+  if (memory == MAP_FAILED) return absl::ZeroDuration();  // It will be reported as having no samples.
   const absl::Cleanup unmap = [&] { munmap(memory, bytes); };
   madvise(memory, bytes, advice);
-  use(static_cast<char*>(memory));
+  return use(static_cast<char*>(memory));
 }
 
 // Each load gives the address of the next, in an order that no prefetcher can guess.
-void Chase(const char* name, size_t bytes, size_t stride, int advice, absl::Duration length) {
-  WithMemory(bytes, advice, [&](char* memory) {
+absl::Duration Chase(const char* name, size_t bytes, size_t stride, int advice, absl::Duration length) {
+  return WithMemory(bytes, advice, [&](char* memory) {
     std::vector<uint32_t> order(bytes / stride);
     std::iota(order.begin(), order.end(), 0);
     std::ranges::shuffle(order, std::minstd_rand(std::random_device()()));
@@ -54,27 +64,31 @@ void Chase(const char* name, size_t bytes, size_t stride, int advice, absl::Dura
     for (size_t i = 0; i < order.size(); ++i)
       *reinterpret_cast<void**>(slot(order[i])) = slot(order[(i + 1) % order.size()]);
     void* position = slot(0);
-    RunThreads(name, 1, length, [&](size_t /*index*/) {
+    return RunThreads(name, 1, length, [&](size_t /*index*/) {
       void* next = position;
-      for (int i = 0; i < 100'000; ++i) next = *static_cast<void* volatile*>(next);
+      for (int i = 0; i < kAccessesPerStep; ++i) {
+        void* const from = next;
+        next = *static_cast<void* volatile*>(from);
+        asm volatile("" : : "r"(from), "r"(next));  // So that the load leaves its address in a register for the timer.
+      }
       position = next;
     });
   });
 }
 
 // Several threads, so that not all can be on one core.
-void ShareFalsely(absl::Duration length) {
+absl::Duration ShareFalsely(absl::Duration length) {
   alignas(kLineBytes) std::array<std::atomic<uint64_t>, 4> counters{};
-  RunThreads(kFalselyShared, counters.size(), length, [&](size_t index) {
+  return RunThreads(kFalselyShared, counters.size(), length, [&](size_t index) {
     // The full barrier keeps the next load from being served by this thread's own store.
-    for (int i = 0; i < 100'000; ++i) counters[index].store(counters[index].load() + 1);
+    for (int i = 0; i < kAccessesPerStep; ++i) counters[index].store(counters[index].load() + 1);
   });
 }
 
-void TouchPages() {
+absl::Duration TouchPages() {
   const size_t page_bytes = getpagesize();
-  WithMemory(kTouchedPages * page_bytes, MADV_NOHUGEPAGE, [&](char* memory) {
-    RunThreads(kPageTouching, 1, absl::ZeroDuration(), [&](size_t /*index*/) {
+  return WithMemory(kTouchedPages * page_bytes, MADV_NOHUGEPAGE, [&](char* memory) {
+    return RunThreads(kPageTouching, 1, absl::ZeroDuration(), [&](size_t /*index*/) {
       for (size_t page = 0; page < kTouchedPages; ++page) static_cast<volatile char*>(memory)[page * page_bytes] = 1;
     });
   });
@@ -82,15 +96,18 @@ void TouchPages() {
 
 }  // namespace
 
-void RunAll(absl::Duration length) {
+absl::Duration RunAll(absl::Duration length) {
   const size_t page_bytes = getpagesize();
-  const size_t most_bytes = std::min(size_t{1} << 30, sysconf(_SC_PHYS_PAGES) / 4 * page_bytes);
+  constexpr size_t kLessThanAnyL1 = 8 << 10, kMoreThanAnyCache = size_t{1} << 30;
+  const size_t quarter_of_memory = sysconf(_SC_PHYS_PAGES) / 4 * page_bytes;
+  const size_t most_bytes = std::min(kMoreThanAnyCache, quarter_of_memory);
   constexpr size_t kMorePagesThanAnyTlb = 16'384;
-  Chase(kCacheResident, 8 << 10, kLineBytes, MADV_NORMAL, length);
-  Chase(kDramBound, most_bytes, kLineBytes, MADV_HUGEPAGE, length);
-  Chase(kTlbBound, std::min(most_bytes, kMorePagesThanAnyTlb * page_bytes), page_bytes, MADV_NOHUGEPAGE, length);
-  ShareFalsely(length);
-  TouchPages();
+  absl::Duration used = Chase(kCacheResident, kLessThanAnyL1, kLineBytes, MADV_NORMAL, length);
+  used += Chase(kDramBound, most_bytes, kLineBytes, MADV_HUGEPAGE, length);
+  used +=
+      Chase(kTlbBound, std::min(most_bytes, kMorePagesThanAnyTlb * page_bytes), page_bytes, MADV_NOHUGEPAGE, length);
+  used += ShareFalsely(2 * length);  // The timer takes up to a second to suspect the line.
+  return used + TouchPages();
 }
 
 }  // namespace memd::workloads

@@ -17,7 +17,8 @@ inline constexpr const char* kPageTouching = "page-touching";
 
 inline constexpr size_t kTouchedPages = 10'000;
 
-// Runs each in turn, all but the last for `length`. Takes up to 1 GiB of memory.
-void RunAll(absl::Duration length);
+// Runs each in turn, the pointer chases for `length`. Takes up to 1 GiB of memory. Returns the CPU time of the named
+// threads, as the kernel counts it.
+absl::Duration RunAll(absl::Duration length);
 
 }  // namespace memd::workloads

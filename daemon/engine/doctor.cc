@@ -26,7 +26,8 @@ Finding SourceFinding(const Choice& choice) {
     const bool is_timer = choice.plan.method == SamplingPlan::Method::kTimer;
     return {"source", kLimit,
             (is_timer ? "the timer, which finds the loads and stores that threads wait for, with no level or latency: "
-                      : "page faults only, which have no level or latency: ") + why->cause,
+                      : "page faults only, which have no level or latency: ") +
+                why->cause,
             why->fix};
   }
   std::vector<std::string> events;
@@ -37,8 +38,8 @@ Finding SourceFinding(const Choice& choice) {
 }
 
 // Opens every CPU's events and rings, as the daemon would, and closes them again.
-void TryEveryCpu(const Machine& machine, Kernel kernel, ResolverLink& resolver, const SamplingPlan& plan, uint64_t ring_budget_bytes,
-                 std::vector<Finding>& findings) {
+void TryEveryCpu(const Machine& machine, Kernel kernel, ResolverLink& resolver, const SamplingPlan& plan,
+                 uint64_t ring_budget_bytes, std::vector<Finding>& findings) {
   const Clock clock;
   TimerFeed timer(resolver, clock, {});
   CpuSet cpus(kernel, machine, plan,
@@ -75,7 +76,8 @@ std::vector<Finding> Examine() {
   return Examine(machine, {opener, io}, **resolver, memlock_limit, files.rlim_cur);
 }
 
-std::vector<Finding> Examine(const Machine& machine, Kernel kernel, ResolverLink& resolver, uint64_t memlock_limit_bytes, uint64_t file_limit) {
+std::vector<Finding> Examine(const Machine& machine, Kernel kernel, ResolverLink& resolver,
+                             uint64_t memlock_limit_bytes, uint64_t file_limit) {
   const size_t cpus = machine.OnlineCpus().size();
   std::vector<Finding> findings = {
       {"machine", kOk,
@@ -98,6 +100,7 @@ std::vector<Finding> Examine(const Machine& machine, Kernel kernel, ResolverLink
     absl::StrAppend(&findings.back().detail, " of the ", wanted >> 10, " KiB wanted, so bursts may be lost");
     findings.back().fix = absl::StrCat("raise the limit with `ulimit -l ", wanted >> 10, "` or LimitMEMLOCK");
   }
+  // Up to two events of samples and two of side band for each CPU, and sockets, binaries and history.
   constexpr uint64_t kFilesPerCpu = 4, kOtherFiles = 256;
   if (const uint64_t needed = kFilesPerCpu * cpus + kOtherFiles; file_limit < needed) {
     findings.push_back({"files", kLimit, absl::StrCat("only ", file_limit, " files may be open"),
@@ -126,6 +129,7 @@ absl::Status SampleDuring(absl::FunctionRef<void()> work, const v1::QueryRequest
   ASSIGN_OR_RETURN(const Choice choice, ChooseSource({}, machine, opener));
   LiveSource::Options options;
   options.rate.fixed_period = choice.plan.period.least_steered;
+  options.rate.cpu_budget = options.watch_cores_per_cpu = 1;  // It is over in seconds, so no budget applies.
   options.ring_budget_bytes = ClaimRingBudget(machine);
   ASSIGN_OR_RETURN(const std::unique_ptr<LiveSource> source,
                    LiveSource::Open(options, {{opener, io}, machine, clock, meter}));
@@ -136,6 +140,8 @@ absl::Status SampleDuring(absl::FunctionRef<void()> work, const v1::QueryRequest
 
   Plan plan;
   plan.tables.push_back({KeyPacker(query.NeededKeys())});
+  // Only a pipeline that counts by line suspects any, and so has the timer watch them.
+  plan.tables.push_back({KeyPacker({KeyNamed("line")})});
   Pipeline pipeline(plan, *source, {});
   Finder finder(opener, clock, {.live = true});
   Symbolizer symbolizer(finder);

@@ -76,7 +76,8 @@ std::vector<int> EventIo::Wait(std::span<const int> events, absl::Duration timeo
 void EventIo::Wake() { eventfd_write(wake_.get(), 1); }
 
 uint32_t EventIo::CauseComm() {
-  std::array<char, 16> name{};
+  constexpr size_t kCommBytes = 16;  // The kernel's limit, with the NUL.
+  std::array<char, kCommBytes> name{};
   prctl(PR_GET_NAME, name.data());
   prctl(PR_SET_NAME, name.data());
   return gettid();

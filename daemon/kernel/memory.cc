@@ -17,7 +17,8 @@ ResidentMemory ResidentMemory::Read() {
 
 void LimitAllocator() {
   mallopt(M_ARENA_MAX, 2);
-  mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  constexpr int kOwnMappingFromBytes = 1 << 20;  // Such a block goes back to the kernel when it is freed.
+  mallopt(M_MMAP_THRESHOLD, kOwnMappingFromBytes);
 }
 
 void TrimAllocator() { malloc_trim(0); }

@@ -120,9 +120,8 @@ absl::StatusOr<Fd> DirectOpener::OpenJitMap(uint32_t pid) {
   // A server may make its map before it gives up root.
   const bool is_own = file.st_uid == process->uid || (file.st_uid == 0 && HoldsData(file));
   if (!is_own || file.st_nlink != 1) return ErrnoStatus(EACCES, path);
-  // Start times and file times are both rounded down to a tick.
-  if (absl::TimeFromTimespec(file.st_mtim) + absl::Milliseconds(50) < absl::Now() - process->age)
-    return ErrnoStatus(ESTALE, path);
+  constexpr absl::Duration kRounding = absl::Milliseconds(50);  // Start times and file times are rounded to a tick.
+  if (absl::TimeFromTimespec(file.st_mtim) + kRounding < absl::Now() - process->age) return ErrnoStatus(ESTALE, path);
   return OpenRegular(handle);
 }
 

@@ -119,7 +119,7 @@ v1::Status DaemonStatus(const Served& served) {
   daemon.set_disk_error(served.DiskError());
   daemon.set_memory_budget_bytes(served.memory_budget_bytes);
   daemon.set_resident_bytes(ResidentMemory::Read().total_bytes);
-  *daemon.mutable_cpu_time() = ToProto(CpuTime(CLOCK_PROCESS_CPUTIME_ID));
+  *daemon.mutable_cpu_time() = ToProto(CpuTime(CLOCK_PROCESS_CPUTIME_ID) + health.helper_cpu_time);
   if (const int64_t expiry = served.tls_expiry_seconds; expiry >= 0) daemon.mutable_tls_expiry()->set_seconds(expiry);
   return status;
 }

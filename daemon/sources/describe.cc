@@ -15,7 +15,8 @@ using perf_data::Metadata;
 
 // Each window is stored with its source, in a head of limited size.
 constexpr int kMaxListedEvents = 256;
-std::string Brief(absl::string_view text) { return Printable(text.substr(0, 256)); }
+constexpr size_t kMaxNameBytes = 256;
+std::string Brief(absl::string_view text) { return Printable(text.substr(0, kMaxNameBytes)); }
 
 std::string PmuOf(const Metadata& metadata, const perf::Event& event) {
   const auto name = metadata.pmu_names.find(event.attr.type);

@@ -63,7 +63,8 @@ absl::StatusOr<std::unique_ptr<Input>> Spool(Input& stream) {
   };
   absl::StatusOr<Fd> file = Open(directory, O_TMPFILE | O_RDWR, 0600);
   if (!file.ok()) return failed(ErrnoOf(file.status()));
-  std::vector<uint8_t> buffer(size_t{1} << 20);
+  constexpr size_t kBufferBytes = 1 << 20;  // Large enough that system calls cost little.
+  std::vector<uint8_t> buffer(kBufferBytes);
   for (uint64_t offset = 0;;) {
     ASSIGN_OR_RETURN(const size_t size, stream.ReadAt(offset, buffer));
     if (size == 0) return std::make_unique<FileInput>(*std::move(file));

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Times memd through the interfaces that users call, beside $PERF where that can do the same.
-# Usage: run.sh [files] [daemon] [live] [fleet] [arm64]
-# FILES names more recordings for `files`, and LOAD one of a busy host for `daemon` and `fleet`. `live` needs root.
+# Usage: run.sh [files] [daemon] [live] [timer] [fleet] [arm64] [accuracy]
+# FILES names more recordings for `files`, and LOAD one of a busy host for `daemon`, `fleet` and `accuracy`.
+# `live` and `timer` need root.
 # `arm64` runs ARM64_MEMCTL, a command.
 set -euo pipefail
 
@@ -112,6 +113,11 @@ record_seconds() {
   stop
 }
 
+accuracy() {
+  record_seconds
+  "$bin/test/bench/accuracy" "$LOAD" "$work/seconds"
+}
+
 daemon() {
   local range command stalled=()
   record_seconds
@@ -187,6 +193,43 @@ live() {
     report -i "$work/zstd.data" --stdio --sort comm,dso,symbol
 }
 
+timer_interrupts() { awk '$1 == "LOC:" || /arch_timer/ { print $3 }' /proc/interrupts; }
+
+# Usage: lost_time TITLE ARGUMENT... The median of five runs of `gaps`, with every CPU busy.
+lost_time() {
+  local gaps short all
+  read -r gaps short all < <(for _ in {1..5}; do "$bin/test/bench/gaps" 3 "$(nproc)" "${@:2}"; done | sort -nk2 | sed -n 3p)
+  echo "$1: $gaps interruptions a second; $short% of a thread's time lost to those under 50 us, and $all% to all"
+}
+
+idle_wakeups() {
+  local before
+  sleep 3
+  before=$(timer_interrupts)
+  sleep 10
+  echo "$1: $((($(timer_interrupts) - before) / 10)) timer interrupts a second on idle CPU 1"
+}
+
+timer() {
+  local form before since
+  for form in "" shared; do lost_time "Without memd${form:+, sharing a line}" ${form:+"$form"}; done
+  idle_wakeups "Without memd"
+  start --source timer --state-dir "$work/timer"
+  "$bin/test/bench/gaps" 2 1 shared >/dev/null # So that its symbols have been read.
+  sleep 3
+  for form in "" shared idle; do
+    before=$(cpu_ns) since=$(date +%s%N)
+    if [[ $form == idle ]]; then
+      idle_wakeups "With memd"
+    else
+      lost_time "With memd${form:+, sharing a line}" ${form:+"$form"}
+    fi
+    echo "  memd's three processes: $(calc %.2f "100 * ($(cpu_ns) - $before) / ($(date +%s%N) - $since)")% of a core"
+  done
+  echo "Watchpoint hits: $(ledger .watchpoint_hits)"
+  stop
+}
+
 # QEMU logs a line for each instruction. The difference between two files leaves out the start.
 arm64() {
   local keys
@@ -234,7 +277,7 @@ fleet() {
     round(sum(bytes_on_disk) / windows) AS on_disk_each FROM system.parts WHERE active AND table = 'windows' FORMAT TSKV"
 }
 
-(($# > 0)) || set -- files daemon live fleet
+(($# > 0)) || set -- files daemon live timer fleet
 for part in "$@"; do
   echo "== $part"
   "$part"

@@ -267,7 +267,7 @@ check_timer_addresses_and_watchpoints() {
   # The store was decoded, or its size would be unknown.
   has_any --filter op=watch --filter access_size=8
   # Debian 12's kernel has no PAGEMAP_SCAN, so both of these come from page frames.
-  has_any --filter "pid=$busy" --filter data_page_size=4K
+  has_any --filter "pid=$busy" --filter data_page_size=4096
   has_any --filter "pid=$busy" --filter data_node=0 --filter data_node=1
   is malformed 0
   [ "$(grep -c 'Capstone\|watchpoints\|not confined' /tmp/log)" = 0 ]

@@ -23,11 +23,10 @@ constexpr double kWatchCores = 0.05;
 
 absl::Status Refusal(const absl::Status& error, const Machine& machine) {
   const int64_t paranoid = machine.ReadNumber("/proc/sys/kernel/perf_event_paranoid").value_or(0);
-  const std::string why =
-      ErrnoOf(error) == EACCES && paranoid > 2
-          ? absl::StrCat("perf_event_paranoid is ", paranoid,
-                         "; use sudo, or run `sudo sysctl kernel.perf_event_paranoid=2`")
-          : ExplainRefusal(error, machine).Text();
+  const std::string why = ErrnoOf(error) == EACCES && paranoid > 2
+                              ? absl::StrCat("perf_event_paranoid is ", paranoid,
+                                             "; use sudo, or run `sudo sysctl kernel.perf_event_paranoid=2`")
+                              : ExplainRefusal(error, machine).Text();
   return absl::FailedPreconditionError(absl::StrCat("cannot sample the command: ", why));
 }
 
@@ -44,17 +43,18 @@ absl::StatusOr<std::unique_ptr<CommandSource>> CommandSource::Open(const Options
   std::unique_ptr<CommandSource> source(new CommandSource(options.pid));
   RETURN_IF_ERROR(source->OpenEvents(options));
   if (const absl::Status status = source->SetClock(); !status.ok()) return Refusal(status, source->machine_);
-  source->scout_.emplace(
-      Scout::Environment{source->opener_, source->machine_, source->clock_, source->meter_, finder, source->workloads_},
-      Scout::Options{.follows_cpus = false, .reads_kernel = !source->opener_.is_user_only()});
-  source->scout_->Start();
+  source->discovery_.emplace(
+      DiscoveryThread::Environment{source->opener_, source->machine_, source->clock_, source->meter_, finder,
+                                   source->workloads_},
+      DiscoveryThread::Options{.follows_cpus = false, .reads_kernel = !source->opener_.is_user_only()});
+  source->discovery_->Start();
   return source;
 }
 
 absl::Status CommandSource::OpenEvents(const Options& options) {
-  ASSIGN_OR_RETURN(Choice choice,
-                   ChooseSource({.kind = options.kind, .fixed_period = options.fixed_period, .can_wait = false}, machine_,
-                                opener_));
+  ASSIGN_OR_RETURN(
+      Choice choice,
+      ChooseSource({.kind = options.kind, .fixed_period = options.fixed_period, .can_wait = false}, machine_, opener_));
   if (!choice.trial.ok()) return Refusal(choice.trial, machine_);
   const PeriodRange& range = choice.plan.period;
   uint64_t period = range.least_steered;
@@ -63,10 +63,10 @@ absl::Status CommandSource::OpenEvents(const Options& options) {
     constexpr double kUnround = 1.0137;
     period = static_cast<uint64_t>(absl::ToDoubleNanoseconds(absl::Seconds(kUnround / options.samples_per_second)));
     ASSIGN_OR_RETURN(resolver_, ResolverThread::Start(opener_, /*for_command=*/true));
-    timer_.emplace(*resolver_, clock_,
-                   TimerFeed::Options{.is_period_fixed = true,
-                                      .physical_addresses = machine_.HasSeveralNodes(),
-                                      .patience = kResolverPatience});
+    timer_.emplace(
+        *resolver_, clock_,
+        TimerFeed::Options{
+            .is_period_fixed = true, .physical_addresses = machine_.HasSeveralNodes(), .patience = kResolverPatience});
   }
   period = range.Nearest(options.fixed_period != 0 ? options.fixed_period : period);
   cpus_.emplace(Kernel{opener_, io_}, machine_, std::move(choice.plan),
@@ -117,10 +117,10 @@ absl::StatusOr<Round> CommandSource::NextRound() {
 }
 
 void CommandSource::ReadSideBand(bool is_last, Round& round) {
-  Scout& scout = scout_.value();
-  scout.AwaitKernel();
-  if (is_last) scout.Stop();
-  for (perf::SideBand& finding : scout.TakeFindings()) side_band_.Add(std::move(finding));
+  DiscoveryThread& discovery = discovery_.value();
+  discovery.AwaitKernel();
+  if (is_last) discovery.Stop();
+  for (perf::SideBand& finding : discovery.TakeFindings()) side_band_.Add(std::move(finding));
   const auto take = [this](perf::SideBand record) {
     newest_ns_ = std::max(newest_ns_, record.time_ns);
     side_band_.Add(std::move(record));
@@ -135,7 +135,7 @@ void CommandSource::ReadSideBand(bool is_last, Round& round) {
 
 void CommandSource::TakeFeedback(const Feedback& feedback) {
   if (timer_) timer_->Watch(feedback.suspect_lines, kWatchCores);
-  scout_.value().LookAgain(feedback.sampled_pids);
+  discovery_.value().Refresh(feedback.sampled_pids);
 }
 
 v1::Source CommandSource::Describe() const {

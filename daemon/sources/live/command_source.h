@@ -10,8 +10,8 @@
 
 #include "daemon/naming/finder.h"
 #include "daemon/sources/live/cpu_set.h"
+#include "daemon/sources/live/discovery_thread.h"
 #include "daemon/sources/live/perf_clock.h"
-#include "daemon/sources/live/scout.h"
 #include "daemon/sources/pmu/choice.h"
 #include "daemon/sources/source.h"
 
@@ -57,7 +57,7 @@ class CommandSource final : public Source {
   std::unique_ptr<ResolverThread> resolver_;
   std::optional<TimerFeed> timer_;
   std::optional<CpuSet> cpus_;
-  std::optional<Scout> scout_;
+  std::optional<DiscoveryThread> discovery_;
   uint32_t sampled_cpus_ = 0;  // At the start, as the events end with the command.
   PerfClock perf_clock_;
   SideBandQueue side_band_;

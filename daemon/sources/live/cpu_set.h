@@ -69,6 +69,7 @@ class CpuSet {
 
   Coverage coverage() const;
   bool has_samplers() const;
+  bool lacks_watchpoints() const { return timer_ != nullptr && timer_->lacks_watchpoints(); }
   // What the kernel would not grant.
   std::vector<std::string> Warnings() const;
 

@@ -26,6 +26,7 @@ v1::Source DescribeLive(const CpuSet& cpus, const Machine& machine, const Topolo
   const auto core_reports_hitm = [](const auto& entry) { return entry.second.ReportsHitm(); };
   source.set_reports_hitm(plan.method == SamplingPlan::Method::kPmu &&
                           (processor.ReportsHitm() || std::ranges::any_of(plan.spe_cores, core_reports_hitm)));
+  source.set_lacks_watchpoints(cpus.lacks_watchpoints());
   FillAbilities(source);
   for (const SamplingPlan::Unit& unit : plan.units) {
     for (const EventPlan& event : unit.events) source.add_events(event.name);

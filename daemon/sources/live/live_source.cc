@@ -28,8 +28,7 @@ constexpr uint64_t kRecordsPerChange = 32;
 constexpr absl::Duration kLeastTaskMemory = absl::Milliseconds(200);
 // A shorter stretch says little about the rate.
 constexpr absl::Duration kLeastSteeredOver = absl::Milliseconds(500);
-// What watchpoints may take of a core: this much for each CPU, within a share of the whole budget.
-constexpr double kWatchCoresPerCpu = 0.0005, kWatchShareOfBudget = 0.25;
+constexpr double kWatchShareOfBudget = 0.25;  // The most that watchpoints may take of --cpu-budget.
 
 // A page's node is worth a system call for each sample only where there are several.
 std::unique_ptr<TimerFeed> NewTimerFeed(const LiveSource::Options& options,
@@ -62,9 +61,10 @@ absl::StatusOr<std::unique_ptr<LiveSource>> LiveSource::Open(const Options& opti
   std::unique_ptr<LiveSource> source(new LiveSource(options, environment, std::move(choice), std::move(own_resolver)));
   source->FollowCpus();
   if (environment.finder != nullptr) {
-    source->scout_.emplace(Scout::Environment{environment.kernel.opener, environment.machine, environment.clock,
-                                              environment.meter, *environment.finder, source->workloads_},
-                           Scout::Options());
+    source->discovery_.emplace(
+        DiscoveryThread::Environment{environment.kernel.opener, environment.machine, environment.clock,
+                                     environment.meter, *environment.finder, source->workloads_},
+        DiscoveryThread::Options());
   }
   source->Report();
   return source;
@@ -133,10 +133,10 @@ absl::StatusOr<Round> LiveSource::NextRound() {
 
 void LiveSource::TakeFeedback(const Feedback& feedback) {
   spent_ = feedback.cpu_time;
-  if (scout_) scout_->LookAgain(feedback.sampled_pids);
+  if (discovery_) discovery_->Refresh(feedback.sampled_pids);
   if (timer_ == nullptr) return;
-  const double cores =
-      std::min(kWatchCoresPerCpu * static_cast<double>(online_.size()), kWatchShareOfBudget * options_.rate.cpu_budget);
+  const double cores = std::min(options_.watch_cores_per_cpu * static_cast<double>(online_.size()),
+                                kWatchShareOfBudget * options_.rate.cpu_budget);
   timer_->Watch(feedback.suspect_lines, cores * settings_.boost);
 }
 
@@ -202,7 +202,7 @@ void LiveSource::ReadSideBand(bool hold, Round& round) {
     side_band_.Add(std::move(record));
   };
   // First, so that the records that they follow from are in this round too.
-  for (perf::SideBand& finding : scout_ ? scout_->TakeFindings() : std::vector<perf::SideBand>())
+  for (perf::SideBand& finding : discovery_ ? discovery_->TakeFindings() : std::vector<perf::SideBand>())
     side_band_.Add(std::move(finding));
   uint64_t lost = cpus_.DrainSideBand(take);
   const uint64_t in_order_until_ns = newest_ns_;

@@ -14,11 +14,11 @@
 #include "daemon/kernel/cpu_meter.h"
 #include "daemon/sources/live/control.h"
 #include "daemon/sources/live/cpu_set.h"
+#include "daemon/sources/live/discovery_thread.h"
 #include "daemon/sources/live/health_monitor.h"
 #include "daemon/sources/live/perf_clock.h"
 #include "daemon/sources/live/proc_scan.h"
 #include "daemon/sources/live/rate_controller.h"
-#include "daemon/sources/live/scout.h"
 #include "daemon/sources/pmu/choice.h"
 #include "daemon/sources/source.h"
 
@@ -32,6 +32,8 @@ class LiveSource final : public Source {
     SamplingOptions sampling;
     RateController::Options rate;
     uint64_t ring_budget_bytes = 0;
+    // What the timer's watchpoints may take of a core, for each CPU: a few visits a second.
+    double watch_cores_per_cpu = 0.0005;
   };
   // All of these must outlive the source.
   struct Environment {
@@ -39,15 +41,15 @@ class LiveSource final : public Source {
     const Machine& machine;
     const Clock& clock;
     CpuMeter& meter;
-    Finder* finder = nullptr;  // Without one, there is no scout.
+    Finder* finder = nullptr;  // Without one, short-lived processes may go unnamed, and so does the kernel.
     // For the timer. Without one, the resolver is a thread of this process, which must then listen to nobody.
     ResolverLink* resolver = nullptr;
     // What the opener and the resolver have used, if they are processes. It counts toward the budget.
     std::function<absl::Duration()> helper_cpu_time = absl::ZeroDuration;
   };
 
-  // Sampling starts before this returns, and no thread does but a resolver's. A source that was asked for by name must work or be busy;
-  // the automatic one starts blind if it has to, and keeps trying.
+  // Sampling starts before this returns, and no thread does but a resolver's. A source that was asked for by name must
+  // work or be busy; the automatic one starts blind if it has to, and keeps trying.
   static absl::StatusOr<std::unique_ptr<LiveSource>> Open(const Options& options, Environment environment);
 
   absl::StatusOr<Round> NextRound() override;
@@ -55,14 +57,16 @@ class LiveSource final : public Source {
   void Wake() override { environment_.kernel.io.Wake(); }
   v1::Source Describe() const override;
 
-  Scout* scout() { return scout_ ? &*scout_ : nullptr; }
+  // Starts a thread, so it comes after the process has given up its privileges. The environment must have a Finder.
+  void StartDiscovery() { discovery_.value().Start(); }
   Control& control() { return control_; }
   bool uses_resolver() const { return timer_ != nullptr; }
   // Why the source is no PMU, if a better one was looked for.
   const std::optional<Diagnosis>& why_not_better() const { return why_not_better_; }
 
  private:
-  LiveSource(const Options& options, Environment environment, Choice choice, std::unique_ptr<ResolverLink> own_resolver);
+  LiveSource(const Options& options, Environment environment, Choice choice,
+             std::unique_ptr<ResolverLink> own_resolver);
 
   absl::Duration TimeToWait(const Control::Settings& settings) const;
   void FollowCpus();
@@ -106,7 +110,7 @@ class LiveSource final : public Source {
   uint64_t records_ = 0;
   Workloads workloads_;
   ProcScan scan_;
-  std::optional<Scout> scout_;
+  std::optional<DiscoveryThread> discovery_;
 };
 
 }  // namespace memd

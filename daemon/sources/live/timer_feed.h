@@ -39,6 +39,9 @@ class TimerFeed {
   absl::Status error() const;
   // Whether the resolver still owes samples from before the last Collect().
   bool is_behind() const { return asked_at_.has_value() && failure_.ok(); }
+  bool lacks_watchpoints() const {
+    return (state_.lacks & (ResolverState::kNoWatchpoints | ResolverState::kSlotsTaken)) != 0;
+  }
   std::vector<std::string> Warnings() const;
 
  private:

@@ -195,6 +195,18 @@ TEST(WatchTest, FindsEachWriterAndItsRateWithHalfTheSlots) {
   EXPECT_EQ(rig.kernel.most_watchpoints_in_a_thread(), 2);
 }
 
+TEST(WatchTest, WaitsForAWriterThatSeldomGetsItsCpu) {
+  TimerRig rig;
+  rig.kernel.writes_per_second = {{{601, kLine + 56}, 1e6}};
+  rig.feedback.suspect_lines = {{kPid, kLine, 0.5}};
+  for (int turn = 0; turn < 50; ++turn) {  // It runs for up to 10 ms, the fake kernel's step, in every 80.
+    rig.kernel.At(turn * 0.08, [&] { rig.kernel.idle_cpus = {}; });
+    rig.kernel.At(turn * 0.08 + 0.01, [&] { rig.kernel.idle_cpus = {1}; });
+  }
+  rig.RunUntil(4);
+  EXPECT_EQ(rig.Writes().size(), 1);
+}
+
 TEST(WatchTest, DozensOfHarmlessLinesNeitherHideASharedOneNorSlowTheirThread) {
   TimerRig rig;
   for (uint64_t i = 1; i <= 30; ++i) {
@@ -237,6 +249,7 @@ TEST(WatchTest, WithoutSlotsSamplingGoesOnAndSaysSo) {
     rig.feedback.suspect_lines = {{kPid, kLine, 0.5}};
     rig.RunUntil(4.03);
     EXPECT_THAT(rig.Warnings(), HasSubstr(from_the_start ? "no hardware watchpoints" : "could not be watched"));
+    EXPECT_TRUE(rig.source->Describe().lacks_watchpoints());
     EXPECT_NEAR(rig.CpuSeconds(0), 4.02, 0.02);
   }
 }

@@ -18,6 +18,8 @@ absl::StatusOr<SamplingPlan> PlanIbs(const Machine& machine, const SamplingOptio
 
   SamplingPlan plan;
   plan.kind = "ibs";
+  // The hardware takes multiples of 16 within these limits. The first period gives about 1,000 samples a second on a
+  // busy core, and steering may make it 20 times shorter.
   plan.period = {.least = 144, .most = 0x7FFFFF0, .step = 16, .initial = 2'000'016, .least_steered = 100'016};
   // Counting operations rather than cycles picks each with the same chance, however long it takes.
   std::string terms = pmu.HasFormat("cnt_ctl") ? "cnt_ctl=1" : "";
@@ -28,7 +30,7 @@ absl::StatusOr<SamplingPlan> PlanIbs(const Machine& machine, const SamplingOptio
     }
     absl::StrAppend(&terms, ",ldlat=", options.min_latency_cycles);
     plan.min_latency_cycles = options.min_latency_cycles;
-    plan.period.least_steered = 10'000;
+    plan.period.least_steered = 10'000;  // Few operations pass the threshold.
     plan.warnings.emplace_back(
         "with --min-latency IBS restarts its count after each miss of the filter, so only samples and their shares "
         "mean anything, not estimated accesses");

@@ -50,6 +50,7 @@ absl::StatusOr<SamplingPlan> PlanPebs(const Machine& machine, const SamplingOpti
   plan.kind = "pebs";
   plan.buffers = true;
   plan.min_latency_cycles = options.loads ? std::max(options.min_latency_cycles, kLeastLatency) : 0;
+  // Primes, so that they keep step with no loop. Few loads pass a threshold, so with one the period may be shorter.
   plan.period = {.least = 32, .initial = 200'003, .least_steered = options.is_selective() ? 503U : 5'003U};
   const std::tuple<bool, std::string, Op> wanted[] = {
       {options.loads, absl::StrCat("mem-loads,ldlat=", plan.min_latency_cycles), Op::kLoad},

@@ -35,7 +35,7 @@ absl::StatusOr<SamplingPlan> PlanPower(const Machine& machine, const SamplingOpt
 
   SamplingPlan plan;
   plan.kind = "power";
-  // The period counts the instructions that the core has marked, which are already few.
+  // The period counts the instructions that the core has marked, which are already few. Primes keep step with no loop.
   plan.period = {.least = 1, .initial = 10'007, .least_steered = 101};
   SamplingPlan::Unit& unit = plan.units.emplace_back(pmu.Cpus());
   for (const std::string& name : EventNames(pmu, options)) {

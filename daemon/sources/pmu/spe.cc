@@ -37,6 +37,7 @@ absl::StatusOr<SamplingPlan> PlanSpe(const Machine& machine, const SamplingOptio
   plan.kind = "spe";
   plan.buffers = true;
   plan.min_latency_cycles = options.min_latency_cycles;
+  // The interval register holds bits 8 to 31. The first period gives a few thousand samples a second on a busy core.
   plan.period = {
       .least = kPeriodStep, .most = 0xFFFFFF00, .step = kPeriodStep, .initial = Bit(20), .least_steered = Bit(16)};
   std::vector<spe::Core> cores;

@@ -17,9 +17,10 @@ constexpr uint32_t kWords = Feedback::SuspectLine::kBytes / kWatchedBytes;
 // This catches a word that is written a thousand times a second; a slower writer costs its readers next to nothing.
 // It is no longer because an armed watchpoint makes each context switch of its thread slower.
 constexpr absl::Duration kBurst = absl::Milliseconds(4);
-// If the thread hardly ran in a burst, the same words get up to this many.
+// If the thread hardly ran in a burst, the same words are watched again, for up to this long in all: on a crowded CPU a
+// thread waits for several time slices. While none of the threads runs, each burst is twice as long as the last.
 constexpr uint64_t kLeastRunningNs = 200'000;
-constexpr int kMostBursts = 5;
+constexpr absl::Duration kLongestWait = absl::Milliseconds(120);
 constexpr size_t kMostVisitsAtOnce = 8;
 // What this thread's clock does not see: the opener's share of opening a watchpoint, and going to sleep and waking.
 constexpr absl::Duration kOpenerCost = absl::Microseconds(60), kWakingCost = absl::Microseconds(25);
@@ -46,16 +47,19 @@ absl::Duration LineWatcher::Work(absl::Duration now) {
     if (active_.empty()) return absl::InfiniteDuration();
   }
   const absl::Duration cpu_before = CpuTime(CLOCK_THREAD_CPUTIME_ID);
+  has_any_run_ = !was_active;
   std::erase_if(active_, [&](ActiveVisit& active) {
     std::optional<Outcome> outcome = was_active ? EndBurst(active) : std::nullopt;
     if (!outcome) outcome = Arm(active, now);
     // An interrupt from another CPU costs a thread about as much as a hit.
-    if (outcome) schedule_.Finish(active.visit, *outcome, absl::Nanoseconds(active.interruptions * support_.hit_ns), now);
+    if (outcome)
+      schedule_.Finish(active.visit, *outcome, absl::Nanoseconds(active.interruptions * support_.hit_ns), now);
     return outcome.has_value();
   });
   schedule_.Charge(
       CpuTime(CLOCK_THREAD_CPUTIME_ID) - cpu_before + kWakingCost + std::exchange(opened_, 0) * kOpenerCost, now);
-  bursts_end_at_ = now + kBurst;
+  burst_length_ = has_any_run_ ? kBurst : 2 * burst_length_;
+  bursts_end_at_ = now + burst_length_;
   return active_.empty() ? now : bursts_end_at_;
 }
 
@@ -76,7 +80,6 @@ std::optional<Outcome> LineWatcher::Arm(ActiveVisit& active, absl::Duration now)
     ++opened_;
     active.interruptions += 2;  // To add it to the thread, and to remove it.
   }
-  active.interruptions += 2 * active.watchpoints.size();  // To arm and to disarm.
   if (!active.watchpoints.empty()) return std::nullopt;
   // The thread may simply have exited, and an address that cannot be watched says nothing about watchpoints.
   if (ErrnoOf(status) != ESRCH && ErrnoOf(status) != EINVAL) refused_at_ = now;
@@ -88,15 +91,18 @@ std::optional<Outcome> LineWatcher::EndBurst(ActiveVisit& active) {
   size_t hits = 0;
   for (Watchpoint& watchpoint : active.watchpoints)
     hits += bursts.emplace_back(watchpoint.Disarm().value_or(Burst())).hits.size();
-  active.interruptions += hits;
+  const bool has_run = hits > 0 || bursts.front().running_ns > 0;
+  if (has_run) active.interruptions += hits + 2 * bursts.size();  // To arm and to disarm each.
+  has_any_run_ |= has_run;
+  active.watched_for += burst_length_;
   active.wrote |= hits > 0;
   active.running_ns += bursts.front().running_ns;
-  if (hits == 0 && active.running_ns < kLeastRunningNs && ++active.bursts < kMostBursts) return std::nullopt;
+  if (hits == 0 && active.running_ns < kLeastRunningNs && active.watched_for < kLongestWait) return std::nullopt;
   if (hits == 0 && active.running_ns == 0) return active.wrote ? Outcome::kWrote : Outcome::kDidNotRun;
 
   ReportHits(active, bursts);
   active.first_word += bursts.size();
-  active.bursts = 0;
+  active.watched_for = absl::ZeroDuration();
   active.running_ns = 0;
   if (active.first_word < kWords) return std::nullopt;
   return active.wrote ? Outcome::kWrote : Outcome::kDidNotWrite;

@@ -37,7 +37,7 @@ class LineWatcher {
     uint32_t first_word = 0;  // Of those that are being watched.
     std::vector<Watchpoint> watchpoints = {};
     // For these words.
-    int bursts = 0;
+    absl::Duration watched_for = {};
     uint64_t running_ns = 0;
     // For the whole visit.
     bool wrote = false;
@@ -57,8 +57,10 @@ class LineWatcher {
   absl::Duration probed_at_ = -absl::InfiniteDuration();
   absl::Duration refused_at_ = -absl::InfiniteDuration();
   std::vector<ActiveVisit> active_;
+  absl::Duration burst_length_;
   absl::Duration bursts_end_at_;
-  int opened_ = 0;  // In this call of Work().
+  bool has_any_run_ = false;  // Whether any of the threads ran in the last burst.
+  int opened_ = 0;            // In this call of Work().
 };
 
 }  // namespace memd

@@ -20,6 +20,9 @@ constexpr int kMostDoublings = 4;
 constexpr double kCostlier = 2;
 // Spending may run ahead of a budget by this long, so that a new suspect is covered at once.
 constexpr absl::Duration kCredit = absl::Seconds(3);
+// The last part of that is kept for first looks at lines that cost at least this share of what the costliest does.
+constexpr absl::Duration kReserve = absl::Seconds(2);
+constexpr double kCostlyShare = 0.5;
 // How many times more urgent a first visit is, and a visit to a thread that is known to use the line.
 constexpr double kFirstVisitUrgency = 4, kPartyUrgency = 4;
 
@@ -83,11 +86,12 @@ double WatchSchedule::Urgency(const Line& line, const History& history, absl::Du
   return overdue < 1 ? 0 : weight * overdue;
 }
 
-std::vector<Visit> WatchSchedule::Due(size_t most, absl::Duration now) {
-  if (cores_ == 0 || lines_.empty() || paid_off_at_ - now > kCredit) return {};
+std::vector<WatchSchedule::Candidate> WatchSchedule::Candidates(absl::Duration now) const {
   struct Process {
     std::vector<std::pair<uint64_t, const Line*>> lines;
     int candidates = 0;
+
+    bool may_share(const Line& line) const { return line.is_shared || candidates > 1; }
   };
   absl::flat_hash_map<uint32_t, Process> processes;
   for (const auto& [key, line] : lines_) {
@@ -98,29 +102,57 @@ std::vector<Visit> WatchSchedule::Due(size_t most, absl::Duration now) {
     const auto process = processes.find(thread.pid);
     if (process == processes.end() || now - thread.seen_at > kCandidateFor) continue;
     ++process->second.candidates;
-    if (thread.paid_off_at - now <= kCredit) candidates.emplace_back(tid, &thread);
+    candidates.emplace_back(tid, &thread);
   }
 
-  std::vector<std::pair<double, Visit>> due;
+  double most_cores = 0;  // Of the lines that may be shared.
+  for (const auto& [pid, process] : processes) {
+    for (const auto& [address, line] : process.lines) {
+      if (process.may_share(*line)) most_cores = std::max(most_cores, line->cores);
+    }
+  }
+  std::vector<Candidate> due;
   for (const auto& [tid, thread] : candidates) {
     const Process& process = processes[thread->pid];
-    std::pair<double, Visit> best;
+    Candidate best;
     for (const auto& [address, line] : process.lines) {
-      if (!line->is_shared && process.candidates == 1) continue;  // It has nobody to share with.
+      if (!process.may_share(*line)) continue;
       const auto known = line->threads.find(tid);
       const History history = known == line->threads.end() ? History() : known->second;
       const double urgency = Urgency(*line, history, now);
-      if (urgency <= best.first) continue;
+      const bool may_use_reserve =
+          line->cores >= kCostlyShare * most_cores && line->cores > kCostlier * history.cores_then;
+      const absl::Duration credit = may_use_reserve ? kCredit : kCredit - kReserve;
+      if (urgency <= best.urgency || std::max(thread->paid_off_at, paid_off_at_) - now > credit) continue;
       // A first visit stands for one interval, and a later one for no more than the longest.
       const absl::Duration longest = options_.interval * (history.visits == 0 ? 1 : 1 << kMostDoublings);
       const uint64_t cpu_ns = thread->cpu_ns - std::min(history.cpu_ns_then, thread->cpu_ns);
-      best = {urgency, {thread->pid, tid, address, std::min<uint64_t>(cpu_ns, absl::ToInt64Nanoseconds(longest))}};
+      best = {urgency,
+              may_use_reserve,
+              {thread->pid, tid, address, std::min<uint64_t>(cpu_ns, absl::ToInt64Nanoseconds(longest))}};
     }
-    if (best.first > 0) due.push_back(best);
+    if (best.urgency > 0) due.push_back(best);
   }
-  std::ranges::sort(due, std::greater(), &std::pair<double, Visit>::first);
+  return due;
+}
+
+std::vector<Visit> WatchSchedule::Due(size_t most, absl::Duration now) {
+  if (cores_ == 0 || lines_.empty() || paid_off_at_ - now > kCredit) return {};
+  std::vector<Candidate> due = Candidates(now);
+  std::ranges::sort(due, std::greater(), &Candidate::urgency);
+  // Each is expected to cost what the last ones did.
+  const absl::Duration visit_cost = spent_ / std::max<int64_t>(visits_given_, 1);
+  absl::Duration paid_off_at = paid_off_at_;
   std::vector<Visit> visits;
-  for (size_t i = 0; i < std::min(most, due.size()); ++i) visits.push_back(due[i].second);
+  for (const Candidate& candidate : due) {
+    if (visits.size() == most) break;
+    if (paid_off_at - now > (candidate.may_use_reserve ? kCredit : kCredit - kReserve)) continue;
+    paid_off_at = PaidOffAt(paid_off_at, visit_cost, cores_, now);
+    visits.push_back(candidate.visit);
+  }
+  if (visits.empty()) return visits;
+  spent_ = absl::ZeroDuration();
+  visits_given_ = std::ssize(visits);
   return visits;
 }
 
@@ -137,13 +169,15 @@ void WatchSchedule::Finish(const Visit& visit, Outcome outcome, absl::Duration d
   if (outcome == Outcome::kDidNotRun) return;
   history.cpu_ns_then = thread->second.cpu_ns;
   history.visits = std::min(history.visits + 1, kMostDoublings);
-  history.visits_since_write = outcome == Outcome::kWrote ? 0 : std::min(history.visits_since_write + 1, kMostDoublings);
+  history.visits_since_write =
+      outcome == Outcome::kWrote ? 0 : std::min(history.visits_since_write + 1, kMostDoublings);
   if (outcome != Outcome::kWrote) return;
   history.has_written = true;
   AddParty(line, history);
 }
 
 void WatchSchedule::Charge(absl::Duration spent, absl::Duration now) {
+  spent_ += spent;
   if (cores_ > 0) paid_off_at_ = PaidOffAt(paid_off_at_, spent, cores_, now);
 }
 

@@ -74,6 +74,14 @@ class WatchSchedule {
     absl::flat_hash_map<uint32_t, History> threads;
   };
 
+  struct Candidate {
+    double urgency = 0;
+    bool may_use_reserve = false;
+    Visit visit = {};
+  };
+
+  // For each thread, the most urgent of its visits that are due.
+  std::vector<Candidate> Candidates(absl::Duration now) const;
   static void AddParty(Line& line, History& history);
   // 0 if no visit is due.
   double Urgency(const Line& line, const History& history, absl::Duration now) const;
@@ -81,6 +89,8 @@ class WatchSchedule {
   const Options options_;
   double cores_ = 0;
   absl::Duration paid_off_at_ = -absl::InfiniteDuration();
+  absl::Duration spent_;  // On the last visits given out.
+  int64_t visits_given_ = 0;
   absl::flat_hash_map<uint32_t, Thread> threads_;
   absl::flat_hash_map<std::pair<uint32_t, uint64_t>, Line> lines_;  // By pid and address.
 };

@@ -23,11 +23,13 @@ struct Simulation {
       schedule.SetLines(lines, cores, now);
       for (const LineToWatch& line : lines)
         schedule.NoteSample({.period = 1, .address = line.address + 8, .pid = kPid, .tid = 1}, now);
-      for (uint32_t tid = 1; tid <= threads; ++tid) schedule.NoteSample({.period = 100'000'000, .pid = kPid, .tid = tid}, now);
+      for (uint32_t tid = 1; tid <= threads; ++tid)
+        schedule.NoteSample({.period = 100'000'000, .pid = kPid, .tid = tid}, now);
       for (const Visit& visit : schedule.Due(8, now)) {
         ++visits[{visit.tid, visit.line}];
         schedule.Charge(visit_cost, now);
-        schedule.Finish(visit, visit.tid == writer ? Outcome::kWrote : Outcome::kDidNotWrite, absl::Microseconds(100), now);
+        schedule.Finish(visit, visit.tid == writer ? Outcome::kWrote : Outcome::kDidNotWrite, absl::Microseconds(100),
+                        now);
       }
     }
     return visits;
@@ -65,6 +67,15 @@ TEST(WatchScheduleTest, LooksAgainAtOnceWhenALineGetsMuchCostlier) {
   EXPECT_TRUE(simulation.Run(1).empty());
   simulation.lines[0].cores = 0.5;
   EXPECT_EQ(simulation.Run(1).size(), 3);
+}
+
+TEST(WatchScheduleTest, ANewCostlyLineDoesNotWaitForDozensOfCheapOnes) {
+  Simulation simulation{.lines = {}, .threads = 4};
+  for (uint64_t i = 1; i <= 40; ++i) simulation.lines.push_back({kPid, 0, kLine + 64 * i, 0.01});
+  simulation.Run(10);
+  simulation.lines.push_back({kPid, 0, kLine, 0.5});
+  auto visits = simulation.Run(1);
+  for (uint32_t tid = 1; tid <= 4; ++tid) EXPECT_EQ((visits[{tid, kLine}]), 1) << tid;
 }
 
 TEST(WatchScheduleTest, HundredsOfThreadsAllGetTheirTurnWithinTheBudget) {

@@ -5,7 +5,6 @@
 
 #include <atomic>
 #include <cstdint>
-
 #include <span>
 #include <thread>
 #include <vector>
@@ -18,7 +17,7 @@
 
 namespace memd {
 
-class Scout {
+class DiscoveryThread {
  public:
   // All of these must outlive it.
   struct Environment {
@@ -35,8 +34,8 @@ class Scout {
   };
 
   // Listens from now on, but has no thread until Start().
-  Scout(Environment environment, Options options);
-  ~Scout() { Stop(); }
+  DiscoveryThread(Environment environment, Options options);
+  ~DiscoveryThread() { Stop(); }
   void Start();
   // After Start(), waits until the kernel's layout is among the findings.
   void AwaitKernel() const { has_read_kernel_.wait(false); }
@@ -46,7 +45,7 @@ class Scout {
   // samples not yet counted.
   std::vector<perf::SideBand> TakeFindings();
   // For processes that have been sampled lately.
-  void LookAgain(std::span<const uint32_t> pids);
+  void Refresh(std::span<const uint32_t> pids);
 
  private:
   void Run(const std::stop_token& stop);

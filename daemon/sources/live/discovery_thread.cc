@@ -1,4 +1,4 @@
-#include "daemon/sources/live/scout.h"
+#include "daemon/sources/live/discovery_thread.h"
 
 #include <pthread.h>
 
@@ -18,22 +18,22 @@ constexpr size_t kMaxFindings = 65536;       // They pile up only while the samp
 
 }  // namespace
 
-Scout::Scout(Environment environment, Options options)
+DiscoveryThread::DiscoveryThread(Environment environment, Options options)
     : environment_(environment),
       options_(options),
       execs_({environment.opener, io_}, environment.machine, environment.finder, environment.workloads),
       kernel_(environment.opener, environment.machine),
       processes_(environment.opener, environment.workloads, environment.clock) {}
 
-void Scout::Start() { thread_ = std::jthread(std::bind_front(&Scout::Run, this)); }
+void DiscoveryThread::Start() { thread_ = std::jthread(std::bind_front(&DiscoveryThread::Run, this)); }
 
-void Scout::Stop() {
+void DiscoveryThread::Stop() {
   thread_.request_stop();
   io_.Wake();
   if (thread_.joinable()) thread_.join();
 }
 
-void Scout::Run(const std::stop_token& stop) {
+void DiscoveryThread::Run(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "memd-discover");
   const Clock& clock = environment_.clock;
   absl::Duration next_chores = clock.Uptime();
@@ -62,14 +62,14 @@ void Scout::Run(const std::stop_token& stop) {
   }
 }
 
-void Scout::ReadKernel() {
+void DiscoveryThread::ReadKernel() {
   environment_.meter.ChargeThisThread();
   if (options_.reads_kernel) Report(kernel_.ReadIfChanged());
   CpuMeter().ChargeThisThread();  // To no budget: sampling less would not make it cheaper.
   if (!has_read_kernel_.exchange(true)) has_read_kernel_.notify_all();
 }
 
-void Scout::RefreshSampled() {
+void DiscoveryThread::RefreshSampled() {
   std::vector<uint32_t> pids;
   {
     const MutexLock lock(mutex_);
@@ -78,19 +78,19 @@ void Scout::RefreshSampled() {
   for (const uint32_t pid : pids) Report(processes_.Refresh(pid));
 }
 
-void Scout::Report(std::vector<perf::SideBand> records) {
+void DiscoveryThread::Report(std::vector<perf::SideBand> records) {
   const MutexLock lock(mutex_);
   for (perf::SideBand& record : records) {
     if (findings_.size() < kMaxFindings) findings_.push_back(std::move(record));
   }
 }
 
-std::vector<perf::SideBand> Scout::TakeFindings() {
+std::vector<perf::SideBand> DiscoveryThread::TakeFindings() {
   const MutexLock lock(mutex_);
   return std::exchange(findings_, {});
 }
 
-void Scout::LookAgain(std::span<const uint32_t> pids) {
+void DiscoveryThread::Refresh(std::span<const uint32_t> pids) {
   if (pids.empty()) return;
   {
     const MutexLock lock(mutex_);
