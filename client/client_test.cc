@@ -290,6 +290,13 @@ TEST(TimeTextTest, TakesWhatPeopleType) {
                                                           {" 1H 30m ", absl::Minutes(90)},
                                                           {"2d", absl::Hours(48)},
                                                           {"5min", absl::Minutes(5)},
+                                                          {"30mins", absl::Minutes(30)},
+                                                          {"5 minutes ago", absl::Minutes(5)},
+                                                          {"1hr, 30 secs", absl::Seconds(3630)},
+                                                          {"1 hour and 5 min", absl::Minutes(65)},
+                                                          {"1.5days", absl::Hours(36)},
+                                                          {"1w", absl::Hours(168)},
+                                                          {"250ms", absl::Milliseconds(250)},
                                                           {"now", {}},
                                                           {"03:10", absl::Minutes(530)},
                                                           {"13:00:30", absl::Hours(23) - absl::Seconds(30)},
@@ -300,7 +307,8 @@ TEST(TimeTextTest, TakesWhatPeopleType) {
                                                           {"2027-03-02T12:00+03:00", absl::Hours(2)}};
   for (const auto& [text, ago] : cases)
     EXPECT_EQ(now - Resolve(ParseMoment(text, now, zone).value(), now, {}), ago) << text;
-  for (const char* wrong : {"5", "-5m", "inf", "25:00", "soon"})
+  for (const char* wrong :
+       {"5", "-5m", "inf", "25:00", "soon", "", "1mo", "1month", "1h30", "1,5h", "1 000s", "1e3s", "5minz", "9999999w"})
     EXPECT_FALSE(ParseMoment(wrong, now, zone).ok()) << wrong;
 }
 

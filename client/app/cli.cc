@@ -182,7 +182,7 @@ class Cli {
 
   void AddTop() {
     // The live view has to keep taking keys, so it waits only briefly for a daemon.
-    constexpr Needs kNeeds{.rereads = true, .timeout = absl::Seconds(5)};
+    constexpr Needs kNeeds{.rereads = true, .timeout = absl::Seconds(5), .is_live = true};
     auto& column = New<std::string>();
     const auto [command, question] =
         AddReader("top", "The live view: workloads and functions, and what their memory accesses cost", kNeeds,

@@ -1,12 +1,16 @@
 #include "client/app/time_text.h"
 
+#include <re2/re2.h>
+
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/times.h"
 
 namespace memd {
@@ -22,29 +26,51 @@ std::optional<absl::Time> ParseDate(const std::string& text, absl::TimeZone zone
   return std::nullopt;
 }
 
+// Months and years have no fixed length, and are not among them.
+std::optional<absl::Duration> UnitNamed(absl::string_view name) {
+  constexpr std::pair<absl::string_view, absl::Duration> kUnits[] = {
+      {"ns nsec nsecs nanosecond nanoseconds", absl::Nanoseconds(1)},
+      {"us usec usecs microsecond microseconds", absl::Microseconds(1)},
+      {"ms msec msecs millisecond milliseconds", absl::Milliseconds(1)},
+      {"s sec secs second seconds", absl::Seconds(1)},
+      {"m min mins minute minutes", absl::Minutes(1)},
+      {"h hr hrs hour hours", absl::Hours(1)},
+      {"d day days", absl::Hours(24)},
+      {"w wk wks week weeks", absl::Hours(24 * 7)}};
+  for (const auto& [spellings, unit] : kUnits) {
+    for (const absl::string_view spelling : absl::StrSplit(spellings, ' ')) {
+      if (spelling == name) return unit;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 absl::StatusOr<absl::Duration> ParseLength(absl::string_view text) {
-  std::string rest = absl::StrReplaceAll(absl::AsciiStrToLower(text), {{" ", ""}, {"min", "m"}});
+  constexpr absl::Duration kCentury = absl::Hours(24 * 36500);  // So that no sum of times overflows.
+  const std::string typed = absl::AsciiStrToLower(absl::StripPrefix(absl::StripAsciiWhitespace(text), "+"));
+  if (typed == "0") return absl::ZeroDuration();
+  // A number and the whole word after it. So "30mins" is never 30 "m" and something else.
+  const RE2 term(R"((\d+\.?\d*|\.\d+)\s*([a-z]+)(?:, +|\s*)(?:and +)?)");
+  re2::StringPiece rest = typed;
   absl::Duration length;
-  // Abseil's largest unit is the hour.
-  if (double days = 0; rest.find('d') != std::string::npos && absl::SimpleAtod(rest.substr(0, rest.find('d')), &days)) {
-    length = absl::Hours(24 * days);
-    rest = absl::StrCat("0s", rest.substr(rest.find('d') + 1));
+  double number = 0;
+  for (std::string unit; RE2::Consume(&rest, term, &number, &unit);) {
+    const std::optional<absl::Duration> one = UnitNamed(unit);
+    length += one ? number * *one : absl::InfiniteDuration();
   }
-  absl::Duration more;
-  if (!absl::ParseDuration(rest, &more) || length + more < absl::ZeroDuration() ||
-      length + more > absl::Hours(24 * 36500)) {
+  if (typed.empty() || !rest.empty() || length > kCentury)
     return absl::InvalidArgumentError(absl::StrCat("'", text, "' is not a length of time such as 30s, 5m or 1h30m"));
-  }
-  return length + more;
+  return length;
 }
 
 absl::StatusOr<v1::Moment> ParseMoment(absl::string_view text, absl::Time now, absl::TimeZone zone) {
   const std::string typed =
       absl::StrReplaceAll(absl::AsciiStrToUpper(absl::StripAsciiWhitespace(text)), {{"UTC", "Z"}});
   v1::Moment moment;
-  if (const absl::StatusOr<absl::Duration> ago = ParseLength(typed == "NOW" ? "0" : typed); ago.ok()) {
+  if (const absl::StatusOr<absl::Duration> ago = ParseLength(typed == "NOW" ? "0" : absl::StripSuffix(typed, " AGO"));
+      ago.ok()) {
     *moment.mutable_ago() = ToProto(*ago);
     return moment;
   }

@@ -9,7 +9,7 @@
 
 namespace memd {
 
-// "90s", "1h30m", "2d". Never negative or infinite.
+// "90s", "1h30m", "5 minutes", "2days". Never negative or infinite.
 absl::StatusOr<absl::Duration> ParseLength(absl::string_view text);
 
 // A length of time ago, "now", the latest "03:10" or "03:10:30", or an ISO date with or without time and zone.

@@ -179,10 +179,24 @@ absl::Status DaemonClient::Explain(const absl::Status& status) {
   return absl::UnavailableError(absl::StrCat("the daemon on ", name, " stopped answering"));
 }
 
+// Times stay relative, so that they go by the daemon's clock, which may differ from ours.
+v1::QueryRequest DaemonClient::AsOfNow(v1::QueryRequest request, bool is_open_ended) const {
+  if (!options_.now) return request;
+  const absl::Duration elapsed = absl::FromChrono(std::chrono::steady_clock::now() - *options_.now);
+  const auto shifted = [&](const v1::Moment& moment) { return ToProto(FromProto(moment.ago()) + elapsed); };
+  if (request.since().has_ago()) *request.mutable_since()->mutable_ago() = shifted(request.since());
+  // Within a second, no window can have both begun and closed.
+  const bool ends_now =
+      request.until().kind_case() == v1::Moment::KIND_NOT_SET && !is_open_ended && elapsed > absl::Seconds(1);
+  if (request.until().has_ago() || ends_now) *request.mutable_until()->mutable_ago() = shifted(request.until());
+  return request;
+}
+
 absl::Status DaemonClient::Query(const v1::QueryRequest& request, AnswerSink sink) {
   uint64_t rows_left = 0;
   return Call([&](grpc::ClientContext& context) {
-    return Drain(context, v1::Profiler::NewStub(channel_)->Query(&context, request), [&](const v1::Answer& part) {
+    const v1::QueryRequest asked = AsOfNow(request, /*is_open_ended=*/false);
+    return Drain(context, v1::Profiler::NewStub(channel_)->Query(&context, asked), [&](const v1::Answer& part) {
       RETURN_IF_ERROR(CheckRows(part, request));
       if (part.has_summary()) {
         rows_left = part.summary().row_count();
@@ -197,7 +211,9 @@ absl::Status DaemonClient::Query(const v1::QueryRequest& request, AnswerSink sin
 absl::Status DaemonClient::Watch(const v1::WatchRequest& request, WatchSink sink) {
   return Call(
       [&](grpc::ClientContext& context) {
-        return Drain(context, v1::Profiler::NewStub(channel_)->Watch(&context, request),
+        v1::WatchRequest asked = request;
+        *asked.mutable_query() = AsOfNow(request.query(), /*is_open_ended=*/request.slices() == 0);
+        return Drain(context, v1::Profiler::NewStub(channel_)->Watch(&context, asked),
                      [&](const v1::WatchResponse& response) {
                        RETURN_IF_ERROR(CheckRows(response.answer(), request.query()));
                        return sink(response);

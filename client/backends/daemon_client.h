@@ -2,7 +2,9 @@
 
 #pragma once
 
+#include <chrono>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/time/time.h"
@@ -31,10 +33,12 @@ class DaemonClient final : public Backend {
     // For each call, other than a stream that follows the windows.
     absl::Duration timeout;
     std::shared_ptr<grpc::ChannelCredentials> tls = {};  // Is needed for TCP.
+    // If set, a time `ago` counts back from this moment, however much later a question is asked.
+    std::optional<std::chrono::steady_clock::time_point> now = {};
   };
 
   // `target` is "unix:PATH" or "HOST:PORT".
-  explicit DaemonClient(std::string target, Options options = {absl::InfiniteDuration(), nullptr})
+  explicit DaemonClient(std::string target, Options options = {absl::InfiniteDuration(), nullptr, std::nullopt})
       : target_(std::move(target)), options_(std::move(options)) {}
 
   absl::Status Query(const v1::QueryRequest& request, AnswerSink sink) override;
@@ -55,6 +59,8 @@ class DaemonClient final : public Backend {
 
  private:
   absl::Status Connect();
+  // `is_open_ended` is for a stream that is to follow new windows.
+  v1::QueryRequest AsOfNow(v1::QueryRequest request, bool is_open_ended) const;
   // Connects, runs `call`, and explains its failure.
   absl::Status Call(absl::FunctionRef<absl::Status(grpc::ClientContext&)> call, bool has_timeout = true);
   absl::Status Explain(const absl::Status& status);

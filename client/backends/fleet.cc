@@ -34,10 +34,29 @@ std::unique_ptr<Fleet> Fleet::OfOne(std::string target, std::unique_ptr<Backend>
   return std::make_unique<Fleet>(std::move(hosts));
 }
 
+absl::Status Fleet::OutageOf(const std::string& target) const {
+  const auto outage = outages_.find(target);
+  return outage != outages_.end() && absl::Now() < outage->second.until ? outage->second.status : absl::OkStatus();
+}
+
+void Fleet::NoteFailure(const std::string& target, const absl::Status& status) {
+  if (HasManyHosts() && absl::IsUnavailable(status) && OutageOf(target).ok())
+    outages_[target] = {status, absl::Now() + retry_after_};
+}
+
+absl::Status Fleet::Gather(FleetQuery& query, absl::FunctionRef<absl::Status(Backend&, FleetQuery::Slices&)> ask) {
+  absl::Status gathered = query.Gather(ask);
+  for (const auto& [target, status] : query.failures()) NoteFailure(target, status);
+  return gathered;
+}
+
 std::vector<Fleet::HostStatus> Fleet::GetStatuses() {
   std::vector<HostStatus> all(hosts_.size());
-  InParallel(hosts_.size(),
-             [&](size_t i) { all[i] = {hosts_[i].target, hosts_[i].target, hosts_[i].backend->GetStatus()}; });
+  InParallel(hosts_.size(), [&](size_t i) {
+    const absl::Status outage = OutageOf(hosts_[i].target);
+    all[i] = {hosts_[i].target, hosts_[i].target, outage.ok() ? hosts_[i].backend->GetStatus() : outage};
+  });
+  for (const HostStatus& each : all) NoteFailure(each.target, each.status.status());
   std::map<std::string, std::set<std::string>> histories;  // By name.
   for (const HostStatus& each : all) {
     if (each.status.ok()) histories[each.status->source().host()].insert(each.status->daemon().history());
@@ -61,6 +80,7 @@ std::vector<FleetQuery::Host> Fleet::HostsFor(const v1::QueryRequest& request) {
     absl::StatusOr<std::string> name = names_.empty() ? hosts_[i].target : names_[i];
     if (!statuses.empty()) name = statuses[i].name;
     if (!statuses.empty() && !statuses[i].status.ok()) name = statuses[i].status.status();
+    if (const absl::Status outage = OutageOf(hosts_[i].target); !outage.ok()) name = outage;
     hosts.push_back({hosts_[i].target, std::move(name), hosts_[i].backend.get()});
   }
   return hosts;
@@ -71,7 +91,7 @@ bool Fleet::PassesOn(const v1::QueryRequest& request) const { return !HasManyHos
 absl::Status Fleet::Query(const v1::QueryRequest& request, AnswerSink sink) {
   if (PassesOn(request)) return hosts_.front().backend->Query(request, sink);
   FleetQuery query(request, HostsFor(request));
-  RETURN_IF_ERROR(query.Gather([&](Backend& host, FleetQuery::Slices& slices) {
+  RETURN_IF_ERROR(Gather(query, [&](Backend& host, FleetQuery::Slices& slices) {
     return host.Query(query.for_hosts(), [&answer = slices[0].emplace_back()](const v1::Answer& part, bool /*last*/) {
       answer.MergeFrom(part);
       return absl::OkStatus();
@@ -102,7 +122,7 @@ absl::Status Fleet::AnswerInSlices(const v1::WatchRequest& request, WatchSink si
   FleetQuery query(request.query(), HostsFor(request.query()));
   v1::WatchRequest asked = request;
   *asked.mutable_query() = query.for_hosts();
-  RETURN_IF_ERROR(query.Gather([&](Backend& host, FleetQuery::Slices& slices) {
+  RETURN_IF_ERROR(Gather(query, [&](Backend& host, FleetQuery::Slices& slices) {
     v1::Answer answer;
     return host.Watch(asked, [&](const v1::WatchResponse& response) {
       answer.MergeFrom(response.answer());

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -20,7 +21,9 @@ class Fleet final : public Backend {
     std::unique_ptr<Backend> backend;
   };
 
-  explicit Fleet(std::vector<Host> hosts) : hosts_(std::move(hosts)) {}
+  // Of many hosts, one that has not answered is left out of later answers for `retry_after`, without being waited for.
+  explicit Fleet(std::vector<Host> hosts, absl::Duration retry_after = absl::InfiniteDuration())
+      : hosts_(std::move(hosts)), retry_after_(retry_after) {}
   static std::unique_ptr<Fleet> OfOne(std::string target, std::unique_ptr<Backend> backend);
 
   absl::Status Query(const v1::QueryRequest& request, AnswerSink sink) override;
@@ -43,6 +46,15 @@ class Fleet final : public Backend {
   std::vector<HostStatus> GetStatuses();
 
  private:
+  struct Outage {
+    absl::Status status;
+    absl::Time until;
+  };
+
+  // OK unless the host is being left out.
+  absl::Status OutageOf(const std::string& target) const;
+  void NoteFailure(const std::string& target, const absl::Status& status);
+  absl::Status Gather(FleetQuery& query, absl::FunctionRef<absl::Status(Backend&, FleetQuery::Slices&)> ask);
   // Asks the hosts for their names if `request` needs them.
   std::vector<FleetQuery::Host> HostsFor(const v1::QueryRequest& request);
   bool PassesOn(const v1::QueryRequest& request) const;
@@ -50,7 +62,9 @@ class Fleet final : public Backend {
   absl::Status Follow(const v1::WatchRequest& request, WatchSink sink);
 
   const std::vector<Host> hosts_;
-  std::vector<std::string> names_;  // Empty until every host has told its own.
+  const absl::Duration retry_after_;
+  std::map<std::string, Outage> outages_;  // By target.
+  std::vector<std::string> names_;         // Empty until every host has told its own.
 };
 
 }  // namespace memd

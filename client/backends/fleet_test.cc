@@ -48,6 +48,46 @@ TEST(FleetTest, LatenciesOfDifferentKindsAreNotMerged) {
   EXPECT_THAT(answer.summary().missing_hosts(0).reason(), HasSubstr("do not add up"));
 }
 
+// Counts the times that it would have been waited for.
+class StoppedHost final : public Backend {
+ public:
+  explicit StoppedHost(int& waits) : waits_(waits) {}
+
+  absl::Status Query(const v1::QueryRequest& /*request*/, AnswerSink /*sink*/) override { return Wait(); }
+  absl::Status Watch(const v1::WatchRequest& /*request*/, WatchSink /*sink*/) override { return Wait(); }
+  absl::Status ListSamples(const v1::SamplesRequest& /*request*/, SamplesSink /*sink*/) override { return Wait(); }
+  absl::Status Snapshot(const v1::SnapshotRequest& /*request*/, BytesSink /*sink*/) override { return Wait(); }
+  absl::StatusOr<v1::Status> GetStatus() override { return Wait(); }
+
+ private:
+  absl::Status Wait() {
+    ++waits_;
+    return absl::UnavailableError("it does not answer");
+  }
+
+  int& waits_;
+};
+
+TEST(FleetTest, AStoppedHostIsWaitedForOnceAndNamedInEveryAnswer) {
+  const TempDir directory;
+  Simulation{.cpus = 2, .seconds = 1}.WriteTo(directory.path());
+  const auto waits_with = [&](absl::Duration retry_after) {
+    int waits = 0;
+    std::vector<Fleet::Host> hosts;
+    hosts.push_back({"up", NewEngine({directory / "simulated.data"})});
+    hosts.push_back({"stopped", std::make_unique<StoppedHost>(waits)});
+    Fleet fleet(std::move(hosts), retry_after);
+    for (const char* keys : {"mem", "host", "op"}) {
+      v1::Answer answer;
+      EXPECT_TRUE(fleet.Query(Ask(keys), Into(answer)).ok());
+      EXPECT_EQ(answer.summary().missing_hosts_size(), 1);
+    }
+    return waits;
+  };
+  EXPECT_EQ(waits_with(absl::InfiniteDuration()), 1);
+  EXPECT_EQ(waits_with(-absl::InfiniteDuration()), 3);
+}
+
 TEST(FleetTest, SumsOfHostsHaveTheirErrorsAndTheirKeptSamples) {
   const TempDir directory;
   Simulation{.cpus = 2, .seconds = 1}.WriteTo(directory.path());

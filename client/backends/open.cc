@@ -18,6 +18,8 @@ namespace {
 
 // One host that hangs must not keep the others' answers from the user.
 constexpr absl::Duration kFleetTimeout = absl::Seconds(15);
+// The live view stands still while it waits for a host that is down, so it seldom tries one again.
+constexpr absl::Duration kLiveRetry = absl::Seconds(30);
 
 absl::StatusOr<std::unique_ptr<Fleet>> OpenDaemons(DaemonAddresses daemons, Needs needs) {
   ASSIGN_OR_RETURN(std::vector<std::string> targets, ReadTargets(daemons.targets, daemons.target_files));
@@ -25,12 +27,13 @@ absl::StatusOr<std::unique_ptr<Fleet>> OpenDaemons(DaemonAddresses daemons, Need
   const bool is_local = std::ranges::all_of(targets, IsUnixTarget);
   if (is_local) daemons.tls = {};
   const absl::Duration timeout = targets.size() == 1 ? needs.timeout : std::min(needs.timeout, kFleetTimeout);
-  ASSIGN_OR_RETURN(const DaemonClient::Options client, ClientOptions(daemons, timeout));
+  ASSIGN_OR_RETURN(DaemonClient::Options client, ClientOptions(daemons, timeout));
   if (!is_local && client.tls == nullptr) return NeedsTls();
+  if (!needs.is_live) client.now = std::chrono::steady_clock::now();
   std::vector<Fleet::Host> hosts;
   for (const std::string& each : targets)
     hosts.push_back({Printable(each), std::make_unique<DaemonClient>(each, client)});
-  return std::make_unique<Fleet>(std::move(hosts));
+  return std::make_unique<Fleet>(std::move(hosts), needs.is_live ? kLiveRetry : absl::InfiniteDuration());
 }
 
 }  // namespace

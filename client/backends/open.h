@@ -34,6 +34,7 @@ struct Needs {
   absl::string_view socket = kReadSocket;
   bool rereads = false;  // It asks more than one question.
   absl::Duration timeout = absl::InfiniteDuration();
+  bool is_live = false;  // It goes on asking, each time about the latest windows.
 };
 
 std::string DefaultTarget(absl::string_view socket);

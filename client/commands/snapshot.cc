@@ -1,16 +1,15 @@
 #include "client/commands/snapshot.h"
 
-#include <sys/stat.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdio>
 #include <filesystem>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
+#include "client/commands/temporary_file.h"
 #include "client/render/ledger_text.h"
 #include "client/render/numbers.h"
 #include "daemon/engine/engine.h"
@@ -21,40 +20,34 @@ namespace {
 
 namespace fs = std::filesystem;
 
-absl::Status CannotWrite(const std::string& path) {
+absl::Status CannotWrite(const std::string& path, int error) {
   return absl::FailedPreconditionError(
-      absl::ErrnoToStatus(errno, absl::StrCat("cannot write ", Printable(path))).message());
+      absl::ErrnoToStatus(error, absl::StrCat("cannot write ", Printable(path))).message());
 }
 
-// Closes `file`.
-absl::Status WriteTo(std::FILE* file, const std::string& path, const v1::SnapshotRequest& request, Backend& backend) {
-  if (file == nullptr) return CannotWrite(path);
-  absl::Status status = backend.Snapshot(request, [&](absl::string_view bytes) {
-    return std::fwrite(bytes.data(), 1, bytes.size(), file) == bytes.size() ? absl::OkStatus() : CannotWrite(path);
-  });
-  if (std::fclose(file) != 0) status.Update(CannotWrite(path));
-  return status;
+absl::Status WriteTo(const Fd& file, const std::string& path, const v1::SnapshotRequest& request, Backend& backend) {
+  if (!file.valid()) return CannotWrite(path, errno);
+  RETURN_IF_ERROR(backend.Snapshot(request, [&](absl::string_view bytes) {
+    const absl::Status status = WriteAll(file, bytes);
+    return status.ok() ? status : CannotWrite(path, ErrnoOf(status));
+  }));
+  // A network file system may report a full disk only now. A pipe or a device cannot be synced.
+  return fdatasync(file.get()) == 0 || errno == EINVAL ? absl::OkStatus() : CannotWrite(path, errno);
 }
 
 absl::StatusOr<v1::Summary> Replace(const std::string& path, const v1::SnapshotRequest& request, Backend& backend,
                                     Console& console) {
-  std::string temporary = path + ".XXXXXX";
-  const int fd = mkstemp(temporary.data());
-  if (fd < 0) return CannotWrite(path);
-  const absl::Cleanup remove = [&] { unlink(temporary.c_str()); };
-  const mode_t mask = umask(0);
-  umask(mask);
-  fchmod(fd, 0666 & ~mask);
-  RETURN_IF_ERROR(WriteTo(fdopen(fd, "w"), path, request, backend));
+  TemporaryFile temporary;
+  RETURN_IF_ERROR(WriteTo(temporary.Create(path), path, request, backend));
 
-  ASSIGN_OR_RETURN(const std::unique_ptr<Backend> written, OpenFile({temporary}));
+  ASSIGN_OR_RETURN(const std::unique_ptr<Backend> written, OpenFile({temporary.path()}));
   ASSIGN_OR_RETURN(const v1::Summary summary, AskRows(*written, {}, [](const TypedRow& /*row*/) {}));
   if (!summary.has_start()) {
     return absl::NotFoundError("nothing was sampled in this time range; `memctl status` shows what is kept");
   }
   std::error_code ignored;
-  const uint64_t bytes = fs::file_size(temporary, ignored);
-  if (std::rename(temporary.c_str(), path.c_str()) != 0) return CannotWrite(path);
+  const uint64_t bytes = fs::file_size(temporary.path(), ignored);
+  if (!temporary.RenameTo(path)) return CannotWrite(path, errno);
   console.Note(absl::StrCat("Wrote ", Printable(path), " (", ByteCount(bytes), ")"));
   return summary;
 }
@@ -69,18 +62,16 @@ fs::path Resolved(const std::string& path) {
 
 absl::Status CheckWritable(const std::string& path) {
   std::error_code ignored;
-  if (fs::is_directory(path, ignored)) {
-    errno = EISDIR;
-    return CannotWrite(path);
-  }
-  const fs::path needed = fs::is_other(path, ignored) ? fs::path(path) : fs::absolute(Resolved(path), ignored).parent_path();
-  return access(needed.c_str(), W_OK) == 0 ? absl::OkStatus() : CannotWrite(path);
+  if (fs::is_directory(path, ignored)) return CannotWrite(path, EISDIR);
+  const fs::path needed =
+      fs::is_other(path, ignored) ? fs::path(path) : fs::absolute(Resolved(path), ignored).parent_path();
+  return access(needed.c_str(), W_OK) == 0 ? absl::OkStatus() : CannotWrite(path, errno);
 }
 
 absl::StatusOr<std::optional<v1::Summary>> SaveSnapshot(const std::string& path, const v1::SnapshotRequest& request,
                                                         Backend& backend, Console& console) {
   if (std::error_code ignored; fs::is_other(path, ignored)) {
-    RETURN_IF_ERROR(WriteTo(std::fopen(path.c_str(), "we"), path, request, backend));
+    RETURN_IF_ERROR(WriteTo(Fd(open(path.c_str(), O_WRONLY | O_CLOEXEC)), path, request, backend));
     return std::optional<v1::Summary>();
   }
   ASSIGN_OR_RETURN(v1::Summary summary, Replace(Resolved(path).string(), request, backend, console));

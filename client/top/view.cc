@@ -23,12 +23,12 @@ namespace {
 struct Tab {
   absl::string_view name;
   // How many steps of the drill-down apply to it. A line's verdict and a mapping's advice are about all functions that
-  // use them, and Diff lists functions itself.
+  // use them, and NUMA and Diff list functions themselves.
   size_t depth;
 };
 enum TabIndex : uint8_t { kOverview, kSharing, kLatency, kTlb, kNuma, kDiff, kAnnotate };
 constexpr Tab kTabs[] = {{"Top", 3},  {"Sharing", 2}, {"Latency", 3}, {"TLB", 2},
-                         {"NUMA", 3}, {"Diff", 2},    {"Annotate", 2}};
+                         {"NUMA", 2}, {"Diff", 2},    {"Annotate", 2}};
 // The step of the drill-down that chooses a function.
 constexpr size_t kFunctionStep = 2;
 
@@ -45,9 +45,7 @@ Page HelpPage(const Partition& partition) {
                                       {"/", "Filter as you type; enter keeps the text, escape drops it"},
                                       {"space", "Freeze, or go live again"},
                                       {"[ and ]", "Step through history; { and } take 30 steps"},
-                                      {"end", "Go to the present, or to all of a file"},
-                                      {"?", "This help"},
-                                      {"q", "Quit"}});
+                                      {"end", "Go to the present, or to all of a file"}});
   const bool is_cpu_time = partition.cost == v1::Abilities::COST_CPU_TIME;
   page.Notes(std::vector{absl::StrCat(
       "SHARE is of all ", partition.cost_name, ", which the timeline shows too. ",

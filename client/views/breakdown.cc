@@ -81,7 +81,15 @@ Breakdown& Breakdown::operator+=(const Breakdown& other) {
 
 std::optional<Estimate> Breakdown::Share(size_t part, const v1::Source& source) const {
   if (Partition::Of(source).cost == Abilities::COST_LATENCY) return mix_.Share(static_cast<Mix::Part>(part), source);
-  return part < parts_.size() ? std::optional(parts_[part].AccessShare(total())) : std::nullopt;
+  if (part >= parts_.size()) return std::nullopt;
+  Estimate share = parts_[part].AccessShare(total());
+  if (Partition::Of(source).cost == Abilities::COST_CPU_TIME && part <= kLarge) {
+    // Accesses whose footprint is unknown may belong to any of these parts.
+    Measures unknown = total();
+    for (const FootprintPart known : {kSmall, kMedium, kLarge, kUnknownOp}) unknown = unknown.Less(parts_[known]);
+    share.margin += unknown.AccessShare(total()).value;
+  }
+  return share;
 }
 
 std::vector<double> Breakdown::Costs(const Partition& partition, const Measures& whole) const {

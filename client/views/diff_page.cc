@@ -9,7 +9,6 @@
 #include "client/views/cells.h"
 #include "client/views/pages.h"
 #include "profile/analysis/cpu_time.h"
-#include "profile/schema/measures_proto.h"
 
 namespace memd {
 namespace {
@@ -41,15 +40,10 @@ std::string WithInterval(double value, double margin, bool is_known) {
 }
 
 void AddLevels(const v1::DiffReport& report, Page& page) {
-  const double samples = std::min(FromProto(report.before().total()).EffectiveSamples(),
-                                  FromProto(report.summary().total()).EffectiveSamples());
-  const auto all = static_cast<uint64_t>(samples);
   std::vector<Cells> rows;
   for (const v1::DiffReport::Level& level : report.levels()) {
-    // The report has no errors by level, so the number of samples decides how many digits to show.
-    const auto own = static_cast<uint64_t>(samples * std::min(level.share_before(), level.share_after()) / 100);
-    const double share_margin = EqualSamples(own, own).AccessShare(EqualSamples(all, all)).margin;
-    const double latency_margin = level.latency_after() / std::sqrt(std::max(static_cast<double>(own), 1.0));
+    const double share_margin = std::max(level.share_before_error(), level.share_after_error());
+    const double latency_margin = std::max(level.latency_before_error(), level.latency_after_error());
     const bool has_latency = level.has_latency_before() && level.has_latency_after();
     rows.push_back({level.level(), Shift(level.share_before(), level.share_after(), share_margin),
                     has_latency ? Shift(level.latency_before(), level.latency_after(), latency_margin) : "",
@@ -63,15 +57,16 @@ void AddRows(const v1::DiffReport& report, Page& page) {
   std::vector<Cells> rows;
   for (const Change& row : report.rows()) {
     const double margin = MarginOf(row);
+    const std::string slow =
+        Shift(row.slow_before(), row.slow_after(), std::max(row.slow_before_error(), row.slow_after_error()));
+    const std::string missed = Shift(row.tlb_miss_before(), row.tlb_miss_after(),
+                                     std::max(row.tlb_miss_before_error(), row.tlb_miss_after_error()));
     // Without an interval, a row has too few samples to tell its rates.
-    const auto rates = [&](bool is_known, double before, double after) {
-      return is_known && row.has_low() ? Shift(before, after, kUnknownMargin) : "";
-    };
     rows.push_back({ShortName(absl::StrJoin(row.values(), "  ")), Signed(row.change(), margin),
                     row.has_low() ? Signed(margin, margin).replace(0, 1, PlusMinus()) : "",
                     is_cpu_time ? Shift(row.before(), row.after(), margin) : "",
-                    rates(row.has_slow_before() && row.has_slow_after(), row.slow_before(), row.slow_after()),
-                    rates(row.has_tlb_miss_before() && row.has_tlb_miss_after(), row.tlb_miss_before(), row.tlb_miss_after()),
+                    row.has_low() && row.has_slow_before() && row.has_slow_after() ? slow : "",
+                    row.has_low() && row.has_tlb_miss_before() && row.has_tlb_miss_after() ? missed : "",
                     row.significant() ? "" : (row.has_low() ? "within noise" : "too few samples")});
   }
   page.AddTable({{absl::StrJoin(report.summary().keys(), "  ")},
@@ -96,8 +91,10 @@ Page PageOf(const v1::DiffReport& report) {
                               Shift(total.before(), total.after(), MarginOf(total) / 2),
                               WithInterval(total.change(), MarginOf(total), is_sure)}};
   if (!is_cpu_time) {
-    rows.push_back({"  more loads reach slow levels", " ", WithInterval(total.from_mix(), total.from_mix_margin(), is_sure)});
-    rows.push_back({"  the levels got slower", " ", WithInterval(total.from_speed(), total.from_speed_margin(), is_sure)});
+    rows.push_back(
+        {"  more loads reach slow levels", " ", WithInterval(total.from_mix(), total.from_mix_margin(), is_sure)});
+    rows.push_back(
+        {"  the levels got slower", " ", WithInterval(total.from_speed(), total.from_speed_margin(), is_sure)});
   }
   page.AddTable({{is_cpu_time ? "% of cpu time" : "cycles per load"}, {"", true}, {"change"}}, std::move(rows));
   AddLevels(report, page);

@@ -38,6 +38,7 @@ h1, h3, p, td { overflow-wrap: anywhere } p { margin: .3em 0 }
 table { border-collapse: collapse; margin: .6em 0 } tr + tr { border-top: 1px solid var(--rule) }
 th, td { padding: .15em 1.2em .15em 0; text-align: left } th { font-size: .8em; text-transform: uppercase }
 .n { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums } td svg { width: 160px; display: block }
+td:not(.n) { min-width: 7em }
 svg text { fill: var(--faint); font-size: 11px } svg line { stroke: var(--rule) }
 .grid { display: grid; grid-template-columns: repeat(auto-fill, minmax(320px, 1fr)); gap: 1em } figure { margin: 0 }
 figcaption { font-size: .85em } .legend span { margin-right: 1.2em; white-space: nowrap }

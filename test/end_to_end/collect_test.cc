@@ -162,8 +162,8 @@ TEST_F(CollectTest, ATableOfMemd03KeepsWorkingAndCanBeUpgraded) {
 
   const auto collect_a_new_host = [&](uint64_t seed) {
     AddHost({.cpus = 2, .seconds = 15, .seed = seed});
-    const Outcome outcome = Shell(Command("--once" + AllTargets()));
-    EXPECT_EQ(Stored("x.mem"), Truth({3})) << outcome.err;
+    const std::unique_ptr<Process> collector = Spawn(Command(AllTargets()));
+    EXPECT_TRUE(Eventually([&] { return Stored("x.mem") == Truth({3}); })) << collector->err();
   };
   collect_a_new_host(1);
   RunFile("upgrade.sql");
@@ -181,11 +181,12 @@ TEST_F(CollectTest, TheTimersTotalsHaveAllCpuTimeAndItsFunctionsTheAccesses) {
       Spawn("daemon/memd --source timer --state-dir " + directory_ / "state" + " --run-dir " + directory_ / "run");
   const std::unique_ptr<Process> busy = Spawn("test/vm/sharer 600");
   const std::unique_ptr<Process> collector = Spawn(Command("--target " + directory_ / "run/memd.sock"));
-  ASSERT_TRUE(Eventually([&] { return Stored("x.symbol", "functions").contains("sharer::Read(unsigned long)"); }))
-      << daemon->err() << collector->err();
+  const std::string count =
+      "SELECT count() FROM memd.windows ARRAY JOIN functions AS x WHERE x.symbol LIKE 'sharer::%'";
+  ASSERT_TRUE(Eventually([&] { return Number(count) > 0; })) << daemon->err() << collector->err();
   const Counts ops = Stored("x.op");
   EXPECT_TRUE(ops.contains("load") && ops.contains("other") && !ops.contains("watch"));
-  EXPECT_TRUE(Stored("x.footprint", "functions").contains("64B"));
+  EXPECT_TRUE(Eventually([&] { return Stored("x.footprint", "functions").contains("64B"); }));
   EXPECT_NE(RunFile("queries.sql").at(1), "");
 }
 

@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "absl/strings/str_cat.h"
+#include "base/fd.h"
 #include "client/backends/daemon_client.h"
 #include "daemon/serve/endpoints.h"
 #include "proto/memd.grpc.pb.h"
@@ -130,7 +131,7 @@ TEST_F(NetworkTest, ManyHostsAreMergedBeforeTheCut) {
   EXPECT_THAT(Memctl("tlb" + all).out, HasSubstr("search 1100 on db-2"));
   EXPECT_THAT(Memctl("status" + all).out, ContainsRegex("db-3 +finished"));
   EXPECT_THAT(Memctl("watch --count 12" + all).out, AllOf(HasSubstr("db-1"), HasSubstr("db-2"), HasSubstr("db-3")));
-  EXPECT_THAT(Memctl("diff --sort host --before ..3s --after 3s.." + all).out, HasSubstr("CYCLES PER LOAD"));
+  EXPECT_THAT(Memctl("diff --sort host --before 5m.. --after 4m.." + all).out, HasSubstr("CYCLES PER LOAD"));
   for (const char* command : {"top", "latency", "numa", "hazards", "annotate FindEntry", "report --format html"})
     EXPECT_THAT(Memctl(command + all).out, HasSubstr("3 hosts")) << command;
 }
@@ -148,6 +149,38 @@ TEST_F(NetworkTest, HostsThatAreLeftOutAreNamed) {
   EXPECT_THAT(outcome.err, AllOf(HasSubstr("1 of 4 hosts"), HasSubstr(nobody + ": nothing listens"),
                                  HasSubstr("left out " + stopped.grpc), HasSubstr("the same daemon as")));
   EXPECT_EQ(Memctl(absl::StrCat("report --target ", nobody, " --target ", FreeAddress(), TlsFlags())).status, 1);
+}
+
+TEST_F(NetworkTest, RelativeTimesCountBackFromWhenTheCommandStarted) {
+  const Host& host = AddHost({.cpus = 2, .seconds = 200});
+  const auto end_of = [&](std::chrono::seconds waited, bool has_until) {
+    v1::QueryRequest request = Ask("");
+    if (has_until) request.mutable_until()->mutable_ago()->set_seconds(1);
+    v1::Answer answer;
+    DaemonClient daemon(host.socket(), {.timeout = absl::Minutes(1), .now = std::chrono::steady_clock::now() - waited});
+    EXPECT_TRUE(daemon.Query(request, Into(answer)).ok());
+    return absl::FromUnixSeconds(answer.summary().end().seconds());
+  };
+  for (const bool has_until : {false, true}) {
+    const absl::Time end = end_of(std::chrono::seconds(150), has_until);
+    EXPECT_LT(end, absl::Now() - absl::Seconds(135));
+    EXPECT_GT(end, absl::UnixEpoch());
+  }
+}
+
+TEST_F(NetworkTest, AnInterruptedSnapshotLeavesOnlyTheOldFile) {
+  const Host& host = AddHost({.cpus = 2, .seconds = 2});
+  host.process->Signal(SIGSTOP);  // So the snapshot stays unfinished.
+  const std::string path = directory_.Write("out/old.memd", "old");
+  for (const int signal : {SIGINT, SIGTERM}) {
+    const std::unique_ptr<Process> memctl =
+        Spawn(absl::StrCat("env --default-signal=INT client/memctl snapshot --target ", host.socket(), " -o ", path));
+    ASSERT_TRUE(Eventually([&] { return ListDirectory(directory_ / "out").size() == 2; })) << memctl->err();
+    memctl->Signal(signal);
+    EXPECT_NE(memctl->Wait().status, 0);
+    EXPECT_THAT(ListDirectory(directory_ / "out"), ::testing::ElementsAre("old.memd"));
+    EXPECT_EQ(ReadText(path).value(), "old");
+  }
 }
 
 TEST_F(NetworkTest, FlagsComeFromAFileAsPeopleTypeIt) {

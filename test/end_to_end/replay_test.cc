@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "absl/strings/str_join.h"
 #include "base/times.h"
 #include "profile/analysis/mix.h"
 #include "profile/schema/measures_proto.h"
@@ -16,6 +17,23 @@ namespace memd::fixtures {
 namespace {
 
 using ::testing::HasSubstr;
+
+// Errors are stored and sent with few digits, so their last ones depend on the way that they came. Columns are
+// counted from the end, since a name may hold commas.
+std::string WithoutErrors(const std::string& csv) {
+  const std::vector<std::string> lines = absl::StrSplit(csv, '\n', absl::SkipEmpty());
+  if (lines.empty()) return "";
+  const std::vector<std::string> headings = absl::StrSplit(lines[0], ',');
+  std::string kept;
+  for (const std::string& line : lines) {
+    std::vector<std::string> cells = absl::StrSplit(line, ',');
+    for (size_t back = 1; back <= std::min(headings.size(), cells.size()); ++back) {
+      if (headings[headings.size() - back].ends_with("_error")) cells[cells.size() - back].clear();
+    }
+    absl::StrAppend(&kept, absl::StrJoin(cells, ","), "\n");
+  }
+  return kept;
+}
 
 class ReplayTest : public DaemonFixture {
  protected:
@@ -63,8 +81,9 @@ TEST_F(ReplayTest, GivesTheFilesExactTotalsAtOnce) {
   request.set_no_demangle(true);
   EXPECT_EQ(Count(request), truth_);
   const std::string report = "report --sort op,mem,hops,snoop,tlb --format csv";
-  EXPECT_EQ(Shell(Command(report)).out,
-            Shell(absl::StrCat("cat ", directory_ / "simulated.data", " | ", kMemctl, " ", report, " -i -")).out);
+  const Outcome of_file =
+      Shell(absl::StrCat("cat ", directory_ / "simulated.data", " | ", kMemctl, " ", report, " -i -"));
+  EXPECT_EQ(WithoutErrors(Shell(Command(report)).out), WithoutErrors(of_file.out));
   EXPECT_EQ(Status().ledger().decoded(), 80'000);
   EXPECT_TRUE(Status().source().simulated());
 
@@ -173,7 +192,7 @@ TEST_F(ReplayTest, ASnapshotGivesTheDaemonsAnswers) {
     const Outcome expected = Shell(Command(command + " --format csv"));
     EXPECT_GT(std::ranges::count(expected.out, '\n'), 2) << expected.err;
     const Outcome piped = Shell(absl::StrCat("cat ", path, " | ", kMemctl, " ", command, " --format csv -i -"));
-    EXPECT_EQ(piped.out, expected.out) << command;
+    EXPECT_EQ(WithoutErrors(piped.out), WithoutErrors(expected.out)) << command;
     EXPECT_EQ(piped.err, expected.err) << command;
   }
 

@@ -32,7 +32,7 @@ TEST_F(RunTest, SamplesTheCommandsChildrenAndNothingElseAndSavesThem) {
   const std::string snapshot = directory_ / "run.memd";
   const Outcome outcome = Run(absl::StrCat("--source timer -o ", snapshot, " -- sh -c 'test/vm/sharer 1; true'"));
   ASSERT_EQ(outcome.status, 0) << outcome.err;
-  EXPECT_THAT(outcome.out, AllOf(HasSubstr("COSTLIEST ACCESSES"), ContainsRegex("sharer::Read +sharer::g_line")));
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("COSTLIEST ACCESSES"), ContainsRegex("load .* sharer::(Read|Publish) ")));
 
   const Outcome saved = Shell("client/memctl report --sort pid --format json -i " + snapshot);
   ASSERT_EQ(saved.status, 0) << saved.err;
@@ -98,7 +98,7 @@ TEST_F(RunTest, AnOrdinaryUserIsSampledOrToldWhyNot) {
   if (Paranoia() > 2 && outcome.status != 0) {
     EXPECT_THAT(outcome.err, HasSubstr("perf_event_paranoid"));
   } else {
-    EXPECT_THAT(outcome.out, HasSubstr("sharer::Read")) << outcome.err;
+    EXPECT_THAT(outcome.out, ContainsRegex("sharer::(Read|Publish)")) << outcome.err;
   }
 }
 

@@ -20,7 +20,10 @@ class ViewsTest : public DaemonFixture {
   ViewsTest() { Simulation{.cpus = 4, .seconds = 40, .cache_name = kHostile}.WriteTo(directory_.path()); }
   ~ViewsTest() override { Shell(Tmux("kill-server")); }
 
-  void Replay() { Start(absl::StrCat("--replay ", path_, " --speed max --loop")); }
+  void Replay() {
+    Start(absl::StrCat("--replay ", path_, " --speed max --loop"));
+    Count(Ask(""));  // A daemon answers once it has caught up, which may take longer than top waits.
+  }
   std::string Tmux(const std::string& command) const {
     return absl::StrCat("tmux -u -S ", directory_ / "tmux", " ", command);
   }
