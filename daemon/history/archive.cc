@@ -117,7 +117,8 @@ Archive::Found Archive::Load() {
     segment->windows = stored->windows.size();
     segment->is_dirty = true;  // The last run may have been killed.
     segment->is_sealed = stored->damaged_bytes > 0;
-    if (segment->is_sealed) segment->damaged_until = absl::TimeFromTimespec(StatusOf(segment->file->fd()).st_mtim);
+    if (segment->is_sealed)
+      damaged_until_ = std::max(damaged_until_, absl::TimeFromTimespec(StatusOf(segment->file->fd()).st_mtim));
     segments_.push_back(*std::move(segment));
     found.windows.insert(found.windows.end(), stored->windows.begin(), stored->windows.end());
   }
@@ -181,12 +182,6 @@ absl::flat_hash_set<const Input*> Archive::FindDeleted() {
     deleted.insert(segment.file.get());
   }
   return deleted;
-}
-
-absl::Time Archive::damaged_until() const {
-  absl::Time until = absl::InfinitePast();
-  for (const Segment& segment : segments_) until = std::max(until, segment.damaged_until);
-  return until;
 }
 
 void Archive::DeleteAllBut(const absl::flat_hash_set<const Input*>& bodies) {

@@ -40,9 +40,10 @@ class Archive {
   absl::flat_hash_set<const Input*> FindDeleted();
   void DeleteAllBut(const absl::flat_hash_set<const Input*>& bodies);
 
-  // When a damaged segment that is still there was last written.
-  absl::Time damaged_until() const;
+  // When a segment that Load() found damaged was last written.
+  absl::Time damaged_until() const { return damaged_until_; }
   uint64_t max_bytes() const { return max_bytes_; }
+  void set_max_bytes(uint64_t bytes) { max_bytes_ = bytes; }
   // Of all segments, or of those with windows of one length.
   uint64_t bytes(int64_t length_seconds = 0) const;
   // The most that writing `window` adds to that.
@@ -57,7 +58,6 @@ class Archive {
     size_t windows = 0;
     bool is_sealed = false;
     bool is_dirty = false;
-    absl::Time damaged_until = absl::InfinitePast();
   };
 
   Archive(Fd directory, uint64_t max_bytes) : directory_(std::move(directory)), max_bytes_(max_bytes) {}
@@ -66,9 +66,10 @@ class Archive {
   absl::StatusOr<Segment*> SegmentFor(int64_t length_seconds);
 
   const Fd directory_;  // Locked for as long as this process lives.
-  const uint64_t max_bytes_;
+  uint64_t max_bytes_;
   std::list<Segment> segments_;  // Oldest first.
   uint64_t next_number_ = 0;
+  absl::Time damaged_until_ = absl::InfinitePast();
   absl::Time directory_changed_;
   bool directory_is_dirty_ = false;
 };

@@ -1,6 +1,8 @@
 // Tiers, budgets, the disk and the clock.
 
 #include <gmock/gmock.h>
+#include <sched.h>
+#include <sys/mount.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -178,6 +180,27 @@ TEST_F(RetentionTest, WindowsAfterSegmentsWereDeletedSurviveARestart) {
   rig_.Add(second_, 18, 50);
   rig_.Restart();
   EXPECT_EQ(Seconds(10, 50), 40);
+}
+
+TEST_F(RetentionTest, OnAFullVolumeTheNewestWindowsTakeThePlaceOfTheOldest) {
+  const TempDir volume;
+  if (unshare(CLONE_NEWNS) != 0 || mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
+      mount("none", volume.path().c_str(), "tmpfs", 0, "size=600k") != 0) {
+    GTEST_SKIP() << "mounting a small volume needs root";
+  }
+  const Window busy = Load{.samples = 500, .functions = 100}.Second();
+  const FakeClock clock;
+  for (const bool is_first_run : {true, false}) {
+    History history;
+    Retention retention(history, Archive::Open(volume.path(), 1 << 30).value(), 16 << 20, clock);
+    for (int64_t now = 0; is_first_run && now < 200; ++now) {
+      history.Append(At(busy, now));
+      retention.Work();
+    }
+    EXPECT_EQ(CoverageOf(history.All()).end(), absl::FromUnixSeconds(kMidnight + 200));
+    EXPECT_LT(history.totals().windows, 100);
+  }
+  umount2(volume.path().c_str(), MNT_DETACH);
 }
 
 TEST_F(RetentionTest, AnswersNeverMixLatencyThresholds) {

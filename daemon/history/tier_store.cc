@@ -12,6 +12,9 @@ namespace {
 // What a power cut can cost.
 constexpr absl::Duration kSyncInterval = absl::Seconds(10);
 
+// After this long, history tries to grow to its budget again.
+constexpr absl::Duration kFullDiskRetry = absl::Hours(1);
+
 bool IsOutOfSpace(const absl::Status& status) { return ErrnoOf(status) == ENOSPC || ErrnoOf(status) == EDQUOT; }
 
 }  // namespace
@@ -43,7 +46,8 @@ void TierStore::Adopt(const std::vector<WindowPtr>& stored) {
 
 void TierStore::Save() {
   write_status_ = absl::OkStatus();
-  ForgetDeletedSegments();
+  if (clock_.Uptime() - full_at_ > kFullDiskRetry) archive_->set_max_bytes(budget_bytes_);
+  DropSegments(archive_->FindDeleted());  // Somebody has deleted them to free the disk.
   DeleteUnusedSegments();
   for (std::deque<TierEntry>& entries : tiers_) {
     // Making room removes entries, and so the search starts over each time.
@@ -52,36 +56,42 @@ void TierStore::Save() {
       const WindowPtr window = first_unsaved()->window;
       const absl::StatusOr<WindowPtr> saved = Write(*window);
       write_status_ = saved.status();
-      first_unsaved()->saved = saved.value_or(nullptr);
+      std::ranges::find(entries, window, &TierEntry::window)->saved = saved.value_or(nullptr);
     }
   }
 }
 
 absl::StatusOr<WindowPtr> TierStore::Write(const Window& window) {
   while (archive_->bytes() + Archive::BytesFor(window) > archive_->max_bytes()) {
-    if (!DropOldestSegment(/*only_spare=*/false)) return absl::ResourceExhaustedError("no room within --disk-budget");
+    if (!DropOldestSegment()) return absl::ResourceExhaustedError("no room within --disk-budget");
   }
   absl::StatusOr<WindowPtr> saved = archive_->Write(window);
-  // A deleted segment gives its space back only once readers have let go of it, which is after the next Publish(). So
-  // one is dropped each second, and the window waits in memory meanwhile.
-  if (IsOutOfSpace(saved.status())) DropOldestSegment(/*only_spare=*/true);
+  if (IsOutOfSpace(saved.status())) FitFullDisk();
   return saved;
 }
 
-// Somebody has deleted them to free the disk, so they are let go. What no longer window has yet is written anew.
-void TierStore::ForgetDeletedSegments() {
-  const absl::flat_hash_set<const Input*> deleted = archive_->FindDeleted();
-  if (deleted.empty()) return;
-  for (size_t tier = 0; tier < kTiers.size(); ++tier) {
-    const auto is_hit = [&](const TierEntry& entry) {
-      return entry.saved && deleted.contains(entry.saved->body.get());
-    };
-    std::erase_if(tiers_[tier],
-                  [&](const TierEntry& entry) { return is_hit(entry) && (entry.is_added_up || tier > 0); });
-    for (TierEntry& entry : tiers_[tier]) {
-      if (is_hit(entry)) entry = {entry.window};
-    }
+// History shrinks, so that its newest windows take the place of its oldest. A deleted segment gives its space back only
+// once readers have let go of it, so the window waits in memory for a second. Another program may take whatever is
+// freed, and so history gives up half of its size at most.
+void TierStore::FitFullDisk() {
+  constexpr uint64_t kPercentKept = 90, kLeastUsefulBytes = 256 << 10;
+  if (archive_->max_bytes() == budget_bytes_) least_bytes_ = std::max(archive_->bytes() / 2, kLeastUsefulBytes);
+  full_at_ = clock_.Uptime();
+  archive_->set_max_bytes(
+      std::min(std::max(archive_->bytes() * kPercentKept / 100, least_bytes_), archive_->max_bytes()));
+}
+
+// A second that is still in memory, and that no longer window has yet, is written anew. That happens once, or
+// seconds that do not all fit would push each other out for ever.
+void TierStore::DropSegments(const absl::flat_hash_set<const Input*>& bodies) {
+  if (bodies.empty()) return;
+  const auto is_hit = [&](const TierEntry& entry) { return entry.saved && bodies.contains(entry.saved->body.get()); };
+  for (TierEntry& entry : tiers_[0]) {
+    if (is_hit(entry) && !entry.is_added_up && entry.window != entry.saved && !entry.lost_its_segment)
+      entry = {.window = entry.window, .lost_its_segment = true};
   }
+  for (std::deque<TierEntry>& entries : tiers_) std::erase_if(entries, is_hit);
+  DeleteUnusedSegments();
 }
 
 void TierStore::Sync(bool at_once) {
@@ -94,8 +104,8 @@ void TierStore::Sync(bool at_once) {
 }
 
 // It takes from the tier that is furthest over its share, unless that segment holds samples which no other does.
-bool TierStore::DropOldestSegment(bool only_spare) {
-  std::pair<bool, uint64_t> best_claim(only_spare, 0);
+bool TierStore::DropOldestSegment() {
+  std::pair<bool, uint64_t> best_claim;
   const Input* victim = nullptr;
   for (size_t tier = 0; tier < kTiers.size(); ++tier) {
     const std::deque<TierEntry>& entries = tiers_[tier];
@@ -110,10 +120,7 @@ bool TierStore::DropOldestSegment(bool only_spare) {
     victim = oldest->saved->body.get();
   }
   if (victim == nullptr) return false;
-  for (std::deque<TierEntry>& entries : tiers_) {
-    std::erase_if(entries, [&](const TierEntry& entry) { return entry.saved && entry.saved->body.get() == victim; });
-  }
-  DeleteUnusedSegments();
+  DropSegments({victim});
   return true;
 }
 

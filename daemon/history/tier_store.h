@@ -18,7 +18,11 @@ class TierStore {
  public:
   // `tiers` and `clock` must outlive it.
   TierStore(TierEntries& tiers, std::unique_ptr<Archive> archive, const Clock& clock)
-      : tiers_(tiers), archive_(std::move(archive)), clock_(clock), synced_at_(clock.Uptime()) {}
+      : tiers_(tiers),
+        archive_(std::move(archive)),
+        clock_(clock),
+        budget_bytes_(archive_->max_bytes()),
+        synced_at_(clock.Uptime()) {}
 
   // Puts what the archive holds into the tiers. Call it once, first.
   Archive::Found Load();
@@ -32,14 +36,19 @@ class TierStore {
  private:
   void Adopt(const std::vector<WindowPtr>& stored);
   absl::StatusOr<WindowPtr> Write(const Window& window);
-  void ForgetDeletedSegments();
-  // Returns false if there is none. With `only_spare`, it takes none that has recent samples which no other has.
-  bool DropOldestSegment(bool only_spare);
+  void FitFullDisk();
+  // Returns false if there is none.
+  bool DropOldestSegment();
+  void DropSegments(const absl::flat_hash_set<const Input*>& bodies);
   void DeleteUnusedSegments();
 
   TierEntries& tiers_;
   const std::unique_ptr<Archive> archive_;
   const Clock& clock_;
+  const uint64_t budget_bytes_;
+  // While the disk is short of the budget: when it was last found full, and the least that history then gives way to.
+  absl::Duration full_at_ = -absl::InfiniteDuration();
+  uint64_t least_bytes_ = 0;
   absl::Duration synced_at_;
   absl::Status write_status_;
   absl::Status sync_status_;

@@ -29,6 +29,7 @@ struct TierEntry {
   bool is_added_up = false;  // A longer window contains it.
   bool is_thin = false;      // It has been thinned to save memory.
   bool is_synced = false;
+  bool lost_its_segment = false;
 
   size_t memory_bytes() const { return window == saved ? 0 : window->memory_bytes(); }
 };

@@ -15,7 +15,33 @@ namespace {
 
 // A message takes several times this in memory.
 constexpr size_t kPartBytes = size_t{256} << 10;
-constexpr Code kNotPrinted = kFoldedCode - 1;
+
+// Gives the codes in `printed` of the values of `rows`, as they are printed.
+class PrintedNames {
+ public:
+  PrintedNames(const TableBuilder& rows, bool demangles, TableBuilder& printed)
+      : rows_(rows), demangles_(demangles), printed_(printed), known_(rows.keys().size()) {}
+
+  Code CodeOf(size_t key_index, Code code) {
+    const Key& key = *rows_.keys()[key_index];
+    if (!key.is_name() || code < 0) return code;
+    std::vector<Code>& known = known_[key_index];
+    if (code >= std::ssize(known)) known.resize(code + 1, kNotYet);
+    if (known[code] == kNotYet) {
+      const std::string name(rows_.NameOf(code));
+      known[code] = InternPrinted(key.kind == Key::Kind::kSymbol && demangles_ ? Demangle(name) : name, printed_);
+    }
+    return known[code];
+  }
+
+ private:
+  static constexpr Code kNotYet = kFoldedCode - 1;
+
+  const TableBuilder& rows_;
+  const bool demangles_;
+  TableBuilder& printed_;
+  std::vector<std::vector<Code>> known_;  // By key, then by code.
+};
 
 // Whether one of its values was not kept. A process that is really called "other" shares that row.
 bool IsFolded(const TableBuilder& table, size_t row) {
@@ -176,21 +202,10 @@ TableBuilder Query::Printed(v1::Summary& summary) const {
 
   const size_t event_column = std::ranges::find(keys, KeyNamed("event")) - keys.begin();
   TableBuilder printed(keys);
-  std::vector<std::vector<Code>> printed_names(keys.size());  // By key, then by code.
+  PrintedNames names(rows_, !request_.no_demangle(), printed);
   std::vector<Code> codes(keys.size());
   for (size_t row = 0; row < rows_.size(); ++row) {
-    for (size_t k = 0; k < keys.size(); ++k) {
-      codes[k] = rows_.code(row, k);
-      if (!keys[k]->is_name() || codes[k] < 0) continue;
-      if (codes[k] >= std::ssize(printed_names[k])) printed_names[k].resize(codes[k] + 1, kNotPrinted);
-      Code& known = printed_names[k][codes[k]];
-      if (known == kNotPrinted) {
-        const std::string name(rows_.NameOf(codes[k]));
-        known = InternPrinted(keys[k]->kind == Key::Kind::kSymbol && !request_.no_demangle() ? Demangle(name) : name,
-                              printed);
-      }
-      codes[k] = known;
-    }
+    for (size_t k = 0; k < keys.size(); ++k) codes[k] = names.CodeOf(k, rows_.code(row, k));
     Measures measures = rows_.measures(row);
     // Off the watched lines, rows have no keys for filters to match, and so may not add up to the total.
     if (!is_about_lines_) {

@@ -74,11 +74,13 @@ v1::Table TableWith(const std::string& key, Code code) {
 }
 
 // The files are of simulated data, and never change. Each line of the second is keys, values and samples.
-TEST(StoredTest, TheFirstVersionStillGivesItsAnswers) {
-  const std::string golden = Contents("profile/storage/testdata/version1.memd");
+class VersionTest : public ::testing::TestWithParam<uint32_t> {};
+
+TEST_P(VersionTest, StillGivesItsAnswers) {
+  const std::string path = absl::StrCat("profile/storage/testdata/version", GetParam());
+  const std::string golden = Contents(path + ".memd");
   std::map<std::string, Counts> expected;
-  for (const absl::string_view line :
-       absl::StrSplit(Contents("profile/storage/testdata/version1.tsv"), '\n', absl::SkipEmpty())) {
+  for (const absl::string_view line : absl::StrSplit(Contents(path + ".tsv"), '\n', absl::SkipEmpty())) {
     const std::vector<std::string> cells = absl::StrSplit(line, '\t');
     expected[cells.at(0)][cells.at(1)] = std::stoull(cells.at(2));
   }
@@ -89,6 +91,8 @@ TEST(StoredTest, TheFirstVersionStillGivesItsAnswers) {
   EXPECT_TRUE(summary.source().simulated());
   EXPECT_EQ(summary.longest_window().seconds(), 10);
 }
+
+INSTANTIATE_TEST_SUITE_P(Each, VersionTest, ::testing::Range<uint32_t>(1, kStoredVersion + 1));
 
 TEST(StoredTest, NoCutOrFlippedBitGivesAWrongAnswerWithoutAWarning) {
   std::vector<WindowPtr> windows;
