@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Sets the share that memd states for each problem beside the time that its fix really saves, and counts the verdicts on
+# programs that should get none. Usage: measure.sh [RUNS]
+set -euo pipefail
+
+memctl=${MEMCTL:-bazel-bin/client/memctl} patterns=${PATTERNS:-bazel-bin/test/workloads/patterns} runs=${1:-20}
+snapshot=$(mktemp)
+trap 'rm -f "$snapshot"' EXIT
+
+profile() { "$memctl" run --output "$snapshot" -- "$patterns" "$@" >/dev/null 2>&1; }
+ask() { "$memctl" "$1" -i "$snapshot" --format json 2>/dev/null | jq -r "$2"; }
+# The median of three.
+rate() { for _ in 1 2 3; do "$patterns" "$1" 1 | cut -d' ' -f1; done | sort -n | sed -n 2p; }
+
+for name in neighbours heartbeat tickets prefork big-table; do
+  saved=$(awk "BEGIN { printf \"%.0f\", 100 - 100 * $(rate "$name") / $(rate "$name-fixed") }")
+  profile "$name"
+  if [[ $name == big-table ]]; then
+    stated=$(ask tlb '.rows[0] | "\(.advice), \(.process_share | round)% of the process"')
+  else
+    stated=$(ask sharing '.rows[0] | "\(.verdict) sharing, \(.workload_share | round)% of the workload, \(.thread_share | round)% of one thread"')
+  fi
+  echo "$name: $stated; the fix saves $saved%"
+done
+
+for name in {neighbours,heartbeat,tickets,prefork}-fixed readers relay small-table; do
+  verdicts=0
+  for _ in $(seq "$runs"); do
+    profile "$name"
+    verdicts=$((verdicts + $(ask sharing '.rows | length')))
+  done
+  echo "$name: $verdicts lines listed in $runs runs"
+done
