@@ -55,8 +55,8 @@ std::vector<CLI::Option*> AddLiveOptions(CLI::App& app, LiveSource::Options& liv
     sampling.branches = has("branch");
     sampling.all_operations = has("all");
   };
-  CLI::Option* period =
-      app.add_option("--period", live.rate.fixed_period, "Events for each sample, or for the timer nanoseconds, instead of steering");
+  CLI::Option* period = app.add_option("--period", live.rate.fixed_period,
+                                       "Events for each sample, or for the timer nanoseconds, instead of steering");
   return {
       app.add_option("--source", live.kind,
                      absl::StrCat(absl::StrJoin(kinds, ", "), " (default: auto, the best that the host has)"))

@@ -110,14 +110,23 @@ struct Access {
 
   constexpr uint64_t Pack() const {
     return kOp.Put(op) | kLevel.Put(level) | kHops.Put(hops) | kSnoop.Put(snoop) | kTlb.Put(tlb) | kLocked.Put(locked) |
-           kBlocked.Put(blocked) | kEvents.Put(events) | kMode.Put(mode) | kImpreciseLevel.Put(imprecise_level) | kFootprint.Put(footprint) | kConcurrent.Put(is_concurrent);
+           kBlocked.Put(blocked) | kEvents.Put(events) | kMode.Put(mode) | kImpreciseLevel.Put(imprecise_level) |
+           kFootprint.Put(footprint) | kConcurrent.Put(is_concurrent);
   }
 
   static constexpr Access Unpack(uint64_t word) {
-    return {static_cast<Op>(kOp.Get(word)), static_cast<Level>(kLevel.Get(word)), static_cast<Hops>(kHops.Get(word)),
-            static_cast<Snoop>(kSnoop.Get(word)), static_cast<Tlb>(kTlb.Get(word)), static_cast<Locked>(kLocked.Get(word)),
-            static_cast<Blocked>(kBlocked.Get(word)), static_cast<uint32_t>(kEvents.Get(word)), static_cast<Mode>(kMode.Get(word)),
-            kImpreciseLevel.Get(word) != 0, static_cast<Footprint>(kFootprint.Get(word)), kConcurrent.Get(word) != 0};
+    return {static_cast<Op>(kOp.Get(word)),
+            static_cast<Level>(kLevel.Get(word)),
+            static_cast<Hops>(kHops.Get(word)),
+            static_cast<Snoop>(kSnoop.Get(word)),
+            static_cast<Tlb>(kTlb.Get(word)),
+            static_cast<Locked>(kLocked.Get(word)),
+            static_cast<Blocked>(kBlocked.Get(word)),
+            static_cast<uint32_t>(kEvents.Get(word)),
+            static_cast<Mode>(kMode.Get(word)),
+            kImpreciseLevel.Get(word) != 0,
+            static_cast<Footprint>(kFootprint.Get(word)),
+            kConcurrent.Get(word) != 0};
   }
 
   // Another core of this chip served it. Neoverse's "other chip" may be plain memory, and so does not count.

@@ -112,7 +112,8 @@ Collector::Fetched Collector::Fetch(const Host& host, uint32_t max_windows) cons
     // What would not be inserted in order, or needs the other queries, is left for the next round.
     const v1::CollectResponse::Window& window = response.window();
     fetched.is_cpu_time = !window.answers().empty() && IsCpuTime(window.answers(0).summary());
-    has_enough = !host.position || fetched.is_cpu_time != host.is_cpu_time || fetched.id != host.id || fetched.windows == max_windows ||
+    has_enough = !host.position || fetched.is_cpu_time != host.is_cpu_time || fetched.id != host.id ||
+                 fetched.windows == max_windows ||
                  (fetched.windows > 0 && (window.replaces() || WindowStore::PartitionOf(window) != partition));
     if (has_enough) return absl::CancelledError();
     RETURN_IF_ERROR(format_.Append(fetched.id, host.target, window, fetched.rows));

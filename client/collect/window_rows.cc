@@ -79,7 +79,8 @@ void WriteNested(const v1::Answer& answer, bool has_new_columns, CodedOutputStre
 
 bool FitsColumns(const v1::Answer& answer) {
   const size_t keys = KeyCount(IsCpuTime(answer.summary()));
-  return std::ranges::all_of(answer.rows(), [&](const v1::Row& row) { return std::cmp_equal(row.values_size(), keys); });
+  return std::ranges::all_of(answer.rows(),
+                             [&](const v1::Row& row) { return std::cmp_equal(row.values_size(), keys); });
 }
 
 }  // namespace
@@ -96,7 +97,8 @@ void WindowRows::SetQueries(bool is_cpu_time, uint32_t max_functions, v1::Collec
 std::string WindowRows::Columns() const {
   std::string columns = absl::StrCat(kKeyColumns, ", ", kOwnColumns);
   for (const auto& [name, keys] : kNested) {
-    for (const char* key : std::span(keys).first(KeyCount(has_new_columns_))) absl::StrAppend(&columns, ", ", name, ".", key);
+    for (const char* key : std::span(keys).first(KeyCount(has_new_columns_)))
+      absl::StrAppend(&columns, ", ", name, ".", key);
     for (const MeasureColumn& column : MeasureColumns(has_new_columns_))
       absl::StrAppend(&columns, ", ", name, ".", column.name);
   }

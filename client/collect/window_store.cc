@@ -1,13 +1,13 @@
 #include "client/collect/window_store.h"
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/status_macros.h"
-#include "absl/strings/match.h"
 
 namespace memd {
 namespace {
@@ -25,7 +25,8 @@ std::string Literal(absl::string_view text) { return absl::StrCat("unhex('", abs
 }  // namespace
 
 absl::StatusOr<WindowRows> WindowStore::AskRowFormat() {
-  ASSIGN_OR_RETURN(const std::string columns, server_.Run(absl::StrCat("DESCRIBE TABLE ", name_, " FORMAT TabSeparated")));
+  ASSIGN_OR_RETURN(const std::string columns,
+                   server_.Run(absl::StrCat("DESCRIBE TABLE ", name_, " FORMAT TabSeparated")));
   return WindowRows(absl::StrContains(columns, absl::StrCat("\n", WindowRows::kNewestColumn, "\t")));
 }
 
@@ -65,8 +66,8 @@ absl::Status WindowStore::MarkReplaced(const HistoryId& id, const Window& window
           "INSERT INTO %s (%s) SELECT host, history, start, length_seconds, first_sequence, toUInt8(1) FROM %s "
           "WHERE host = %s AND history = %s AND start >= toDateTime(%d) AND start < toDateTime(%d) "
           "AND length_seconds < %d AND first_sequence BETWEEN %d AND %d",
-          name_, WindowRows::kKeyColumns, name_, Literal(id.host), Literal(id.history), start, start + window.length_seconds(),
-          window.length_seconds(), window.first_sequence(), window.last_sequence()))
+          name_, WindowRows::kKeyColumns, name_, Literal(id.host), Literal(id.history), start,
+          start + window.length_seconds(), window.length_seconds(), window.first_sequence(), window.last_sequence()))
       .status();
 }
 

@@ -5,8 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "client/render/ledger_text.h"
 #include "base/status_macros.h"
+#include "client/render/ledger_text.h"
 #include "profile/analysis/cpu_time.h"
 #include "profile/schema/abilities.h"
 

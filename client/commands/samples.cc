@@ -5,9 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
-#include "client/views/answer_columns.h"
 #include "client/render/json.h"
 #include "client/render/numbers.h"
+#include "client/views/answer_columns.h"
 
 namespace memd {
 namespace {
@@ -23,7 +23,8 @@ absl::StatusOr<std::string> DefaultKeys(const Question& question, Backend& backe
   // A recording tells its source only once it has been read. That is quick beside a table, unless it comes by pipe.
   std::error_code ignored;
   const bool for_people = question.format == Format::kTable;
-  const bool can_ask = !backend.HasAddresses() || (for_people && std::filesystem::is_regular_file(question.file, ignored));
+  const bool can_ask =
+      !backend.HasAddresses() || (for_people && std::filesystem::is_regular_file(question.file, ignored));
   v1::Abilities abilities;
   for (const Key* key : Keys(kCpuTimeKeys)) abilities.add_unknown_keys(std::string(key->name));
   if (can_ask && !question.has_keys && !backend.HasManyHosts()) {

@@ -80,7 +80,8 @@ class WindowWriter {
   void WriteJson(const v1::Answer& window, const std::string& cursor, bool late) {
     std::vector<std::string> rows;
     for (int i = 0; columns_ && i < window.rows_size(); ++i)
-      rows.push_back(ToJson(columns_->headings(), columns_->Cells(window.rows(i), FromProto(window.summary().total()))));
+      rows.push_back(
+          ToJson(columns_->headings(), columns_->Cells(window.rows(i), FromProto(window.summary().total()))));
     console_.Write(absl::StrCat(OpenJson(window.summary()), ",\"cursor\":", JsonString(cursor), ",\"late\":",
                                 late ? "true" : "false", ",\"rows\":[", absl::StrJoin(rows, ","), "]}\n"));
   }

@@ -41,7 +41,8 @@ absl::StatusOr<Overview::Lists> Overview::Ask(Backend& backend, const v1::QueryR
                                               const Partition& partition) const {
   const Dimension& upper = UpperAt(depth);
   const Dimension* const lower = kDepths.at(depth).second;
-  const v1::QueryRequest for_upper = WithOnlyKeys(query, absl::StrCat(upper.keys, ",", upper.label, ",", partition.keys));
+  const v1::QueryRequest for_upper =
+      WithOnlyKeys(query, absl::StrCat(upper.keys, ",", upper.label, ",", partition.keys));
   Lists lists;
   const auto take_upper = [&](const TypedRow& row) {
     for (Group* group : {&lists.all, &lists.groups[ValuesOf(row, upper)]}) group->sums.Add(partition, row, upper);
@@ -52,7 +53,8 @@ absl::StatusOr<Overview::Lists> Overview::Ask(Backend& backend, const v1::QueryR
     for (Group* group : {&lists.all, &lists.groups[ValuesOf(row, upper)]})
       group->parts[ValuesOf(row, *lower)].Add(partition, row, *lower);
   };
-  ASSIGN_OR_RETURN(lists.summary, AskRows(backend, WithKeys(for_upper, lower == nullptr ? "" : lower->keys), take_both));
+  ASSIGN_OR_RETURN(lists.summary,
+                   AskRows(backend, WithKeys(for_upper, lower == nullptr ? "" : lower->keys), take_both));
   if (&Partition::Of(lists.summary.source()) != &partition) return lists;
 
   // With fewer keys, a daemon answers from a more exact table.
@@ -134,7 +136,8 @@ std::vector<Overview::Entry> Overview::Upper() const {
     std::string text = TextOf(values, group.sums.label);
     const auto matches = [&](const auto& part) { return Matches(TextOf(part.first, part.second.label)); };
     if (Matches(text) || std::ranges::any_of(group.parts, matches))
-      entries.push_back({&values, {std::move(text), &group.sums.breakdown, lists_.own_time.Of(values), IsFolded(values)}});
+      entries.push_back(
+          {&values, {std::move(text), &group.sums.breakdown, lists_.own_time.Of(values), IsFolded(values)}});
   }
   entries = Sorted(std::move(entries));
   entries.insert(entries.begin(), All());
@@ -159,7 +162,8 @@ std::vector<Line> Overview::RenderList(const std::string& title, const std::vect
   std::vector<Line> lines = {columns_.HeadingLine(title, width, has_colors)};
   const size_t first = selected.value_or(0) < rows ? 0 : *selected - rows + 1;
   for (size_t i = first; i < std::min(entries.size(), first + rows); ++i)
-    lines.push_back(columns_.RowLine(entries[i].row, i == selected ? Style::kSelected : Style::kPlain, width, has_colors));
+    lines.push_back(
+        columns_.RowLine(entries[i].row, i == selected ? Style::kSelected : Style::kPlain, width, has_colors));
   return lines;
 }
 

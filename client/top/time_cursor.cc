@@ -70,7 +70,8 @@ absl::Status TimeCursor::RefreshTimeline(Backend& backend, v1::QueryRequest quer
     const Range range =
         pinned_.value_or(Range{shown.has_end() ? FromProto(shown.end()) : latest, FromProto(shown.covered())});
     const absl::Duration length =
-        static_cast<int64_t>(columns) * std::max(absl::Trunc(range.length / kShownColumns, absl::Seconds(1)), absl::Seconds(1));
+        static_cast<int64_t>(columns) *
+        std::max(absl::Trunc(range.length / kShownColumns, absl::Seconds(1)), absl::Seconds(1));
     timeline_range_ = {std::min(latest, range.end + absl::Trunc(length * 2 / 3, absl::Seconds(1))), length};
     *query.mutable_since()->mutable_time() = ToProto(timeline_range_.end - length);
     *query.mutable_until()->mutable_time() = ToProto(timeline_range_.end);
@@ -94,9 +95,9 @@ Line TimeCursor::RenderTimeline(const v1::Summary& shown, size_t width) const {
   std::vector<double> heights(ColumnsIn(width));
   const Measures whole = FromProto(Combined(timeline_).total());
   for (const v1::Summary& slice : timeline_) {
-    const double rate = Ratio(FromProto(slice.total()).CostWithin(whole), absl::ToDoubleSeconds(FromProto(slice.covered())));
-    std::fill(heights.begin() + column_of(slice.start()), heights.begin() + column_of(slice.end()),
-              rate);
+    const double rate =
+        Ratio(FromProto(slice.total()).CostWithin(whole), absl::ToDoubleSeconds(FromProto(slice.covered())));
+    std::fill(heights.begin() + column_of(slice.start()), heights.begin() + column_of(slice.end()), rate);
   }
   const double tallest = std::ranges::max(heights);
   for (double& height : heights) height = Ratio(height, tallest);

@@ -46,8 +46,9 @@ absl::Status Top(const TopOptions& options, DebugBackend& backend, Console& cons
     *query.mutable_since()->mutable_ago() = ToProto(TimeCursor::kDefaultLength);
   TopView view(backend, query, options.is_daemon);
   if (!options.sort_column.empty() && !view.overview().columns().SortBy(options.sort_column)) {
-    return absl::InvalidArgumentError(absl::StrCat("top sorts by one of its columns: ", absl::StrJoin(TopColumns::SortNames(), ", "),
-                                                   "; `memctl report --sort` groups by keys"));
+    return absl::InvalidArgumentError(
+        absl::StrCat("top sorts by one of its columns: ", absl::StrJoin(TopColumns::SortNames(), ", "),
+                     "; `memctl report --sort` groups by keys"));
   }
   const std::optional<size_t> width = console.width();
   if (!width) return PrintOnce(query, backend, view, console);

@@ -82,8 +82,9 @@ Page PageOf(const v1::LatencyReport& report) {
       std::vector<double> heights;
       for (int bin = range.begin()->first; bin <= range.rbegin()->first; ++bin)
         heights.push_back(Ratio(bins[bin], tallest));
-      rows.push_back({each.level() == all.level() ? each.group() : "  " + each.level(), ShareCell(each.share(), each.share_error()),
-                      WithCommas(each.samples()), (each.has_saturated_from() ? ">=" : "") + MeanText(Estimate{each.mean(), each.mean_error()}),
+      rows.push_back({each.level() == all.level() ? each.group() : "  " + each.level(),
+                      ShareCell(each.share(), each.share_error()), WithCommas(each.samples()),
+                      (each.has_saturated_from() ? ">=" : "") + MeanText(Estimate{each.mean(), each.mean_error()}),
                       cycles(each.p50(), each.has_p50()), cycles(each.p90(), each.has_p90()),
                       cycles(each.p99(), each.has_p99()), Sparkline(heights)});
     }

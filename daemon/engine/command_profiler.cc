@@ -38,8 +38,8 @@ class Profiler final : public CommandProfiler {
   ~Profiler() override { Stop(); }
 
   absl::Status Open(uint32_t pid, const Options& options) {
-    ASSIGN_OR_RETURN(source_,
-                     CommandSource::Open({.pid = pid, .kind = options.source, .fixed_period = options.period}, finder_));
+    ASSIGN_OR_RETURN(
+        source_, CommandSource::Open({.pid = pid, .kind = options.source, .fixed_period = options.period}, finder_));
     naming_thread_ = std::jthread(&Profiler::NameTallies, this);
     counting_thread_ = std::jthread(&Profiler::CountSamples, this);
     return absl::OkStatus();

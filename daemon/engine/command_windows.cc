@@ -48,7 +48,8 @@ void CommandWindows::MergeWithinBounds() {
   for (auto& [bound, parts] : by_bound) {
     if (parts.size() > 1) {
       std::vector<WindowPtr> unreadable;
-      parts = {std::make_shared<const Window>(MergeWindows(parts, length_seconds_, limits_.max_window_bytes, unreadable))};
+      parts = {
+          std::make_shared<const Window>(MergeWindows(parts, length_seconds_, limits_.max_window_bytes, unreadable))};
       CHECK(unreadable.empty());  // They have never left memory.
     }
     windows_.push_back(std::move(parts.front()));

@@ -31,7 +31,8 @@ struct Finding {
 
 // As the calling process. The first form is for this machine.
 std::vector<Finding> Examine();
-std::vector<Finding> Examine(const Machine& machine, Kernel kernel, ResolverLink& resolver, uint64_t memlock_limit_bytes, uint64_t file_limit);
+std::vector<Finding> Examine(const Machine& machine, Kernel kernel, ResolverLink& resolver,
+                             uint64_t memlock_limit_bytes, uint64_t file_limit);
 
 // Samples this machine densely with its best source while `work` runs, and answers `request` about that time.
 absl::Status SampleDuring(absl::FunctionRef<void()> work, const v1::QueryRequest& request, AnswerSink sink);

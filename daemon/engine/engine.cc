@@ -237,7 +237,8 @@ absl::Status Engine::AnswerInSlices(const v1::QueryRequest& request, uint32_t sl
     for (const Tally& tally : delivery.tallies) {
       auto& [query, ledger] =
           by_slice.try_emplace(tally.second, memd::Query::Parse(request).value(), v1::Ledger()).first->second;
-      NameRows(tally.tables[0], plan.tables[0].packer, delivery.catalog, symbolizer_, [&query = query](Table& rows) { query.Add(rows); });
+      NameRows(tally.tables[0], plan.tables[0].packer, delivery.catalog, symbolizer_,
+               [&query = query](Table& rows) { query.Add(rows); });
       ledger += tally.ledger;
     }
     return absl::OkStatus();

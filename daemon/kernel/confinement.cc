@@ -22,7 +22,7 @@ namespace memd {
 namespace {
 
 // Installed headers may be older than these.
-constexpr uint64_t kTruncate = Bit(14);  // From Landlock's third version.
+constexpr uint64_t kTruncate = Bit(14);             // From Landlock's third version.
 constexpr int kFchmodat2 = 452, kSetxattrat = 463;  // The same on every architecture.
 
 constexpr uint64_t kWrites = LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_REMOVE_DIR |

@@ -17,7 +17,8 @@ absl::Status WriteOnlyUnder(std::span<const std::string> directories);
 absl::Status ForbidUnneededCalls();
 
 // With seccomp, everything but the resolver's work: reading and mapping the descriptors that it is given, controlling
-// perf events, and messages on socket pairs. It can then open no file, make no other socket, and start or signal nothing.
+// perf events, and messages on socket pairs. It can then open no file, make no other socket, and start or signal
+// nothing.
 absl::Status AllowOnlyResolverCalls();
 
 // Closes all the process's descriptors but these, the standard three included.

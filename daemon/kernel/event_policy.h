@@ -13,7 +13,8 @@ namespace memd {
 // code, or signals a task. `devices` is sysfs's directory of PMUs.
 bool IsAllowedEvent(const perf::Attr& attr, const std::string& devices);
 
-// For the resolver: the CPU clock, and watchpoints on writes in user mode, each with the general registers and no stack.
+// For the resolver: the CPU clock, and watchpoints on writes in user mode, each with the general registers and no
+// stack.
 bool IsAllowedTimer(const perf::Attr& attr);
 bool IsAllowedWatchpoint(const perf::Attr& attr);
 

@@ -98,7 +98,8 @@ Topology Machine::ReadTopology() const {
 }
 
 bool Machine::HasSeveralNodes() const {
-  return std::ranges::count_if(List(kNodes), [](const auto& name) { return NumberAfter("node", name).has_value(); }) > 1;
+  return std::ranges::count_if(List(kNodes), [](const auto& name) { return NumberAfter("node", name).has_value(); }) >
+         1;
 }
 
 uint64_t Machine::Midr(uint32_t cpu) const {

@@ -42,7 +42,9 @@ absl::StatusOr<Fd> OpenerClient::OpenEvent(const perf::Attr& attr, uint32_t cpu,
   return Ask({.kind = Kind::kEvent, .attr = attr, .cpu_or_pid = cpu}, "perf_event_open", leader);
 }
 
-absl::StatusOr<Fd> OpenerClient::OpenMaps(uint32_t pid) { return Ask({.kind = Kind::kMaps, .cpu_or_pid = pid}, "maps"); }
+absl::StatusOr<Fd> OpenerClient::OpenMaps(uint32_t pid) {
+  return Ask({.kind = Kind::kMaps, .cpu_or_pid = pid}, "maps");
+}
 
 absl::StatusOr<Fd> OpenerClient::OpenJitMap(uint32_t pid) {
   return Ask({.kind = Kind::kJitMap, .cpu_or_pid = pid}, "JIT map");

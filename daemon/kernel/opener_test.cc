@@ -129,7 +129,8 @@ TEST_F(OpenerTest, TheDaemonsSocketGetsNoRegistersCodeOrPageTables) {
 TEST_F(OpenerTest, TheResolversSocketGetsCodeButNoData) {
   prctl(PR_SET_PTRACER, getpid());  // Where Yama would keep the opener from reading its parent.
   const size_t page = getpagesize();
-  auto* const pages = static_cast<uint8_t*>(mmap(nullptr, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  auto* const pages =
+      static_cast<uint8_t*>(mmap(nullptr, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   ASSERT_NE(pages, MAP_FAILED);
   const absl::Cleanup unmap = [&] { munmap(pages, 2 * page); };
   pages[page - 1] = 42;

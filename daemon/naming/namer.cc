@@ -134,7 +134,7 @@ class Namer {
 
   const KeyPacker& packer_;
   Symbolizer& symbolizer_;
-  Table table_;           // Its strings never move.
+  Table table_;                    // Its strings never move.
   std::vector<KnownCodes> known_;  // By key.
   size_t lookups_ = 0;
   absl::flat_hash_map<const Object*, Symbolizer::Handle> handles_;

@@ -6,12 +6,12 @@
 #include <memory>
 #include <span>
 
+#include "absl/functional/function_ref.h"
 #include "daemon/host/catalog.h"
 #include "daemon/naming/symbolizer.h"
 #include "daemon/pipeline/key_packer.h"
 #include "profile/table/row_table.h"
 #include "profile/table/table.h"
-#include "absl/functional/function_ref.h"
 
 namespace memd {
 

@@ -211,27 +211,33 @@ void Attributor::FillLayout(size_t begin, size_t end, const uint64_t* times, boo
     const bool is_wait = is_cpu_time && IsMemory(access.op);
     if (access.tlb == Tlb::kMiss || is_wait)
       batch[kHotRange][i] = SecretHash(address >> kHugePageBits, plan_.secret) >> (64 - kRangeHashBits);
-    if (!is_kernels && task_.space_id == 0) continue;
-
-    const uint64_t object = location::kObject.Get(range.location);
-    const uint64_t offset = address - range.origin;
-    // Shared memory is known by its file, since each process may have it at another address.
-    const auto [space, place] =
-        range.shared ? std::pair(~object, offset) : std::pair(is_kernels ? 0 : task_.space_id, address);
-    if (is_wait && waits_.Note({space, place, range.shared}, task_.pid, address, batch[kPeriod][i])) score = 1;
-    const WatchList::Line line(space, place >> WatchList::kLineBits);
-    if (score != 0) contended_.Note(line, score);
-    // A timer has few samples, and so cannot spare those of the round in which it finds a line.
-    if (!watched_.Has(line) && !(is_cpu_time && score != 0)) continue;
-    batch[kLine][i] =
-        SecretHash(SecretHash(line.first, plan_.secret) ^ line.second, plan_.secret) >> (64 - kLineHashBits);
-    if (is_cpu_time && overlaps_.Note(std::rotl(space, 48) ^ (place / Feedback::SuspectLine::kBytes), times[i],
-                                      {static_cast<uint32_t>(tid_), static_cast<uint32_t>(batch[kCpu][i])}))
-      batch[kAccess][i] |= Access::kConcurrent.Put(true);
-    batch[kLineOffset][i] = address & LowBits(WatchList::kLineBits);
-    batch[kLinePlace][i] =
-        Location(object, range.origin == kUnknown || offset > location::kOffset.mask() ? kUnknown : offset);
+    if (is_kernels || task_.space_id != 0) FillLine(i, range, score, is_cpu_time ? times + i : nullptr, batch);
   }
+}
+
+inline void Attributor::FillLine(size_t i, const RangeCache::Range& range, uint64_t score, const uint64_t* tick_ns,
+                                 SampleBatch& batch) {
+  const bool is_cpu_time = tick_ns != nullptr;
+  const uint64_t address = batch[kAddress][i];
+  const uint64_t object = location::kObject.Get(range.location);
+  const uint64_t offset = address - range.origin;
+  const uint64_t own_space = kUpperHalf.Contains(address) ? 0 : task_.space_id;
+  // Shared memory is known by its file, since each process may have it at another address.
+  const auto [space, place] = range.shared ? std::pair(~object, offset) : std::pair(own_space, address);
+  const bool is_wait = is_cpu_time && IsMemory(Access::Unpack(batch[kAccess][i]).op);
+  if (is_wait && waits_.Note({space, place, range.shared}, task_.pid, address, batch[kPeriod][i])) score = 1;
+  const WatchList::Line line(space, place >> WatchList::kLineBits);
+  if (score != 0) contended_.Note(line, score);
+  // A timer has few samples, and so cannot spare those of the round in which it finds a line.
+  if (!watched_.Has(line) && !(is_cpu_time && score != 0)) return;
+  batch[kLine][i] =
+      SecretHash(SecretHash(line.first, plan_.secret) ^ line.second, plan_.secret) >> (64 - kLineHashBits);
+  if (is_cpu_time && overlaps_.Note(std::rotl(space, 48) ^ (place / Feedback::SuspectLine::kBytes), *tick_ns,
+                                    {static_cast<uint32_t>(tid_), static_cast<uint32_t>(batch[kCpu][i])}))
+    batch[kAccess][i] |= Access::kConcurrent.Put(true);
+  batch[kLineOffset][i] = address & LowBits(WatchList::kLineBits);
+  batch[kLinePlace][i] =
+      Location(object, range.origin == kUnknown || offset > location::kOffset.mask() ? kUnknown : offset);
 }
 
 RangeCache::Range Attributor::Locate(uint64_t address, uint64_t time_ns, bool kernel_mode, bool is_data,

@@ -7,13 +7,13 @@
 #include <memory>
 
 #include "daemon/host/model.h"
+#include "daemon/pipeline/line_overlaps.h"
+#include "daemon/pipeline/line_waits.h"
 #include "daemon/pipeline/range_cache.h"
 #include "daemon/pipeline/tally.h"
 #include "daemon/pipeline/watch_list.h"
 #include "daemon/sources/source.h"
 #include "decoders/sample_batch.h"
-#include "daemon/pipeline/line_waits.h"
-#include "daemon/pipeline/line_overlaps.h"
 
 namespace memd {
 
@@ -57,6 +57,9 @@ class Attributor {
   void FillCgroups(SampleBatch& batch) const;
   void FillLocations(Column from, Column to, size_t begin, size_t end, const uint64_t* times, SampleBatch& batch);
   void FillLayout(size_t begin, size_t end, const uint64_t* times, bool is_cpu_time, SampleBatch& batch);
+  // Notes contention on the cache line of sample `i`, and names the line if it is watched. `tick_ns` is the sample's
+  // time if it is a timer's, and else null.
+  void FillLine(size_t i, const RangeCache::Range& range, uint64_t score, const uint64_t* tick_ns, SampleBatch& batch);
   RangeCache::Range Locate(uint64_t address, uint64_t time_ns, bool kernel_mode, bool is_data, RangeCache& cache) const;
 
   const HostModel& model_;

@@ -22,7 +22,8 @@ Footprint Footprints::Instruction::Add(uint64_t address) {
   pairs = pairs * kFading + static_cast<float>(known);
   for (size_t size = 0; size < matches.size(); ++size) {
     const auto is_near = [&](uint64_t other) { return (other ^ address) >> kPlaceBits[size] == 0; };
-    matches[size] = matches[size] * kFading + static_cast<float>(std::count_if(recent.begin(), recent.begin() + known, is_near));
+    matches[size] =
+        matches[size] * kFading + static_cast<float>(std::count_if(recent.begin(), recent.begin() + known, is_near));
   }
   recent[samples++ % recent.size()] = address;
 

@@ -1,5 +1,6 @@
-// A timer cannot tell a miss from a hit, but the size of the data that an instruction ranges over can. This estimates it
-// from how often the instruction's samples come back to the same place: with N places, one pair of samples in N does.
+// A timer cannot tell a miss from a hit, but the size of the data that an instruction ranges over can. This estimates
+// it from how often the instruction's samples come back to the same place: with N places, one pair of samples in N
+// does.
 
 #pragma once
 

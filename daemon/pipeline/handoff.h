@@ -40,7 +40,7 @@ class Handoff {
   std::atomic<size_t> queued_bytes_ = 0;  // A gauge that orders nothing.
   // Of the deliveries that were dropped. They wait for the next one that gets through.
   bool stretch_has_ended_ = false;
-  v1::Ledger discarded_;                  
+  v1::Ledger discarded_;
 };
 
 }  // namespace memd

@@ -31,9 +31,11 @@ bool LineWaits::Note(Place place, uint32_t pid, uint64_t address, uint64_t cpu_n
   const Key key(place.space, place.offset / kLineBytes * kLineBytes);
   const uint64_t hash = (std::rotl(key.first, 48) ^ key.second) * kHashMultiplier;
   if (seen_once_.empty()) seen_once_.resize(Bit(kSeenOnceBits));
-  if (std::exchange(seen_once_[hash >> (64 - kSeenOnceBits)], hash) != hash || lines_.size() == kMaxEntries) return false;
+  if (std::exchange(seen_once_[hash >> (64 - kSeenOnceBits)], hash) != hash || lines_.size() == kMaxEntries)
+    return false;
   Line& line = lines_[key];
-  line = {line.cpu_ns + static_cast<double>(cpu_ns), line.samples + 1, place.is_shared, pid, address / kLineBytes * kLineBytes};
+  line = {line.cpu_ns + static_cast<double>(cpu_ns), line.samples + 1, place.is_shared, pid,
+          address / kLineBytes * kLineBytes};
   return true;
 }
 
@@ -65,7 +67,8 @@ std::vector<Feedback::SuspectLine> LineWaits::Suspects(uint64_t now_ns, const Ho
   }
 
   const uint64_t before_ns = std::exchange(faded_at_ns_, now_ns);
-  const double left = before_ns == 0 || now_ns < before_ns ? 1 : std::exp(-static_cast<double>(now_ns - before_ns) / kFadingNs);
+  const double left =
+      before_ns == 0 || now_ns < before_ns ? 1 : std::exp(-static_cast<double>(now_ns - before_ns) / kFadingNs);
   for (auto& [key, line] : lines_) {
     line.cpu_ns *= left;
     line.samples *= left;

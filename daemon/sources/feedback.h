@@ -17,7 +17,7 @@ struct Feedback {
     uint32_t pid = 0;
     // Of the line's start, in that process. A line of shared memory has an entry for each process that maps it.
     uint64_t address = 0;
-    double cores = 0;  // The CPU time that timer samples have lately found there, per second.
+    double cores = 0;     // The CPU time that timer samples have lately found there, per second.
     bool shared = false;  // Whether it is in a shared mapping, so that other processes may use it.
   };
 

@@ -128,8 +128,8 @@ absl::Status CheckComparable(const Side& before, const Side& after) {
   // Made-up data may stand in for a side that was never recorded.
   v1::Source first = before.summary.source();
   first.set_simulated(after.summary.source().simulated());
-  absl::Status alike = CheckAlike(first, after.summary.source());
-  if (alike.ok()) return alike;
+  const absl::Status alike = CheckAlike(first, after.summary.source());
+  if (alike.ok()) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat("the sides do not compare (", alike.message(),
                                                     "); sample both alike, or compare shares with `memctl report`"));
 }

@@ -41,7 +41,11 @@ std::vector<HazardReport::Stage> AllStages(Abilities::Stages stages) {
     case Abilities::STAGES_AROUND_ACCESS:
       return {{"total", Instruction}, {"issue", Issue}, {"access", Latency}, {"retire", Retire}};
     case Abilities::STAGES_AROUND_MISS:
-      return {{"total", TagToRetire}, {"issue", Issue}, {"translation", Translation}, {"miss", Latency}, {"retire", Retire}};
+      return {{"total", TagToRetire},
+              {"issue", Issue},
+              {"translation", Translation},
+              {"miss", Latency},
+              {"retire", Retire}};
     default:
       return {{"total", Latency}, {"dispatch", Issue}, {"finish", Retire}};
   }
@@ -86,7 +90,8 @@ std::string HazardReport::Group::CausesText() const {
     const auto [percent, margin] = cause.second;
     // A tenth is shown where it is not mere noise, or where the figure would be 0 without it.
     const bool shows_tenths = percent < 0.95 || (percent < 9.95 && margin < 1);
-    absl::StrAppendFormat(out, "%s %s%.*f%%", cause.first, margin > percent / 2 ? "~" : "", shows_tenths ? 1 : 0, percent);
+    absl::StrAppendFormat(out, "%s %s%.*f%%", cause.first, margin > percent / 2 ? "~" : "", shows_tenths ? 1 : 0,
+                          percent);
   });
 }
 
@@ -126,7 +131,8 @@ uint64_t HazardReport::Cost(const Measures& measures) const {
 
 std::vector<const HazardReport::Group*> HazardReport::Ranked() const {
   std::vector<std::pair<uint64_t, const Group*>> costs;
-  for (const auto& [values, group] : groups_) costs.emplace_back(std::ranges::count(values, kFoldedText) > 0 ? 0 : Cost(group.measures), &group);
+  for (const auto& [values, group] : groups_)
+    costs.emplace_back(std::ranges::count(values, kFoldedText) > 0 ? 0 : Cost(group.measures), &group);
   std::ranges::stable_sort(costs, std::greater(), [](const auto& entry) { return entry.first; });
   std::vector<const Group*> ranked;
   for (const auto& [cost, group] : costs) ranked.push_back(group);

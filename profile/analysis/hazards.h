@@ -9,11 +9,11 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/string_view.h"
+#include "profile/analysis/typed_row.h"
 #include "profile/schema/measures.h"
 #include "proto/memd.pb.h"
-#include "profile/analysis/typed_row.h"
-#include "absl/functional/function_ref.h"
 
 namespace memd {
 

@@ -7,8 +7,8 @@
 #include "base/status_macros.h"
 #include "profile/analysis/analyses.h"
 #include "profile/analysis/rows.h"
-#include "profile/schema/latency_bucket.h"
 #include "profile/schema/abilities.h"
+#include "profile/schema/latency_bucket.h"
 
 namespace memd {
 namespace {
@@ -29,8 +29,8 @@ Measures TotalOf(const Buckets& buckets) {
 std::optional<uint64_t> SaturatedBucket(const Buckets& all, const v1::Abilities& abilities) {
   if (all.empty()) return std::nullopt;
   const uint64_t top = all.rbegin()->first;
-  const bool is_limit =
-      top == LatencyBucket(LowBits(16)) || top == LatencyBucket(LowBits(static_cast<int>(std::min(abilities.latency_bits(), 16U))));
+  const bool is_limit = top == LatencyBucket(LowBits(16)) ||
+                        top == LatencyBucket(LowBits(static_cast<int>(std::min(abilities.latency_bits(), 16U))));
   return is_limit ? std::optional(top) : std::nullopt;
 }
 
@@ -108,7 +108,8 @@ absl::StatusOr<v1::LatencyReport> AnalyzeLatency(const v1::AnalysisRequest& requ
   };
   ASSIGN_OR_RETURN(const v1::Summary summary, AskRows(backend, WithKeys(query, "mem,hops,snoop,latency"), take));
   const v1::Source& source = summary.source();
-  if (source.latency_kind().empty()) return CannotTell(source.abilities(), "latencies", "SPE, PEBS, IBS or POWER9 and later");
+  if (source.latency_kind().empty())
+    return CannotTell(source.abilities(), "latencies", "SPE, PEBS, IBS or POWER9 and later");
 
   v1::LatencyReport report;
   *report.mutable_summary() = summary;
@@ -119,8 +120,9 @@ absl::StatusOr<v1::LatencyReport> AnalyzeLatency(const v1::AnalysisRequest& requ
 
   std::vector<std::pair<std::string, const Levels*>> ranked;
   for (const auto& [name, levels] : groups) ranked.emplace_back(name, &levels);
-  std::ranges::stable_sort(ranked, std::greater(),
-                           [](const auto& entry) { return std::pair(entry.first != kFoldedText, TotalOf(entry.second->at(kAllLevels)).rank()); });
+  std::ranges::stable_sort(ranked, std::greater(), [](const auto& entry) {
+    return std::pair(entry.first != kFoldedText, TotalOf(entry.second->at(kAllLevels)).rank());
+  });
   report.mutable_summary()->set_row_count(ranked.size());
   if (const uint32_t limit = request.query().limit(); limit != 0 && limit < ranked.size()) ranked.resize(limit);
   ranked.emplace(ranked.begin(), kAll, &all);

@@ -15,8 +15,8 @@ constexpr uint64_t kTlbReachBytes = 8 << 20;
 constexpr uint64_t kWidestRandomAccessBytes = 16;
 // With this many, an estimate is good to a third, and is taken as it is.
 constexpr uint64_t kLeastMisses = 30;
-// Below these there is little to win: percent of the process's latency in translation or in misses, of its accesses that
-// miss, and of its CPU time in accesses that range far.
+// Below these there is little to win: percent of the process's latency in translation or in misses, of its accesses
+// that miss, and of its CPU time in accesses that range far.
 constexpr double kLeastTranslationShare = 1, kLeastMissShare = 3, kLeastMissRate = 1, kLeastCpuShare = 10;
 // Eight times the entries of a large second-level TLB.
 constexpr uint64_t kMostHotRanges = 16384;
@@ -77,7 +77,8 @@ void MemoryRegion::WriteCosts(const Measures& total, const Abilities& abilities,
 void MemoryRegion::WriteLayout(v1::TlbReport::Region& out) const {
   if (size_) out.set_mapping_size(*size_);
   if (!accesses_by_page_size_.empty())
-    out.set_page_size(std::ranges::max_element(accesses_by_page_size_, {}, [](const auto& each) { return each.second; })->first);
+    out.set_page_size(
+        std::ranges::max_element(accesses_by_page_size_, {}, [](const auto& each) { return each.second; })->first);
   if (by_range_.empty()) return;
   Measures all;
   double pairs_in_one_range = 0;
@@ -86,13 +87,14 @@ void MemoryRegion::WriteLayout(v1::TlbReport::Region& out) const {
     pairs_in_one_range += measures.AccessPairs();
   }
   const bool has_repeats = all.kept_samples() >= by_range_.size() + kLeastRepeats && pairs_in_one_range > 0;
-  const double most = size_ ? static_cast<double>(*size_ / kHugePageBytes + 1) : HUGE_VAL;
+  const double most = size_ ? std::floor(static_cast<double>(*size_) / kHugePageBytes) + 1 : HUGE_VAL;
   const double ranges = has_repeats ? all.AccessPairs() / pairs_in_one_range : static_cast<double>(by_range_.size());
   out.set_hot_ranges(std::llround(std::clamp(ranges, 1.0, std::min(most, 1e12))));
   out.set_more_ranges(!has_repeats && ranges < most);
 }
 
-std::pair<Estimate, double> MemoryRegion::CostOf(const Measures& missed, const Measures& total, const Abilities& abilities) const {
+std::pair<Estimate, double> MemoryRegion::CostOf(const Measures& missed, const Measures& total,
+                                                 const Abilities& abilities) const {
   if (abilities.cost() == Abilities::COST_CPU_TIME) return {missed.AccessShare(total), kLeastCpuShare};
   const uint64_t all_cycles = AllCycles(total, abilities);
   if (total.scaled_translation_cycles > 0)
@@ -101,7 +103,8 @@ std::pair<Estimate, double> MemoryRegion::CostOf(const Measures& missed, const M
   return {missed.AccessShare(known_), kLeastMissRate};
 }
 
-const char* MemoryRegion::Advice(const Measures& process, const Abilities& abilities, const std::string& memory_kind) const {
+const char* MemoryRegion::Advice(const Measures& process, const Abilities& abilities,
+                                 const std::string& memory_kind) const {
   if (!IsKnown(memory_kind) || memory_kind == "kernel") return "leave";
   const auto [cost, least] = CostOf(missed_, process, abilities);
   const bool is_sure = missed_.kept_samples() >= kLeastMisses;

@@ -29,7 +29,8 @@ class MemoryRegion {
 
  private:
   // What its misses cost, and the least of that which is worth a change, in percent.
-  std::pair<Estimate, double> CostOf(const Measures& missed, const Measures& total, const v1::Abilities& abilities) const;
+  std::pair<Estimate, double> CostOf(const Measures& missed, const Measures& total,
+                                     const v1::Abilities& abilities) const;
 
   Measures known_;
   Measures missed_;

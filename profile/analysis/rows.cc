@@ -62,7 +62,9 @@ void KeepToOps(v1::QueryRequest& query, std::initializer_list<absl::string_view>
 }
 
 void KeepFiltersOn(absl::string_view keys, v1::QueryRequest& query) {
-  const auto is_dropped = [kept = Keys(keys)](const v1::Filter& each) { return !Contains(kept, FindKey(each.key()).value_or(nullptr)); };
+  const auto is_dropped = [kept = Keys(keys)](const v1::Filter& each) {
+    return !Contains(kept, FindKey(each.key()).value_or(nullptr));
+  };
   auto& filters = *query.mutable_filters();
   filters.erase(std::remove_if(filters.begin(), filters.end(), is_dropped), filters.end());
 }

@@ -4,17 +4,17 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <utility>
-#include <initializer_list>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "profile/analysis/mix.h"
-#include "profile/query/backend.h"
 #include "profile/analysis/typed_row.h"
+#include "profile/query/backend.h"
 #include "profile/schema/measures_proto.h"
 
 namespace memd {

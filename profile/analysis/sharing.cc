@@ -40,7 +40,8 @@ class CpuTimeShares {
     out.set_workload_share(share.value);
     out.set_workload_share_error(share.margin);
     if (line.cost_by_thread().empty()) return;
-    const auto& [tid, cost] = *std::ranges::max_element(line.cost_by_thread(), {}, [](const auto& each) { return each.second.rank(); });
+    const auto& [tid, cost] =
+        *std::ranges::max_element(line.cost_by_thread(), {}, [](const auto& each) { return each.second.rank(); });
     const Estimate of_thread = cost.AccessShare(threads_[KeyOf(absl::StrCat(tid), out.host())]);
     out.set_thread_share(of_thread.value);
     out.set_thread_share_error(of_thread.margin);
@@ -95,7 +96,8 @@ absl::StatusOr<v1::SharingReport> AnalyzeSharing(const v1::AnalysisRequest& requ
 
   v1::SharingReport report;
   *report.mutable_summary() = summary;
-  const uint32_t line_bytes = request.line_bytes() != 0 ? request.line_bytes() : (abilities.line_bytes() == 128 ? 128 : 64);
+  const uint32_t line_bytes =
+      request.line_bytes() != 0 ? request.line_bytes() : (abilities.line_bytes() == 128 ? 128 : 64);
   report.set_line_bytes(line_bytes);
   Lines lines;
   TypedRow row(query.keys());
@@ -105,8 +107,11 @@ absl::StatusOr<v1::SharingReport> AnalyzeSharing(const v1::AnalysisRequest& requ
     lines.try_emplace({row["host"], row.Number("line").value_or(0), offset / line_bytes}, IsCpuTime(summary))
         .first->second.Add(row, offset % line_bytes);
   }
-  const auto is_suspect = [&](const SharedLine& line) { return summary.source().lacks_watchpoints() && line.HasNoKnownWriter(); };
-  std::erase_if(lines, [&](const auto& entry) { return !entry.second.IsContended(samples_stores) && !is_suspect(entry.second); });
+  const auto is_suspect = [&](const SharedLine& line) {
+    return summary.source().lacks_watchpoints() && line.HasNoKnownWriter();
+  };
+  std::erase_if(
+      lines, [&](const auto& entry) { return !entry.second.IsContended(samples_stores) && !is_suspect(entry.second); });
 
   CpuTimeShares cpu_time;
   if (IsCpuTime(summary) && !lines.empty()) RETURN_IF_ERROR(cpu_time.Ask(backend, query, summary));
@@ -124,7 +129,8 @@ absl::StatusOr<v1::SharingReport> AnalyzeSharing(const v1::AnalysisRequest& requ
   report.mutable_summary()->set_row_count(report.rows_size());
   // Those with a verdict go first, and those that another chip served last, since that may be no contention at all.
   KeepTop(*report.mutable_rows(), request.query().limit(), [](const v1::SharingReport::Line& line) {
-    return std::tuple(line.verdict() != "unclear", line.contended_loads() > line.other_chip_loads(), line.share(), line.samples());
+    return std::tuple(line.verdict() != "unclear", line.contended_loads() > line.other_chip_loads(), line.share(),
+                      line.samples());
   });
   AddNotes(samples_stores, report);
   return report;

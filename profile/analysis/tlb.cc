@@ -57,13 +57,15 @@ void AddNotes(bool has_misses, v1::TlbReport& report) {
     return;
   }
   if (is_cpu_time) {
-    report.add_notes("The timer cannot see TLB misses. Its advice is for time in accesses that range over more than 8 MiB.");
+    report.add_notes(
+        "The timer cannot see TLB misses. Its advice is for time in accesses that range over more than 8 MiB.");
   } else if (!report.total().has_translation_share()) {
     report.add_notes("This source does not time translation, so the misses' whole latency stands in.");
   }
   if (std::ranges::none_of(report.rows(), &Region::has_page_size))
     report.add_notes("This source does not tell page sizes, so a region may have huge pages already.");
-  report.add_notes("Huge pages save at most the share shown, and can take more memory. Confirm the gain with `memctl diff`.");
+  report.add_notes(
+      "Huge pages save at most the share shown, and can take more memory. Confirm the gain with `memctl diff`.");
 }
 
 }  // namespace
@@ -74,8 +76,9 @@ absl::StatusOr<v1::TlbReport> AnalyzeTlb(const v1::AnalysisRequest& request, Bac
   const bool is_cpu_time = IsCpuTime(shown.summary);
   if (!is_cpu_time && (!abilities.tlb() || (shown.each.empty() && shown.summary.total().samples() > 0))) {
     const bool has_reasons = abilities.stages() == v1::Abilities::STAGES_WITH_REASONS;
-    return CannotTell(abilities, "whether an access missed the TLB",
-                      has_reasons ? "another PMU, but `memctl hazards` has its DERAT misses" : "SPE, PEBS, IBS or the timer");
+    return CannotTell(
+        abilities, "whether an access missed the TLB",
+        has_reasons ? "another PMU, but `memctl hazards` has its DERAT misses" : "SPE, PEBS, IBS or the timer");
   }
   // Advice is about a whole mapping, whatever part of its samples the filters show.
   v1::QueryRequest for_advice = request.query();

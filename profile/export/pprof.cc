@@ -12,10 +12,10 @@
 #include "base/status_macros.h"
 #include "base/string_pool.h"
 #include "base/times.h"
-#include "profile/analysis/rows.h"
-#include "proto/pprof.pb.h"
 #include "profile/analysis/cpu_time.h"
+#include "profile/analysis/rows.h"
 #include "profile/schema/abilities.h"
+#include "proto/pprof.pb.h"
 
 namespace memd {
 namespace {
@@ -24,7 +24,8 @@ using pprof::Profile;
 
 // Labels are text, since Pyroscope drops those that are numbers.
 constexpr std::pair<absl::string_view, absl::string_view> kLabelsAndKeys[] = {
-    {"workload", "workload"}, {"op", "op"}, {"level", "mem"}, {"hops", "hops"}, {"snoop", "snoop"}, {"tlb", "tlb"}, {"footprint", "footprint"}};
+    {"workload", "workload"}, {"op", "op"},   {"level", "mem"},          {"hops", "hops"},
+    {"snoop", "snoop"},       {"tlb", "tlb"}, {"footprint", "footprint"}};
 using Labels = std::array<int64_t, std::size(kLabelsAndKeys)>;
 
 // By workload and dso; empty where they ran several builds.
@@ -149,7 +150,9 @@ absl::StatusOr<Pprof> MakePprof(const v1::QueryRequest& query, Backend& backend)
     builder.Add(row, IsKnown(binary) ? binary : row["dso"], row["symbol"]);
   };
   const v1::QueryRequest functions = WithOnlyKeys(query, "workload,dso,symbol,op,mem,hops,snoop,tlb");
-  ASSIGN_OR_RETURN(const v1::Summary summary, AskRowsBySource(backend, WithKeys(functions, backend.HasAddresses() ? "binary" : ""), WithKeys(functions, "footprint"), take));
+  ASSIGN_OR_RETURN(const v1::Summary summary,
+                   AskRowsBySource(backend, WithKeys(functions, backend.HasAddresses() ? "binary" : ""),
+                                   WithKeys(functions, "footprint"), take));
   return Pprof{builder.Finish(summary), summary};
 }
 

@@ -89,8 +89,7 @@ std::vector<Selection::Verdict> Selection::Judge(const Table& table) const {
       if (!key.is_name()) return AllowsCode(key, allowed_[k].codes, code);
       std::optional<bool>& known = by_name[code - kFoldedCode];
       if (!known) {
-        known = AllowsName(key, allowed_[k].names,
-                           std::string(table.NameOf(code)));
+        known = AllowsName(key, allowed_[k].names, std::string(table.NameOf(code)));
       }
       return *known;
     };

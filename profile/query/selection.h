@@ -8,8 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "profile/schema/keys.h"
-#include "proto/memd.pb.h"
 #include "profile/table/table.h"
+#include "proto/memd.pb.h"
 
 namespace memd {
 

@@ -16,10 +16,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/check.h"
 #include "decoders/access.h"
 #include "decoders/hazard.h"
 #include "profile/schema/latency_bucket.h"
-#include "base/check.h"
 
 namespace memd {
 namespace {
@@ -37,7 +37,8 @@ constexpr string_view kTlbs[] = {"unknown", "hit", "l2-hit", "miss"};
 constexpr string_view kLocks[] = {"unknown", "no", "yes"};
 constexpr string_view kConcurrency[] = {"unknown", "yes"};
 constexpr string_view kBlocks[] = {"unknown", "no", "data", "addr"};
-constexpr string_view kFootprints[] = {"unknown", "64B", "512B", "4KiB", "32KiB", "256KiB", "2MiB", "16MiB", "128MiB", "1GiB", "8GiB"};
+constexpr string_view kFootprints[] = {"unknown", "64B",   "512B",   "4KiB", "32KiB", "256KiB",
+                                       "2MiB",    "16MiB", "128MiB", "1GiB", "8GiB"};
 static_assert(std::size(kFootprints) == kLargestFootprint + 1);
 // clang-format off
 constexpr string_view kEventBits[] = {

@@ -2,11 +2,11 @@
 
 #pragma once
 
+#include <bitset>
 #include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
-#include <bitset>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"

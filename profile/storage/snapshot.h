@@ -7,8 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "profile/query/backend.h"
-#include "profile/window/window.h"
 #include "profile/query/window_query.h"
+#include "profile/window/window.h"
 
 namespace memd {
 

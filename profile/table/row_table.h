@@ -16,7 +16,8 @@ namespace memd {
 class RowTable {
  public:
   // Without `has_extra_sums` a row takes half the room, but has no stages and cannot be thinned.
-  explicit RowTable(size_t key_words, bool has_extra_sums = true) : width_(key_words), has_extra_sums_(has_extra_sums) {}
+  explicit RowTable(size_t key_words, bool has_extra_sums = true)
+      : width_(key_words), has_extra_sums_(has_extra_sums) {}
 
   // `keys` holds one key after another, one for each of `measures`. Allocates at most once, before the first row.
   void Add(std::span<const uint64_t> keys, std::span<const Measures> measures);

@@ -59,6 +59,12 @@ MEMD_HOT void TableBuilder::Merge(const Table& source, std::span<const uint32_t>
   std::vector<Code> translations(source.strings.size() - kFoldedCode, kNotInterned);
   Code* const own_codes = translations.data() - kFoldedCode;
   for (const Code reserved : {kFoldedCode, kUnknownCode}) own_codes[reserved] = reserved;
+  const auto own_code = [&](Code code) {
+    Code& own = own_codes[code];
+    if (own == kNotInterned) [[unlikely]]
+      own = Intern(source.strings[code]);
+    return own;
+  };
 
   const bool takes_all = rows.size() == source.size();
   const size_t words = words_;
@@ -78,12 +84,7 @@ MEMD_HOT void TableBuilder::Merge(const Table& source, std::span<const uint32_t>
         codes = gathered_codes.data();
       }
       if (keys_[k]->is_name()) {
-        for (size_t i = 0; i < count; ++i) {
-          Code& own = own_codes[codes[i]];
-          if (own == kNotInterned) [[unlikely]]
-            own = Intern(source.strings[codes[i]]);
-          gathered_codes[i] = own;
-        }
+        std::transform(codes, codes + count, gathered_codes.begin(), own_code);
         codes = gathered_codes.data();
       }
       const Place place = places_[k];

@@ -44,8 +44,9 @@ Weighing Weigh(const RowTable& rows, std::span<const uint64_t> class_mask) {
   for (size_t row = 0; row < rows.size(); ++row) {
     const Measures own = rows.measures(row);
     const double accesses = static_cast<double>(own.accesses) + 1;  // No row may be without a chance.
-    weighing.importances[row] = static_cast<float>(static_cast<double>(own.scaled_weight) * per_cycle +
-                                                   accesses * (per_access + 1 / (roots * class_accesses[classes[row]])));
+    weighing.importances[row] =
+        static_cast<float>(static_cast<double>(own.scaled_weight) * per_cycle +
+                           accesses * (per_access + 1 / (roots * class_accesses[classes[row]])));
   }
   return weighing;
 }
@@ -54,7 +55,8 @@ MEMD_HOT size_t ExpectedRows(std::span<const float> importances, float threshold
   constexpr int kFractionBits = 16;  // A sum of whole numbers is vectorized, and one of floats is not.
   uint64_t sum = 0;
   for (const float importance : importances) {
-    sum += static_cast<int32_t>((1 << kFractionBits) / static_cast<float>(static_cast<int32_t>(StrideFor(importance, threshold))));
+    sum += static_cast<int32_t>((1 << kFractionBits) /
+                                static_cast<float>(static_cast<int32_t>(StrideFor(importance, threshold))));
   }
   return sum >> kFractionBits;
 }
@@ -62,7 +64,7 @@ MEMD_HOT size_t ExpectedRows(std::span<const float> importances, float threshold
 // The lowest at which about `max_rows` are expected to stay, to within a few percent.
 float ThresholdFor(std::span<const float> importances, size_t max_rows) {
   constexpr int kBisections = 9;
-  constexpr float kRange = 1 << 24;  // A few rows may have nearly all the importance.
+  constexpr float kRange = 1 << 24;               // A few rows may have nearly all the importance.
   float high = 6 / static_cast<float>(max_rows);  // Each chance is at most 1.5 importances over the threshold.
   float low = high / kRange;
   for (int i = 0; i < kBisections; ++i) {

@@ -17,8 +17,8 @@ namespace memd {
 inline uint32_t StrideFor(float importance, float threshold) {
   constexpr int32_t kLongest = 1 << 15;  // Two of them multiplied still fit.
   // Adding to the divisor bounds the quotient without a comparison of floats, which would not be vectorized.
-  const auto stride = static_cast<int32_t>(threshold / (importance + threshold / kLongest) +
-                                           0.5F);  // NOLINT(bugprone-incorrect-roundings): it is positive.
+  // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is positive.
+  const auto stride = static_cast<int32_t>(threshold / (importance + threshold / kLongest) + 0.5F);
   return std::max(stride, 1);
 }
 

@@ -18,8 +18,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using std::chrono::nanoseconds;
 
-constexpr nanoseconds kLeastGap(2500);    // One turn of the loop takes less, and any interrupt in a guest more.
-constexpr nanoseconds kLongGap(50'000);   // Beyond this, another task has run.
+constexpr nanoseconds kLeastGap(2500);   // One turn of the loop takes less, and any interrupt in a guest more.
+constexpr nanoseconds kLongGap(50'000);  // Beyond this, another task has run.
 constexpr int kWritesPerTurn = 4;
 
 struct Loss {

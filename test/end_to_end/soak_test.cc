@@ -94,7 +94,8 @@ class SoakTest : public LiveFixture {
 
   // A second daemon goes through the same storms with the timer, and has a line to watch.
   void StartTimer() {
-    timer_ = Spawn(absl::StrCat(kMemd, " --source timer --rate 1000 --cpu-budget 100 --run-dir ", directory_ / "timer"));
+    timer_ =
+        Spawn(absl::StrCat(kMemd, " --source timer --rate 1000 --cpu-budget 100 --run-dir ", directory_ / "timer"));
     ASSERT_TRUE(Eventually([&] { return DaemonClient(TimerTarget()).GetStatus().ok(); })) << timer_->err();
   }
   std::string TimerTarget() const { return absl::StrCat("unix:", directory_ / "timer/memd.sock"); }

@@ -59,7 +59,8 @@ Health Control::health() const {
 Control::Settings Control::settings() const {
   const MutexLock lock(mutex_);
   const absl::Duration now = clock_.Uptime();
-  Settings settings{.paused = holds_ > 0 || now < pause_end_, .boost = now < boost_end_ ? boost_ : 1, .version = version_};
+  Settings settings{
+      .paused = holds_ > 0 || now < pause_end_, .boost = now < boost_end_ ? boost_ : 1, .version = version_};
   for (const absl::Duration end : {pause_end_, boost_end_}) {
     if (end > now) settings.change_in = std::min(settings.change_in, end - now);
   }

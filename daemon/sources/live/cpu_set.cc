@@ -75,7 +75,7 @@ absl::Status CpuSet::OpenSamplers(uint32_t id, Cpu& cpu) {
                        .is_ibs = plan_.kind == "ibs",
                        .trace = {},
                        .running_share = plan_.time_shared ? 1.0 / static_cast<double>(unit->events.size()) : 1,
- .follows_tasks = for_command_};
+                       .follows_tasks = for_command_};
   if (const auto core = plan_.spe_cores.find(id); core != plan_.spe_cores.end()) {
     setup.trace = {.core = core->second, .clock = {}, .trusts_context = trusts_context_};
     // Before the trace starts, so that no switch is missed.

@@ -26,7 +26,8 @@ class ExecListener {
   // Opens the rings of CPUs that have come online, however briefly they were gone.
   void FollowCpus();
 
-  // Makes the Finder hold the new binaries and JIT maps, and returns the cgroups of the processes that have called exec.
+  // Makes the Finder hold the new binaries and JIT maps, and returns the cgroups of the processes that have called
+  // exec.
   std::vector<perf::SideBand> Drain();
 
   std::vector<int> fds() const;

@@ -7,8 +7,8 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "daemon/sources/pmu/event_ring.h"
 #include "daemon/sources/loss_count.h"
+#include "daemon/sources/pmu/event_ring.h"
 #include "decoders/perf/event_set.h"
 #include "decoders/perf/side_band.h"
 

@@ -13,8 +13,8 @@ namespace {
 constexpr uint64_t kMostSideBandBytes = 1 << 20, kMostSampleBytes = 4 << 20;  // More only delays a round.
 // Beside each event's control page: those of the side band and of the ExecListener, and SPE's page of notices.
 constexpr uint64_t kOtherPages = 3;
-constexpr uint64_t kSideBandParts = 3;           // It gets one part in this many of a CPU's share.
-constexpr uint64_t kKernelKibPerCpu = 516;       // The default of perf_event_mlock_kb.
+constexpr uint64_t kSideBandParts = 3;      // It gets one part in this many of a CPU's share.
+constexpr uint64_t kKernelKibPerCpu = 516;  // The default of perf_event_mlock_kb.
 constexpr uint64_t kLeastBudgetBytes = 16 << 20;
 
 }  // namespace

@@ -14,8 +14,8 @@ struct RingSizes {
   size_t side_band_bytes;
   size_t sample_bytes;  // For each event.
 
-  // For `events` sampling events on each of `cpus` CPUs. Control pages, SPE's notices and the ExecListener's ring are within
-  // the budget, which is exceeded only if the smallest rings do not fit.
+  // For `events` sampling events on each of `cpus` CPUs. Control pages, SPE's notices and the ExecListener's ring are
+  // within the budget, which is exceeded only if the smallest rings do not fit.
   static RingSizes Within(uint64_t budget_bytes, size_t cpus, size_t events, size_t page_bytes);
 };
 

@@ -7,8 +7,8 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
-#include "daemon/sources/pmu/event_ring.h"
 #include "daemon/sources/loss_count.h"
+#include "daemon/sources/pmu/event_ring.h"
 #include "daemon/sources/side_band_queue.h"
 #include "daemon/sources/source.h"
 #include "daemon/sources/trace_marks.h"

@@ -49,8 +49,8 @@ absl::StatusOr<Choice> ChooseSource(const SourceRequest& request, const Machine&
       // A period that was meant as a number of events would make the timer slow every program.
       if (is_auto && request.fixed_period < plan->period.least_steered) continue;
       if (request.fixed_period < plan->period.least) {
-        return absl::InvalidArgumentError(absl::StrCat(
-            "the timer's --period is in nanoseconds; give at least ", plan->period.least, ", or use --rate"));
+        return absl::InvalidArgumentError(absl::StrCat("the timer's --period is in nanoseconds; give at least ",
+                                                       plan->period.least, ", or use --rate"));
       }
     }
     const absl::Status trial = Try(*plan, opener);

@@ -13,8 +13,8 @@ using perf::Attr;
 namespace flag = perf::flag;
 namespace sample = perf::sample;
 
-constexpr SourceKind kSourceKinds[] = {
-    {"spe", PlanSpe}, {"pebs", PlanPebs}, {"ibs", PlanIbs}, {"power", PlanPower}, {"timer", PlanTimer}, {"faults", PlanFaults}};
+constexpr SourceKind kSourceKinds[] = {{"spe", PlanSpe},     {"pebs", PlanPebs},   {"ibs", PlanIbs},
+                                       {"power", PlanPower}, {"timer", PlanTimer}, {"faults", PlanFaults}};
 
 // The ring says which CPU, and a period that is not in the sample keeps PEBS batching and software events sampling.
 constexpr uint64_t kCommonFields = sample::kIp | sample::kTid | sample::kTime | sample::kAddr;
@@ -34,7 +34,8 @@ absl::StatusOr<SamplingPlan> SoftwarePlan(absl::string_view kind, SamplingPlan::
                                           const Machine& machine, const SamplingOptions& options) {
   RETURN_IF_ERROR(RefuseSpeOptions(options, kind));
   RETURN_IF_ERROR(Refuse(options.min_latency_cycles != 0, "--min-latency", kind));
-  RETURN_IF_ERROR(Refuse(!options.loads || !options.stores || options.branches || options.all_operations, "--ops", kind));
+  RETURN_IF_ERROR(
+      Refuse(!options.loads || !options.stores || options.branches || options.all_operations, "--ops", kind));
   event.attr.type = perf::kSoftwarePmu;
   event.attr.sample_type = kCommonFields;
   AddCounts(event);
@@ -78,8 +79,9 @@ absl::StatusOr<SamplingPlan> PlanTimer(const Machine& machine, const SamplingOpt
   // A sample costs a program up to 16 µs in a guest. This rate makes that 0.4%, and leaves 0.1% for watchpoints.
   constexpr uint64_t kSamplesPerSecond = 250;
   constexpr uint64_t kDensestUsualPeriodNs = 250'000;  // For a short while; it costs up to 6%.
-  ASSIGN_OR_RETURN(SamplingPlan plan, SoftwarePlan("timer", SamplingPlan::Method::kTimer,
-                                                   {"cpu-clock", {.config = perf::software::kCpuClock}}, machine, options));
+  ASSIGN_OR_RETURN(SamplingPlan plan,
+                   SoftwarePlan("timer", SamplingPlan::Method::kTimer,
+                                {"cpu-clock", {.config = perf::software::kCpuClock}}, machine, options));
   plan.period = {.least = kLeastTimerPeriodNs,
                  .most = kMostTimerPeriodNs,
                  .initial = absl::ToInt64Nanoseconds(absl::Seconds(1)) / kSamplesPerSecond,

@@ -67,7 +67,7 @@ void CodeMap::Add(const perf::Mmap& mmap, MappingList& mappings) {
                        .file_offset = is_file ? mmap.file_offset : 0,
                        .device = makedev(mmap.file.major, mmap.file.minor),
                        .inode = mmap.file.inode,
-.is_writable = mmap.writable},
+                       .is_writable = mmap.writable},
                       mmap.path,
                       mmap.file});
   added_bytes_ += sizeof(Mapping) + mmap.path.size();

@@ -18,7 +18,12 @@ constexpr uint32_t kParent = 1 << 23, kChild = kParent + 1;
 class CodeMapTest : public ::testing::Test {
  protected:
   void Map(uint32_t pid, uint64_t start, uint64_t end, perf::FileId file, const std::string& path = "/a") {
-    code_.OnMmap({.task = {pid, pid}, .start = start, .size = end - start, .path = path, .file = std::move(file), .executable = true});
+    code_.OnMmap({.task = {pid, pid},
+                  .start = start,
+                  .size = end - start,
+                  .path = path,
+                  .file = std::move(file),
+                  .executable = true});
   }
 
   DirectOpener opener_;
@@ -44,7 +49,7 @@ TEST_F(CodeMapTest, OpensTheFileOfAProcessThatHasGoneUnlessItWasReplaced) {
   std::string elf = fixtures::ElfImage().Encode() + std::string(5000, 'x');
   elf[offsetof(Elf64_Ehdr, e_type)] = ET_DYN;
   const std::string path = directory.Write("program", elf);
-  struct stat status {};
+  struct stat status{};
   ASSERT_EQ(stat(path.c_str(), &status), 0);
   code_.OnExec(kChild);
   Map(kChild, 0x1000, 0x2000, {"", major(status.st_dev), minor(status.st_dev), status.st_ino}, path);

@@ -11,7 +11,8 @@ namespace memd {
 absl::StatusOr<std::unique_ptr<CpuTimer>> CpuTimer::Open(Kernel kernel, EventPlan event, uint32_t cpu,
                                                          uint64_t period_ns, size_t ring_bytes) {
   event.attr.period = period_ns;
-  ASSIGN_OR_RETURN(std::unique_ptr<EventRing> ring, EventRing::Open(kernel, event, cpu, ring_bytes, /*is_trace=*/false));
+  ASSIGN_OR_RETURN(std::unique_ptr<EventRing> ring,
+                   EventRing::Open(kernel, event, cpu, ring_bytes, /*is_trace=*/false));
   if (!event.attr.Has(perf::flag::kEnableOnExec)) RETURN_IF_ERROR(kernel.io.SetEnabled(ring->fds().event, true));
   return std::unique_ptr<CpuTimer>(new CpuTimer(kernel.io, event.attr, std::move(ring)));
 }

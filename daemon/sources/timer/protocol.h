@@ -40,13 +40,13 @@ struct ResolverRequest {
 
 struct ResolverState {
   enum Lack : uint32_t {
-    kNoDecoder = 1,       // Capstone did not load.
-    kNoPosition = 2,      // It could not measure which instruction a sample means.
-    kNoWatchpoints = 4,   // There are none, or too few to leave half of them.
-    kSlotsTaken = 8,      // A thread's were all in use, or it could not be watched.
-    kUnconfined = 16,     // seccomp failed.
-    kNoPhysical = 32,     // pagemap hides page frames.
-    kNoRingMemory = 64,   // `error` is from mapping a ring.
+    kNoDecoder = 1,      // Capstone did not load.
+    kNoPosition = 2,     // It could not measure which instruction a sample means.
+    kNoWatchpoints = 4,  // There are none, or too few to leave half of them.
+    kSlotsTaken = 8,     // A thread's were all in use, or it could not be watched.
+    kUnconfined = 16,    // seccomp failed.
+    kNoPhysical = 32,    // pagemap hides page frames.
+    kNoRingMemory = 64,  // `error` is from mapping a ring.
   };
 
   uint32_t sampled_cpus = 0;

@@ -182,9 +182,8 @@ void Resolver::Add(const ResolvedSample& sample) {
 }
 
 ResolverState Resolver::TakeState(absl::Duration now) {
-  ResolverState state{.lacks = lacks_,
-                      .throttles = static_cast<uint32_t>(records_.ledger.throttles()),
-                      .lost = records_.ledger.lost()};
+  ResolverState state{
+      .lacks = lacks_, .throttles = static_cast<uint32_t>(records_.ledger.throttles()), .lost = records_.ledger.lost()};
   records_.ledger.Clear();
   timers_.Describe(state);
   watcher_.Describe(now, state);

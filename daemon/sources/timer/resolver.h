@@ -1,4 +1,5 @@
-// The part of the timer source that sees registers. It owns the timers and the watchpoints, and hands on only addresses.
+// The part of the timer source that sees registers. It owns the timers and the watchpoints, and hands on only
+// addresses.
 
 #pragma once
 

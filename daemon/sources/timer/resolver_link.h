@@ -36,8 +36,8 @@ class ResolverLink {
 // It has no capability, cannot be traced or dump core, and can only use the descriptors that the opener gives it.
 class ResolverProcess final : public ResolverLink {
  public:
-  // Forks, so the caller must have no other thread yet. `opener_socket` is from OpenerProcess::TakeResolverSocket(), and
-  // afterwards only the child has it. The child lives until this is destroyed or the caller dies.
+  // Forks, so the caller must have no other thread yet. `opener_socket` is from OpenerProcess::TakeResolverSocket(),
+  // and afterwards only the child has it. The child lives until this is destroyed or the caller dies.
   static absl::StatusOr<std::unique_ptr<ResolverProcess>> Start(Fd opener_socket);
   ~ResolverProcess() override;
 
