@@ -338,7 +338,8 @@ TEST(PlausibilityTest, PassesSoundHardwareAndCatchesAWrongTable) {
     return JudgePlausibility(SelfTestAnswer({{workloads::kCacheResident, cached, 4},
                                              {workloads::kDramBound, far, far_latency},
                                              {workloads::kTlbBound, "L2,local,none,miss", 60},
-                                             {workloads::kFalselyShared, "L2,local,peer,hit", 90}}));
+                                             {workloads::kFalselyShared, "L2,local,peer,hit", 90}}),
+                             absl::Seconds(1));
   };
   const auto problem_in = [](const char* check) {
     return Contains(AllOf(Field(&Finding::check, check), Field(&Finding::verdict, kProblem)));
@@ -347,7 +348,7 @@ TEST(PlausibilityTest, PassesSoundHardwareAndCatchesAWrongTable) {
   EXPECT_THAT(judge("L2,local,peer,hit", "RAM,local,none,hit", 300), problem_in(workloads::kCacheResident));
   EXPECT_THAT(judge("L1,local,none,hit", "L1,local,none,hit", 300), problem_in(workloads::kDramBound));
   EXPECT_THAT(judge("L1,local,none,hit", "RAM,local,none,hit", 5), problem_in("latency"));
-  EXPECT_THAT(JudgePlausibility(SelfTestAnswer({})), problem_in(workloads::kTlbBound));
+  EXPECT_THAT(JudgePlausibility(SelfTestAnswer({}), absl::Seconds(1)), problem_in(workloads::kTlbBound));
 }
 
 }  // namespace
