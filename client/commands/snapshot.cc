@@ -41,7 +41,7 @@ absl::StatusOr<v1::Summary> Replace(const std::string& path, const v1::SnapshotR
   RETURN_IF_ERROR(WriteTo(temporary.Create(path), path, request, backend));
 
   ASSIGN_OR_RETURN(const std::unique_ptr<Backend> written, OpenFile({temporary.path()}));
-  ASSIGN_OR_RETURN(const v1::Summary summary, AskRows(*written, {}, [](const TypedRow& /*row*/) {}));
+  ASSIGN_OR_RETURN(v1::Summary summary, AskRows(*written, {}, [](const TypedRow& /*row*/) {}));
   if (!summary.has_start()) {
     return absl::NotFoundError("nothing was sampled in this time range; `memctl status` shows what is kept");
   }

@@ -10,9 +10,7 @@
 namespace memd {
 namespace {
 
-// khugepaged and madvise() change a range's page size without a record.
-constexpr absl::Duration kRememberFor = absl::Seconds(10);
-constexpr size_t kMaxRanges = 32768;
+constexpr absl::Duration kCloseUnusedAfter = absl::Seconds(10);
 constexpr size_t kMaxProcesses = 1024;
 // Opening a pagemap costs as much as resolving dozens of samples, which a short-lived process never has.
 constexpr int kSamplesBeforeOpening = 3;
@@ -64,20 +62,13 @@ void PageLookup::Fill(bool physical, ResolvedSample& sample) {
   if (processes_.size() >= kMaxProcesses && !processes_.contains(sample.pid)) return;
   Process& process = processes_[sample.pid];
   process.is_used = true;
-  if (process.samples < kSamplesBeforeOpening && ++process.samples == kSamplesBeforeOpening)
-    process.pagemap = inspector_.OpenPagemap(sample.tid).value_or(Fd());
+  if (process.samples == kSamplesBeforeOpening - 1) process.pagemap = inspector_.OpenPagemap(sample.tid).value_or(Fd());
+  process.samples = std::min(process.samples + 1, kSamplesBeforeOpening);
   if (!process.pagemap.valid()) return;
 
-  const uint64_t range = sample.address / huge_bytes_;
-  if (const auto known = process.page_bytes.find(range); known != process.page_bytes.end()) {
-    sample.page_bytes = known->second;
-  } else {
-    sample.page_bytes = SizeOf(process.pagemap, sample.address);
-    if (sample.page_bytes != kUnknown && ranges_ < kMaxRanges) {
-      process.page_bytes[range] = sample.page_bytes;
-      ++ranges_;
-    }
-  }
+  uint64_t& size = sizes_.try_emplace({sample.pid, sample.address / huge_bytes_}, kUnknown).first->second;
+  if (size == kUnknown) size = SizeOf(process.pagemap, sample.address);
+  sample.page_bytes = size;
   const uint64_t frame = physical && !frames_are_hidden_ ? FrameOf(process.pagemap, sample.address) : kUnknown;
   if (frame != kUnknown) sample.physical = frame * page_bytes_ + sample.address % page_bytes_;
 }
@@ -122,13 +113,12 @@ uint64_t PageLookup::FrameOf(const Fd& pagemap, uint64_t address) {
 void PageLookup::Forget(uint32_t pid) { processes_.erase(pid); }
 
 void PageLookup::Expire(absl::Duration now) {
+  sizes_.clear();
   if (now < expires_at_) return;
-  expires_at_ = now + kRememberFor;
-  ranges_ = 0;
+  expires_at_ = now + kCloseUnusedAfter;
   absl::erase_if(processes_, [](const auto& entry) { return !entry.second.is_used; });
   for (auto& [pid, process] : processes_) {
     process.is_used = false;
-    process.page_bytes = {};
     if (!process.pagemap.valid()) process.samples = std::min(process.samples, kSamplesBeforeOpening - 1);  // Try again.
   }
 }

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
@@ -21,7 +22,8 @@ class PageLookup {
   void Fill(bool physical, ResolvedSample& sample);
 
   void Forget(uint32_t pid);
-  // Sizes are remembered for some seconds. `now` is by Clock::Uptime().
+  // Ends a batch of samples. No size is remembered beyond it, since a process may map other pages at the same address
+  // without notice. `now` is by Clock::Uptime().
   void Expire(absl::Duration now);
 
   // Whether the kernel has been seen to hide physical addresses, as it does without CAP_SYS_ADMIN.
@@ -30,9 +32,8 @@ class PageLookup {
  private:
   struct Process {
     int samples = 0;
-    bool is_used = false;  // Since the sizes last expired.
+    bool is_used = false;  // Since unused processes were last closed.
     Fd pagemap;
-    absl::flat_hash_map<uint64_t, uint64_t> page_bytes;  // By the number of a range of `huge_bytes_`.
   };
 
   // These give kUnknown for a page that is not present.
@@ -47,7 +48,8 @@ class PageLookup {
   bool frames_are_hidden_ = false;
   std::optional<Fd> page_flags_;  // Invalid if it was refused.
   absl::flat_hash_map<uint32_t, Process> processes_;
-  size_t ranges_ = 0;
+  // By pid and the number of a range of `huge_bytes_`.
+  absl::flat_hash_map<std::pair<uint32_t, uint64_t>, uint64_t> sizes_;
   absl::Duration expires_at_;
 };
 

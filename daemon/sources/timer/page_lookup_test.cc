@@ -43,6 +43,15 @@ TEST_P(PageLookupTest, TellsHugePagesFromSmallOnesAndFromNone) {
   EXPECT_EQ(on_small.page_bytes, page);
   if (madvise(large, huge, kCollapse) != 0) GTEST_SKIP() << "no huge page can be had here";
   EXPECT_EQ(look_up(large + page).page_bytes, huge);
+
+  // Small pages take its place, and the very next batch of samples shows that.
+  lookup.Expire(absl::Seconds(1));
+  EXPECT_EQ(look_up(large + page).page_bytes, huge);
+  ASSERT_EQ(mmap(large, huge, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0), large);
+  madvise(large, huge, MADV_NOHUGEPAGE);
+  large[page] = 1;
+  lookup.Expire(absl::Milliseconds(1050));
+  EXPECT_EQ(look_up(large + page).page_bytes, page);
 }
 
 INSTANTIATE_TEST_SUITE_P(, PageLookupTest, ::testing::Bool());

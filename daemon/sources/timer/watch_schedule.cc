@@ -86,6 +86,21 @@ double WatchSchedule::Urgency(const Line& line, const History& history, absl::Du
   return overdue < 1 ? 0 : weight * overdue;
 }
 
+WatchSchedule::Candidate WatchSchedule::CandidateFor(uint32_t tid, const Thread& thread, uint64_t address,
+                                                     const Line& line, double most_cores, absl::Duration now) const {
+  const auto known = line.threads.find(tid);
+  const History history = known == line.threads.end() ? History() : known->second;
+  const bool may_use_reserve = line.cores >= kCostlyShare * most_cores && line.cores > kCostlier * history.cores_then;
+  const absl::Duration credit = may_use_reserve ? kCredit : kCredit - kReserve;
+  if (std::max(thread.paid_off_at, paid_off_at_) - now > credit) return {};
+  // A first visit stands for one interval, and a later one for no more than the longest.
+  const absl::Duration longest = options_.interval * (history.visits == 0 ? 1 : 1 << kMostDoublings);
+  const uint64_t cpu_ns = thread.cpu_ns - std::min(history.cpu_ns_then, thread.cpu_ns);
+  return {Urgency(line, history, now),
+          may_use_reserve,
+          {thread.pid, tid, address, std::min<uint64_t>(cpu_ns, absl::ToInt64Nanoseconds(longest))}};
+}
+
 std::vector<WatchSchedule::Candidate> WatchSchedule::Candidates(absl::Duration now) const {
   struct Process {
     std::vector<std::pair<uint64_t, const Line*>> lines;
@@ -117,19 +132,8 @@ std::vector<WatchSchedule::Candidate> WatchSchedule::Candidates(absl::Duration n
     Candidate best;
     for (const auto& [address, line] : process.lines) {
       if (!process.may_share(*line)) continue;
-      const auto known = line->threads.find(tid);
-      const History history = known == line->threads.end() ? History() : known->second;
-      const double urgency = Urgency(*line, history, now);
-      const bool may_use_reserve =
-          line->cores >= kCostlyShare * most_cores && line->cores > kCostlier * history.cores_then;
-      const absl::Duration credit = may_use_reserve ? kCredit : kCredit - kReserve;
-      if (urgency <= best.urgency || std::max(thread->paid_off_at, paid_off_at_) - now > credit) continue;
-      // A first visit stands for one interval, and a later one for no more than the longest.
-      const absl::Duration longest = options_.interval * (history.visits == 0 ? 1 : 1 << kMostDoublings);
-      const uint64_t cpu_ns = thread->cpu_ns - std::min(history.cpu_ns_then, thread->cpu_ns);
-      best = {urgency,
-              may_use_reserve,
-              {thread->pid, tid, address, std::min<uint64_t>(cpu_ns, absl::ToInt64Nanoseconds(longest))}};
+      const Candidate candidate = CandidateFor(tid, *thread, address, *line, most_cores, now);
+      if (candidate.urgency > best.urgency) best = candidate;
     }
     if (best.urgency > 0) due.push_back(best);
   }

@@ -80,6 +80,9 @@ class WatchSchedule {
     Visit visit = {};
   };
 
+  // Its urgency is 0 if it is not due or cannot be paid for. `most_cores` is the cost of the costliest line.
+  Candidate CandidateFor(uint32_t tid, const Thread& thread, uint64_t address, const Line& line, double most_cores,
+                         absl::Duration now) const;
   // For each thread, the most urgent of its visits that are due.
   std::vector<Candidate> Candidates(absl::Duration now) const;
   static void AddParty(Line& line, History& history);

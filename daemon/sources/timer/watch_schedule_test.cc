@@ -41,7 +41,7 @@ struct Simulation {
   uint32_t writer = 0;
   double cores = 0.001;
   absl::Duration visit_cost = absl::Microseconds(250);
-  absl::Duration now;
+  absl::Duration now = absl::ZeroDuration();
 };
 
 TEST(WatchScheduleTest, StaysWithAWriterThatAnotherThreadWaitsForAndBacksOffFromTheRest) {
