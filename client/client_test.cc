@@ -320,7 +320,8 @@ v1::Answer SelfTestAnswer(const std::vector<std::tuple<const char*, const char*,
   *answer.mutable_summary()->mutable_keys() = SelfTestQuery(0).keys();
   for (const auto& [workload, values, latency] : seen) {
     v1::Row& row = *answer.add_rows();
-    for (const absl::string_view value : absl::StrSplit(std::string(workload) + ",memctl," + values, ','))
+    for (const absl::string_view value :
+         absl::StrSplit(std::string(workload) + ",1,load,memctl,[anon],4K," + values, ','))
       row.add_values(std::string(value));
     v1::Measures& measures = *row.mutable_measures();
     measures.set_samples(100);

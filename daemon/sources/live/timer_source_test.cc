@@ -133,9 +133,10 @@ TEST(TimerTest, ALargeMachineKeepsToTheCpuBudget) {
   rig.cost_per_sample = absl::Microseconds(5);
   rig.RunUntil(25);
   const absl::Duration before = rig.feedback.cpu_time;
-  rig.RunUntil(35);
-  EXPECT_NEAR(absl::ToDoubleSeconds(rig.feedback.cpu_time - before) / 10, 0.019, 0.002);
-  EXPECT_NEAR(rig.CpuSeconds(63), 35, 0.1);
+  rig.RunUntil(65);
+  // The rate swings about the budget, which holds on average. Unchecked, it would cost 0.08.
+  EXPECT_NEAR(absl::ToDoubleSeconds(rig.feedback.cpu_time - before) / 40, 0.019, 0.003);
+  EXPECT_NEAR(rig.CpuSeconds(63), 65, 0.2);
   EXPECT_THAT(rig.Warnings(), HasSubstr("--cpu-budget"));
 }
 
