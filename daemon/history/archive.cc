@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -168,6 +169,11 @@ absl::Status Archive::Sync() {
   }
   if (std::exchange(directory_is_dirty_, false) && fsync(directory_.get()) != 0) status = ErrnoStatus(errno, "sync");
   return status;
+}
+
+uint64_t Archive::VolumeBytes() const {
+  struct statvfs volume = {};
+  return fstatvfs(directory_.get(), &volume) == 0 ? volume.f_blocks * volume.f_frsize : 0;
 }
 
 absl::flat_hash_set<const Input*> Archive::FindDeleted() {

@@ -12,6 +12,8 @@ namespace {
 // What a power cut can cost.
 constexpr absl::Duration kSyncInterval = absl::Seconds(10);
 
+// A disk that other programs have filled often has room again soon, so nothing is given up for this long.
+constexpr absl::Duration kFullDiskPatience = absl::Minutes(2);
 // After this long, history tries to grow to its budget again.
 constexpr absl::Duration kFullDiskRetry = absl::Hours(1);
 
@@ -67,6 +69,7 @@ absl::StatusOr<WindowPtr> TierStore::Write(const Window& window) {
   }
   absl::StatusOr<WindowPtr> saved = archive_->Write(window);
   if (IsOutOfSpace(saved.status())) FitFullDisk();
+  if (saved.ok()) full_since_ = absl::InfiniteDuration();
   return saved;
 }
 
@@ -75,6 +78,9 @@ absl::StatusOr<WindowPtr> TierStore::Write(const Window& window) {
 // freed, and so history gives up half of its size at most.
 void TierStore::FitFullDisk() {
   constexpr uint64_t kPercentKept = 90, kLeastUsefulBytes = 256 << 10;
+  full_since_ = std::min(full_since_, clock_.Uptime());
+  const bool is_filled_by_others = archive_->bytes() < archive_->VolumeBytes() / 2;
+  if (is_filled_by_others && clock_.Uptime() - full_since_ < kFullDiskPatience) return;
   if (archive_->max_bytes() == budget_bytes_) least_bytes_ = std::max(archive_->bytes() / 2, kLeastUsefulBytes);
   full_at_ = clock_.Uptime();
   archive_->set_max_bytes(

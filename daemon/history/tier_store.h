@@ -49,6 +49,7 @@ class TierStore {
   // While the disk is short of the budget: when it was last found full, and the least that history then gives way to.
   absl::Duration full_at_ = -absl::InfiniteDuration();
   uint64_t least_bytes_ = 0;
+  absl::Duration full_since_ = absl::InfiniteDuration();  // With no write that succeeded.
   absl::Duration synced_at_;
   absl::Status write_status_;
   absl::Status sync_status_;
