@@ -36,7 +36,8 @@ WindowBuilder::WindowBuilder(size_t max_bytes, const v1::Abilities& abilities)
     : max_bytes_(std::min(max_bytes, kMaxTableBytes / 4)) {
   KeySet untold;
   for (const std::string& name : abilities.unknown_keys()) {
-    if (const Key* key = KeyOrNull(name)) untold.Add(key);
+    // A damaged recording can hold more than it declares, and the totals by class must stay exact.
+    if (const Key* key = KeyOrNull(name); key != nullptr && !key->is_class()) untold.Add(key);
   }
   for (const Role& role : Roles()) {
     KeyList keys = role.keys;

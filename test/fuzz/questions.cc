@@ -25,10 +25,9 @@ std::optional<v1::Answer> CheckedAnswer(Backend& backend, absl::string_view keys
        {source.host(), source.processor(), absl::StrJoin(source.events(), ""), absl::StrJoin(source.warnings(), "")})
     Require(text == Printable(text), "a source's text is printable");
   const v1::Ledger& ledger = answer.summary().ledger();
-  Require(samples == ledger.counted(), "the rows have the samples that were counted");
-  // A stored ledger is whatever its file says.
-  if (backend.HasAddresses())
-    Require(ledger.decoded() == ledger.counted() + ledger.not_memory() + ledger.filtered(), "the ledger adds up");
+  Require(ledger.decoded() == ledger.counted() + ledger.not_memory() + ledger.filtered(), "the ledger adds up");
+  // A stored ledger and each stored table are whatever their file says, and so need not agree.
+  if (backend.HasAddresses()) Require(samples == ledger.counted(), "the rows have the samples that were counted");
   return answer;
 }
 
