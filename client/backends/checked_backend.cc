@@ -33,14 +33,14 @@ absl::Status CheckedBackend::CheckSums(const v1::Source& source) const {
 }
 
 absl::Status CheckedBackend::Query(const v1::QueryRequest& request, AnswerSink sink) {
-  return inner_.Query(request, [&](const v1::Answer& part, bool last) {
+  return inner().Query(request, [&](const v1::Answer& part, bool last) {
     RETURN_IF_ERROR(CheckSums(part.summary().source()));
     return sink(part, last);
   });
 }
 
 absl::Status CheckedBackend::Watch(const v1::WatchRequest& request, WatchSink sink) {
-  return inner_.Watch(request, [&](const v1::WatchResponse& response) {
+  return inner().Watch(request, [&](const v1::WatchResponse& response) {
     RETURN_IF_ERROR(CheckSums(response.answer().summary().source()));
     return sink(response);
   });
@@ -52,7 +52,7 @@ absl::Status CheckedBackend::ListSamples(const v1::SamplesRequest& request, Samp
     ASSIGN_OR_RETURN(const v1::Status status, GetStatus());
     RETURN_IF_ERROR(CheckFilters(status.source()));
   }
-  return inner_.ListSamples(request, [&](const v1::Samples& samples) {
+  return inner().ListSamples(request, [&](const v1::Samples& samples) {
     RETURN_IF_ERROR(CheckFilters(samples.summary().source()));
     return sink(samples);
   });
