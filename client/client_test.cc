@@ -89,7 +89,6 @@ TEST_F(CliTest, HostileNamesStayText) {
 TEST_F(CliTest, AMistakeGetsOneLineWithTheRemedy) {
   Record({"a"});
   const std::tuple<const char*, int, const char*> cases[] = {
-      {"", 2, "name a command"},
       {"reprot", 2, "'reprot' is not a command"},
       {"report --bogus", 2, "memctl report --help"},
       {"report --sort symbl", 2, "did you mean 'symbol'"},

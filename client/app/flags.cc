@@ -94,11 +94,9 @@ void AddTableLimit(CLI::App& command, QuestionFlags& question, uint32_t table_li
 
 void AddFormat(CLI::App& command, Format& format, const std::vector<std::string>& more) {
   const auto set = [&format](const std::string& name) {
-    const std::map<std::string, Format> formats = {{"table", Format::kTable},
-                                                   {"csv", Format::kCsv},
-                                                   {"json", Format::kJson},
-                                                   {"html", Format::kHtml},
-                                                   {"pprof", Format::kPprof}};
+    const std::map<std::string, Format> formats = {
+        {"table", Format::kTable}, {"csv", Format::kCsv},       {"json", Format::kJson},        {"html", Format::kHtml},
+        {"pprof", Format::kPprof}, {"folded", Format::kFolded}, {"markdown", Format::kMarkdown}};
     format = formats.at(name);
   };
   std::vector<std::string> names = {"table", "csv", "json"};

@@ -6,6 +6,6 @@
 
 namespace memd {
 
-enum class Format : uint8_t { kTable, kCsv, kJson, kHtml, kPprof };
+enum class Format : uint8_t { kTable, kCsv, kJson, kHtml, kPprof, kFolded, kMarkdown };
 
 }  // namespace memd

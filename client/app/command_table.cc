@@ -1,0 +1,63 @@
+#include "client/app/command_table.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "base/status_macros.h"
+#include "client/backends/checked_backend.h"
+
+namespace memd {
+namespace {
+
+// A page asks many questions, and a file is asked for its host name before it is asked for its rows.
+bool AsksTwice(const QuestionFlags& question) {
+  const auto has_host = [](const std::string& text) { return absl::StrContains(absl::AsciiStrToLower(text), "host"); };
+  return question.format == Format::kHtml || std::ranges::any_of(question.query.keys, has_host) ||
+         std::ranges::any_of(question.query.filters, has_host);
+}
+
+}  // namespace
+
+CLI::App& CommandTable::Add(const CommandName& name, Action action) {
+  CLI::App* command = app_.add_subcommand(name.name, name.summary);
+  entries_.push_back({name.job, command, std::move(action)});
+  return *command;
+}
+
+CommandTable::Reader CommandTable::AddReaderWithExitStatus(const CommandName& name, Needs needs,
+                                                           ReadWithExitStatus read) {
+  auto& where = New<BackendOptions>();
+  auto& flags = New<QuestionFlags>();
+  CLI::App& command = Add(name, [this, &where, &flags, needs, read = std::move(read)]() mutable -> absl::StatusOr<int> {
+    needs.rereads |= AsksTwice(flags);
+    ASSIGN_OR_RETURN(const std::unique_ptr<Fleet> backend, Open(where, needs, console_));
+    ASSIGN_OR_RETURN(Question question, flags.ToQuestion(backend->Now()));
+    question.file = where.file.path;
+    CheckedBackend checked(*backend, question.query);
+    DebugBackend with_debug_keys(checked, where.file.symfs);
+    return read(question, with_debug_keys, console_);
+  });
+  AddBackend(command, where, needs.socket);
+  return {command, flags, where};
+}
+
+CommandTable::Reader CommandTable::AddReader(const CommandName& name, Needs needs, Read read) {
+  return AddReaderWithExitStatus(
+      name, needs, [read = std::move(read)](const Question& question, DebugBackend& backend, Console& console) {
+        return ExitStatusOf(read(question, backend, console));
+      });
+}
+
+CommandTable::Reader CommandTable::AddView(const CommandName& name, Needs needs, Read read,
+                                           const std::string& default_range,
+                                           const std::vector<std::string>& more_formats) {
+  const Reader view = AddReader(name, needs, std::move(read));
+  AddTimes(view.command, view.question.query, default_range);
+  AddFilters(view.command, view.question.query);
+  AddFormat(view.command, view.question.format, more_formats);
+  return view;
+}
+
+}  // namespace memd
