@@ -36,6 +36,11 @@ class Backend {
   virtual absl::Status Snapshot(const v1::SnapshotRequest& request, BytesSink sink) = 0;
   virtual absl::StatusOr<v1::Status> GetStatus() = 0;
 
+  // Announces a coming Query(), or with `slices` a coming Watch(), so that a recording can count for several questions
+  // in one pass. It changes no answer. Any later question over the same times gains if its keys and its filters' keys
+  // are among this one's, so a filter whose value is not known yet can be announced as a key.
+  virtual void Expect(const v1::QueryRequest& /*request*/, uint32_t /*slices*/) {}
+
   // From another thread: ends the call in progress, if that waits for someone else, and any later one.
   virtual void Cancel() {}
 
