@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "client/memctl_fixture.h"
 #include "client/render/ledger_text.h"
-#include "client/render/text.h"
 #include "profile/schema/abilities.h"
 #include "profile/storage/snapshot.h"
 #include "profile/window/window_builder.h"
@@ -163,14 +162,6 @@ TEST(FooterTest, FoldingByMemd03IsAShareOfWhatTheFiltersMatch) {
   EXPECT_THAT(BasisLines(summary), Contains(AllOf(StartsWith("99.3% of"), HasSubstr("memd 0.3"))));
   summary.add_filters()->set_key("symbol");
   EXPECT_THAT(BasisLines(summary), Contains(StartsWith("Up to 99.3% of")));
-}
-
-TEST(ShortNameTest, KeepsWhatTellsFunctionsApart) {
-  EXPECT_EQ(ShortName("(anonymous namespace)::Bump(int (*)(int)) const"), "Bump");
-  EXPECT_EQ(ShortName("unsigned long a::Step<std::pair<int, int> >(int)"), "a::Step<std::pair<int, int> >");
-  EXPECT_EQ(ShortName("operator new(unsigned long)"), "operator new");
-  EXPECT_EQ(ShortName("bool operator< <int>(int, int)"), "bool operator< <int>");
-  EXPECT_EQ(ShortName("Run()::{lambda()#1}"), "Run()::{lambda()#1}");
 }
 
 }  // namespace

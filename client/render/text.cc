@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <cwchar>
 
-#include "absl/strings/match.h"
-#include "absl/strings/str_replace.h"
+#include "absl/strings/str_cat.h"
 
 namespace memd {
 namespace {
@@ -52,33 +51,10 @@ std::string Fit(absl::string_view text, size_t width, bool right_aligned) {
   return fitted.insert(right_aligned ? 0 : fitted.size(), width - prefix.width - (cut ? 1 : 0), ' ');
 }
 
-namespace {
-
-// Where the bracket is that the one at `last` closes, or 0.
-size_t OpeningOf(const std::string& text, size_t last, char open) {
-  int depth = 0;
-  for (size_t at = last; at > 0; --at) {
-    depth += text[at] == text[last] ? 1 : (text[at] == open ? -1 : 0);
-    if (depth == 0) return at;
-  }
-  return 0;
-}
-
-}  // namespace
-
-std::string ShortName(const std::string& symbol) {
-  std::string name = absl::StrReplaceAll(symbol, {{"(anonymous namespace)::", ""}});
-  const size_t last = name.rfind(')');
-  if (last == std::string::npos || name.find_first_of(":}", last) != std::string::npos) return name;
-  if (const size_t parameters = OpeningOf(name, last, '('); parameters > 0) name.resize(parameters);
-  // Only a template's name starts with the type that it returns.
-  if (!name.ends_with('>') || absl::StrContains(name, "operator")) return name;
-  for (size_t at = name.size() - 1; at > 0; at -= std::min<size_t>(at, 1)) {
-    if (name[at] == ' ') return name.substr(at + 1);
-    if (name[at] == '>') at = OpeningOf(name, at, '<');
-    if (name[at] == ')') at = OpeningOf(name, at, '(');
-  }
-  return name;
+std::string FitKeepingEnd(absl::string_view text, size_t width) {
+  if (width == 0 || DisplayWidth(text) <= width) return Fit(text, width, /*right_aligned=*/false);
+  text.remove_prefix(Measure(text, DisplayWidth(text) - width + 1).bytes);
+  return Fit(absl::StrCat("~", text), width, /*right_aligned=*/false);
 }
 
 }  // namespace memd

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
+#include "base/short_name.h"
 
 namespace memd {
 
@@ -13,7 +14,7 @@ size_t DisplayWidth(absl::string_view text);
 // Exactly `width` columns: padded, or cut and marked with "~".
 std::string Fit(absl::string_view text, size_t width, bool right_aligned);
 
-// A function without its parameters, its return type and any anonymous namespace, which tables have no room for.
-std::string ShortName(const std::string& symbol);
+// The same, but cut at the front: the end of a function's name says more than its namespaces do.
+std::string FitKeepingEnd(absl::string_view text, size_t width);
 
 }  // namespace memd
