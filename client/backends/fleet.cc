@@ -100,6 +100,11 @@ absl::Status Fleet::Query(const v1::QueryRequest& request, AnswerSink sink) {
   return query.Finish([&](size_t /*slice*/, const v1::Answer& part, bool last) { return sink(part, last); });
 }
 
+void Fleet::Expect(const v1::QueryRequest& request, uint32_t slices) {
+  // Only a recording gains, and that is always a single host.
+  if (!HasManyHosts()) hosts_.front().backend->Expect(FleetQuery(request, {}).for_hosts(), slices);
+}
+
 absl::Status Fleet::Watch(const v1::WatchRequest& request, WatchSink sink) {
   if (PassesOn(request.query())) return hosts_.front().backend->Watch(request, sink);
   return request.slices() == 0 ? Follow(request, sink) : AnswerInSlices(request, sink);

@@ -34,6 +34,8 @@ class Fleet final : public Backend {
   absl::Status Snapshot(const v1::SnapshotRequest& request, BytesSink sink) override;
   absl::StatusOr<v1::Status> GetStatus() override;
 
+  void Expect(const v1::QueryRequest& request, uint32_t slices) override;
+
   bool HasAddresses() const override { return hosts_.front().backend->HasAddresses(); }
   bool HasManyHosts() const override { return hosts_.size() > 1; }
   absl::Time Now() const override { return hosts_.front().backend->Now(); }

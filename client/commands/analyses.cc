@@ -4,8 +4,8 @@
 #include "absl/strings/str_format.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
+#include "client/commands/write_report.h"
 #include "client/debug/enrich.h"
-#include "client/render/json.h"
 #include "client/render/ledger_text.h"
 #include "client/render/text.h"
 #include "client/views/pages.h"
@@ -15,30 +15,10 @@
 namespace memd {
 namespace {
 
-// The exit status for --fail-above. 1 and 2 are taken by errors.
-constexpr int kGateTripped = 3;
-
 v1::AnalysisRequest RequestFor(const Question& question) {
   v1::AnalysisRequest request;
   *request.mutable_query() = question.query;
   return request;
-}
-
-template <typename Report>
-void Write(const Report& report, const v1::QueryRequest& query, Format format, Console& console) {
-  const uint64_t shown = query.limit() == 0 ? report.summary().row_count() : query.limit();
-  if (format == Format::kJson) {
-    console.Write(ReportJson(report) + "\n");
-  } else if (format == Format::kCsv) {
-    WriteCsv(report, "rows", console);
-    for (const std::string& note : report.notes()) console.Note(note);
-  } else {
-    Page page = PageOf(report);
-    page.Notes(SummaryLines(report.summary(), shown));
-    WritePage(page, console);
-    return NoteWarnings(report.summary().source(), report.summary().ledger(), console);
-  }
-  WriteSummary(report.summary(), shown, format, console);
 }
 
 // The costliest function that is called `name` within some namespace or class.
@@ -67,26 +47,26 @@ absl::Status Sharing(uint32_t line_bytes, const Question& question, DebugBackend
   v1::AnalysisRequest request = RequestFor(question);
   request.set_line_bytes(line_bytes);
   ASSIGN_OR_RETURN(v1::SharingReport report, AnalyzeSharing(request, backend));
-  if (question.format != Format::kCsv) Enrich(backend.keys(), report);
-  Write(report, request.query(), question.format, console);
+  Enrich(backend.keys(), report);
+  WriteReport(report, PageOf, request.query(), question.format, console);
   return absl::OkStatus();
 }
 
 absl::Status Latency(const Question& question, Backend& backend, Console& console) {
   ASSIGN_OR_RETURN(const v1::LatencyReport report, AnalyzeLatency(RequestFor(question), backend));
-  Write(report, question.query, question.format, console);
+  WriteReport(report, PageOf, question.query, question.format, console);
   return absl::OkStatus();
 }
 
 absl::Status Tlb(const Question& question, Backend& backend, Console& console) {
   ASSIGN_OR_RETURN(const v1::TlbReport report, AnalyzeTlb(RequestFor(question), backend));
-  Write(report, question.query, question.format, console);
+  WriteReport(report, PageOf, question.query, question.format, console);
   return absl::OkStatus();
 }
 
 absl::Status Numa(const Question& question, Backend& backend, Console& console) {
   ASSIGN_OR_RETURN(const v1::NumaReport report, AnalyzeNuma(RequestFor(question), backend));
-  Write(report, question.query, question.format, console);
+  WriteReport(report, PageOf, question.query, question.format, console);
   return absl::OkStatus();
 }
 
@@ -96,7 +76,7 @@ absl::Status Annotate(const std::string& symbol, const Question& question, Debug
   request.set_symbol(Printable(symbol));
   ASSIGN_OR_RETURN(v1::InstructionReport report, FindInstructions(request, backend));
   Enrich(backend.keys(), report, /*whole=*/question.query.limit() == 0);
-  Write(report, request.query(), question.format, console);
+  WriteReport(report, PageOf, request.query(), question.format, console);
   return absl::OkStatus();
 }
 
@@ -104,7 +84,7 @@ absl::StatusOr<int> Diff(const DiffOptions& options, Backend& before, Backend& a
   const bool is_gate = options.fail_above_percent.has_value();
   const double limit_percent = options.fail_above_percent.value_or(0);
   ASSIGN_OR_RETURN(const v1::DiffReport report, AnalyzeDiff(options.sides, before, after));
-  Write(report, options.sides.before(), options.format, console);
+  WriteReport(report, PageOf, options.sides.before(), options.format, console);
   if (options.format == Format::kCsv) console.Note(report.verdict());
   for (const std::string& warning : Warnings(report.before().source(), report.before().ledger())) {
     console.Note("warning: before, " + warning);

@@ -84,12 +84,23 @@ absl::string_view LevelName(size_t level) {
   return level == kUnknownLevel ? kUnknownText : Mix::kNames[level - 1];
 }
 
+constexpr absl::string_view kHistogramKeys = "mem,hops,snoop,latency";
+
+v1::QueryRequest GroupsQuery(const v1::AnalysisRequest& request) {
+  v1::QueryRequest query = WithKeys(request.query(), request.query().keys().empty() ? "workload" : "");
+  KeepToLoads(query);
+  return query;
+}
+
 }  // namespace
 
+void ExpectLatency(const v1::AnalysisRequest& request, Backend& backend) {
+  backend.Expect(WithKeys(GroupsQuery(request), kHistogramKeys), /*slices=*/0);
+}
+
 absl::StatusOr<v1::LatencyReport> AnalyzeLatency(const v1::AnalysisRequest& request, Backend& backend) {
-  v1::QueryRequest query = WithKeys(request.query(), request.query().keys().empty() ? "workload" : "");
+  const v1::QueryRequest query = GroupsQuery(request);
   const std::vector<std::string> keys(query.keys().begin(), query.keys().end());
-  KeepToLoads(query);
   Levels all;
   std::map<std::string, Levels> groups;
   uint64_t untimed = 0;
@@ -106,7 +117,7 @@ absl::StatusOr<v1::LatencyReport> AnalyzeLatency(const v1::AnalysisRequest& requ
       }
     }
   };
-  ASSIGN_OR_RETURN(const v1::Summary summary, AskRows(backend, WithKeys(query, "mem,hops,snoop,latency"), take));
+  ASSIGN_OR_RETURN(const v1::Summary summary, AskRows(backend, WithKeys(query, kHistogramKeys), take));
   const v1::Source& source = summary.source();
   if (source.latency_kind().empty())
     return CannotTell(source.abilities(), "latencies", "SPE, PEBS, IBS or POWER9 and later");

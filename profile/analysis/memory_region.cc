@@ -93,20 +93,19 @@ void MemoryRegion::WriteLayout(v1::TlbReport::Region& out) const {
   out.set_more_ranges(!has_repeats && ranges < most);
 }
 
-std::pair<Estimate, double> MemoryRegion::CostOf(const Measures& missed, const Measures& total,
-                                                 const Abilities& abilities) const {
-  if (abilities.cost() == Abilities::COST_CPU_TIME) return {missed.AccessShare(total), kLeastCpuShare};
+std::pair<Estimate, double> MemoryRegion::MissCost(const Measures& total, const Abilities& abilities) const {
+  if (abilities.cost() == Abilities::COST_CPU_TIME) return {missed_.AccessShare(total), kLeastCpuShare};
   const uint64_t all_cycles = AllCycles(total, abilities);
   if (total.scaled_translation_cycles > 0)
-    return {missed.CyclesShare(missed.scaled_translation_cycles, all_cycles, total), kLeastTranslationShare};
-  if (total.weight > 0) return {missed.CyclesShare(AllCycles(missed, abilities), all_cycles, total), kLeastMissShare};
-  return {missed.AccessShare(known_), kLeastMissRate};
+    return {missed_.CyclesShare(missed_.scaled_translation_cycles, all_cycles, total), kLeastTranslationShare};
+  if (total.weight > 0) return {missed_.CyclesShare(AllCycles(missed_, abilities), all_cycles, total), kLeastMissShare};
+  return {missed_.AccessShare(known_), kLeastMissRate};
 }
 
-const char* MemoryRegion::Advice(const Measures& process, const Abilities& abilities,
-                                 const std::string& memory_kind) const {
+absl::string_view MemoryRegion::Advice(const Measures& process, const Abilities& abilities,
+                                       const std::string& memory_kind) const {
   if (!IsKnown(memory_kind) || memory_kind == "kernel") return "leave";
-  const auto [cost, least] = CostOf(missed_, process, abilities);
+  const auto [cost, least] = MissCost(process, abilities);
   const bool is_sure = missed_.kept_samples() >= kLeastMisses;
   if (missed_.samples == 0 || (is_sure ? cost.value : cost.high()) < least) return "leave";
   if (!is_sure) return "too few samples";

@@ -24,14 +24,15 @@ class MemoryRegion {
   void WriteLayout(v1::TlbReport::Region& out) const;
   // On the timer: all the time spent in it.
   const Measures& accesses() const { return known_; }
+  const Measures& misses() const { return missed_; }
   // `process` is all that its process has cost, so that the advice does not depend on what else is in the answer.
-  const char* Advice(const Measures& process, const v1::Abilities& abilities, const std::string& memory_kind) const;
+  // It starts with "try" if huge pages are worth a try.
+  absl::string_view Advice(const Measures& process, const v1::Abilities& abilities,
+                           const std::string& memory_kind) const;
+  // What its misses cost as a share of `total`, and the least such share that is worth a change.
+  std::pair<Estimate, double> MissCost(const Measures& total, const v1::Abilities& abilities) const;
 
  private:
-  // What its misses cost, and the least of that which is worth a change, in percent.
-  std::pair<Estimate, double> CostOf(const Measures& missed, const Measures& total,
-                                     const v1::Abilities& abilities) const;
-
   Measures known_;
   Measures missed_;
   Measures missed_on_huge_pages_;

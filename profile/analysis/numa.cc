@@ -6,6 +6,7 @@
 #include "base/status_macros.h"
 #include "profile/analysis/analyses.h"
 #include "profile/analysis/cpu_time.h"
+#include "profile/analysis/locality.h"
 #include "profile/analysis/rows.h"
 #include "profile/schema/abilities.h"
 
@@ -16,25 +17,7 @@ using Culprits = google::protobuf::RepeatedPtrField<v1::NumaReport::Culprit>;
 
 // With fewer, a share is good only to ten points.
 constexpr uint64_t kLeastSamples = 100;
-// On the timer, an instruction that ranges over more than this misses most last-level caches.
-constexpr uint64_t kCacheBytes = 32 << 20;
-
-bool IsRemote(const TypedRow& row) { return Mix::Served(row.access()) == Mix::Part::kRemote; }
-
-// Neoverse does not say whether another chip's cache or its memory answered, and it is mostly memory.
-bool IsFromMemory(const TypedRow& row) {
-  const Level level = row.access().level;
-  return level == Level::kRam || level == Level::kCxl || level == Level::kPmem || level == Level::kL3Miss ||
-         (level == Level::kUnknown && IsRemote(row)) ||
-         (FootprintBytes(row.access().footprint) > kCacheBytes && row.Number("data_node"));
-}
-
-// Physical addresses say more than the PMU does.
-bool IsLocal(const TypedRow& row) {
-  const std::optional<uint64_t> cpu_node = row.Number("cpu_node");
-  const std::optional<uint64_t> data_node = row.Number("data_node");
-  return cpu_node && data_node ? cpu_node == data_node : !IsRemote(row) && row.access().level != Level::kCxl;
-}
+constexpr absl::string_view kCulpritKeys = "workload,dso_daddr,symbol";
 
 std::string DataNodeOf(const TypedRow& row) {
   if (row.Number("data_node")) return row["data_node"];
@@ -93,11 +76,20 @@ std::string TierOf(const std::string& node, const std::map<Level, uint64_t>& lev
   return std::ranges::count(source.nodes_without_cpus(), node) > 0 ? "no CPUs" : "DRAM";
 }
 
-}  // namespace
-
-absl::StatusOr<v1::NumaReport> AnalyzeNuma(const v1::AnalysisRequest& request, Backend& backend) {
+v1::QueryRequest MatrixQuery(const v1::AnalysisRequest& request) {
   v1::QueryRequest query = WithOnlyKeys(request.query(), "cpu_node,data_node,mem,hops");
   KeepToLoads(query);
+  return query;
+}
+
+}  // namespace
+
+void ExpectNuma(const v1::AnalysisRequest& request, Backend& backend) {
+  backend.Expect(WithKeys(MatrixQuery(request), kCulpritKeys), /*slices=*/0);
+}
+
+absl::StatusOr<v1::NumaReport> AnalyzeNuma(const v1::AnalysisRequest& request, Backend& backend) {
+  v1::QueryRequest query = MatrixQuery(request);
   // Shorter names first, so that numbers are in order.
   std::map<std::tuple<size_t, std::string, size_t, std::string>, Measures> cells;
   std::map<std::string, std::map<Level, uint64_t>> levels;
@@ -153,12 +145,11 @@ absl::StatusOr<v1::NumaReport> AnalyzeNuma(const v1::AnalysisRequest& request, B
   // With these keys too, a daemon's rows rest on fewer samples.
   Blame mappings;
   Blame functions;
-  absl::Status status =
-      AskRows(backend, OverTimeOf(summary, WithKeys(query, "workload,dso_daddr,symbol")), [&](const TypedRow& row) {
-        if (!IsFromMemory(row)) return;
-        mappings.Add(row, "dso_daddr", "symbol");
-        functions.Add(row, "symbol", "dso_daddr");
-      }).status();
+  absl::Status status = AskRows(backend, OverTimeOf(summary, WithKeys(query, kCulpritKeys)), [&](const TypedRow& row) {
+                          if (!IsFromMemory(row)) return;
+                          mappings.Add(row, "dso_daddr", "symbol");
+                          functions.Add(row, "symbol", "dso_daddr");
+                        }).status();
   RETURN_IF_ERROR(status);
   mappings.Write(request.query().limit(), *report.mutable_mappings());
   functions.Write(request.query().limit(), *report.mutable_functions());

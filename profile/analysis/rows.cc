@@ -69,6 +69,20 @@ void KeepFiltersOn(absl::string_view keys, v1::QueryRequest& query) {
   filters.erase(std::remove_if(filters.begin(), filters.end(), is_dropped), filters.end());
 }
 
+v1::QueryRequest NarrowedTo(v1::QueryRequest query, absl::string_view key, std::span<const std::string> values) {
+  const auto is_on_key = [wanted = KeyNamed(key)](const v1::Filter& each) {
+    return FindKey(each.key()).value_or(nullptr) == wanted;
+  };
+  auto& filters = *query.mutable_filters();
+  filters.erase(std::remove_if(filters.begin(), filters.end(), is_on_key), filters.end());
+  for (const std::string& value : values) {
+    v1::Filter& filter = *filters.Add();
+    filter.set_key(std::string(key));
+    filter.set_value(value);
+  }
+  return query;
+}
+
 v1::QueryRequest OverTimeOf(const v1::Summary& summary, v1::QueryRequest query) {
   // A recording has no windows, and its time does not pass.
   if (!summary.has_longest_window()) return query;

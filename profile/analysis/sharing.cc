@@ -73,7 +73,16 @@ void AddNotes(bool samples_stores, v1::SharingReport& report) {
   }
 }
 
+v1::QueryRequest LinesQuery(const v1::AnalysisRequest& request, const Backend& backend) {
+  return WithKeys(WithOnlyKeys(request.query(), kKeys),
+                  backend.HasAddresses() ? "daddr" : (backend.HasManyHosts() ? "host" : ""));
+}
+
 }  // namespace
+
+void ExpectSharing(const v1::AnalysisRequest& request, Backend& backend) {
+  backend.Expect(LinesQuery(request, backend), /*slices=*/0);
+}
 
 absl::StatusOr<v1::SharingReport> AnalyzeSharing(const v1::AnalysisRequest& request, Backend& backend) {
   if (request.line_bytes() != 0 && request.line_bytes() != 64 && request.line_bytes() != 128) {
@@ -81,8 +90,7 @@ absl::StatusOr<v1::SharingReport> AnalyzeSharing(const v1::AnalysisRequest& requ
   }
   // The line size may depend on the source, which comes with the answer.
   v1::Answer answer;
-  v1::QueryRequest query = WithKeys(WithOnlyKeys(request.query(), kKeys),
-                                    backend.HasAddresses() ? "daddr" : (backend.HasManyHosts() ? "host" : ""));
+  v1::QueryRequest query = LinesQuery(request, backend);
   bool samples_stores = false;
   const auto take = [&](const TypedRow& row) {
     samples_stores |= row.access().op == Op::kStore;

@@ -1,13 +1,11 @@
 #include <algorithm>
-#include <array>
-#include <map>
 #include <string>
 #include <tuple>
 
 #include "base/status_macros.h"
 #include "profile/analysis/analyses.h"
 #include "profile/analysis/cpu_time.h"
-#include "profile/analysis/memory_region.h"
+#include "profile/analysis/regions.h"
 #include "profile/analysis/rows.h"
 #include "profile/schema/abilities.h"
 
@@ -15,38 +13,6 @@ namespace memd {
 namespace {
 
 using Region = v1::TlbReport::Region;
-
-struct Regions {
-  v1::Summary summary;
-  // By host, workload, pid, mapping, kind and, if it is anonymous, size.
-  std::map<std::array<std::string, 6>, MemoryRegion> each;
-  MemoryRegion all;
-  // The cost of each process, by pid and, if there are several, host.
-  CpuTimes processes;
-};
-
-std::vector<std::string> ProcessKey(const std::string& pid, const std::string& host) {
-  return host.empty() ? std::vector{pid} : std::vector{pid, host};
-}
-
-absl::StatusOr<Regions> AskRegions(const v1::QueryRequest& asked, Backend& backend) {
-  Regions regions;
-  const auto take = [&](const TypedRow& row) {
-    regions.processes[ProcessKey(row["pid"], row["host"])] += row.measures();
-    if (row.access().tlb == Tlb::kUnknown && !row.Number("hot_range")) return;
-    const std::string size = row["dso_daddr"] == "[anon]" ? row["mapping_size"] : "";
-    regions.each[{row["host"], row["workload"], row["pid"], row["dso_daddr"], row["data_kind"], size}].Add(row);
-    regions.all.Add(row);
-  };
-  const absl::string_view host = backend.HasManyHosts() ? "host" : "";
-  const v1::QueryRequest query =
-      WithKeys(WithOnlyKeys(asked, "workload,pid,dso_daddr,data_kind,mapping_size,data_page_size,tlb,hot_range"), host);
-  ASSIGN_OR_RETURN(regions.summary, AskRowsBySource(backend, query, WithKeys(query, "footprint,access_size"), take));
-  if (IsCpuTime(regions.summary)) {
-    ASSIGN_OR_RETURN(regions.processes, AskCpuTimes(backend, query, regions.summary, absl::StrCat("pid,", host)));
-  }
-  return regions;
-}
 
 void AddNotes(bool has_misses, v1::TlbReport& report) {
   const bool is_cpu_time = IsCpuTime(report.summary());
@@ -70,8 +36,12 @@ void AddNotes(bool has_misses, v1::TlbReport& report) {
 
 }  // namespace
 
+void ExpectTlb(const v1::AnalysisRequest& request, Backend& backend) {
+  backend.Expect(Regions::QueryFor(request.query(), backend), /*slices=*/0);
+}
+
 absl::StatusOr<v1::TlbReport> AnalyzeTlb(const v1::AnalysisRequest& request, Backend& backend) {
-  ASSIGN_OR_RETURN(Regions shown, AskRegions(request.query(), backend));
+  ASSIGN_OR_RETURN(Regions shown, Regions::Ask(request.query(), backend));
   const v1::Abilities& abilities = shown.summary.source().abilities();
   const bool is_cpu_time = IsCpuTime(shown.summary);
   if (!is_cpu_time && (!abilities.tlb() || (shown.each.empty() && shown.summary.total().samples() > 0))) {
@@ -86,7 +56,7 @@ absl::StatusOr<v1::TlbReport> AnalyzeTlb(const v1::AnalysisRequest& request, Bac
   Regions unfiltered;
   Regions& whole = for_advice.filters_size() == request.query().filters_size() ? shown : unfiltered;
   if (&whole != &shown) {
-    ASSIGN_OR_RETURN(whole, AskRegions(OverTimeOf(shown.summary, for_advice), backend));
+    ASSIGN_OR_RETURN(whole, Regions::Ask(OverTimeOf(shown.summary, for_advice), backend));
   }
 
   v1::TlbReport report;
@@ -103,8 +73,8 @@ absl::StatusOr<v1::TlbReport> AnalyzeTlb(const v1::AnalysisRequest& request, Bac
     out.set_mapping(mapping);
     region.WriteCosts(total, abilities, out);
     region.WriteLayout(out);
-    const Measures& process = whole.processes[ProcessKey(pid, host)];
-    out.set_advice(whole.each[key].Advice(process, abilities, kind));
+    const Measures& process = whole.ProcessOf(key);
+    out.set_advice(std::string(whole.each[key].Advice(process, abilities, kind)));
     if (!is_cpu_time) continue;
     const Estimate share = region.accesses().AccessShare(process);
     out.set_process_share(share.value);

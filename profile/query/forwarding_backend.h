@@ -20,6 +20,7 @@ class ForwardingBackend : public Backend {
     return inner_.Snapshot(request, sink);
   }
   absl::StatusOr<v1::Status> GetStatus() override { return inner_.GetStatus(); }
+  void Expect(const v1::QueryRequest& request, uint32_t slices) override { inner_.Expect(request, slices); }
   void Cancel() override { inner_.Cancel(); }
   bool HasAddresses() const override { return inner_.HasAddresses(); }
   bool HasManyHosts() const override { return inner_.HasManyHosts(); }
