@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/status_macros.h"
+#include "base/times.h"
 #include "daemon/engine/command_windows.h"
 #include "daemon/history/assembler.h"
 #include "daemon/kernel/opener.h"
@@ -42,13 +43,17 @@ class Profiler final : public CommandProfiler {
         source_, CommandSource::Open({.pid = pid, .kind = options.source, .fixed_period = options.period}, finder_));
     naming_thread_ = std::jthread(&Profiler::NameTallies, this);
     counting_thread_ = std::jthread(&Profiler::CountSamples, this);
+    *run_.mutable_start() = ToProto(clock_.Now());
     return absl::OkStatus();
   }
 
   absl::StatusOr<std::unique_ptr<Backend>> Finish() override {
+    *run_.mutable_end() = ToProto(clock_.Now());
     Stop();
     RETURN_IF_ERROR(counted_);
-    return std::move(windows_).ToBackend(source_->Describe());
+    v1::Source source = source_->Describe();
+    *source.mutable_run() = run_;
+    return std::move(windows_).ToBackend(source);
   }
 
  private:
@@ -79,6 +84,7 @@ class Profiler final : public CommandProfiler {
   const Clock clock_;
   Finder finder_{opener_, clock_, {.live = true}};
   std::unique_ptr<CommandSource> source_;
+  v1::TimeRange run_;
   Handoff handoff_{{.max_bytes = kMaxWaitingBytes, .exact_tables = kExactWindowTables}};
   // Each belongs to its thread until that has been joined.
   absl::Status counted_;
@@ -99,7 +105,8 @@ absl::Status CommandProfiler::CheckQuery(const v1::QueryRequest& query) {
   KeyList keys;
   for (const std::string& name : query.keys()) keys.push_back(KeyNamed(name));
   for (const v1::Filter& filter : query.filters()) keys.push_back(KeyNamed(filter.key()));
-  std::erase_if(keys, [](const Key* key) { return !key->is_counted(); });  // memctl works those out from others.
+  // The windows themselves tell the time, and memctl works out the keys that are not counted.
+  std::erase_if(keys, [](const Key* key) { return key->kind == Key::Kind::kTime || !key->is_counted(); });
   return CheckKept(keys);
 }
 

@@ -71,6 +71,17 @@ void Pipeline::ApplySideBand(const Round& round) {
   if (round.census) model_.KeepOnly(round.census->tids, round.census->time_ns);
 }
 
+void Pipeline::CountCpuTicks(const Round& round) {
+  if (round.cpu_ticks.empty()) return;
+  const Catalog::Snapshot catalog = model_.SnapshotCatalog();
+  for (const Round::CpuTick& tick : round.cpu_ticks) {
+    const ObjectId workload = model_.FindTask(tick.task.pid, tick.task.tid, tick.time_ns).workload;
+    if (workload == kNoObject) continue;
+    v1::Ledger& ledger = workers_.front()->counter().LedgerAt(round.clock.Wall(tick.time_ns));
+    (*ledger.mutable_cpu_ns_by_workload())[(*catalog)[workload]->name] += tick.cpu_ns;
+  }
+}
+
 absl::Status Pipeline::Process(const Round& round, Sink sink) {
   if (round.clock_jumped) {
     RETURN_IF_ERROR(Deliver(kAllSeconds, sink, /*ends_stretch=*/true));
@@ -97,6 +108,7 @@ absl::Status Pipeline::Process(const Round& round, Sink sink) {
     if (!worker->status().ok()) return worker->status();
     if (!keeps_watch_list_) watched_.TakeAll(worker->attributor().contended());
   }
+  CountCpuTicks(round);
   model_.Forget(round.forget_before_ns);
   if (round.ledger.ByteSizeLong() > 0)
     workers_.front()->counter().LedgerAt(round.clock.Wall(round.ledger_ns)) += round.ledger;

@@ -48,6 +48,7 @@ class Pipeline {
  private:
   Feedback GatherFeedback(const Round& round);
   void ApplySideBand(const Round& round);
+  void CountCpuTicks(const Round& round);
   absl::Status Process(const Round& round, Sink sink);
   // Delivers the tallies of the seconds before `second`.
   absl::Status Deliver(int64_t second, Sink sink, bool ends_stretch = false);

@@ -77,6 +77,12 @@ struct Round {
     uint64_t time_ns;
     absl::flat_hash_set<uint32_t> tids;
   };
+  // A task was running when a slow timer fired. It stands for `cpu_ns` of the task's time.
+  struct CpuTick {
+    uint64_t time_ns;
+    perf::TaskId task;
+    uint64_t cpu_ns;
+  };
 
   // Earlier rounds' tasks are gone, and the source's clock starts over.
   bool restart = false;
@@ -84,6 +90,7 @@ struct Round {
   std::vector<TimedSwitch> switches;
   std::optional<Census> census;
   std::vector<Chunk> chunks;
+  std::vector<CpuTick> cpu_ticks;
   // What the source knows to be missing or damaged, and about when.
   v1::Ledger ledger;
   uint64_t ledger_ns = 0;

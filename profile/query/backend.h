@@ -2,6 +2,9 @@
 
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/time/clock.h"
@@ -48,6 +51,13 @@ class Backend {
   virtual bool HasAddresses() const { return false; }
   // Whether answers add up several hosts, among which a process or a line is told apart only with the key `host`.
   virtual bool HasManyHosts() const { return false; }
+  // For a backend that HasManyHosts(): calls `visit` for each host that the filters of `request` allow, on many threads
+  // at once. Returns the hosts that could not be asked, or for which `visit` failed.
+  using HostVisitor =
+      absl::FunctionRef<absl::Status(const std::string& name, const std::string& target, Backend& host)>;
+  virtual std::vector<v1::MissingHost> VisitHosts(const v1::QueryRequest& /*request*/, HostVisitor /*visit*/) {
+    return {};
+  }
   // What a time of day is the latest before.
   virtual absl::Time Now() const { return absl::Now(); }
 
