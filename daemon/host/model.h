@@ -60,6 +60,7 @@ class HostModel {
 
   // By the ids that a recording's samples may have.
   const absl::flat_hash_map<uint64_t, Placement>& cgroups() const { return cgroups_; }
+  const Object& object(ObjectId id) const { return catalog_[id]; }
   const AddressSpace& kernel_space() const { return kernel_space_; }
   ObjectId kernel_object() const { return kernel_object_; }
   ObjectId guest_object() const { return guest_object_; }
