@@ -22,6 +22,9 @@ constexpr const char* kContainer = R"((?:.*:)??(?:([a-z-]+)[-:])?([0-9a-f]{64})(
 constexpr const char* kUnit = R"(.+\.(?:service|scope|socket|mount|swap))";
 constexpr const char* kSession = R"(session-\w+\.scope)";
 
+// containerd's own clients put a container into /NAMESPACE/ID, where the id may be a name that its user chose.
+constexpr absl::string_view kContainerdNamespace = "default";
+
 // By a container's prefix, or else its parent.
 constexpr std::pair<absl::string_view, absl::string_view> kRuntimes[] = {
     {"docker", "docker"},        {"moby", "docker"},          {"cri-containerd", "containerd"},
@@ -38,7 +41,8 @@ std::string RuntimeOf(absl::string_view hint) {
 
 perf::Cgroup CgroupOwner::Names() const {
   constexpr size_t kShortIdDigits = 12;
-  perf::Cgroup names{.task = {}, .path = path, .workload = unit, .container = container_id.substr(0, kShortIdDigits)};
+  perf::Cgroup names{.task = {}, .path = path, .workload = unit, .container = container_id};
+  if (has_random_id()) names.container.resize(kShortIdDigits);
   if (!container_id.empty()) names.workload = runtime + "/" + names.container;
   if (!pod_uid.empty()) names.workload = names.pod = "pod/" + pod_uid;
   return names;
@@ -58,9 +62,13 @@ CgroupOwner OwnerOfPath(absl::string_view path) {
       owner = {owner.path, absl::StrReplaceAll(uid, {{"_", "-"}})};
     }
     if (!owner.container_id.empty()) continue;
-    if (RE2::FullMatch(name, container, &prefix, &id)) {
+    const bool is_podmans_pod = parent == "libpod_parent" && !name.starts_with("libpod-");
+    if (!is_podmans_pod && RE2::FullMatch(name, container, &prefix, &id)) {
       owner.container_id = id;
       owner.runtime = RuntimeOf(prefix.empty() ? parent : prefix);
+    } else if (parent == kContainerdNamespace && path.substr(1, parent.size()) == parent) {
+      owner.container_id = name;
+      owner.runtime = "containerd";
     } else if (RE2::FullMatch(name, unit) && !RE2::FullMatch(name, session)) {
       owner.unit = absl::StrReplaceAll(name, {{"\\x2d", "-"}});
     }
@@ -86,20 +94,27 @@ CgroupOwner OwnerOfProcess(absl::string_view text) {
   return best;
 }
 
-std::string StablePodName(absl::string_view pod) {
-  // Kubernetes draws its suffixes from letters and digits that spell no words.
-  static const auto& suffixed = *new std::array<RE2, 5>{
-      R"((.+)-\d{8,}-[b-df-hj-np-tv-xz24-9]{5})",                        // A CronJob's.
-      R"((.+)-[b-df-hj-np-tv-xz24-9]{6,10}-[b-df-hj-np-tv-xz24-9]{5})",  // A Deployment's.
-      R"((.{47,})-[b-df-hj-np-tv-xz24-9]{6,15})",                        // The same, cut to 63 characters.
-      R"((.+?)(?:-\d+)?-[b-df-hj-np-tv-xz24-9]{5})",                     // A DaemonSet's or a Job's.
-      R"((.+)-\d+)",                                                     // A StatefulSet's.
+std::string StablePodName(absl::string_view pod, bool is_indexed_job) {
+  // Kubernetes draws a random suffix from letters and digits that spell no words, and a template's hash from ten of them.
+  static const auto& [random, index, generated, cut, ordinal] = *new std::array<RE2, 5>{
+      R"((.+?)(-?)[b-df-hj-np-tv-xz24-9]{5})",
+      R"(-\d+$)",
+      R"(-(?:\d{8,}|[4-9bcdf]{6,10})$)",  // A CronJob's time in minutes, or a Deployment's hash.
+      R"(-(?:\d{5,8}|[4-9bcdf]{1,10})$)",  // What is left of either in a name that was cut.
+      R"((.+)-\d+)",                      // A StatefulSet's.
   };
+  // A generated name is cut to 58 characters, and then gets its five random ones.
+  constexpr size_t kCutNameSize = 63;
   const std::string name(pod);
   std::string stable;
-  return std::ranges::any_of(suffixed, [&](const RE2& pattern) { return RE2::FullMatch(name, pattern, &stable); })
-             ? stable
-             : name;
+  std::string dash;
+  if (!RE2::FullMatch(name, random, &stable, &dash) || (dash.empty() && name.size() != kCutNameSize))
+    return RE2::FullMatch(name, ordinal, &stable) ? stable : name;
+  if (is_indexed_job) RE2::Replace(&stable, index, "");
+  // To make room for its index, a Job's name is cut even before a dash.
+  const bool was_cut = dash.empty() || (is_indexed_job && name.size() == kCutNameSize);
+  RE2::Replace(&stable, was_cut ? cut : generated, "");
+  return stable;
 }
 
 }  // namespace memd

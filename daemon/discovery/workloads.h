@@ -30,10 +30,7 @@ class Workloads {
     absl::Duration expires;
   };
 
-  Entry Name(const CgroupOwner& owner) const;
-  // These return whether they found every name.
-  bool NamePod(const CgroupOwner& owner, perf::Cgroup& cgroup) const;
-  bool NameContainer(const CgroupOwner& owner, perf::Cgroup& cgroup) const;
+  Entry Name(const CgroupOwner& owner, uint32_t pid) const;
 
   const Machine& machine_;
   const Clock& clock_;
