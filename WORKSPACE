@@ -21,14 +21,12 @@ system_libs(
         "protoc": "/usr/bin/protoc",
     },
     shared = {
-        "civetweb": "-lcivetweb",
         "cli11": "CLI11",
         "dw": "libdw",
         "elf": "libelf",  # Debian 13's archive lacks parts of itself.
         "httplib": "cpp-httplib",
         "json": "nlohmann_json",
         "prometheus": "prometheus-cpp-core",
-        "prometheus_pull": "prometheus-cpp-pull",
         "spdlog": "spdlog",
     },
     # Loading gRPC and Abseil as a hundred shared libraries takes longer than answering a small query.

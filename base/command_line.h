@@ -44,7 +44,19 @@ inline absl::StatusOr<std::string> ParseCommandLine(CLI::App& app, int argc, con
   return text.str();
 }
 
-inline CLI::Validator OneOf(const std::vector<std::string>& names) { return CLI::IsMember(names, CLI::ignore_case); }
+// Give these to Option::transform().
+inline CLI::Validator OneOf(const std::vector<std::string>& names) {
+  return CLI::IsMember(names, [](const std::string& name) { return CLI::ignore_case(CLI::detail::trim_copy(name)); });
+}
+// Rewrites a number as plain digits. CLI11 alone would take "010" for 8, and "true" for 1.
+inline CLI::Validator Number(absl::StatusOr<uint64_t> (*parse)(absl::string_view) = ParseWholeNumber) {
+  const auto rewrite = [parse](std::string& text) {
+    const absl::StatusOr<uint64_t> number = parse(text);
+    if (number.ok()) text = absl::StrCat(*number);
+    return std::string(number.status().message());
+  };
+  return {rewrite, ""};
+}
 
 inline CLI::Option* AddAddressOption(CLI::App& app, const std::string& name, std::optional<HostPort>& address,
                                      const std::string& help) {

@@ -2,6 +2,8 @@
 
 #include <re2/re2.h>
 
+#include <cmath>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
@@ -10,6 +12,16 @@
 #include "absl/strings/str_split.h"
 
 namespace memd {
+namespace {
+
+// Digits, perhaps in groups of three. So "1,5" is refused, and never read as 15.
+constexpr const char* kDigits = R"((?:[1-9]\d{0,2}(?:[,_ ]\d{3})+|\d+))";
+
+std::string Ungrouped(absl::string_view digits) {
+  return absl::StrReplaceAll(digits, {{",", ""}, {"_", ""}, {" ", ""}});
+}
+
+}  // namespace
 
 absl::StatusOr<std::vector<TypedLine>> TypedLines(absl::string_view text) {
   if (absl::StrContains(text, '\0')) return absl::InvalidArgumentError("it is UTF-16 or no text; save it as UTF-8");
@@ -26,6 +38,32 @@ absl::StatusOr<std::vector<TypedLine>> TypedLines(absl::string_view text) {
     if (!line.text.empty()) lines.push_back(std::move(line));
   }
   return lines;
+}
+
+absl::StatusOr<uint64_t> ParseWholeNumber(absl::string_view text) {
+  static const RE2& decimal = *new RE2(absl::StrCat(R"(\+?)", kDigits));
+  const std::string typed(absl::StripAsciiWhitespace(text));
+  uint64_t number = 0;
+  if (typed.starts_with("0x") ? absl::SimpleHexAtoi(typed, &number)
+                              : RE2::FullMatch(typed, decimal) && absl::SimpleAtoi(Ungrouped(typed), &number)) {
+    return number;
+  }
+  return absl::InvalidArgumentError(absl::StrCat("'", text.substr(0, 80), "' is not a whole number, such as 1000"));
+}
+
+absl::StatusOr<uint64_t> ParseSize(absl::string_view text) {
+  static const RE2& pattern = *new RE2(absl::StrCat(R"(\s*()", kDigits, R"(?(?:\.\d+)?)\s*(?:([kmgt])i?)?b?\s*)"));
+  constexpr absl::string_view kUnits = "kmgt";
+  constexpr double kLargestBytes = 0x1p62;
+  std::string digits;
+  std::string unit;
+  double number = 0;
+  if (RE2::FullMatch(absl::AsciiStrToLower(text), pattern, &digits, &unit) &&
+      absl::SimpleAtod(Ungrouped(digits), &number)) {
+    const double bytes = unit.empty() ? number : std::ldexp(number, 10 * static_cast<int>(kUnits.find(unit) + 1));
+    if (bytes <= kLargestBytes) return static_cast<uint64_t>(bytes);
+  }
+  return absl::InvalidArgumentError(absl::StrCat("'", text.substr(0, 80), "' is not a size, such as 512MiB or 1.5GiB"));
 }
 
 std::string HostPort::Text() const {

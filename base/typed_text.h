@@ -1,4 +1,4 @@
-// Reads what people type: lists in files, and network addresses.
+// Reads what people type: lists in files, numbers, sizes and network addresses.
 
 #pragma once
 
@@ -19,6 +19,12 @@ struct TypedLine {
 
 // The lines that say something, less surrounding space and comments, which start with #.
 absl::StatusOr<std::vector<TypedLine>> TypedLines(absl::string_view text);
+
+// "1000", "1,000", "1_000" or "0x3e8". A leading zero does not make it octal.
+absl::StatusOr<uint64_t> ParseWholeNumber(absl::string_view text);
+
+// In bytes: "512MiB", "1.5 GB", "128Mi" or "100M". Every unit is a power of 1,024.
+absl::StatusOr<uint64_t> ParseSize(absl::string_view text);
 
 struct HostPort {
   std::string host;  // In lower case. Empty is every address of this machine.

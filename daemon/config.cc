@@ -1,17 +1,17 @@
 #include "daemon/config.h"
 
 #include <grp.h>
-#include <re2/re2.h>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 #include "base/command_line.h"
 #include "base/defaults.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
+#include "daemon/config_file.h"
 #include "daemon/engine/spe_table_option.h"
 #include "profile/schema/keys.h"
 
@@ -26,13 +26,13 @@ CLI::Option* AddSize(CLI::App& app, const std::string& name, uint64_t& bytes, ui
                ? ""
                : absl::StrCat("give at least ", least_mib, "MiB");
   };
-  return app.add_option(name, bytes, help)->type_name("SIZE")->transform(CLI::AsSizeValue(false))->check(at_least);
+  return app.add_option(name, bytes, help)->type_name("SIZE")->transform(Number(ParseSize))->check(at_least);
 }
 
 CLI::Option* AddEventMask(CLI::App& app, const std::string& name, uint64_t& mask, const std::string& help) {
   const auto set = [&mask, name](const std::vector<std::string>& events) {
     for (const std::string& text : events) {
-      const absl::StatusOr<Code> bit = KeyNamed("event")->Parse(text);
+      const absl::StatusOr<Code> bit = KeyNamed("event")->Parse(absl::StripAsciiWhitespace(text));
       // The hardware's bit 1 is the inverse of "not-retired".
       if (bit.value_or(0) <= 0 || *bit == event::kNotRetired) {
         throw CLI::ValidationError(name,
@@ -55,6 +55,12 @@ std::vector<CLI::Option*> AddLiveOptions(CLI::App& app, LiveSource::Options& liv
     sampling.branches = has("branch");
     sampling.all_operations = has("all");
   };
+  const auto set_cpu_budget = [&live](const std::string& text) {
+    double percent = 0;
+    if (!absl::SimpleAtod(absl::StripSuffix(text, "%"), &percent) || !(percent >= 0.01 && percent <= 1000))
+      throw CLI::ValidationError("--cpu-budget", "give a percentage from 0.01 to 1000, such as 2 or 0.5%");
+    live.rate.cpu_budget = percent / 100;
+  };
   CLI::Option* period = app.add_option("--period", live.rate.fixed_period,
                                        "Events for each sample, or for the timer nanoseconds, instead of steering");
   return {
@@ -62,17 +68,16 @@ std::vector<CLI::Option*> AddLiveOptions(CLI::App& app, LiveSource::Options& liv
                      absl::StrCat(absl::StrJoin(kinds, ", "), " (default: auto, the best that the host has)"))
           ->type_name("NAME")
           ->transform(OneOf(kinds)),
-      period->type_name("N")->check(CLI::Range(uint64_t{1}, uint64_t{1} << 32)),
+      period->type_name("N")->transform(Number())->check(CLI::Range(uint64_t{1}, uint64_t{1} << 32)),
       app.add_option("--rate", live.rate.samples_per_second,
                      "Samples a second to steer toward, on a busy CPU (default: 1000, and 250 for the timer)")
           ->type_name("N")
+          ->transform(Number())
           ->check(CLI::Range(1, 100'000))
           ->excludes(period),
-      app.add_option_function<double>(
-             "--cpu-budget", [&live](double percent) { live.rate.cpu_budget = percent / 100; },
-             "Percent of one core; beyond it the rate is lowered (default: 2)")
+      app.add_option_function<std::string>("--cpu-budget", set_cpu_budget,
+                                           "Percent of one core that memd may use (default: 2)")
           ->type_name("PERCENT")
-          ->check(CLI::Range(0.01, 1000.0))
           ->excludes(period),
       app.add_option_function<std::vector<std::string>>("--ops", set_ops,
                                                         "load, store, branch or all (default: load,store)")
@@ -80,7 +85,8 @@ std::vector<CLI::Option*> AddLiveOptions(CLI::App& app, LiveSource::Options& liv
           ->delimiter(',')
           ->transform(OneOf({"load", "store", "branch", "all"})),
       app.add_option("--min-latency", sampling.min_latency_cycles, "Sample only operations at least this slow")
-          ->type_name("CYCLES"),
+          ->type_name("CYCLES")
+          ->transform(Number()),
       app.add_flag_callback(
           "--no-physical", [&sampling] { sampling.physical_addresses = false; },
           "Do not ask for physical addresses, which give data_node"),
@@ -100,8 +106,9 @@ void AddReplayOptions(CLI::App& app, const std::vector<CLI::Option*>& live_optio
   CLI::Option* path =
       app.add_option("--replay", replay.path, "Play a perf.data file instead of sampling")->type_name("FILE");
   const auto set_speed = [&replay](const std::string& text) {
-    replay.ends_now = text == "max";
-    if (!replay.ends_now && !(absl::SimpleAtod(text, &replay.speed) && replay.speed >= 1e-3 && replay.speed <= 1e6)) {
+    replay.ends_now = absl::AsciiStrToLower(text) == "max";
+    if (!replay.ends_now && !(absl::SimpleAtod(absl::StripSuffix(text, "x"), &replay.speed) && replay.speed >= 1e-3 &&
+                              replay.speed <= 1e6)) {
       throw CLI::ValidationError("--speed", "give max, or a number such as 2 or 0.5");
     }
   };
@@ -127,7 +134,7 @@ void AddNetworkOptions(CLI::App& app, Endpoints::Options& options) {
   CLI::Option* http = AddAddressOption(app, "--http", options.http, "Serve /metrics and pprof, to anyone who connects");
   CLI::Option* workloads = app.add_option("--metrics-workloads", options.metrics_workloads,
                                           "The most that have series of their own (default: 32)");
-  workloads->type_name("N")->check(CLI::Range(0, 256));
+  workloads->type_name("N")->transform(Number())->check(CLI::Range(0, 256));
   CLI::Option* listen = AddAddressOption(app, "--listen", options.listen, "Serve gRPC for reading, with mutual TLS");
   std::vector<CLI::Option*> all = AddTlsOptions(app, options.tls, "clients'");
   all.push_back(app.add_option("--tls-allow", options.allowed_clients, "Let in only clients with these names")
@@ -139,32 +146,10 @@ void AddNetworkOptions(CLI::App& app, Endpoints::Options& options) {
   for (CLI::Option* option : all) option->group("Network");
 }
 
-// A flag on each line, with or without its dashes, and then "=" or a space before its value.
-struct FlagFile : CLI::ConfigBase {
-  std::vector<CLI::ConfigItem> from_config(std::istream& input) const override {
-    const absl::StatusOr<std::vector<TypedLine>> lines = TypedLines(std::string(std::istreambuf_iterator(input), {}));
-    if (!lines.ok()) throw CLI::ValidationError("--config", std::string(lines.status().message()));
-    const RE2 pattern(R"((?:--)?([\w-]+)(?:\s*[=:]\s+|\s*=|\s+|$)["']?(.*?)["']?)");
-    std::vector<CLI::ConfigItem> items;
-    for (const TypedLine& line : *lines) {
-      std::string name;
-      std::string value;
-      if (!RE2::FullMatch(line.text, pattern, &name, &value))
-        throw CLI::ValidationError("--config", absl::StrCat("line ", line.number, " is not FLAG = VALUE"));
-      name = absl::StrReplaceAll(absl::AsciiStrToLower(name), {{"_", "-"}});
-      // CLI11 would drop all but the first line of a flag.
-      auto item = std::ranges::find(items, name, &CLI::ConfigItem::name);
-      if (item == items.end()) item = items.insert(item, {{}, name, {}});
-      item->inputs.push_back(value.empty() ? "true" : value);
-    }
-    return items;
-  }
-};
-
 void AddCommonOptions(CLI::App& app, Config& config) {
   app.set_config("--config", "", "Take flags from this file, one on each line; those given here win")
       ->type_name("FILE");
-  app.config_formatter(std::make_shared<FlagFile>())->allow_config_extras(CLI::config_extras_mode::error);
+  app.config_formatter(std::make_shared<ConfigFile>(app));
   app.add_option("--host", config.host, "The name that answers give this host (default: its own)")
       ->type_name("NAME")
       ->transform([](const std::string& name) { return Printable(name); });
@@ -191,7 +176,8 @@ void AddCommonOptions(CLI::App& app, Config& config) {
          "--detail", [&config](uint32_t rate) { config.detail_rate = rate; },
          "Samples a second that get more than their class and workload; 0 is all (default: 3000 to 1000, by the number "
          "of CPUs, and all with --period or --speed max)")
-      ->type_name("N");
+      ->type_name("N")
+      ->transform(Number());
   AddSpeTableOption(app, config.live.sampling.spe_table);
 }
 

@@ -16,6 +16,8 @@
 #include "base/status_macros.h"
 #include "base/times.h"
 #include "daemon/engine/engine.h"
+#include "daemon/history/state_directory.h"
+#include "daemon/kernel/cgroup_namespace.h"
 #include "daemon/kernel/confinement.h"
 #include "daemon/kernel/memory.h"
 #include "daemon/kernel/notify.h"
@@ -187,6 +189,7 @@ Health Daemon::CurrentHealth() {
 
 absl::Status Daemon::OpenHistory() {
   absl::StatusOr<std::unique_ptr<Archive>> archive = nullptr;
+  if (config_.state_dir == kDefaultStateDir) TakeOverHistory(config_.state_dir);
   if (!config_.state_dir.empty()) archive = Archive::Open(config_.state_dir, config_.disk_budget_bytes);
   if (!archive.ok()) {
     if (!config_.state_dir_is_default || absl::IsAlreadyExists(archive.status())) return archive.status();
@@ -349,6 +352,11 @@ absl::Status RunDaemon(const Config& config) {
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  if (const absl::Status status = config.replay.path.empty() ? SeeHostsCgroupPaths() : absl::OkStatus(); !status.ok()) {
+    spdlog::warn(
+        "paths of cgroups will be relative to this container's ({}); for the host's, add the capability SYS_ADMIN",
+        std::string(status.message()));
+  }
   ASSIGN_OR_RETURN(const std::unique_ptr<OpenerProcess> opener,
                    OpenerProcess::Start({.samples = config.replay.path.empty()}));
   // The source is not chosen yet, but this is the last moment at which the process has one thread and has read nothing.

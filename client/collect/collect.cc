@@ -1,9 +1,9 @@
 #include "client/collect/collect.h"
 
 #include <prometheus/counter.h>
-#include <prometheus/exposer.h>
 #include <prometheus/gauge.h>
 #include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
 #include <re2/re2.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -13,6 +13,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/http_server.h"
 #include "base/status_macros.h"
 #include "client/backends/open.h"
 #include "client/backends/targets.h"
@@ -45,13 +46,11 @@ struct Shard {
 class Metrics {
  public:
   absl::Status Serve(const HostPort& address) {
-    try {
-      exposer_.emplace(address.host.empty() ? absl::StrCat(address.port) : address.Text());
-    } catch (const std::exception&) {
-      return absl::FailedPreconditionError(absl::StrCat("cannot listen on ", address.Text(),
-                                                        "; give --http an address of this machine and a free port"));
-    }
-    exposer_->RegisterCollectable(registry_);
+    const auto answer = [this](const HttpRequest& request) -> HttpResponse {
+      if (request.path != "/metrics") return {request.path == "/" ? 200 : 404, "memctl collect serves /metrics\n"};
+      return {200, prometheus::TextSerializer().Serialize(registry_.Collect()), kPrometheusTextType};
+    };
+    ASSIGN_OR_RETURN(server_, HttpServer::Start(address, /*threads=*/2, answer));
     return absl::OkStatus();
   }
 
@@ -68,15 +67,15 @@ class Metrics {
 
  private:
   prometheus::Gauge& Gauge(const std::string& name, const std::string& help) {
-    return prometheus::BuildGauge().Name("memd_collector_" + name).Help(help).Register(*registry_).Add({});
+    return prometheus::BuildGauge().Name("memd_collector_" + name).Help(help).Register(registry_).Add({});
   }
   void SetCounter(const std::string& name, const std::string& help, uint64_t total) {
-    auto& counter = prometheus::BuildCounter().Name("memd_collector_" + name).Help(help).Register(*registry_).Add({});
+    auto& counter = prometheus::BuildCounter().Name("memd_collector_" + name).Help(help).Register(registry_).Add({});
     counter.Increment(static_cast<double>(total) - counter.Value());
   }
 
-  const std::shared_ptr<prometheus::Registry> registry_ = std::make_shared<prometheus::Registry>();
-  std::optional<prometheus::Exposer> exposer_;
+  prometheus::Registry registry_;
+  std::unique_ptr<HttpServer> server_;
   uint64_t failures_ = 0;
 };
 

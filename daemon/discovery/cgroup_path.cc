@@ -95,13 +95,14 @@ CgroupOwner OwnerOfProcess(absl::string_view text) {
 }
 
 std::string StablePodName(absl::string_view pod, bool is_indexed_job) {
-  // Kubernetes draws a random suffix from letters and digits that spell no words, and a template's hash from ten of them.
+  // Kubernetes draws a random suffix from letters and digits that spell no words, and a template's hash from ten of
+  // them.
   static const auto& [random, index, generated, cut, ordinal] = *new std::array<RE2, 5>{
       R"((.+?)(-?)[b-df-hj-np-tv-xz24-9]{5})",
       R"(-\d+$)",
-      R"(-(?:\d{8,}|[4-9bcdf]{6,10})$)",  // A CronJob's time in minutes, or a Deployment's hash.
+      R"(-(?:\d{8,}|[4-9bcdf]{6,10})$)",   // A CronJob's time in minutes, or a Deployment's hash.
       R"(-(?:\d{5,8}|[4-9bcdf]{1,10})$)",  // What is left of either in a name that was cut.
-      R"((.+)-\d+)",                      // A StatefulSet's.
+      R"((.+)-\d+)",                       // A StatefulSet's.
   };
   // A generated name is cut to 58 characters, and then gets its five random ones.
   constexpr size_t kCutNameSize = 63;

@@ -11,6 +11,7 @@
 #include "daemon/discovery/cgroup_path.h"
 #include "daemon/kernel/clock.h"
 #include "daemon/kernel/machine.h"
+#include "daemon/kernel/opener.h"
 #include "decoders/perf/side_band.h"
 
 namespace memd {
@@ -18,8 +19,9 @@ namespace memd {
 // Any thread may call it, and may then wait for a disk.
 class Workloads {
  public:
-  // Both must outlive it.
-  Workloads(const Machine& machine, const Clock& clock) : machine_(machine), clock_(clock) {}
+  // All must outlive it. Without an opener, it finds only the names that this process may read.
+  Workloads(const Machine& machine, const Clock& clock, Opener* opener = nullptr)
+      : machine_(machine), clock_(clock), opener_(opener) {}
 
   // Gives nothing if the process is gone.
   std::optional<perf::Cgroup> Of(uint32_t pid);
@@ -34,6 +36,7 @@ class Workloads {
 
   const Machine& machine_;
   const Clock& clock_;
+  [[maybe_unused]] Opener* const opener_;
   Mutex mutex_;
   absl::flat_hash_map<std::string, Entry> known_ ABSL_GUARDED_BY(mutex_);  // By the text of /proc/PID/cgroup.
   size_t known_bytes_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -1,13 +1,11 @@
 #include "daemon/history/archive.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <filesystem>
 #include <map>
 #include <utility>
 
@@ -19,12 +17,12 @@
 #include "absl/time/clock.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
+#include "daemon/history/state_directory.h"
 #include "profile/storage/stored.h"
 
 namespace memd {
 namespace {
 
-constexpr const char* kSubdirectory = "history";
 // Space is given back a segment at a time.
 constexpr size_t kMaxSegmentWindows = 60;
 constexpr uint64_t kSegmentsInBudget = 64;
@@ -37,37 +35,11 @@ std::string SegmentName(uint64_t number, int64_t length_seconds) {
   return absl::StrFormat("%010d-%ds.memd", number, length_seconds);
 }
 
-// The state directory may be one that others use too, so the private one lies within it.
-absl::StatusOr<Fd> OpenPrivateDirectory(const std::string& state_dir) {
-  std::error_code error;
-  if (std::filesystem::create_directories(state_dir, error)) chmod(state_dir.c_str(), 0700);
-  if (error) return ErrnoStatus(error.value(), "mkdir");
-  const std::string path = absl::StrCat(state_dir, "/", kSubdirectory);
-  if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) return ErrnoStatus(errno, "mkdir");
-  absl::StatusOr<Fd> directory = Open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-  RETURN_IF_ERROR(directory.status());
-  struct stat status = {};
-  if (fstat(directory->get(), &status) != 0 || status.st_uid != geteuid()) {
-    return absl::PermissionDeniedError(absl::StrCat(path, " belongs to another user"));
-  }
-  if ((status.st_mode & 0777) != 0700 && fchmod(directory->get(), 0700) != 0) return ErrnoStatus(errno, path);
-  return directory;
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Archive>> Archive::Open(const std::string& state_dir, uint64_t max_bytes) {
-  absl::StatusOr<Fd> directory = OpenPrivateDirectory(state_dir);
-  if (!directory.ok()) {
-    return absl::FailedPreconditionError(absl::StrCat("cannot keep history in ", state_dir, " (",
-                                                      directory.status().message(),
-                                                      "); name a directory of your own with --state-dir"));
-  }
-  if (flock(directory->get(), LOCK_EX | LOCK_NB) != 0) {
-    return absl::AlreadyExistsError(
-        absl::StrCat("another memd keeps its history in ", state_dir, "; stop it, or choose another --state-dir"));
-  }
-  return std::unique_ptr<Archive>(new Archive(*std::move(directory), max_bytes));
+  ASSIGN_OR_RETURN(Fd directory, ClaimHistoryDirectory(state_dir));
+  return std::unique_ptr<Archive>(new Archive(std::move(directory), max_bytes));
 }
 
 absl::StatusOr<Archive::Segment> Archive::OpenSegment(const std::string& name, int64_t length_seconds,
@@ -171,9 +143,10 @@ absl::Status Archive::Sync() {
   return status;
 }
 
-uint64_t Archive::VolumeBytes() const {
+std::optional<uint64_t> Archive::FreeBytes() const {
   struct statvfs volume = {};
-  return fstatvfs(directory_.get(), &volume) == 0 ? volume.f_blocks * volume.f_frsize : 0;
+  if (fstatvfs(directory_.get(), &volume) != 0 || volume.f_blocks == 0) return std::nullopt;
+  return volume.f_bavail * volume.f_frsize;
 }
 
 absl::flat_hash_set<const Input*> Archive::FindDeleted() {

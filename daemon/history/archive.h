@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -42,8 +43,8 @@ class Archive {
 
   // When a segment that Load() found damaged was last written.
   absl::Time damaged_until() const { return damaged_until_; }
-  // The size of the file system, or 0 if that is not known.
-  uint64_t VolumeBytes() const;
+  // On the file system, if it tells.
+  std::optional<uint64_t> FreeBytes() const;
   uint64_t max_bytes() const { return max_bytes_; }
   void set_max_bytes(uint64_t bytes) { max_bytes_ = bytes; }
   // Of all segments, or of those with windows of one length.

@@ -12,6 +12,8 @@ namespace {
 
 // So many of the largest windows fit in each budget.
 constexpr size_t kLargestInMemory = 20, kLargestOnDisk = 32;
+// When stopping on a full disk. Each try frees about a tenth of history.
+constexpr int kLastSaveTries = 8;
 
 std::string RandomId() {
   std::random_device random;
@@ -49,7 +51,12 @@ bool Retention::Work(absl::Duration timeout) {
   for (size_t tier = 0; tier + 1 < kTiers.size(); ++tier) merger_.AddUp(tier, /*all=*/batch.ended && tier == 0);
   merger_.Expire();
   if (store_) {
-    store_->Save();
+    store_->Save(/*at_once=*/batch.ended);
+    // A segment that was deleted to make room frees its space only once it is no longer published.
+    for (int tries = 0; batch.ended && !store_->status().ok() && tries < kLastSaveTries; ++tries) {
+      Publish();
+      store_->Save(/*at_once=*/true);
+    }
     store_->Sync(/*at_once=*/batch.ended);
   }
   FitMemory(tiers_, max_memory_bytes_, next_sequence_);

@@ -182,25 +182,82 @@ TEST_F(RetentionTest, WindowsAfterSegmentsWereDeletedSurviveARestart) {
   EXPECT_EQ(Seconds(10, 50), 40);
 }
 
-TEST_F(RetentionTest, OnAFullVolumeTheNewestWindowsTakeThePlaceOfTheOldest) {
-  const TempDir volume;
-  if (unshare(CLONE_NEWNS) != 0 || mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
-      mount("none", volume.path().c_str(), "tmpfs", 0, "size=600k") != 0) {
-    GTEST_SKIP() << "mounting a small volume needs root";
-  }
-  const Window busy = Load{.samples = 500, .functions = 100}.Second();
-  const FakeClock clock;
-  for (const bool is_first_run : {true, false}) {
-    History history;
-    Retention retention(history, Archive::Open(volume.path(), 1 << 30).value(), 16 << 20, clock);
-    for (int64_t now = 0; is_first_run && now < 200; ++now) {
-      history.Append(At(busy, now));
-      retention.Work();
+class SmallVolumeTest : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (unshare(CLONE_NEWNS) != 0 || mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
+        mount("none", volume_.path().c_str(), "tmpfs", 0, "size=2m") != 0) {
+      GTEST_SKIP() << "mounting a small volume needs root";
     }
-    EXPECT_EQ(CoverageOf(history.All()).end(), absl::FromUnixSeconds(kMidnight + 200));
-    EXPECT_LT(history.totals().windows, 100);
+    Start();
   }
-  umount2(volume.path().c_str(), MNT_DETACH);
+  void TearDown() override { umount2(volume_.path().c_str(), MNT_DETACH); }
+
+  // Whatever was in memory alone is gone.
+  void Start() {
+    retention_.reset();
+    history_.emplace();
+    retention_.emplace(*history_, Archive::Open(volume_.path(), 1 << 30).value(), 16 << 20, clock_);
+  }
+  void Run(int64_t seconds) {
+    for (const int64_t end = now_ + seconds; now_ < end; ++now_) {
+      history_->Append(At(busy_, now_));
+      clock_.SleepFor(absl::Seconds(1));
+      retention_->Work();
+    }
+  }
+  // As another program would.
+  void Fill() const { std::ofstream(volume_ / "filler", std::ios::app) << std::string(2 << 20, 'x'); }
+  History::Usage usage() const { return history_->totals().usage; }
+  bool HasTheLastSecond() const { return CoverageOf(history_->All()).end() == absl::FromUnixSeconds(kMidnight + now_); }
+
+  const TempDir volume_;
+  const Window busy_ = Load{.samples = 500, .functions = 100}.Second();
+  FakeClock clock_;
+  std::optional<History> history_;
+  std::optional<Retention> retention_;
+  int64_t now_ = 0;
+};
+
+TEST_F(SmallVolumeTest, TheNewestWindowsTakeThePlaceOfTheOldest) {
+  for (int second = 0; second < 280; ++second) {
+    Run(1);
+    ASSERT_EQ(usage().disk_error, "") << second;
+  }
+  Start();
+  EXPECT_TRUE(HasTheLastSecond());
+  EXPECT_LT(history_->totals().windows, 280);
+}
+
+TEST_F(SmallVolumeTest, HistoryShrinksOnlyForAFillThatLastsAndThenGrowsAgain) {
+  Run(100);
+  const uint64_t before = usage().disk_bytes;
+  Fill();
+  Run(20);
+  EXPECT_THAT(usage().disk_error, HasSubstr("No space"));
+  EXPECT_GE(usage().disk_bytes, before);
+
+  for (int second = 0; second < 130; ++second) {
+    Fill();
+    Run(1);
+  }
+  EXPECT_LT(usage().disk_bytes, before);
+  std::filesystem::remove(volume_ / "filler");
+  Run(3);
+  EXPECT_EQ(usage().disk_error, "");
+  EXPECT_GT(usage().disk_bytes, before);
+  Start();
+  EXPECT_TRUE(HasTheLastSecond());
+}
+
+TEST_F(SmallVolumeTest, StoppingOnAFullDiskMakesRoomAtOnce) {
+  Run(100);
+  Fill();
+  Run(20);
+  history_->End();
+  retention_->Work();
+  Start();
+  EXPECT_TRUE(HasTheLastSecond());
 }
 
 TEST_F(RetentionTest, AnswersNeverMixLatencyThresholds) {

@@ -12,12 +12,12 @@ namespace {
 // What a power cut can cost.
 constexpr absl::Duration kSyncInterval = absl::Seconds(10);
 
-// A disk that other programs have filled often has room again soon, so nothing is given up for this long.
+// A disk that other programs have filled often has room again soon, so history does not shrink for this long.
 constexpr absl::Duration kFullDiskPatience = absl::Minutes(2);
-// After this long, history tries to grow to its budget again.
-constexpr absl::Duration kFullDiskRetry = absl::Hours(1);
-
-bool IsOutOfSpace(const absl::Status& status) { return ErrnoOf(status) == ENOSPC || ErrnoOf(status) == EDQUOT; }
+// Of the space that history could take. The rest is for new windows while readers still hold a deleted segment.
+constexpr uint64_t kPercentOfRoomUsed = 90;
+// However full the disk is, history may have this much.
+constexpr uint64_t kLeastUsefulBytes = 256 << 10;
 
 }  // namespace
 
@@ -46,11 +46,10 @@ void TierStore::Adopt(const std::vector<WindowPtr>& stored) {
   }
 }
 
-void TierStore::Save() {
-  write_status_ = absl::OkStatus();
-  if (clock_.Uptime() - full_at_ > kFullDiskRetry) archive_->set_max_bytes(budget_bytes_);
+void TierStore::Save(bool at_once) {
   DropSegments(archive_->FindDeleted());  // Somebody has deleted them to free the disk.
-  DeleteUnusedSegments();
+  FitDisk(at_once);
+  write_status_ = absl::OkStatus();
   for (std::deque<TierEntry>& entries : tiers_) {
     // Making room removes entries, and so the search starts over each time.
     const auto first_unsaved = [&] { return std::ranges::find(entries, nullptr, &TierEntry::saved); };
@@ -65,39 +64,44 @@ void TierStore::Save() {
 
 absl::StatusOr<WindowPtr> TierStore::Write(const Window& window) {
   while (archive_->bytes() + Archive::BytesFor(window) > archive_->max_bytes()) {
-    if (!DropOldestSegment()) return absl::ResourceExhaustedError("no room within --disk-budget");
+    if (!DropOldestSegment()) return absl::ResourceExhaustedError("no room on the disk or within --disk-budget");
   }
-  absl::StatusOr<WindowPtr> saved = archive_->Write(window);
-  if (IsOutOfSpace(saved.status())) FitFullDisk();
-  if (saved.ok()) full_since_ = absl::InfiniteDuration();
-  return saved;
+  return archive_->Write(window);
 }
 
-// History shrinks, so that its newest windows take the place of its oldest. A deleted segment gives its space back only
-// once readers have let go of it, so the window waits in memory for a second. Another program may take whatever is
-// freed, and so history gives up half of its size at most.
-void TierStore::FitFullDisk() {
-  constexpr uint64_t kPercentKept = 90, kLeastUsefulBytes = 256 << 10;
-  full_since_ = std::min(full_since_, clock_.Uptime());
-  const bool is_filled_by_others = archive_->bytes() < archive_->VolumeBytes() / 2;
-  if (is_filled_by_others && clock_.Uptime() - full_since_ < kFullDiskPatience) return;
-  if (archive_->max_bytes() == budget_bytes_) least_bytes_ = std::max(archive_->bytes() / 2, kLeastUsefulBytes);
-  full_at_ = clock_.Uptime();
-  archive_->set_max_bytes(
-      std::min(std::max(archive_->bytes() * kPercentKept / 100, least_bytes_), archive_->max_bytes()));
+// Limits history to the room that the disk has, so that new windows take the place of the oldest. Other programs may
+// take whatever is freed, and so history keeps at least half of the size that it has had.
+void TierStore::FitDisk(bool at_once) {
+  const uint64_t bytes = archive_->bytes();
+  // A quota shows only by a write that fails.
+  const uint64_t free = ErrnoOf(write_status_) == EDQUOT ? 0 : archive_->FreeBytes().value_or(budget_bytes_);
+  peak_bytes_ = std::max(peak_bytes_, bytes);
+  const uint64_t room = std::max({(bytes + free) / 100 * kPercentOfRoomUsed, peak_bytes_ / 2, kLeastUsefulBytes});
+  if (room >= bytes) {
+    fitted_at_ = clock_.Uptime();
+  } else if (!at_once && clock_.Uptime() - fitted_at_ < kFullDiskPatience) {
+    return;
+  }
+  archive_->set_max_bytes(std::min(room, budget_bytes_));
 }
 
+// Also deletes the segments whose windows have all expired.
+//
 // A second that is still in memory, and that no longer window has yet, is written anew. That happens once, or
 // seconds that do not all fit would push each other out for ever.
 void TierStore::DropSegments(const absl::flat_hash_set<const Input*>& bodies) {
-  if (bodies.empty()) return;
   const auto is_hit = [&](const TierEntry& entry) { return entry.saved && bodies.contains(entry.saved->body.get()); };
   for (TierEntry& entry : tiers_[0]) {
     if (is_hit(entry) && !entry.is_added_up && entry.window != entry.saved && !entry.lost_its_segment)
       entry = {.window = entry.window, .lost_its_segment = true};
   }
   for (std::deque<TierEntry>& entries : tiers_) std::erase_if(entries, is_hit);
-  DeleteUnusedSegments();
+
+  absl::flat_hash_set<const Input*> used;
+  for (const TierEntry& entry : tiers_ | std::views::join) {
+    if (entry.saved != nullptr) used.insert(entry.saved->body.get());
+  }
+  archive_->DeleteAllBut(used);
 }
 
 void TierStore::Sync(bool at_once) {
@@ -128,14 +132,6 @@ bool TierStore::DropOldestSegment() {
   if (victim == nullptr) return false;
   DropSegments({victim});
   return true;
-}
-
-void TierStore::DeleteUnusedSegments() {
-  absl::flat_hash_set<const Input*> used;
-  for (const TierEntry& entry : tiers_ | std::views::join) {
-    if (entry.saved != nullptr) used.insert(entry.saved->body.get());
-  }
-  archive_->DeleteAllBut(used);
 }
 
 }  // namespace memd

@@ -26,7 +26,8 @@ class TierStore {
 
   // Puts what the archive holds into the tiers. Call it once, first.
   Archive::Found Load();
-  void Save();
+  // Writes the new windows. With `at_once`, it does not wait for a full disk to empty before it makes room.
+  void Save(bool at_once);
   void Sync(bool at_once);
 
   Archive& archive() const { return *archive_; }
@@ -36,20 +37,17 @@ class TierStore {
  private:
   void Adopt(const std::vector<WindowPtr>& stored);
   absl::StatusOr<WindowPtr> Write(const Window& window);
-  void FitFullDisk();
+  void FitDisk(bool at_once);
   // Returns false if there is none.
   bool DropOldestSegment();
   void DropSegments(const absl::flat_hash_set<const Input*>& bodies);
-  void DeleteUnusedSegments();
 
   TierEntries& tiers_;
   const std::unique_ptr<Archive> archive_;
   const Clock& clock_;
   const uint64_t budget_bytes_;
-  // While the disk is short of the budget: when it was last found full, and the least that history then gives way to.
-  absl::Duration full_at_ = -absl::InfiniteDuration();
-  uint64_t least_bytes_ = 0;
-  absl::Duration full_since_ = absl::InfiniteDuration();  // With no write that succeeded.
+  uint64_t peak_bytes_ = 0;
+  absl::Duration fitted_at_ = -absl::InfiniteDuration();  // When the disk last had room for all of history.
   absl::Duration synced_at_;
   absl::Status write_status_;
   absl::Status sync_status_;

@@ -1,8 +1,9 @@
 #include "daemon/serve/endpoints.h"
 
 #include "absl/strings/str_cat.h"
+#include "base/listener.h"
 #include "base/status_macros.h"
-#include "daemon/serve/tcp.h"
+#include "daemon/serve/mutual_tls.h"
 
 namespace memd {
 
@@ -10,14 +11,15 @@ absl::Status Endpoints::Start(const RunDir& run_dir) {
   constexpr size_t kTcpConnections = 1024, kLocalConnections = 512;
   if (options_.listen) {
     RETURN_IF_ERROR(options_.tls.Expiry().status());
-    ASSIGN_OR_RETURN(Fd listener, ListenOn(*options_.listen));
+    ASSIGN_OR_RETURN(Fd listener, ListenOn(*options_.listen, "--listen"));
     tcp_ = std::move(listener);
     servers_.emplace_back(
         tcp_, served_,
         Server::Options{.tls = MutualTls(options_.tls, options_.allowed_clients), .max_connections = kTcpConnections});
   }
   if (options_.http) {
-    ASSIGN_OR_RETURN(std::unique_ptr<HttpServer> http, HttpServer::Start(*options_.http, served_, counters_));
+    ASSIGN_OR_RETURN(std::unique_ptr<HttpServer> http, HttpServer::Start(*options_.http, HttpPages::kThreads,
+                                                                         std::bind_front(&HttpPages::Answer, &pages_)));
     http_ = std::move(http);
   }
   servers_.emplace_back(run_dir.admin_socket(), served_,

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/tls.h"
-#include "daemon/serve/http_server.h"
+#include "daemon/serve/http_pages.h"
 #include "daemon/serve/run_dir.h"
 #include "daemon/serve/server.h"
 
@@ -43,6 +43,7 @@ class Endpoints {
   const Options& options_;
   Served& served_;
   ProfileCounters counters_;
+  HttpPages pages_{served_, counters_};
   Fd tcp_;
   std::list<Server> servers_;
   std::unique_ptr<HttpServer> http_;

@@ -1,16 +1,13 @@
 #include "daemon/serve/server.h"
 
+#include <fcntl.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
-#include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 
-#include <array>
-#include <cerrno>
-
 #include "absl/time/clock.h"
+#include "base/listener.h"
 #include "daemon/serve/admin_service.h"
 #include "daemon/serve/analyzer_service.h"
 #include "daemon/serve/profiler_service.h"
@@ -96,19 +93,16 @@ bool Server::HasRoom() {
 }
 
 void Server::Accept() {
-  std::array<pollfd, 2> polled = {{{stop_.get(), POLLIN, 0}, {listener_.get(), POLLIN, 0}}};
-  while (poll(polled.data(), polled.size(), -1) < 0 || polled[0].revents == 0) {
+  while (true) {
+    const Fd socket = AcceptUnlessStopped(listener_, stop_);
+    if (!socket.valid()) return;
+    if (!HasRoom()) continue;
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
     connection.listener_fd = listener_.get();
-    connection.fd = accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (connection.fd >= 0 && HasRoom()) {
-      connections_.push_back({connection.fd, InodeOf(connection.fd)});
-      parts_->door->HandleNewConnection(&connection);
-    } else if (connection.fd >= 0) {
-      close(connection.fd);
-    } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
-      absl::SleepFor(absl::Milliseconds(100));  // Until a descriptor is free again.
-    }
+    connection.fd = fcntl(socket.get(), F_DUPFD_CLOEXEC, 0);  // gRPC closes its own.
+    if (connection.fd < 0) continue;
+    connections_.push_back({connection.fd, InodeOf(connection.fd)});
+    parts_->door->HandleNewConnection(&connection);
   }
 }
 

@@ -7,11 +7,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
 #include "base/command_line.h"
+#include "base/listener.h"
 #include "daemon/history/retention.h"
 #include "daemon/kernel/privileges.h"
 #include "daemon/sampling_threads.h"
+#include "daemon/serve/mutual_tls.h"
 #include "daemon/serve/server.h"
-#include "daemon/serve/tcp.h"
 
 namespace memd {
 namespace {
@@ -101,7 +102,7 @@ void ServeHosts(const std::vector<WindowPtr>& specimens, int count, const TlsFil
   for (int i = 0; i < count; ++i) {
     Host& host = hosts.emplace_back(clock, absl::StrCat("host-", i), windows);
     const HostPort address{"127.0.0.1", static_cast<uint16_t>(kFirstPort + i)};
-    host.listener = ListenOn(address).value();
+    host.listener = ListenOn(address, "--listen").value();
     host.server.emplace(host.listener, host.served, Server::Options{.tls = credentials, .max_connections = 50'000});
     absl::StrAppend(&addresses, address.Text(), "\n");
   }
