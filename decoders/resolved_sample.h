@@ -1,4 +1,5 @@
-// A timer sample or a watchpoint's hit, once its registers have been turned into an address and discarded.
+// A timer sample, a watchpoint's hit or a page fault, once its registers and its stack have been turned into addresses
+// and discarded.
 
 #pragma once
 
@@ -6,6 +7,7 @@
 
 #include "base/byte_reader.h"
 #include "decoders/access.h"
+#include "decoders/raw_stack.h"
 #include "decoders/sample_batch.h"
 
 namespace memd {
@@ -13,7 +15,7 @@ namespace memd {
 struct ResolvedSample {
   uint64_t time_ns = 0;
   // For the timer, the nanoseconds of CPU time that the sample stands for. For Op::kWatch, how many writes it stands
-  // for, counting the time between bursts.
+  // for, counting the time between bursts. For Op::kFault, how many faults.
   uint64_t period = 0;
   uint64_t ip = kUnknown;  // Of the instruction that waited or wrote, if that is known.
   // Each is exact or kUnknown.
@@ -28,13 +30,21 @@ struct ResolvedSample {
   Op op = Op::kUnknown;
   Locked locked = Locked::kUnknown;
   Mode mode = Mode::kUser;
-  uint8_t padding = 0;
+  StackEnd stack_end = StackEnd::kNoStack;
+  // Its part of a list of callers that comes with it.
+  uint32_t first_caller = 0;
+  uint32_t caller_count = 0;
 };
 
 // The format of a chunk that holds them.
-struct ResolvedSamples {};
+struct ResolvedSamples {
+  const uint64_t* callers = nullptr;
+  bool has_stacks = false;
+  // Another event counts the same page faults, more often. These samples tell only how they divide among stacks.
+  bool are_only_for_stacks = false;
+};
 
 // Moves up to a batch of samples from the start of `bytes` into `batch`.
-void DecodeResolvedSamples(Bytes& bytes, SampleBatch& batch);
+void DecodeResolvedSamples(const ResolvedSamples& format, Bytes& bytes, SampleBatch& batch);
 
 }  // namespace memd

@@ -8,6 +8,8 @@
 #include <initializer_list>
 #include <span>
 
+#include "decoders/raw_stack.h"
+
 namespace memd {
 
 // What a column holds where the source did not say.
@@ -41,6 +43,8 @@ enum class Column : uint8_t {
   kCode,
   kData,
   kTargetCode,
+  kStack,  // A number from a StackPool.
+  kCaller,
   kCpuNode,
   kDataNode,
   kMappingSize,
@@ -88,6 +92,11 @@ class SampleBatch {
   uint64_t* operator[](Column column) { return columns_[static_cast<size_t>(column)].data(); }
   const uint64_t* operator[](Column column) const { return columns_[static_cast<size_t>(column)].data(); }
 
+  // Decoders fill these if Column::kStack is wanted and their samples can have stacks.
+  RawStack& stack(size_t index) { return stacks_[index]; }
+  bool has_stacks() const { return has_stacks_; }
+  void set_has_stacks(bool has_stacks) { has_stacks_ = has_stacks; }
+
   size_t size() const { return size_; }
   void set_size(size_t size) { size_ = size; }
 
@@ -100,6 +109,8 @@ class SampleBatch {
       if (!columns.Has(static_cast<Column>(column))) continue;
       for (size_t i = 0; i < indexes.size(); ++i) columns_[column][i] = other.columns_[column][indexes[i]];
     }
+    has_stacks_ = other.has_stacks_ && Wants(Column::kStack);
+    for (size_t i = 0; has_stacks_ && i < indexes.size(); ++i) stacks_[i] = other.stacks_[indexes[i]];
   }
 
  private:
@@ -107,6 +118,8 @@ class SampleBatch {
   std::array<std::array<uint64_t, kCapacity + 8>, kColumnCount> columns_{};
   ColumnSet wanted_;
   size_t size_ = 0;
+  bool has_stacks_ = false;
+  std::array<RawStack, kCapacity> stacks_;
 };
 
 }  // namespace memd

@@ -10,15 +10,16 @@
 #include "daemon/host/catalog.h"
 #include "daemon/naming/symbolizer.h"
 #include "daemon/pipeline/key_packer.h"
+#include "daemon/pipeline/stack_pool.h"
 #include "profile/table/row_table.h"
 #include "profile/table/table.h"
 
 namespace memd {
 
 // Gives `take` the rows a few thousand at a time, since named rows take far more room than counted ones. Rows that now
-// have the same names are left for it to add up.
+// have the same names are left for it to add up. `stacks` are those of the rows' tally.
 void NameRows(const RowTable& rows, const KeyPacker& packer, const Catalog::Snapshot& catalog, Symbolizer& symbolizer,
-              absl::FunctionRef<void(Table&)> take);
+              absl::FunctionRef<void(Table&)> take, const Stacks& stacks = {});
 
 class Namer;
 
@@ -31,7 +32,7 @@ class SampleNamer {
   ~SampleNamer();
 
   // Valid until the next call.
-  Table& Name(std::span<const uint64_t> packed, const Catalog::Snapshot& catalog);
+  Table& Name(std::span<const uint64_t> packed, const Catalog::Snapshot& catalog, const Stacks& stacks = {});
   // Whether that is the table of the call before, with other rows and perhaps more strings.
   bool has_continued() const { return has_continued_; }
 

@@ -20,7 +20,7 @@ constexpr Interval kUpperHalf{Bit(63), kUnknown};
 constexpr Interval kLowerHalf{0, Bit(63)};
 
 constexpr ColumnSet kLayout = {kMappingSize, kHotRange, kLine, kLineOffset, kLinePlace};
-constexpr ColumnSet kFromTask = {kPid, kTid, kComm, kWorkload, kCgroup, kCode, kData, kTargetCode};
+constexpr ColumnSet kFromTask = {kPid, kTid, kComm, kWorkload, kCgroup, kCode, kData, kTargetCode, kStack, kCaller};
 
 constexpr uint64_t Location(ObjectId object, uint64_t offset) {
   return location::kObject.Put(object) | location::kOffset.Put(offset);
@@ -71,7 +71,8 @@ void FillFrom(SampleBatch& batch, Column from, Column to, Derive derive) {
 }  // namespace
 
 ColumnSet Attributor::WithInputs(ColumnSet columns) {
-  if (columns.HasAny(kLayout)) columns |= {kLine, kAddress};  // kLine stands for all of them.
+  if (columns.HasAny(kLayout)) columns |= {kLine, kAddress};          // kLine stands for all of them.
+  if (columns.HasAny({kStack, kCaller})) columns |= {kStack, kCode};  // kStack stands for both.
   constexpr std::pair<Column, Column> kInputs[] = {
       {kCode, kIp}, {kData, kAddress}, {kTargetCode, kTarget}, {kCpuNode, kCpu}, {kDataNode, kPhysical}};
   for (const auto& [derived, input] : kInputs) {
@@ -98,6 +99,7 @@ Attributor::Ranges& Attributor::RangesOfTask() {
   if (std::exchange(ranges->version, version) != version) {
     ranges->code.Clear();
     ranges->data.Clear();
+    if (ranges->callers != nullptr) ranges->callers->Clear();
   }
   return *ranges;
 }
@@ -108,6 +110,9 @@ void Attributor::Attribute(const Chunk& chunk, const Topology& topology, const u
   FillFrom(batch, kPhysical, kDataNode, [&](uint64_t address) { return topology.NodeOfPhysical(address); });
   if (batch.Wants(kLatencyBucket)) FillLatencyBuckets(batch[kLatency], batch.size(), batch[kLatencyBucket]);
   if (!batch.Wants(kTid)) return;
+  if (batch.Wants(kStack) && !batch.has_stacks()) {
+    for (const Column column : {kStack, kCaller}) std::fill_n(batch[column], batch.size(), kUnknown);
+  }
   const bool is_spe = std::holds_alternative<spe::Format>(chunk.format);
   if (is_spe && HasUnknown(batch[kTid], batch.size())) FillThreads(chunk, times, batch);
   FillTasks(times, std::holds_alternative<ResolvedSamples>(chunk.format), batch);
@@ -164,6 +169,7 @@ void Attributor::FillTasks(const uint64_t* times, bool is_cpu_time, SampleBatch&
     FillLocations(kIp, kCode, begin, end, times, batch);
     FillLocations(kTarget, kTargetCode, begin, end, times, batch);
     FillLocations(kAddress, kData, begin, end, times, batch);
+    if (batch.has_stacks() && batch.Wants(kStack)) FillStacks(begin, end, times, batch);
     if (batch.Wants(kLine)) FillLayout(begin, end, times, is_cpu_time, batch);
   }
 }
@@ -188,6 +194,27 @@ void Attributor::FillLocations(Column from, Column to, size_t begin, size_t end,
       locations[i] = Locate(addresses[i], times[i], mode == Mode::kKernel, to == kData, cache).Locate(addresses[i]);
     }
   }
+}
+
+void Attributor::FillStacks(size_t begin, size_t end, const uint64_t* times, SampleBatch& batch) {
+  std::unique_ptr<RangeCache>& cache = RangesOfTask().callers;
+  if (cache == nullptr) cache = std::make_unique<RangeCache>();
+  for (size_t i = begin; i < end; ++i) {
+    const auto mode = static_cast<Mode>(Access::kMode.Get(batch[kAccess][i]));
+    const StackTracer::Traced traced = tracer_.Trace(
+        batch.stack(i), mode, batch[kCode][i], [&](uint64_t address) { return LocateCode(address, times[i], *cache); });
+    batch[kStack][i] = traced.stack;
+    batch[kCaller][i] = traced.caller;
+  }
+}
+
+uint64_t Attributor::LocateCode(uint64_t address, uint64_t time_ns, RangeCache& cache) const {
+  if (const RangeCache::Range* range = cache.Find(address, time_ns)) [[likely]] {
+    return range->Locate(address);
+  }
+  const bool is_code = kUpperHalf.Contains(address) ||
+                       (task_.space != nullptr && task_.space->Find(address, time_ns).mapping.executable);
+  return is_code ? Locate(address, time_ns, /*kernel_mode=*/false, /*is_data=*/false, cache).Locate(address) : kUnknown;
 }
 
 void Attributor::FillLayout(size_t begin, size_t end, const uint64_t* times, bool is_cpu_time, SampleBatch& batch) {

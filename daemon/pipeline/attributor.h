@@ -10,6 +10,7 @@
 #include "daemon/pipeline/line_overlaps.h"
 #include "daemon/pipeline/line_waits.h"
 #include "daemon/pipeline/range_cache.h"
+#include "daemon/pipeline/stack_tracer.h"
 #include "daemon/pipeline/tally.h"
 #include "daemon/pipeline/watch_list.h"
 #include "daemon/sources/source.h"
@@ -27,12 +28,13 @@ class Attributor {
 
   // All three must outlive it.
   Attributor(const HostModel& model, const Plan& plan, const WatchList& watched)
-      : model_(model), plan_(plan), watched_(watched), contended_(watched.capacity()) {}
+      : model_(model), plan_(plan), watched_(watched), contended_(watched.capacity()), tracer_(model, plan) {}
 
   // The lines that it has seen contended loads of.
   WatchList& contended() { return contended_; }
   // The lines that it has seen timer samples on.
   LineWaits& waits() { return waits_; }
+  StackPool& stacks() { return tracer_.pool(); }
   // Adds those of the last few dozen samples that had their code looked up.
   void TakeSampledPids(std::vector<uint32_t>& pids);
 
@@ -49,6 +51,7 @@ class Attributor {
     std::array<uint64_t, 4> version{kUnknown};  // Of all that they were found in.
     RangeCache code;
     RangeCache data;
+    std::unique_ptr<RangeCache> callers;  // Only executable mappings. Null until a sample has a stack.
   };
 
   Ranges& RangesOfTask();
@@ -56,6 +59,9 @@ class Attributor {
   void FillTasks(const uint64_t* times, bool is_cpu_time, SampleBatch& batch);
   void FillCgroups(SampleBatch& batch) const;
   void FillLocations(Column from, Column to, size_t begin, size_t end, const uint64_t* times, SampleBatch& batch);
+  void FillStacks(size_t begin, size_t end, const uint64_t* times, SampleBatch& batch);
+  // kUnknown if no code is mapped there.
+  uint64_t LocateCode(uint64_t address, uint64_t time_ns, RangeCache& cache) const;
   void FillLayout(size_t begin, size_t end, const uint64_t* times, bool is_cpu_time, SampleBatch& batch);
   // Notes contention on the cache line of sample `i`, and names the line if it is watched. `tick_ns` is the sample's
   // time if it is a timer's, and else null.
@@ -66,6 +72,7 @@ class Attributor {
   const Plan& plan_;
   const WatchList& watched_;
   WatchList contended_;
+  StackTracer tracer_;
   LineWaits waits_;
   LineOverlaps overlaps_;
   std::array<uint32_t, 32> sampled_pids_{};  // A ring, with one for each run of a task's samples.

@@ -12,6 +12,8 @@
 #include "daemon/host/catalog.h"
 #include "daemon/host/timeline.h"
 #include "daemon/pipeline/key_packer.h"
+#include "daemon/pipeline/stack_pool.h"
+#include "decoders/stacks/frame_rule.h"
 #include "profile/table/row_table.h"
 #include "proto/memd.pb.h"
 
@@ -21,12 +23,19 @@ struct Plan {
   // Which samples a table gets on a busy host. On a quiet one each gets all.
   enum class Samples : uint8_t {
     kAll,
-    kMany,  // Its keys cost little to find, but it has too many rows to count every sample quickly.
-    kFew,   // Its keys are dear, and are found only for these samples. They include the accesses to contended lines.
+    kMany,    // Its keys cost little to find, but it has too many rows to count every sample quickly.
+    kFew,     // Its keys are dear, and are found only for these samples. They include the accesses to contended lines.
+    kStacks,  // The same few, if they have stacks; or samples that were taken only for their stacks.
   };
+  static constexpr size_t kKindsOfSamples = 4;
+  // How to unwind the code at a file offset of one binary. Empty if the binary cannot be found.
+  using FrameRules = std::function<stacks::FrameRule(uint64_t file_offset)>;
   struct TablePlan {
     KeyPacker packer;
     Samples samples = Samples::kAll;
+    // Whether it takes part in what `has_extra_sums` and `slice_ns` below ask for.
+    bool has_extra_sums = true;
+    bool is_sliced = true;
   };
 
   // One table of sums for each.
@@ -49,6 +58,8 @@ struct Plan {
   bool only_finds_lines = false;
   // Goes into the hashes of addresses, so that they reveal nothing.
   std::array<uint64_t, 4> secret = {0x243F6A8885A308D3, 0x13198A2E03707345, 0xA4093822299F31D1, 0x082EFA98EC4E6C89};
+  // For recordings that have copies of stacks. Any worker may call it.
+  std::function<FrameRules(const MappedFile&)> open_frame_rules;
   // Samples at other times, by the source's clock, are filtered out.
   Interval times;
 };
@@ -60,6 +71,7 @@ struct Tally {
   std::vector<RowTable> tables;  // As in the plan.
   std::vector<uint64_t> listed;  // Packed samples, one after another.
   uint64_t unlisted = 0;
+  Stacks stacks;  // Those that its tables and its listing refer to.
   // Of the samples, by the wall clock.
   absl::Time first = absl::InfiniteFuture();
   absl::Time last = absl::InfinitePast();

@@ -14,6 +14,8 @@ constexpr double kEvidencePerSecond = 300;
 // takes as much as three samples. Of 192 CPUs, that leaves each some sixty samples a second.
 constexpr double kSamplesPerDetailRow = 22;
 constexpr size_t kSamplesPerRow = 3;
+// As for any thinning.
+constexpr uint64_t kLongestStride = 1 << 15;
 
 MEMD_HOT Counter::Times RangeOf(const uint64_t* times, size_t count) {
   uint64_t first_ns = kUnknown;
@@ -25,11 +27,20 @@ MEMD_HOT Counter::Times RangeOf(const uint64_t* times, size_t count) {
   return {times, first_ns, last_ns};
 }
 
+ColumnSet StackColumnsOf(const Plan& plan) {
+  ColumnSet columns = {Column::kTime};
+  for (const Plan::TablePlan& table : plan.tables) {
+    if (table.samples == Plan::Samples::kStacks) columns |= table.packer.columns();
+  }
+  return columns;
+}
+
 }  // namespace
 
 Worker::Worker(const Plan& plan, const HostModel& model, const WatchList& watched, size_t threads)
     : all_columns_(Attributor::WithInputs(Counter::ColumnsOf(plan))),
       totals_columns_(Attributor::WithInputs(Counter::ColumnsOf(plan, /*with_detail=*/false))),
+      stack_columns_(Attributor::WithInputs(StackColumnsOf(plan))),
       evidence_(kEvidencePerSecond / static_cast<double>(threads)),
       many_thinner_(kSamplesPerDetailRow * plan.detail_rate / static_cast<double>(threads)),
       few_thinner_(plan.detail_rate / static_cast<double>(threads)),
@@ -45,10 +56,19 @@ void Worker::Begin(const Round& round, bool list) {
 }
 
 void Worker::Work(size_t max_bytes) {
-  while (!done() && counter_.bytes() < max_bytes) {
+  while (!done() && counter_.bytes() + attributor_.stacks().bytes() < max_bytes) {
     if (rest_.empty()) OpenChunk(*chunks_[next_++]);
-    ProcessBatch(*chunks_[next_ - 1]);
+    const Chunk& chunk = *chunks_[next_ - 1];
+    const auto* const resolved = std::get_if<ResolvedSamples>(&chunk.format);
+    resolved != nullptr && resolved->are_only_for_stacks ? ProcessStacks(chunk) : ProcessBatch(chunk);
   }
+}
+
+void Worker::TakeTallies(int64_t second, std::vector<Tally>& tallies) {
+  const size_t first = tallies.size();
+  counter_.TakeBefore(second, tallies);
+  const Stacks stacks = attributor_.stacks().TakeBefore(second);
+  for (size_t i = first; i < tallies.size(); ++i) tallies[i].stacks = stacks;
 }
 
 void Worker::OpenChunk(const Chunk& chunk) {
@@ -80,8 +100,10 @@ void Worker::ProcessBatch(const Chunk& chunk) {
   const uint64_t malformed = Decode(chunk, columns);
   const Counter::Times times = Attribute(chunk, batch_, times_.data());
   const int64_t second = absl::ToUnixSeconds(latest_);
-  auto [all_rows, many_rows, few_rows] =
-      counter_.Count(batch_, {}, times, round_->clock, {true, !thins_many, !thins_few});
+  const Counter::NewRows rows = counter_.Count(batch_, {}, times, round_->clock,
+                                               {true, !thins_many, !thins_few /*, !thins_few && batch_.has_stacks()*/});
+  size_t many_rows = rows[1];
+  size_t few_rows = rows[2];
   if (thins_many || thins_few) {
     importance_.Weigh(batch_, all_);
     evidence_.Protect(batch_, second, all_);
@@ -101,11 +123,28 @@ void Worker::ProcessBatch(const Chunk& chunk) {
   if (std::holds_alternative<ResolvedSamples>(chunk.format)) CountUnresolved();
 }
 
+// Each of these samples stands for several of the other event's, as one does that a thinner has chosen. The chunk's
+// period is that event's. Queries then scale the rows to that event's totals.
+void Worker::ProcessStacks(const Chunk& chunk) {
+  batch_.set_wanted(stack_columns_);
+  DecodeResolvedSamples(std::get<ResolvedSamples>(chunk.format), rest_, batch_);
+  const uint64_t other_period = std::max<uint64_t>(chunk.period, 1);
+  std::array<uint32_t, SampleBatch::kCapacity> strides;
+  for (size_t i = 0; i < batch_.size(); ++i) {
+    uint64_t& period = batch_[Column::kPeriod][i];
+    strides[i] = static_cast<uint32_t>(std::clamp<uint64_t>(period / other_period, 1, kLongestStride));
+    period = (period + strides[i] / 2) / strides[i];
+  }
+  counter_.Count(batch_, std::span(strides).first(batch_.size()), Attribute(chunk, batch_, times_.data()),
+                 round_->clock, {false, false, false /*, true*/});
+}
+
 uint64_t Worker::Decode(const Chunk& chunk, ColumnSet columns) {
   uint64_t malformed = 0;
   if (const auto* format = std::get_if<spe::Format>(&chunk.format)) {
     spe::Parser& parser = traces_[chunk.stream].parser;
     batch_.set_wanted(columns);
+    batch_.set_has_stacks(false);
     spe_decoder_.Decode(*format, parser, rest_, batch_);
     if (rest_.empty() && chunk.cut_off) parser.Interrupt();
     malformed = parser.TakeMalformed();
@@ -113,7 +152,7 @@ uint64_t Worker::Decode(const Chunk& chunk, ColumnSet columns) {
     batch_.set_wanted(all_columns_);  // Only SPE's records can be decoded a second time.
     malformed = sample_decoder_.Decode(**events, rest_, batch_);
   } else {
-    DecodeResolvedSamples(rest_, batch_);
+    DecodeResolvedSamples(std::get<ResolvedSamples>(chunk.format), rest_, batch_);
     footprints_.Fill(batch_);
   }
   batch_.set_wanted(columns);
@@ -140,7 +179,8 @@ size_t Worker::CountFew(const Chunk& chunk) {
   }
   const Counter::Times times = Attribute(chunk, chosen_, chosen_times_.data());
   evidence_.Learn(chosen_);
-  return counter_.Count(chosen_, few_.chosen_strides(), times, round_->clock, {false, false, true})[2];
+  return counter_.Count(chosen_, few_.chosen_strides(), times, round_->clock,
+                        {false, false, true /*, chosen_.has_stacks()*/})[2];
 }
 
 Counter::Times Worker::Attribute(const Chunk& chunk, SampleBatch& batch, uint64_t* spare_times) {
@@ -153,6 +193,7 @@ Counter::Times Worker::Attribute(const Chunk& chunk, SampleBatch& batch, uint64_
     times = RangeOf(spare_times, size);
   }
   latest_ = round_->clock.Wall(times.last_ns);
+  if (batch.has_stacks()) attributor_.stacks().NoteSecond(absl::ToUnixSeconds(latest_));
   if (batch.Wants(Column::kAccessBytes) && !std::holds_alternative<ResolvedSamples>(chunk.format))
     std::fill_n(batch[Column::kAccessBytes], size, kUnknown);
   attributor_.Attribute(chunk, *round_->topology, times.each, batch);

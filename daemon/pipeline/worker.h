@@ -37,6 +37,9 @@ class Worker {
   // Counts the records that the traces end in the middle of.
   void EndTraces();
 
+  // Moves out the tallies of the seconds before `second`.
+  void TakeTallies(int64_t second, std::vector<Tally>& tallies);
+
   Attributor& attributor() { return attributor_; }
   Counter& counter() { return counter_; }
 
@@ -48,6 +51,8 @@ class Worker {
 
   void OpenChunk(const Chunk& chunk);
   void ProcessBatch(const Chunk& chunk);
+  // For a chunk of samples that were taken only for their stacks.
+  void ProcessStacks(const Chunk& chunk);
   // Fills `batch_`, and returns how many records were malformed.
   uint64_t Decode(const Chunk& chunk, ColumnSet columns);
   // These count the chosen samples of `batch_`, and return the rows that they made.
@@ -71,6 +76,7 @@ class Worker {
   perf::SampleDecoder sample_decoder_;
   const ColumnSet all_columns_;
   const ColumnSet totals_columns_;
+  const ColumnSet stack_columns_;
   Footprints footprints_;
   LineEvidence evidence_;
   SampleBatch batch_;

@@ -91,12 +91,18 @@ void AddPowerDetails(const EventSet& events, const Event& event, const SampleFie
 
 }  // namespace
 
+bool HasStacks(const EventSet& events) {
+  return std::ranges::any_of(events.events(), [](const Event& event) { return event.layout.has_stacks(); });
+}
+
 MEMD_HOT uint64_t SampleDecoder::Decode(const EventSet& events, Bytes& records, SampleBatch& batch) {
   const std::endian order = events.order();
   const Processor& processor = events.processor();
   const bool wants_stages = batch.WantsAny({kIssueLatency, kRetireLatency});
   const bool wants_task = batch.WantsAny({kCpu, kPid, kTid, kIp, kCgroupId});
   const bool wants_data = batch.WantsAny({kAddress, kPhysical, kPageSize, kRawSource});
+  const bool wants_stacks = batch.Wants(kStack) && HasStacks(events);
+  batch.set_has_stacks(wants_stacks);
   ClearRareColumns(batch);
 
   Bytes rest = records;
@@ -127,6 +133,7 @@ MEMD_HOT uint64_t SampleDecoder::Decode(const EventSet& events, Bytes& records, 
     batch[kLatency][i] = UnlessZero(has_three_weights ? kFirstWeight.Get(fields.weight) : fields.weight);
     if (wants_task) CopyTask(fields, i, batch);
     if (wants_data) CopyData(fields, i, batch);
+    if (wants_stacks) batch.stack(i) = event->layout.StackOf(record->body, order);
     if (wants_stages && has_three_weights) AddStageCycles(processor, fields.weight, i, batch);
     if (!fields.raw.empty() && events.IsIbs(*event)) AddIbsDetails(events, fields.raw, i, batch);
     if (!fields.registers.empty()) AddPowerDetails(events, *event, fields, data_src, power_accesses_, i, batch);

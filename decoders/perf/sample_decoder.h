@@ -11,6 +11,9 @@
 
 namespace memd::perf {
 
+// Whether the samples of any of them have call stacks.
+bool HasStacks(const EventSet& events);
+
 // Serves one thread, and events of one processor.
 class SampleDecoder {
  public:

@@ -9,6 +9,7 @@
 #include "base/bits.h"
 #include "base/byte_reader.h"
 #include "decoders/perf/attr.h"
+#include "decoders/raw_stack.h"
 #include "decoders/sample_batch.h"
 
 namespace memd::perf {
@@ -40,7 +41,7 @@ class SampleLayout {
   bool Read(Bytes body, std::endian order, SampleFields& fields) const {
     ByteReader in(body, order);
     const Bytes head = in.Take(head_size_);
-    fields.raw = has_variable_middle_ ? SkipVariableMiddle(in) : Bytes();
+    fields.raw = has_variable_middle_ ? ReadVariableMiddle(in, nullptr) : Bytes();
     const Bytes middle = in.Take(middle_size_);
     fields.registers = attr_.Samples(sample::kRegsIntr) ? TakeRegisters(in, attr_.regs_intr) : Bytes();
     const Bytes tail = in.Take(tail_size_);
@@ -70,6 +71,11 @@ class SampleLayout {
     return true;
   }
 
+  // Whether samples have a call chain, last branch records that are a call stack, or a copy of the stack.
+  bool has_stacks() const { return has_stacks_; }
+  // Of a sample that Read() has accepted.
+  RawStack StackOf(Bytes body, std::endian order) const;
+
   // The interrupt register with this index in the attribute's mask, or kUnknown.
   uint64_t Register(const SampleFields& fields, int index, std::endian order) const {
     if (fields.registers.empty() || (attr_.regs_intr & Bit(index)) == 0) return kUnknown;
@@ -87,11 +93,12 @@ class SampleLayout {
     const bool present = in.U64() != 0;
     return in.Take(present ? std::popcount(mask) : 0, sizeof(uint64_t));
   }
-  // Returns the raw field.
-  Bytes SkipVariableMiddle(ByteReader& in) const;
+  // Returns the raw field, and fills `stack` unless that is null.
+  Bytes ReadVariableMiddle(ByteReader& in, RawStack* stack) const;
 
   Attr attr_;
   bool has_variable_middle_;
+  bool has_stacks_;
   bool has_unread_end_;  // A piece of trace, or fields of later kernels.
   size_t head_size_, middle_size_, tail_size_;
   // Offsets within their run.

@@ -100,6 +100,8 @@ constexpr Key kKeys[] = {
     {"binary", kBinary, Column::kCode, location::kObject, "That binary, as PATH@BUILD-ID"},
     {"srcline", kDebugInfo, Column::kCode, kWord, "The instruction's source file and line"},
     {"inlined", kDebugInfo, Column::kCode, kWord, "The functions that were inlined there, innermost first"},
+    {"caller", kSymbol, Column::kCaller, kWord, "The function that called it"},
+    {"stack", kStack, Column::kStack, kWord, "The functions from the outermost to the sampled one, joined by ;"},
     {"symbol_to", kSymbol, Column::kTargetCode, kWord, "The function that a branch goes to"},
 
     {"dso_daddr", kObjectName, Column::kData, location::kObject, "The mapping that holds the data"},
@@ -107,8 +109,8 @@ constexpr Key kKeys[] = {
     {"data_kind", kMemoryKind, Column::kData, location::kObject, "heap, stack, anon, shm, file or kernel"},
     {"data", kLocation, Column::kData, kWord, "The data's mapping, and within a binary its offset"},
     {"binary_daddr", kBinary, Column::kData, location::kObject, "That binary, as PATH@BUILD-ID"},
-    {"type", kDebugInfo, Column::kData, kWord, "The global variable's type"},
-    {"field", kDebugInfo, Column::kData, kWord, "The global variable's member, as in stats.slots[].hits"},
+    {"type", kDebugInfo, Column::kData, kWord, "The global variable's type, or that of the object that the instruction accesses"},
+    {"field", kDebugInfo, Column::kData, kWord, "The member, as in g_stats.slots[].hits or Order.price"},
     {"access_size", kNumber, Column::kAccessBytes, k16Bits, "Timer: the size of the access in bytes"},
     {"data_page_size", kNumber, Column::kPageSize, kWord, "The size of the data's page in bytes"},
     {"data_node", kNumber, Column::kDataNode, k16Bits, "The NUMA node of the physical address"},
@@ -279,7 +281,9 @@ KeyList Keys(string_view names) {
   return keys;
 }
 
-KeyList InputsOf(const Key* key) { return Keys(key->column == Column::kCode ? "code,binary" : "data,binary_daddr"); }
+KeyList InputsOf(const Key* key) {
+  return Keys(key->column == Column::kCode ? "code,binary" : "data,binary_daddr,code,binary,op");
+}
 
 bool Contains(const KeyList& keys, const Key* key) { return std::ranges::count(keys, key) > 0; }
 

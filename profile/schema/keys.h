@@ -47,6 +47,7 @@ struct Key {
     kBinary,
     kSymbol,  // A location, like the next.
     kLocation,
+    kStack,  // A number that stands for many locations.
     // These are memctl's alone.
     kDebugInfo,  // A location and its binary.
     kHost,
@@ -99,7 +100,7 @@ const Key* KeyOrNull(absl::string_view name);
 KeyList Keys(absl::string_view names);
 const Key* KeyNamed(absl::string_view name);
 
-// The location and the binary that a key of kind kDebugInfo is looked up from.
+// The keys that one of kind kDebugInfo is looked up from.
 KeyList InputsOf(const Key* key);
 
 bool Contains(const KeyList& keys, const Key* key);

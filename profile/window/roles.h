@@ -19,7 +19,10 @@ struct Role {
     kSummary,
     // The same, but it tells keys only for watched lines, and so answers only questions about them.
     kLines,
-    // It has every key that a window keeps, and so can answer anything.
+    // It alone has the keys `stack` and `caller`, whose long values would crowd the other keys out of the detail. The
+    // pipeline counts it apart, and only for a source that has stacks. Its room comes on top of the window's.
+    kStacks,
+    // It has every other key that a window keeps, and so can answer any question that is not about callers.
     kDetail,
   };
 

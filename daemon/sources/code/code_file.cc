@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <functional>
 #include <limits>
 
 #include "base/byte_reader.h"
+#include "decoders/stacks/eh_frame.h"
 
 namespace memd {
 namespace {
@@ -29,6 +31,12 @@ std::span<uint8_t> AsBytes(std::span<T> items) {
   return {reinterpret_cast<uint8_t*>(items.data()), items.size_bytes()};
 }
 
+std::optional<Architecture> ArchitectureOf(uint16_t machine) {
+  if (machine == EM_X86_64) return Architecture::kX86;
+  if (machine == EM_AARCH64) return Architecture::kArm64;
+  return machine == EM_PPC64 ? std::optional(Architecture::kPower) : std::nullopt;
+}
+
 }  // namespace
 
 std::unique_ptr<CodeFile> CodeFile::Open(Fd fd) {
@@ -40,7 +48,9 @@ std::unique_ptr<CodeFile> CodeFile::Open(Fd fd) {
   }
   file->segments_ = elf->Segments();
   if (file->segments_.empty()) return nullptr;
+  file->architecture_ = ArchitectureOf(elf->header().e_machine);
   file->FindFrameTable(*elf);
+  file->FindGoTable(*elf);
   if (file->frame_count_ == 0) file->ReadSymbols(*elf);
   return file;
 }
@@ -81,6 +91,25 @@ void CodeFile::FindFrameTable(const ElfFile& elf) {
   frame_count_ =
       std::min(Load<uint32_t>(&header[kFrameHeaderBytes - sizeof(uint32_t)], std::endian::little), kMaxFrames);
   block_starts_.resize((frame_count_ + kBlockEntries - 1) / kBlockEntries);
+}
+
+void CodeFile::FindGoTable(const ElfFile& elf) {
+  const ElfFile::Section* table = elf.Find(".gopclntab");
+  if (table == nullptr) table = elf.Find(".data.rel.ro.gopclntab");  // In a position-independent program.
+  const ElfFile::Section* const text = elf.Find(".text");
+  if (table != nullptr && text != nullptr)
+    go_table_ = stacks::GoTable::Open(std::bind_front(&CodeFile::Read, this), table->sh_addr, text->sh_addr);
+}
+
+stacks::FrameRule CodeFile::RuleAt(uint64_t file_offset) {
+  const std::optional<uint64_t> address = AddressOf(file_offset);
+  if (!address || !architecture_) return {};
+  const auto read = std::bind_front(&CodeFile::Read, this);
+  if (const std::optional<Function> function = frame_count_ > 0 ? FindFunction(*address) : std::nullopt)
+    return stacks::EhFrameRule(*architecture_, read, function->description, function->address, *address);
+  const std::optional<stacks::FrameRule> rule =
+      go_table_ ? go_table_->RuleAt(*architecture_, read, *address) : std::nullopt;
+  return rule.value_or(stacks::FrameRule{.kind = stacks::FrameRule::Kind::kFramePointer});
 }
 
 void CodeFile::ReadSymbols(const ElfFile& elf) {
@@ -143,7 +172,7 @@ std::optional<CodeFile::Function> CodeFile::FindFrame(uint64_t address) {
       at + offsetof(Description, start) + description.start != start) {
     return std::nullopt;
   }
-  return Function{start, description.bytes};
+  return Function{start, description.bytes, at};
 }
 
 std::optional<CodeFile::Function> CodeFile::FindSymbol(uint64_t address) const {

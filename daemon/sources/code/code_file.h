@@ -1,4 +1,5 @@
-// The code of an ELF file, and where its functions begin and end. The file is untrusted and may change under us.
+// The code of an ELF file, where its functions begin and end, and how to unwind them. The file is untrusted and may
+// change under us.
 
 #pragma once
 
@@ -13,6 +14,8 @@
 #include "base/fd.h"
 #include "daemon/naming/elf_file.h"
 #include "daemon/naming/symbol_table.h"
+#include "decoders/stacks/frame_rule.h"
+#include "decoders/stacks/go_table.h"
 
 namespace memd {
 
@@ -22,6 +25,7 @@ class CodeFile {
   struct Function {
     uint64_t address = 0;
     uint64_t bytes = 0;
+    uint64_t description = 0;  // Where .eh_frame describes it, if that is how it was found.
 
     bool Contains(uint64_t other) const { return other - address < bytes; }
   };
@@ -38,6 +42,9 @@ class CodeFile {
 
   // From the unwinding tables, which stripped files have too; or, in a file without them, from the symbols.
   std::optional<Function> FindFunction(uint64_t address);
+
+  // How to get from the instruction at this offset to its caller.
+  stacks::FrameRule RuleAt(uint64_t file_offset);
 
   // The most that it holds on the heap.
   size_t bytes() const;
@@ -58,12 +65,15 @@ class CodeFile {
 
   const Segment* FindSegment(uint64_t address) const;
   void FindFrameTable(const ElfFile& elf);
+  void FindGoTable(const ElfFile& elf);
   void ReadSymbols(const ElfFile& elf);
   std::optional<Function> FindFrame(uint64_t address);
   std::optional<Function> FindSymbol(uint64_t address) const;
 
   Fd fd_;
+  std::optional<Architecture> architecture_;
   std::vector<Segment> segments_;
+  std::optional<stacks::GoTable> go_table_;
   // The table of .eh_frame_hdr stays in the file. Only the first start of each block of it is kept, once it is read.
   uint64_t frame_header_ = 0;
   uint32_t frame_count_ = 0;
