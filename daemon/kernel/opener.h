@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "base/fd.h"
+#include "daemon/kernel/container_names.h"
 #include "decoders/perf/attr.h"
 
 namespace memd {
@@ -53,6 +54,9 @@ class Opener {
 
   // /proc/kallsyms.
   virtual absl::StatusOr<Fd> OpenKernelSymbols() = 0;
+
+  // A file that holds only the names of a pod or container, for ContainerNames::Read().
+  virtual absl::StatusOr<Fd> OpenContainerNames(const ContainerIds& ids) { return OpenContainerNamesUnder("", ids); }
 };
 
 // Opens with the rights of the calling process.

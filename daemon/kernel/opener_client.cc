@@ -52,6 +52,12 @@ absl::StatusOr<Fd> OpenerClient::OpenJitMap(uint32_t pid) {
 
 absl::StatusOr<Fd> OpenerClient::OpenKernelSymbols() { return Ask({.kind = Kind::kKernelSymbols}, "kallsyms"); }
 
+absl::StatusOr<Fd> OpenerClient::OpenContainerNames(const ContainerIds& ids) {
+  OpenerRequest request{.kind = Kind::kContainerNames, .cpu_or_pid = ids.pid};
+  ids.Text().copy(request.path.data(), request.path.size());
+  return Ask(request, "a container's names");
+}
+
 absl::StatusOr<Fd> OpenerClient::OpenBinary(const BinaryLocation& location) {
   OpenerRequest request{Kind::kBinary, {}, location.pid, location.start, location.end, location.via, location.reader};
   location.path.copy(request.path.data(), request.path.size());

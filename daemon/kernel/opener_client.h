@@ -23,6 +23,7 @@ class OpenerClient : public Opener, public Inspector {
   absl::StatusOr<Fd> OpenBinary(const BinaryLocation& location) override;
   absl::StatusOr<Fd> OpenJitMap(uint32_t pid) override;
   absl::StatusOr<Fd> OpenKernelSymbols() override;
+  absl::StatusOr<Fd> OpenContainerNames(const ContainerIds& ids) override;
 
   absl::StatusOr<Fd> OpenWatchpoint(const perf::Attr& attr, uint32_t tid) override;
   absl::StatusOr<Fd> OpenPagemap(uint32_t pid) override;

@@ -42,12 +42,16 @@ absl::StatusOr<Answer> With(absl::StatusOr<Fd> opened) {
   return Answer{.fd = std::move(fd)};
 }
 
+std::string TextOf(const OpenerRequest& request) {
+  return {request.path.data(), strnlen(request.path.data(), request.path.size())};
+}
+
 absl::StatusOr<Answer> GrantToBoth(const OpenerRequest& request) {
   DirectOpener opener;
   if (request.kind == Kind::kMaps) return With(opener.OpenMaps(request.cpu_or_pid));
   if (request.kind != Kind::kBinary) return ErrnoStatus(EPERM, "");
-  const std::string path(request.path.data(), strnlen(request.path.data(), request.path.size()));
-  return With(opener.OpenBinary({request.via, path, request.cpu_or_pid, request.start, request.end, request.reader}));
+  return With(opener.OpenBinary(
+      {request.via, TextOf(request), request.cpu_or_pid, request.start, request.end, request.reader}));
 }
 
 absl::StatusOr<Answer> GrantToDaemon(const OpenerRequest& request, const Fd& leader) {
@@ -60,6 +64,8 @@ absl::StatusOr<Answer> GrantToDaemon(const OpenerRequest& request, const Fd& lea
       return With(opener.OpenJitMap(request.cpu_or_pid));
     case Kind::kKernelSymbols:
       return With(opener.OpenKernelSymbols());
+    case Kind::kContainerNames:
+      return With(opener.OpenContainerNames(ContainerIds::Parse(TextOf(request), request.cpu_or_pid)));
     default:
       return GrantToBoth(request);
   }

@@ -20,6 +20,7 @@ struct OpenerRequest {
     kBinary,
     kJitMap,
     kKernelSymbols,
+    kContainerNames,
     kWatchpoint,
     kPagemap,
     kPageFlags,

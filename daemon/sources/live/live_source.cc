@@ -89,7 +89,7 @@ LiveSource::LiveSource(const Options& options, Environment environment, Choice c
       topology_(environment.machine.ReadTopology()),
       steered_at_(environment.clock.Uptime()),
       hold_until_(steered_at_ + kLongestHold),
-      workloads_(environment.machine, environment.clock),
+      workloads_(environment.machine, environment.clock, &environment.kernel.opener),
       scan_(environment.machine.PathOf("/proc"), environment.kernel.opener, workloads_, environment.finder) {}
 
 absl::StatusOr<Round> LiveSource::NextRound() {
