@@ -55,12 +55,13 @@ TEST_F(CliTest, CsvIsTheHeaderAndRowsAlone) {
   EXPECT_THAT(err_, AllOf(HasSubstr("4 records: 4 counted; 0 lost"), HasSubstr("SIMULATED DATA")));
 }
 
-TEST_F(CliTest, APlainReportHasPerfMemsColumns) {
+TEST_F(CliTest, APlainReportHasThoseOfPerfMemsColumnsThatSaySomething) {
   Record({"a", "b"});
   EXPECT_EQ(Run("report -i FILE"), 0);
-  EXPECT_THAT(out_, ContainsRegex(
-                        "^SHARE +SAMPLES  LATENCY  MEM  SYMBOL   DSO      SYMBOL_DADDR  DSO_DADDR  SNOOP  TLB  LOCKED\n"
-                        "~100%  [^ ]+ +4      ~20  L2   unknown  unknown  unknown       unknown    none   hit  no\n"));
+  EXPECT_THAT(out_, ContainsRegex("^SHARE +SAMPLES  LATENCY  MEM  SNOOP  TLB  LOCKED\n"
+                                  "~100%  [^ ]+ +4      ~20  L2   none   hit  no\n"));
+  EXPECT_EQ(Run("report -i FILE --format csv"), 0);
+  EXPECT_THAT(out_, StartsWith("mem,symbol,dso,symbol_daddr,dso_daddr,snoop,tlb,locked,samples,"));
   EXPECT_EQ(Run("report -i FILE --sort comm --limit 1 --filter mem=l2"), 0);
   EXPECT_THAT(out_, AllOf(HasSubstr("~67%"), HasSubstr("1 of 2 rows"), HasSubstr("only mem=l2")));
 }
@@ -89,7 +90,10 @@ TEST_F(CliTest, HostileNamesStayText) {
 TEST_F(CliTest, AMistakeGetsOneLineWithTheRemedy) {
   Record({"a"});
   const std::tuple<const char*, int, const char*> cases[] = {
-      {"reprot", 2, "'reprot' is not a command"},
+      {"reprot", 2, "'reprot' is not a command; did you mean 'report'?"},
+      {"-i FILE report", 2, "before its options"},
+      {"report -i FILE --filter pid=1*", 2, "takes a number"},
+      {"report -i FILE --filter mem!=X*", 2, "L1, LFB"},
       {"report --bogus", 2, "memctl report --help"},
       {"report --sort symbl", 2, "did you mean 'symbol'"},
       {"report -i FILE --filter mem", 2, "KEY=VALUE"},
@@ -125,7 +129,7 @@ TEST_F(CliTest, HelpAndKeysExplainThemselves) {
 TEST_F(CliTest, WatchGivesALineOrAnObjectForEachSecond) {
   Simulate();
   EXPECT_EQ(Run("watch -i FILE"), 0);
-  EXPECT_THAT(out_, ContainsRegex("^TIME +SAMPLES +LOST +LATENCY +L1 [^\n]*\n100.000s [^\n]*\n101.000s [^\n]*\n$"));
+  EXPECT_THAT(out_, ContainsRegex("^TIME +ACCESSES/s +LATENCY +L1 [^\n]*\n100.000s [^\n]*\n101.000s [^\n]*\n$"));
   EXPECT_EQ(Run("watch -i FILE --format json --count 1"), 0);
   EXPECT_EQ(std::ranges::count(out_, '\n'), 1);
   EXPECT_THAT(out_, HasSubstr("\"decoded\":4000,"));
@@ -237,7 +241,7 @@ TEST_F(CliTest, EachViewFitsAPageAndHasCsvAndJson) {
   for (const std::string view :
        {"sharing", "latency", "tlb", "numa", "annotate FindEntry", "diff --before 2s..1s --after 1s.."}) {
     ASSERT_EQ(Run(view + " -i FILE"), 0) << err_;
-    for (const absl::string_view line : absl::StrSplit(out_, '\n')) EXPECT_LE(line.size(), 100) << line;
+    for (const absl::string_view line : absl::StrSplit(out_, '\n')) EXPECT_LE(line.size(), 120) << line;
     EXPECT_THAT(out_, HasSubstr("SIMULATED DATA"));
     ASSERT_EQ(Run(view + " -i FILE --format json"), 0);
     const nlohmann::json json = nlohmann::json::parse(out_);

@@ -84,11 +84,12 @@ class TimerViewsTest : public MemctlFixture {
 
 TEST_F(TimerViewsTest, AReportGivesCpuTimeAndItsShareOfTheWorkloadsOwn) {
   ASSERT_EQ(Run("report -i FILE"), 0) << err_;
-  EXPECT_THAT(out_, AllOf(ContainsRegex("^SHARE +SAMPLES +TIME +OF CPU +OP +FOOTPRINT +WORKLOAD +FUNCTION +DATA\n"),
-                          ContainsRegex("50% .* 1,000 +1.00s +25% +load +1GiB +db +ns::Walk +\\[heap\\]\n"),
-                          ContainsRegex("40% .* 800ms +80% +load +64B +web +web +g_hits\n"),
-                          ContainsRegex("<0.3% +1 +~1ms .* Rare"), HasSubstr("ceiling"), HasSubstr("too few samples"),
-                          HasSubstr("1 sample (<0.1%) has no known address; 16 watchpoint hits")));
+  EXPECT_THAT(
+      out_, AllOf(ContainsRegex("^SHARE +SAMPLES +TIME +OF CPU +OP +FOOTPRINT +WORKLOAD +FUNCTION +DATA\n"),
+                  ContainsRegex("50% .* 1,000 +1.00s +25% +load +1GiB +db +ns::Walk +\\[heap\\]\n"),
+                  ContainsRegex("40% .* 800ms +80% +load +64B +web +web +g_hits\n"),
+                  ContainsRegex("<0.3% +1 +~1ms .* Rare"), HasSubstr("at most that much"), HasSubstr("too few samples"),
+                  HasSubstr("1 sample (<0.1%) has no known address; 16 watchpoint hits")));
   EXPECT_THAT(out_, Not(ContainsRegex("LATENCY|MEM|Hash|Publish")));
 
   ASSERT_EQ(Run("report -i FILE --sort workload --format json"), 0);
@@ -128,9 +129,11 @@ TEST_F(TimerViewsTest, TopWatchAndThePageDivideTimeByFootprint) {
   ASSERT_EQ(Run("top -i FILE --sort ram"), 0);
   EXPECT_THAT(out_, HasSubstr("cannot tell ram"));
   ASSERT_EQ(Run("watch -i FILE"), 0);
-  EXPECT_THAT(out_, ContainsRegex("CPU TIME +IN ACCESSES +UNKNOWN .*\n.* 5000 +0 +5.0s +36% +4.0% +44 "));
+  EXPECT_THAT(out_, ContainsRegex("CPU TIME/s +IN ACCESSES +UNKNOWN .*\n.* 5.0s +36% +4.0% +44 .* 5,000 +0\n"));
+  ASSERT_EQ(Run("watch -i FILE --sort workload"), 0);
+  EXPECT_THAT(out_, ContainsRegex("TIME/s +OF CPU +WORKLOAD\n.* 1.00s +25% +db\n.* 100.0% +web\n"));
   ASSERT_EQ(Run("report -i FILE --format html"), 0);
-  EXPECT_THAT(out_, AllOf(HasSubstr("by footprint"), HasSubstr("g_hits"), HasSubstr("ceiling"),
+  EXPECT_THAT(out_, AllOf(HasSubstr("by footprint"), HasSubstr("g_hits"), HasSubstr("at most that much"),
                           Not(ContainsRegex("Latency|tlb miss"))));
 }
 

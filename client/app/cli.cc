@@ -1,11 +1,15 @@
 #include "client/app/cli.h"
 
 #include <algorithm>
+#include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/nearest_names.h"
 #include "client/app/command_table.h"
 #include "client/app/declare_analyses.h"
 #include "client/app/declare_browsing.h"
@@ -13,6 +17,7 @@
 #include "client/app/declare_controls.h"
 #include "client/app/declare_exports.h"
 #include "client/app/declare_run.h"
+#include "client/render/page.h"
 
 namespace memd {
 namespace {
@@ -51,19 +56,58 @@ std::string Overview(const CommandTable& table) {
          "`memctl COMMAND --help` lists a command's options; --version gives the version.\n";
 }
 
+// Wraps the description of each option, which CLI11 would print on one line.
+class WrappingFormatter final : public CLI::Formatter {
+ public:
+  WrappingFormatter(std::shared_ptr<CLI::Formatter> names, size_t width) : names_(std::move(names)), width_(width) {}
+
+  std::string make_option(const CLI::Option* option, bool is_positional) const override {
+    constexpr size_t kIndent = 26;
+    Page page;
+    page.Text(option->get_description(), kIndent);
+    std::string name = "  " + names_->make_option_name(option, is_positional) + names_->make_option_opts(option);
+    std::string text = name.size() + 2 > kIndent ? std::exchange(name, "") + "\n" : "";
+    for (const Line& line : LayOut(page, std::max(width_, 2 * kIndent)))
+      absl::StrAppendFormat(&text, "%-*s%s\n", kIndent, std::exchange(name, ""), TextOf(line).substr(kIndent));
+    return text;
+  }
+
+ private:
+  const std::shared_ptr<CLI::Formatter> names_;
+  const size_t width_;
+};
+
+absl::Status NoSuchCommand(absl::string_view typed, const CommandTable& table) {
+  if (absl::StartsWith(typed, "-"))
+    return absl::InvalidArgumentError("the command goes before its options, as in `memctl report -i perf.data`");
+  std::vector<std::string> names;
+  for (const CommandTable::Entry& entry : table.entries()) names.push_back(entry.command->get_name());
+  const std::vector<std::string> nearest = NearestNames(typed, names, 1);
+  return absl::InvalidArgumentError(absl::StrCat(
+      "'", typed, "' is not a command; ", nearest.empty() ? "" : absl::StrCat("did you mean '", nearest[0], "'? "),
+      "`memctl --help` lists them"));
+}
+
 absl::StatusOr<int> ParseAndRun(int argc, const char* const* argv, Console& console) {
   CLI::App app("", "memctl");
   SetUpProgram(app);
+  constexpr size_t kHelpWidth = 80;  // Help that is piped is usually on its way to a pager.
+  app.formatter(std::make_shared<WrappingFormatter>(std::static_pointer_cast<CLI::Formatter>(app.get_formatter()),
+                                                    console.width().value_or(kHelpWidth)));
   app.require_subcommand(0, 1);
-  CommandTable table(app, console);
+  CommandTable table(app, {argv + 1, argv + argc}, console);
   DeclareCommands(table);
+  for (const CommandTable::Entry& entry : table.entries()) {
+    if (entry.command->get_option_no_throw("--format") == nullptr) continue;
+    entry.command->add_flag_callback(
+        "-w,--wide", [&console] { console.SetWide(); }, "Print whole names and all columns");
+  }
   // Set last, so that the commands do not inherit it.
   app.formatter_fn([&table](const CLI::App*, const std::string&, CLI::AppFormatMode) { return Overview(table); });
 
   const absl::StatusOr<std::string> text = ParseCommandLine(app, argc, argv);
   const bool has_command = !app.get_subcommands().empty();
-  if (!text.ok() && !has_command)
-    return absl::InvalidArgumentError(absl::StrCat("'", argv[1], "' is not a command; `memctl --help` lists them"));
+  if (!text.ok() && (!has_command || absl::StartsWith(argv[1], "-"))) return NoSuchCommand(argv[1], table);
   if (!text.ok() || !text->empty()) {
     console.Write(text.value_or(""));
     return ExitStatusOf(text.status());

@@ -1,12 +1,15 @@
 #include "client/app/command_table.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "base/status_macros.h"
+#include "client/app/kept_keys.h"
 #include "client/backends/checked_backend.h"
+#include "client/commands/empty_answer.h"
 
 namespace memd {
 namespace {
@@ -16,6 +19,13 @@ bool AsksTwice(const QuestionFlags& question) {
   const auto has_host = [](const std::string& text) { return absl::StrContains(absl::AsciiStrToLower(text), "host"); };
   return question.format == Format::kHtml || std::ranges::any_of(question.query.keys, has_host) ||
          std::ranges::any_of(question.query.filters, has_host);
+}
+
+// A recording that comes through a pipe is gone once it has been read, unless it was kept.
+bool CanAskAgain(const BackendOptions& where, const Needs& needs) {
+  std::error_code ignored;
+  const std::filesystem::file_status file = std::filesystem::status(where.file.path, ignored);
+  return where.file.path.empty() || needs.rereads || is_regular_file(file) || is_directory(file);
 }
 
 }  // namespace
@@ -35,9 +45,22 @@ CommandTable::Reader CommandTable::AddReaderWithExitStatus(const CommandName& na
     ASSIGN_OR_RETURN(const std::unique_ptr<Fleet> backend, Open(where, needs, console_));
     ASSIGN_OR_RETURN(Question question, flags.ToQuestion(backend->Now()));
     question.file = where.file.path;
+    const bool lists_samples = needs.socket == kAdminSocket;
+    if (!backend->HasAddresses() && !lists_samples) RETURN_IF_ERROR(CheckKeysAreKept(question, arguments_));
     CheckedBackend checked(*backend, question.query);
-    DebugBackend with_debug_keys(checked, where.file.symfs);
-    return read(question, with_debug_keys, console_);
+    MatchObserver observer(checked, question.query);
+    DebugBackend with_debug_keys(observer, where.file.symfs);
+    bool has_checked_filters = false;
+    const auto check_filters = [&] {
+      if (!std::exchange(has_checked_filters, true) && !observer.has_seen_match() && CanAskAgain(where, needs))
+        NoteIfNothingMatches(question.query, with_debug_keys, console_);
+    };
+    observer.BeforeStream(check_filters);
+    absl::StatusOr<int> exit_status = read(question, with_debug_keys, console_);
+    // An analysis may fail for lack of samples. After any other failure, asking again would only fail again.
+    if (exit_status.ok() || absl::IsNotFound(exit_status.status()) || absl::IsFailedPrecondition(exit_status.status()))
+      check_filters();
+    return exit_status;
   });
   AddBackend(command, where, needs.socket);
   return {command, flags, where};

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -46,8 +47,9 @@ class CommandTable {
     Action action;
   };
 
-  // `app` and `console` must outlive it.
-  CommandTable(CLI::App& app, Console& console) : app_(app), console_(console) {}
+  // `arguments` are those that `app` will parse. `app` and `console` must outlive it.
+  CommandTable(CLI::App& app, std::vector<std::string> arguments, Console& console)
+      : app_(app), arguments_(std::move(arguments)), console_(console) {}
 
   // A variable for flags, which lives as long as the table does.
   template <typename Flags>
@@ -61,7 +63,7 @@ class CommandTable {
   Reader AddReader(const CommandName& name, Needs needs, Read read);
   Reader AddReaderWithExitStatus(const CommandName& name, Needs needs, ReadWithExitStatus read);
   // A reader that also has times, filters and --format. `default_range` tells the help what a daemon is asked for.
-  Reader AddView(const CommandName& name, Needs needs, Read read, const std::string& default_range = "last 5m",
+  Reader AddView(const CommandName& name, Needs needs, Read read, const std::string& default_range = "the last 5m",
                  const std::vector<std::string>& more_formats = {});
 
   Console& console() { return console_; }
@@ -69,6 +71,7 @@ class CommandTable {
 
  private:
   CLI::App& app_;
+  const std::vector<std::string> arguments_;
   Console& console_;
   std::vector<std::shared_ptr<void>> flags_;
   std::vector<Entry> entries_;

@@ -23,7 +23,7 @@ void DeclareTop(CommandTable& table) {
                       [&column](const Question& asked, DebugBackend& backend, Console& console) {
                         return Top({asked.query, column, /*is_daemon=*/asked.file.empty()}, backend, console);
                       });
-  AddTimes(command, question.query, "last 10s");
+  AddTimes(command, question.query, "the last 10s");
   AddFilters(command, question.query);
   command.add_option("-s,--sort", column, "The column to sort by, such as ram, tlbmiss or large")->type_name("COLUMN");
 }
@@ -31,8 +31,8 @@ void DeclareTop(CommandTable& table) {
 // The default limits keep each table within a screen or two.
 void DeclareReport(CommandTable& table) {
   const auto [command, question, where] =
-      table.AddView({Job::kLookCloser, "report", "Group samples by any keys, costliest first"}, {}, Report, "last 5m",
-                    {"html", "pprof"});
+      table.AddView({Job::kLookCloser, "report", "Group samples by any keys, costliest first"}, {}, Report,
+                    "the last 5m", {"html", "pprof"});
   AddKeys(command, question.query, "-s,--sort", "Group by these keys (default: those that suit the source)");
   AddTableLimit(command, question, 30);
   // A page has many tables, so each is shorter.
@@ -45,11 +45,12 @@ void DeclareWatch(CommandTable& table) {
   auto& options = table.New<WatchOptions>();
   const auto [watch, question, where] =
       table.AddView({Job::kLookCloser, "watch", "Print a line for each second as it ends"}, {},
-                    std::bind_front(Watch, std::cref(options)), "last 5m, then new ones");
-  AddKeys(watch, question.query, "-s,--sort", "Give rows by these keys, instead of one line of shares");
-  AddTableLimit(watch, question, 5, "a second");
+                    std::bind_front(Watch, std::cref(options)), "the last 5m, then each new second");
+  AddKeys(watch, question.query, "-s,--sort", "Print rows grouped by these keys, instead of one line for each second");
+  AddTableLimit(watch, question, 5, "each second");
   watch.add_option("--count", options.count, "Stop after this many windows")->type_name("N");
-  watch.add_option("--cursor", options.cursor, "Resume after the window that had this cursor")->type_name("CURSOR");
+  watch.add_option("--cursor", options.cursor, "Resume after the window that had this cursor in --format json")
+      ->type_name("CURSOR");
 }
 
 void DeclareStatus(CommandTable& table) {

@@ -10,7 +10,7 @@ namespace memd {
 
 void DeclareExports(CommandTable& table) {
   const CommandTable::Reader samples = table.AddView({Job::kExport, "samples", "Print each sample, in time order"},
-                                                     {kAdminSocket}, Samples, "new samples");
+                                                     {kAdminSocket}, Samples, "from now on");
   AddKeys(samples.command, samples.question.query, "-F,--fields,--sort", "The keys to print");
   AddLimit(samples.command, samples.question.limit, "all");
 
@@ -18,7 +18,7 @@ void DeclareExports(CommandTable& table) {
   const auto [command, question, where] =
       table.AddReader({Job::kExport, "snapshot", "Save a time range to a file that any command opens with -i"}, {},
                       std::bind_front(Snapshot, std::cref(output)));
-  AddTimes(command, question.query, "last 5m");
+  AddTimes(command, question.query, "the last 5m");
   command.add_option("-o,--output", output, "The file, or - for standard output")->type_name("FILE")->required();
 }
 

@@ -35,10 +35,11 @@ CLI::Option* AddTarget(CLI::App& command, std::vector<std::string>& targets, con
 
 CLI::Option* AddOtherHosts(CLI::App& command, DaemonAddresses& daemons) {
   constexpr const char* kGroup = "Other hosts";
-  CLI::Option* targets = command.add_option("--targets", daemons.target_files, "A list of daemons, one on each line");
+  CLI::Option* targets =
+      command.add_option("--targets", daemons.target_files, "A file that lists daemons, one on each line");
   targets->type_name("FILE")->allow_extra_args(false)->group(kGroup);
   const auto set_timeout = [&daemons](absl::Duration timeout) { daemons.timeout = timeout; };
-  AddLength(command, "--timeout", set_timeout, "How long to wait for each")->group(kGroup);
+  AddLength(command, "--timeout", set_timeout, "How long to wait for each daemon, as in 5s")->group(kGroup);
   for (CLI::Option* option : AddTlsOptions(command, daemons.tls, "daemons'")) {
     option->group(kGroup)->envname(
         absl::StrCat("MEMD_TLS_", absl::AsciiStrToUpper(absl::StripPrefix(option->get_name(), "--tls-"))));
@@ -47,11 +48,13 @@ CLI::Option* AddOtherHosts(CLI::App& command, DaemonAddresses& daemons) {
 }
 
 void AddBackend(CLI::App& command, BackendOptions& where, absl::string_view socket) {
-  CLI::Option* input = command.add_option("-i,--input", where.file.path,
-                                          "A perf.data file or directory, a snapshot, or - for standard input");
+  CLI::Option* input =
+      command.add_option("-i,--input", where.file.path,
+                         "Read a perf.data file or a snapshot instead of asking a daemon; - is standard input");
   CLI::Option* target =
       AddTarget(command, where.daemons.targets,
-                absl::StrCat("unix:PATH or HOST:PORT; repeat it for more (default: ", DefaultTarget(socket), ")"));
+                absl::StrCat("The daemon to ask, as unix:PATH or HOST:PORT; repeat it to ask several (default: ",
+                             DefaultTarget(socket), ")"));
   input->type_name("FILE")->excludes(target, AddOtherHosts(command, where.daemons));
   command.add_option("--symfs", where.file.symfs, "Look for binaries and debug files under this directory first")
       ->type_name("DIR")
@@ -60,19 +63,25 @@ void AddBackend(CLI::App& command, BackendOptions& where, absl::string_view sock
 }
 
 void AddTimes(CLI::App& command, QueryFlags& query, const std::string& default_range) {
-  CLI::Option* since = command.add_option(
-      "--since", query.since,
-      absl::StrCat("90s, 1h30m, 03:10 or an ISO date (default: all of a file; a daemon's ", default_range, ")"));
+  CLI::Option* since = command.add_option("--since", query.since,
+                                          absl::StrCat("The start of the time range: 90s or 1h30m ago, 03:10, or an "
+                                                       "ISO date (default: all of a file; for a daemon, ",
+                                                       default_range, ")"));
   CLI::Option* until = command.add_option("--until", query.until, "The end of the time range");
-  CLI::Option* at = command.add_option("--at", query.at, "The window that holds this time")->excludes(since, until);
+  CLI::Option* at =
+      command.add_option("--at", query.at, "Only the stored window, of 1 s to 5 minutes, that holds this time")
+          ->excludes(since, until);
   for (CLI::Option* option : {since, until, at}) option->type_name("TIME");
 }
 
 void AddFilters(CLI::App& command, QueryFlags& query) {
-  command.add_option("-f,--filter", query.filters, "Keep only such samples; repeat a key for alternatives")
+  command
+      .add_option("-f,--filter", query.filters,
+                  "Keep only the samples that match, as in mem=RAM, 'symbol=*memset*' or 'dso!=[kernel]'. Repeat a key "
+                  "to accept several values")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
-  command.add_flag("--no-demangle", query.no_demangle, "Symbols as the ELF file has them");
+  command.add_flag("--no-demangle", query.no_demangle, "Print symbols as the ELF file has them");
 }
 
 void AddKeys(CLI::App& command, QueryFlags& query, const std::string& name, const std::string& help) {
@@ -83,13 +92,14 @@ void AddLimit(CLI::App& command, std::optional<uint32_t>& limit, const std::stri
   command
       .add_option_function<uint32_t>(
           "-n,--limit", [&limit](uint32_t rows) { limit = rows; },
-          absl::StrCat("Rows; 0 is all (default: ", default_limit, ")"))
+          absl::StrCat("The most rows to print; 0 prints all (default: ", default_limit, ")"))
       ->type_name("N");
 }
 
 void AddTableLimit(CLI::App& command, QuestionFlags& question, uint32_t table_limit, const std::string& what) {
   question.table_limit = table_limit;
-  AddLimit(command, question.limit, absl::StrCat(table_limit, what.empty() ? "" : " ", what, " in a table, else all"));
+  AddLimit(command, question.limit,
+           absl::StrCat(table_limit, what.empty() ? "" : " ", what, " in a table, all in CSV and JSON"));
 }
 
 void AddFormat(CLI::App& command, Format& format, const std::vector<std::string>& more) {

@@ -4,14 +4,16 @@
 #include <tuple>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
 #include "client/app/time_text.h"
 #include "profile/query/moment.h"
+#include "profile/query/name_filter.h"
+#include "profile/query/selection.h"
 #include "profile/schema/keys.h"
 
 namespace memd {
@@ -48,13 +50,21 @@ absl::Status SetTimes(const QueryFlags& flags, absl::Time now, v1::QueryRequest&
 absl::Status AddFilter(const std::string& text, v1::QueryRequest& request) {
   const size_t equals = text.find('=');
   if (equals == std::string::npos) {
-    return absl::InvalidArgumentError(absl::StrCat("--filter takes KEY=VALUE, as in mem=RAM, not '", text, "'"));
+    return absl::InvalidArgumentError(
+        absl::StrCat("--filter takes KEY=VALUE or KEY!=VALUE, as in mem=RAM, not '", text, "'"));
   }
-  ASSIGN_OR_RETURN(const Key* const key, FindKey(text.substr(0, equals)));
+  absl::string_view name = absl::string_view(text).substr(0, equals);
+  const bool is_negated = absl::ConsumeSuffix(&name, "!");
+  ASSIGN_OR_RETURN(const Key* const key, FindKey(name));
+  const std::string operand = Printable(text.substr(equals + 1));
   v1::Filter& filter = *request.add_filters();
   filter.set_key(std::string(key->name));
-  filter.set_value(Printable(text.substr(equals + 1)));
-  return key->is_name() ? absl::OkStatus() : key->Parse(absl::StripAsciiWhitespace(filter.value())).status();
+  if (is_negated) {
+    filter.set_exclude(operand);
+  } else {
+    HasWildcard(operand) ? filter.set_pattern(operand) : filter.set_value(operand);
+  }
+  return key->is_name() ? absl::OkStatus() : Selection::Parse({}, {&filter, &filter + 1}).status();
 }
 
 }  // namespace

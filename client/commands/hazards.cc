@@ -11,6 +11,7 @@
 #include "base/status_macros.h"
 #include "client/render/estimates.h"
 #include "client/render/json.h"
+#include "client/render/page.h"
 #include "client/render/text.h"
 #include "profile/analysis/hazards.h"
 #include "profile/schema/abilities.h"
@@ -38,18 +39,26 @@ void WriteText(const HazardReport& report, const std::vector<const Group*>& grou
   };
   const auto write = [&](const std::string& line) {
     console.Write(absl::StrCat(
-        absl::StripTrailingAsciiWhitespace(Fit(line, console.width().value_or(DisplayWidth(line)), false)), "\n"));
+        absl::StripTrailingAsciiWhitespace(Fit(line, console.table_width().value_or(DisplayWidth(line)), false)),
+        "\n"));
+  };
+  const auto shorten = [&](std::string* out, const std::string& name) {
+    *out += console.table_width() ? ShortName(name) : name;
   };
   write(absl::AsciiStrToUpper(numbers("share", "", "samples", [](const auto& stage) { return stage.name; }) + title));
   for (const Group* group : groups) {
     const Estimate share = report.Share(*group);
     write(numbers(ShareText(share), MarginText(share), SamplesText(group->measures),
                   [&](const auto& stage) { return MeanText(MeanCycles(stage, *group)); }) +
-          absl::StrJoin(group->values, "  "));
+          absl::StrJoin(group->values, "  ", shorten));
     if (!group->causes.empty()) write(Fit("why: ", 2 * kWidth + kSamplesWidth + 2, true) + group->CausesText());
   }
-  if (!stages.empty()) console.Write("\nStages are in cycles for each access, and causes in percent of the accesses.");
-  console.Write(absl::StrCat("\n", absl::StrJoin(report.Limits(), "\n"), "\n"));
+  Page notes;
+  if (!stages.empty())
+    notes.Text("Each stage is in mean cycles for an access, and each cause in percent of the row's accesses.");
+  for (const std::string& limit : report.Limits()) notes.Text(limit);
+  console.Write("\n");
+  WritePage(notes, console);
 }
 
 // First the sums, and then the estimates that the table shows, each with its error.
@@ -119,7 +128,8 @@ absl::Status Hazards(const Question& question, Backend& backend, Console& consol
   for (const absl::string_view key : absl::StrSplit(HazardReport::kKeys, ',')) {
     if (std::ranges::count(keys, key) > 0 || std::ranges::count(keys, "event") > 0) {
       return absl::InvalidArgumentError(
-          "hazards groups by where, such as symbol or workload; `memctl report --sort` takes any key");
+          "hazards shows the causes itself, so its --sort takes keys such as symbol or workload; to group by a cause, "
+          "use `memctl report --sort`");
     }
     request.add_keys(std::string(key));
   }

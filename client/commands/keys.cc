@@ -1,30 +1,33 @@
 #include "client/commands/keys.h"
 
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "client/render/page.h"
+#include "profile/query/window_query.h"
 #include "profile/schema/keys.h"
-#include "profile/window/roles.h"
 
 namespace memd {
 
 absl::Status ListKeys(Console& console) {
-  constexpr int kNameWidth = 22;
-  constexpr size_t kValuesWidth = 76;
+  constexpr size_t kNameWidth = 20;
   for (const Key& key : AllKeys()) {
-    const bool in_daemon = !key.is_counted() || CheckKept({&key}).ok();
-    console.Write(absl::StrFormat("%-*s%s%s\n", kNameWidth, key.name, key.help, in_daemon ? "" : " (*)"));
-    std::string values;
-    const auto write_values = [&] {
-      console.Write(absl::StrFormat("%*s%s\n", kNameWidth + 1, "", std::exchange(values, "")));
-    };
-    for (const absl::string_view value : key.values) {
-      if (values.size() + value.size() >= kValuesWidth) write_values();
-      if (!value.empty()) absl::StrAppend(&values, " ", value);
+    Page page;
+    page.Text(absl::StrCat(key.help, WindowsCanAnswer(&key) ? "" : " (*)"), kNameWidth);
+    std::vector<absl::string_view> values(key.values.begin(), key.values.end());
+    std::erase(values, "");
+    if (!values.empty()) page.Text(absl::StrJoin(values, " "), kNameWidth + 2);
+    std::string name(key.name);
+    for (const Line& line : LayOut(page, std::max(console.table_width().value_or(~size_t{0}), 3 * kNameWidth))) {
+      console.Write(absl::StrFormat("%-*s%s\n", kNameWidth, std::exchange(name, ""), TextOf(line).substr(kNameWidth)));
     }
-    if (!values.empty()) write_values();
   }
-  console.Write("\n(*) For files and `memctl samples`. A daemon keeps all the others, in any combination.\n");
-  console.Write("\nmemctl looks up srcline and inlined from code,binary, and type and field from data,binary_daddr.\n");
+  console.Write(
+      "\n(*) Only perf.data files and `memctl samples` have this key.\n"
+      "A daemon keeps all the others, in any combination.\n");
   return absl::OkStatus();
 }
 

@@ -2,11 +2,10 @@
 
 #include <vector>
 
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/status_macros.h"
 #include "client/render/ledger_text.h"
+#include "client/render/page.h"
 #include "profile/analysis/cpu_time.h"
 #include "profile/schema/abilities.h"
 
@@ -35,9 +34,13 @@ void NoteUntoldKeys(const Question& question, const v1::Source& source, Console&
 }
 
 void WriteSummary(const v1::Summary& summary, uint64_t shown_rows, Format format, Console& console) {
-  const std::vector<std::string> lines = SummaryLines(summary, shown_rows);
+  std::vector<std::string> lines = SummaryLines(summary, shown_rows);
   if (format == Format::kTable) {
-    console.Write(absl::StrCat("\n", absl::StrJoin(lines, "\n"), "\n"));
+    if (console.has_cut()) lines.emplace_back("Shortened to fit; --wide prints whole names and all columns");
+    Page page;
+    page.Notes(lines);
+    console.Write("\n");
+    WritePage(page, console);
   } else if (format == Format::kCsv) {
     for (const std::string& line : lines) console.Note(line);
   }

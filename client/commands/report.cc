@@ -8,6 +8,7 @@
 #include "client/render/estimates.h"
 #include "client/render/json.h"
 #include "client/render/ledger_text.h"
+#include "client/render/page.h"
 #include "client/views/answer_columns.h"
 #include "client/views/html.h"
 #include "profile/export/pprof.h"
@@ -34,7 +35,7 @@ class AnswerWriter {
  public:
   struct Options {
     Format format;
-    bool merges_names;
+    bool has_default_keys;
     bool only_ranked;
   };
 
@@ -42,11 +43,12 @@ class AnswerWriter {
                Console& console)
       : options_(options),
         total_(FromProto(summary.total())),
-        columns_(query.keys(), summary, options.format, own_time),
+        columns_(query.keys(), summary,
+                 {.format = options.format, .own_time = own_time, .has_default_keys = options.has_default_keys}),
         console_(console),
         written_{.summary = summary} {
     const Format format = options.format;
-    if (options.merges_names) columns_.MergeNames();
+
     if (format == Format::kJson) {
       console.Write(OpenJson(summary) + ",\"rows\":[");
     } else {
@@ -58,10 +60,10 @@ class AnswerWriter {
     for (const v1::Row& row : part.rows()) {
       if (options_.only_ranked && written_.rows > 0 && IsOnlyBound(FromProto(row.measures()).CostShare(total_))) break;
       if (rows_ != nullptr) {
-        rows_->Add(columns_.Cells(row, total_));
+        rows_->Add(columns_.Cells(row));
       } else {
         console_.Write(written_.rows == 0 ? "\n" : ",\n");
-        console_.Write(ToJson(columns_.headings(), columns_.Cells(row, total_)));
+        console_.Write(ToJson(columns_.headings(), columns_.Cells(row)));
       }
       ++written_.rows;
     }
@@ -87,12 +89,12 @@ class AnswerWriter {
 }  // namespace
 
 absl::StatusOr<WrittenRows> WriteRows(const Question& question, Backend& backend, Console& console, bool only_ranked) {
-  AnswerWriter::Options options{.format = question.format, .merges_names = false, .only_ranked = only_ranked};
+  AnswerWriter::Options options{
+      .format = question.format, .has_default_keys = !question.has_keys, .only_ranked = only_ranked};
   v1::QueryRequest query = question.QueryOr(kDefaultKeys);
   if (!question.has_keys) {
     ASSIGN_OR_RETURN(const bool is_cpu_time, CostsCpuTime(question, backend));
     if (is_cpu_time) query = question.QueryOr(kCpuTimeKeys);
-    options.merges_names = is_cpu_time;
   }
   std::optional<AnswerWriter> writer;
   v1::Answer held;  // The timer's rows wait for a second question, about the CPU time that they are a share of.
@@ -118,8 +120,10 @@ absl::Status Report(const Question& question, DebugBackend& backend, Console& co
     return absl::OkStatus();
   }
   ASSIGN_OR_RETURN(const WrittenRows written, WriteRows(question, backend, console));
+  Page notes;
+  notes.Notes(written.notes);
   if (!written.notes.empty()) console.Write("\n");
-  for (const std::string& note : written.notes) console.Write(note + "\n");
+  WritePage(notes, console);
   WriteSummary(written.summary, written.rows, question.format, console);
   NoteUntoldKeys(question, written.summary.source(), console);
   return absl::OkStatus();

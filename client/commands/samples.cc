@@ -19,12 +19,17 @@ constexpr absl::string_view kAllKeys =
     "translation_latency,ip,dso,symbol,daddr,phys_daddr,dso_daddr,symbol_daddr,addr_to,data_src";
 constexpr absl::string_view kCpuTimeKeys = "access_size,footprint";
 
+constexpr int kTimeDecimals = 6;
+
+bool IsRegularFile(const Question& question) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(question.file, ignored);
+}
+
 absl::StatusOr<std::string> DefaultKeys(const Question& question, Backend& backend) {
   // A recording tells its source only once it has been read. That is quick beside a table, unless it comes by pipe.
-  std::error_code ignored;
   const bool for_people = question.format == Format::kTable;
-  const bool can_ask =
-      !backend.HasAddresses() || (for_people && std::filesystem::is_regular_file(question.file, ignored));
+  const bool can_ask = !backend.HasAddresses() || (for_people && IsRegularFile(question));
   v1::Abilities abilities;
   for (const Key* key : Keys(kCpuTimeKeys)) abilities.add_unknown_keys(std::string(key->name));
   if (can_ask && !question.has_keys && !backend.HasManyHosts()) {
@@ -34,6 +39,20 @@ absl::StatusOr<std::string> DefaultKeys(const Question& question, Backend& backe
   if (for_people) return TellableKeys(kKeysForPeople, abilities);
   if (abilities.cost() != v1::Abilities::COST_CPU_TIME) return std::string(kAllKeys);
   return TellableKeys(absl::StrCat(kAllKeys, ",", kCpuTimeKeys), abilities);
+}
+
+Heading HeadingOf(const Key& key, const Question& question) {
+  // The default fields that a narrow table can do without, the least needed last.
+  constexpr absl::string_view kSpareKeys[] = {"daddr", "tlb", "snoop",       "dso", "footprint",
+                                              "tid",   "cpu", "access_size", "ip"};
+  Heading heading = HeadingOfKey(key);
+  if (question.has_keys) return heading;
+  const auto* const spare = std::ranges::find(kSpareKeys, key.name);
+  heading.spare = spare == std::end(kSpareKeys) ? 0 : static_cast<int>(spare - kSpareKeys) + 1;
+  // Through a pipe, only the samples show which keys the source can tell.
+  heading.hide_if_unknown =
+      Contains(Keys("mem,snoop,tlb,local_weight"), &key) && !question.file.empty() && !IsRegularFile(question);
+  return heading;
 }
 
 }  // namespace
@@ -52,7 +71,10 @@ absl::Status Samples(const Question& question, Backend& backend, Console& consol
   request.set_as_csv(question.format == Format::kCsv);
 
   std::vector<Heading> headings;
-  for (const std::string& key : request.keys()) headings.push_back({key});
+  for (const std::string& key : request.keys()) headings.push_back(HeadingOf(*KeyNamed(key), question));
+  const bool for_people = question.format == Format::kTable;
+  const size_t time_column = std::ranges::find(request.keys(), "time") - request.keys().begin();
+  std::string time;
   const bool as_json = question.format == Format::kJson;
   const std::unique_ptr<RowWriter> writer = as_json ? nullptr : NewRowWriter(question.format, headings, console);
   std::vector<absl::string_view> cells;
@@ -63,6 +85,8 @@ absl::Status Samples(const Question& question, Backend& backend, Console& consol
       if (has_enough()) break;
       cells.assign(row.values().begin(), row.values().end());
       cells.resize(headings.size());
+      if (for_people && time_column < cells.size())
+        cells[time_column] = time = TimeCell(cells[time_column], kTimeDecimals);
       as_json ? console.Write(ToJson(headings, cells) + "\n") : writer->Add(cells);
       ++shown;
     }

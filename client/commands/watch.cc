@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
+#include "base/times.h"
 #include "client/render/json.h"
 #include "client/render/ledger_text.h"
 #include "client/render/numbers.h"
@@ -21,16 +22,25 @@ namespace {
 // Writes one window after another. The first one's source decides the columns.
 class WindowWriter {
  public:
-  WindowWriter(const Question& question, const v1::QueryRequest& query, const v1::Summary& first, bool many_hosts,
+  WindowWriter(const Question& question, const v1::QueryRequest& query, const v1::Summary& first, Backend& backend,
                Console& console)
-      : format_(question.format), cost_(first.source().abilities().cost()), console_(console) {
+      : query_(query),
+        format_(question.format),
+        cost_(first.source().abilities().cost()),
+        shows_own_time_(question.has_keys && IsCpuTime(first) && !CountsWrites(first)),
+        backend_(backend),
+        console_(console) {
+    const bool many_hosts = backend.HasManyHosts();
+    AnswerColumns::Options options{
+        .format = format_, .own_time = shows_own_time_ ? &own_time_ : nullptr, .shows_rates = true};
     if (format_ == Format::kJson) {
-      columns_.emplace(query.keys(), first, format_);
+      columns_.emplace(query.keys(), first, options);
       return;
     }
-    std::vector<Heading> headings = {{"time"}};
+    std::vector<Heading> headings = {{.name = "time", .cut = Heading::Cut::kNever}};
     if (question.has_keys) {
-      headings = columns_.emplace(query.keys(), first, format_, nullptr, headings).headings();
+      options.lead = headings;
+      headings = columns_.emplace(query.keys(), first, options).headings();
     } else {
       std::ranges::copy(line_.emplace(first.source(), format_).headings(), std::back_inserter(headings));
       if (many_hosts) headings.push_back({"host"});
@@ -52,9 +62,11 @@ class WindowWriter {
   }
 
   void Write(const v1::Answer& window, const std::string& cursor, bool late) {
-    if (format_ == Format::kJson) return WriteJson(window, cursor, late);
     const v1::Summary& summary = window.summary();
-    const std::string seconds = absl::StrCat(summary.covered().seconds());
+    if (columns_) columns_->SetAnswer(summary);
+    if (shows_own_time_ && !window.rows().empty()) AskOwnTime(window);
+    if (format_ == Format::kJson) return WriteJson(window, cursor, late);
+    const std::string seconds = absl::StrCat(absl::ToDoubleSeconds(FromProto(summary.covered())));
     const std::string mark = late ? "+" : (summary.covered().seconds() > 1 ? absl::StrCat("/", seconds, "s") : "");
     const std::string time =
         format_ == Format::kCsv ? absl::StrCat(summary.start().seconds()) : TimeText(summary.start()) + mark;
@@ -68,7 +80,7 @@ class WindowWriter {
     }
     const absl::string_view lead[] = {time};
     for (int i = 0; columns_ && i < window.rows_size(); ++i) {
-      const auto own = columns_->Cells(window.rows(i), FromProto(summary.total()), lead);
+      const auto own = columns_->Cells(window.rows(i), lead);
       std::vector<absl::string_view> cells(own.begin(), own.end());
       if (format_ == Format::kCsv) cells.emplace_back(seconds);
       writer_->Add(cells);
@@ -77,17 +89,35 @@ class WindowWriter {
   }
 
  private:
+  // If the answer cannot be had, the window's rows are still worth printing without their share of it.
+  void AskOwnTime(const v1::Answer& window) {
+    v1::QueryRequest query = query_;
+    if (backend_.HasManyHosts()) {
+      // The window is one host's, so the other hosts need not be asked.
+      auto& filters = *query.mutable_filters();
+      filters.erase(std::ranges::remove(filters, "host", &v1::Filter::key).begin(), filters.end());
+      filters.Add()->set_key("host");
+      const auto column = std::ranges::find(query.keys(), "host") - query.keys().begin();
+      if (column < window.rows(0).values_size())
+        filters.rbegin()->set_value(window.rows(0).values()[static_cast<int>(column)]);
+    }
+    own_time_ = OwnCpuTime::Ask(backend_, query, window.summary()).value_or(OwnCpuTime());
+  }
+
   void WriteJson(const v1::Answer& window, const std::string& cursor, bool late) {
     std::vector<std::string> rows;
     for (int i = 0; columns_ && i < window.rows_size(); ++i)
-      rows.push_back(
-          ToJson(columns_->headings(), columns_->Cells(window.rows(i), FromProto(window.summary().total()))));
+      rows.push_back(ToJson(columns_->headings(), columns_->Cells(window.rows(i))));
     console_.Write(absl::StrCat(OpenJson(window.summary()), ",\"cursor\":", JsonString(cursor), ",\"late\":",
                                 late ? "true" : "false", ",\"rows\":[", absl::StrJoin(rows, ","), "]}\n"));
   }
 
+  const v1::QueryRequest query_;
   const Format format_;
   const v1::Abilities::Cost cost_;
+  const bool shows_own_time_;
+  OwnCpuTime own_time_;  // Of the current window.
+  Backend& backend_;
   Console& console_;
   // One or the other.
   std::optional<AnswerColumns> columns_;
@@ -133,7 +163,7 @@ absl::Status Watch(const WatchOptions& options, const Question& question, Backen
     if (response.cursor().empty()) return console.Flush();
     const v1::Answer whole = std::exchange(window, {});
     if (!writer && (question.format == Format::kJson || IsCpuTime(whole.summary()) == is_cpu_time))
-      writer.emplace(question, request.query(), whole.summary(), backend.HasManyHosts(), console);
+      writer.emplace(question, request.query(), whole.summary(), backend, console);
     if (writer && writer->Suits(whole.summary())) {
       writer->Write(whole, response.cursor(), response.late());
       ++shown;

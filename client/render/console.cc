@@ -59,4 +59,9 @@ std::optional<size_t> Console::width() const {
   return size.ws_col;
 }
 
+std::optional<size_t> Console::table_width() const {
+  constexpr size_t kPipeWidth = 120;
+  return is_wide_ ? std::nullopt : std::optional(width().value_or(kPipeWidth));
+}
+
 }  // namespace memd

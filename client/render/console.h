@@ -26,14 +26,21 @@ class Console {
   // Draws on a terminal only, once the work has taken a noticeable time, and until anything else is printed there.
   void ShowProgress(uint64_t done_bytes, std::optional<uint64_t> total_bytes);
   void HideProgress();
-  // For good.
+  // Hides it, and never draws it again.
   void EndProgress() {
     HideProgress();
     next_progress_ = absl::InfiniteFuture();
   }
 
-  // Of standard output, if it is a terminal.
+  // The width of standard output, if it is a terminal.
   std::optional<size_t> width() const;
+
+  // What tables must fit: the terminal, or 120 columns in a pipe or file. Nothing after SetWide().
+  std::optional<size_t> table_width() const;
+  void SetWide() { is_wide_ = true; }
+  // Tables record here that they cut a name or left out a column, so that the closing lines can mention --wide.
+  void SetHasCut() { has_cut_ = true; }
+  bool has_cut() const { return has_cut_; }
 
  private:
   // Shorter work needs no bar, and a bar that is drawn more often only flickers.
@@ -44,6 +51,8 @@ class Console {
   absl::Time next_progress_ = absl::Now() + kProgressInterval;
   bool progress_shown_ = false;
   bool wrote_ = false;
+  bool is_wide_ = false;
+  bool has_cut_ = false;
 };
 
 }  // namespace memd

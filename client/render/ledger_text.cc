@@ -13,6 +13,7 @@
 #include "client/render/estimates.h"
 #include "client/render/numbers.h"
 #include "profile/analysis/cpu_time.h"
+#include "profile/query/name_filter.h"
 #include "profile/schema/measures_proto.h"
 
 namespace memd {
@@ -62,9 +63,9 @@ std::string FiltersText(const v1::Summary& summary) {
   absl::string_view last_key;
   for (const v1::Filter& filter : summary.filters()) {
     if (has_all_ops && filter.key() == "op") continue;
-    const bool is_alternative = std::exchange(last_key, filter.key()) == filter.key();
-    absl::StrAppend(&text, is_alternative ? "|" : absl::StrCat(text.empty() ? "; only " : " ", filter.key(), "="),
-                    filter.value());
+    const bool is_alternative = last_key == filter.key() && !filter.has_exclude();
+    last_key = filter.has_exclude() ? absl::string_view() : filter.key();
+    text += is_alternative ? "|" + OperandOf(filter) : (text.empty() ? "; only " : " ") + FilterText(filter);
   }
   return text;
 }
@@ -97,9 +98,11 @@ std::string SourceText(const v1::Source& source) {
   return absl::StrJoin(parts, ", ");
 }
 
-std::string TimeText(const google::protobuf::Timestamp& time) {
-  if (!IsWallTime(time)) return absl::StrFormat("%.3fs", absl::ToDoubleSeconds(FromProto(time) - absl::UnixEpoch()));
-  return absl::FormatTime("%H:%M:%S", FromProto(time), absl::LocalTimeZone());
+std::string TimeText(const google::protobuf::Timestamp& time, std::optional<int> decimals) {
+  if (IsWallTime(time))
+    return absl::FormatTime(absl::StrCat("%H:%M:%E", decimals.value_or(0), "S"), FromProto(time),
+                            absl::LocalTimeZone());
+  return absl::StrFormat("%.*fs", decimals.value_or(3), absl::ToDoubleSeconds(FromProto(time) - absl::UnixEpoch()));
 }
 
 std::string RangeText(const google::protobuf::Timestamp& start, const google::protobuf::Timestamp& end) {

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,7 +13,7 @@
 namespace memd {
 
 inline constexpr absl::string_view kCeilingNote =
-    "That is a ceiling on what a fix can save, since cache hits take time too.";
+    "A fix can save at most that much, because an access takes some time even when it hits the cache.";
 
 // Whether it is op=watch, which selects watchpoints' hits.
 bool IsFilterForWatch(const v1::Filter& filter);
@@ -23,9 +24,10 @@ std::string CannotTellKey(const v1::Source& source, absl::string_view key);
 // "db-17, Arm SPE, period 4096, 192 of 192 CPUs"
 std::string SourceText(const v1::Source& source);
 
-// "03:10:00 to 03:15:00", or for a file, whose times are not those of any day, "5.000 s to 15.000 s".
+// "03:10:00 to 03:15:00", or for a file, whose times are not those of any day, "5.000s to 15.000s".
 std::string RangeText(const google::protobuf::Timestamp& start, const google::protobuf::Timestamp& end);
-std::string TimeText(const google::protobuf::Timestamp& time);
+// By default a time of day has whole seconds, and a file's time has milliseconds.
+std::string TimeText(const google::protobuf::Timestamp& time, std::optional<int> decimals = std::nullopt);
 
 // "1,200 records: 900 counted, 300 not memory accesses; 0 lost"
 std::string LedgerText(const v1::Ledger& ledger);

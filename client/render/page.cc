@@ -12,12 +12,17 @@
 namespace memd {
 namespace {
 
+// Longer lines of prose are hard to read.
+constexpr size_t kParagraphWidth = 100;
+
 void Wrap(const Page::Block& block, size_t width, std::vector<Line>& lines) {
   std::string line;
-  const auto flush = [&] { lines.push_back({{std::exchange(line, ""), block.style}}); };
+  const auto flush = [&] {
+    lines.push_back({{std::string(block.indent, ' ') + std::exchange(line, ""), block.style}});
+  };
   bool is_first = true;
   for (const absl::string_view word : absl::StrSplit(block.text, ' ')) {
-    if (!line.empty() && DisplayWidth(line) + 1 + DisplayWidth(word) > width) {
+    if (!line.empty() && block.indent + DisplayWidth(line) + 1 + DisplayWidth(word) > width) {
       flush();
       is_first = true;
     }
@@ -25,6 +30,40 @@ void Wrap(const Page::Block& block, size_t width, std::vector<Line>& lines) {
     line.append(word.data(), word.size());
   }
   flush();
+}
+
+// For a `console`, which wraps long lines by itself, no command is broken up or cut. It is null for a screen.
+std::vector<Line> LinesOf(const Page& page, std::optional<size_t> width, Console* console) {
+  std::vector<Line> lines;
+  Style last = Style::kTitle;
+  for (const Page::Block& block : page.blocks) {
+    const bool starts_part = block.style == Style::kTitle || (block.style == Style::kFaint && last != Style::kFaint) ||
+                             (!block.headings.empty() && last == Style::kHeading);
+    if (starts_part && !lines.empty()) lines.emplace_back();
+    last = block.headings.empty() ? block.style : Style::kHeading;
+    if (block.is_command && console != nullptr) {
+      lines.push_back({{std::string(block.indent, ' ') + block.text}});
+      continue;
+    }
+    const size_t first = lines.size();
+    if (block.headings.empty()) {
+      Wrap(block, std::min(width.value_or(kParagraphWidth), kParagraphWidth), lines);
+    } else {
+      Style style = Style::kHeading;
+      const std::unique_ptr<RowWriter> table = NewTextTable(
+          block.headings, width,
+          [&](const std::string& text) { lines.push_back({{text, std::exchange(style, Style::kPlain)}}); },
+          [console] {
+            if (console != nullptr) console->SetHasCut();
+          });
+      for (const std::vector<std::string>& row : block.rows) table->Add(row);
+      table->Flush();
+    }
+    for (Line& line : std::span(lines).subspan(first)) {
+      if (width && DisplayWidth(TextOf(line)) > *width) line = Fit(line, *width);
+    }
+  }
+  return lines;
 }
 
 }  // namespace
@@ -59,34 +98,10 @@ void Page::AddTable(std::vector<Heading> headings, std::vector<std::vector<std::
   blocks.push_back({"", Style::kPlain, std::move(headings), std::move(rows)});
 }
 
-std::vector<Line> LayOut(const Page& page, size_t width) {
-  std::vector<Line> lines;
-  Style last = Style::kTitle;
-  for (const Page::Block& block : page.blocks) {
-    const bool starts_part = block.style == Style::kTitle || (block.style == Style::kFaint && last != Style::kFaint) ||
-                             (!block.headings.empty() && last == Style::kHeading);
-    if (starts_part && !lines.empty()) lines.emplace_back();
-    last = block.headings.empty() ? block.style : Style::kHeading;
-    if (block.headings.empty()) {
-      Wrap(block, width, lines);
-      continue;
-    }
-    Style style = Style::kHeading;
-    const std::unique_ptr<RowWriter> table = NewTextTable(block.headings, width, [&](const std::string& text) {
-      lines.push_back({{text, std::exchange(style, Style::kPlain)}});
-    });
-    for (const std::vector<std::string>& row : block.rows) table->Add(row);
-    table->Flush();
-  }
-  for (Line& line : lines) {
-    if (DisplayWidth(TextOf(line)) > width) line = Fit(line, width);
-  }
-  return lines;
-}
+std::vector<Line> LayOut(const Page& page, size_t width) { return LinesOf(page, width, nullptr); }
 
 void WritePage(const Page& page, Console& console) {
-  constexpr size_t kPageWidth = 100;
-  for (const Line& line : LayOut(page, console.width().value_or(kPageWidth))) {
+  for (const Line& line : LinesOf(page, console.table_width(), &console)) {
     console.Write(absl::StripTrailingAsciiWhitespace(TextOf(line)));
     console.Write("\n");
   }

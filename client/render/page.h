@@ -33,10 +33,16 @@ struct Page {
     Style style = Style::kPlain;
     std::vector<Heading> headings = {};
     std::vector<std::vector<std::string>> rows = {};
+    size_t indent = 0;
+    bool is_command = false;
   };
 
   void Title(std::string text) { blocks.push_back({std::move(text), Style::kTitle}); }
-  void Text(std::string text) { blocks.push_back({std::move(text)}); }
+  void Text(std::string text, size_t indent = 0) { blocks.push_back({.text = std::move(text), .indent = indent}); }
+  // WritePage() keeps it on one line however long it is, so that it can be pasted into a shell.
+  void Command(std::string text, size_t indent = 0) {
+    blocks.push_back({.text = std::move(text), .indent = indent, .is_command = true});
+  }
   void Notes(const auto& notes) {
     for (const std::string& note : notes) blocks.push_back({note, Style::kFaint});
   }
@@ -48,7 +54,7 @@ struct Page {
 
 // No line is wider than `width`.
 std::vector<Line> LayOut(const Page& page, size_t width);
-// To fit the terminal, or else a page of 100 columns.
+// Fits the console's table_width().
 void WritePage(const Page& page, Console& console);
 
 // These draw with blocks if the locale has them. `fraction` and `heights` are from 0 to 1.

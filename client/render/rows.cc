@@ -5,35 +5,55 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "base/csv.h"
 #include "client/render/text.h"
+#include "profile/schema/keys.h"
 
 namespace memd {
 namespace {
 
 class TextTable final : public RowWriter {
  public:
-  TextTable(std::vector<Heading> headings, std::optional<size_t> width, std::function<void(const std::string&)> take)
-      : headings_(std::move(headings)), width_(width), take_(std::move(take)), is_hidden_(headings_.size()) {
-    for (const Heading& heading : headings_) widths_.push_back(heading.least_width);
-    for (const Heading& heading : headings_) Hold(absl::AsciiStrToUpper(heading.name));
+  TextTable(std::vector<Heading> headings, std::optional<size_t> width, std::function<void(const std::string&)> take,
+            std::function<void()> on_cut)
+      : width_(width), take_(std::move(take)), on_cut_(std::move(on_cut)) {
+    for (Heading& heading : headings) {
+      if (heading.is_number) heading.cut = Cut::kNever;
+      columns_.push_back({.heading = heading, .width = heading.least_width});
+    }
+    for (const Heading& heading : headings)
+      Hold(absl::StrReplaceAll(absl::AsciiStrToUpper(heading.name), {{"/S", "/s"}}));
   }
 
   void Add(std::span<const absl::string_view> cells) override {
-    for (size_t i = 0; i < cells.size(); ++i)
-      Hold(cells[i].empty() && headings_[i].is_number ? "-" : std::string(cells[i]));
+    for (size_t i = 0; i < cells.size(); ++i) {
+      Column& column = columns_[i];
+      column.says_something |= !cells[i].empty() && cells[i] != kUnknownText;
+      if (cells[i].empty() && column.heading.is_number) {
+        Hold("-");
+      } else {
+        Hold(width_ ? Shortened(column.heading, cells[i]) : std::string(cells[i]));
+      }
+    }
   }
 
   void Flush() override {
-    if (!std::exchange(has_started_, true)) HideSpareColumns();
+    if (!has_started_) {
+      // Which columns to show depends on the rows, so the headings wait for some.
+      const auto depends_on_rows = [](const Column& column) { return column.heading.hide_if_unknown; };
+      if (held_.size() == columns_.size() && std::ranges::any_of(columns_, depends_on_rows)) return;
+      HideColumns();
+      has_started_ = true;
+    }
     const std::vector<size_t> widths = FittedWidths();
     std::string line;
     for (size_t i = 0; i < held_.size(); ++i) {
-      const size_t column = i % widths.size();
-      // Away from a terminal nothing is cut: a long name pushes the rest of its own row to the right.
-      const size_t width = width_ ? widths[column] : std::max(widths[column], DisplayWidth(held_[i]));
-      if (!is_hidden_[column]) absl::StrAppend(&line, Fit(held_[i], width, headings_[column].is_number), kGap);
-      if (column + 1 < widths.size()) continue;
+      const size_t index = i % columns_.size();
+      if (!columns_[index].is_hidden) absl::StrAppend(&line, Fitted(columns_[index], held_[i], widths[index]), kGap);
+      if (index + 1 < columns_.size()) continue;
       absl::StripTrailingAsciiWhitespace(&line);
       take_(line);
       line.clear();
@@ -42,59 +62,82 @@ class TextTable final : public RowWriter {
   }
 
  private:
-  static constexpr absl::string_view kGap = "  ";
-  // No name is cut shorter than this. A terminal that is still too narrow wraps the lines.
-  static constexpr size_t kLeastCutWidth = 12;
+  using Cut = Heading::Cut;
+  struct Column {
+    Heading heading;
+    size_t width;  // Of its widest cell so far.
+    bool says_something = false;
+    bool is_hidden = false;
+  };
 
-  // Most names can be told apart by this much of them.
-  static constexpr size_t kUsefulNameWidth = 20;
-  // One longer name does not widen a column for all rows.
+  static constexpr absl::string_view kGap = "  ";
+  // By Cut: how much of a value usually tells it from others. Spare columns are left out to make this much room.
+  static constexpr size_t kUsefulWidths[] = {20, 28, 48, ~size_t{0}};
+  // Columns are cut to the first width if that is enough, and to the second at most. Beyond that, lines wrap.
+  static constexpr size_t kReadableWidth = 12, kLeastWidth = 7;
+  // In a table with no limit, one longer name does not widen its column for all rows.
   static constexpr size_t kWidestPadding = 60;
 
   void Hold(std::string cell) {
-    size_t& width = widths_[held_.size() % widths_.size()];
+    size_t& width = columns_[held_.size() % columns_.size()].width;
     if (const size_t own = DisplayWidth(cell); width_ || own <= kWidestPadding) width = std::max(width, own);
     held_.push_back(std::move(cell));
   }
 
-  // Of a line in which no name is wider than `name_width`.
-  size_t LineWidth(size_t name_width) const {
+  std::string Fitted(const Column& column, const std::string& cell, size_t width) const {
+    if (!width_) width = std::max(width, DisplayWidth(cell));
+    return column.heading.cut == Cut::kFunction ? FitKeepingEnd(cell, width)
+                                                : Fit(cell, width, column.heading.is_number);
+  }
+
+  size_t LineWidth(const auto& width_of) const {
     size_t total = 0;
-    for (size_t i = 0; i < widths_.size(); ++i) {
-      if (!is_hidden_[i])
-        total += (headings_[i].is_number ? widths_[i] : std::min(widths_[i], name_width)) + kGap.size();
-    }
+    for (const Column& column : columns_) total += column.is_hidden ? 0 : width_of(column) + kGap.size();
     return total - std::min(total, kGap.size());
   }
 
-  void HideSpareColumns() {
-    for (int spare = std::ranges::max(headings_, {}, &Heading::spare).spare; spare > 0; --spare) {
-      if (!width_ || LineWidth(kUsefulNameWidth) <= *width_) return;
-      for (size_t i = 0; i < headings_.size(); ++i) is_hidden_[i] = headings_[i].spare >= spare;
+  void HideColumns() {
+    for (Column& column : columns_) column.is_hidden = column.heading.hide_if_unknown && !column.says_something;
+    const auto useful_width = [](const Column& column) {
+      return std::min(column.width, kUsefulWidths[static_cast<size_t>(column.heading.cut)]);
+    };
+    const auto spare_of = [](const Column& column) { return column.is_hidden ? 0 : column.heading.spare; };
+    while (width_ && LineWidth(useful_width) > *width_) {
+      Column& least_needed = *std::ranges::max_element(columns_, {}, spare_of);
+      if (spare_of(least_needed) == 0) return;
+      least_needed.is_hidden = true;
+      on_cut_();
     }
   }
 
-  // On a terminal, the longest names give way.
+  // The widest columns give way first.
   std::vector<size_t> FittedWidths() const {
-    std::vector<size_t> widths = widths_;
-    size_t total = LineWidth(~size_t{0});
-    for (const size_t limit = width_.value_or(total); total > limit; --total) {
-      const auto name_width = [&](const size_t& width) {
-        return headings_[&width - widths.data()].is_number ? 0 : width;
+    std::vector<size_t> widths;
+    for (const Column& column : columns_) widths.push_back(column.width);
+    size_t total = LineWidth([](const Column& column) { return column.width; });
+    if (!width_ || total <= *width_) return widths;
+    on_cut_();
+    constexpr std::pair<Cut, size_t> kSteps[] = {
+        {Cut::kFunction, kReadableWidth}, {Cut::kLast, kReadableWidth}, {Cut::kLast, kLeastWidth}};
+    for (const auto& [last_cut, least_width] : kSteps) {
+      const auto cuttable_width = [&, last_cut = last_cut](const size_t& width) {
+        const Column& column = columns_[&width - widths.data()];
+        return column.is_hidden || column.heading.cut > last_cut ? 0 : width;
       };
-      size_t& widest = *std::ranges::max_element(widths, {}, name_width);
-      if (name_width(widest) <= kLeastCutWidth) break;
-      --widest;
+      for (; total > *width_; --total) {
+        size_t& widest = *std::ranges::max_element(widths, {}, cuttable_width);
+        if (cuttable_width(widest) <= least_width) break;
+        --widest;
+      }
     }
     return widths;
   }
 
-  const std::vector<Heading> headings_;
   const std::optional<size_t> width_;
   const std::function<void(const std::string&)> take_;
-  std::vector<bool> is_hidden_;
+  const std::function<void()> on_cut_;
+  std::vector<Column> columns_;
   bool has_started_ = false;
-  std::vector<size_t> widths_;
   std::vector<std::string> held_;  // Row after row.
 };
 
@@ -128,14 +171,21 @@ class CsvWriter final : public RowWriter {
 
 }  // namespace
 
+std::string Shortened(const Heading& heading, absl::string_view cell) {
+  if (heading.cut != Heading::Cut::kFunction) return std::string(cell);
+  return absl::StrJoin(absl::StrSplit(cell, ';'), ";",
+                       [](std::string* out, absl::string_view function) { *out += ShortName(function); });
+}
+
 std::unique_ptr<RowWriter> NewTextTable(std::vector<Heading> headings, Console& console) {
-  return NewTextTable(std::move(headings), console.width(),
-                      [&console](const std::string& line) { console.Write(line + "\n"); });
+  return NewTextTable(
+      std::move(headings), console.table_width(), [&console](const std::string& line) { console.Write(line + "\n"); },
+      [&console] { console.SetHasCut(); });
 }
 
 std::unique_ptr<RowWriter> NewTextTable(std::vector<Heading> headings, std::optional<size_t> width,
-                                        std::function<void(const std::string&)> take) {
-  return std::make_unique<TextTable>(std::move(headings), width, std::move(take));
+                                        std::function<void(const std::string&)> take, std::function<void()> on_cut) {
+  return std::make_unique<TextTable>(std::move(headings), width, std::move(take), std::move(on_cut));
 }
 
 std::unique_ptr<RowWriter> NewCsvWriter(const std::vector<Heading>& headings, Console& console) {

@@ -16,6 +16,12 @@ namespace memd {
 // Those of `keys` that the source can tell. Both lists are separated by commas.
 std::string TellableKeys(absl::string_view keys, const v1::Abilities& abilities);
 
+// The column of a key in a table for people.
+Heading HeadingOfKey(const Key& key);
+// A value of the key `time` for people, to `decimals` places of a second: "03:10:05.044121", or a recording's
+// "100.044121s".
+std::string TimeCell(absl::string_view seconds, int decimals);
+
 // Whether the answer is about watchpoints' hits, whose `accesses` are writes and not CPU time.
 bool CountsWrites(const v1::Summary& summary);
 
@@ -41,32 +47,44 @@ class OwnCpuTime {
 // source can tell.
 class AnswerColumns {
  public:
-  // `lead` are columns to put before the others. `own_time` may be null, and must outlive this.
-  AnswerColumns(const google::protobuf::RepeatedPtrField<std::string>& keys, const v1::Summary& summary, Format format,
-                const OwnCpuTime* own_time = nullptr, std::vector<Heading> lead = {});
+  struct Options {
+    Format format = Format::kTable;
+    const OwnCpuTime* own_time = nullptr;  // If not null, it must outlive the columns.
+    std::vector<Heading> lead = {};        // Columns to put before the others.
+    // The user did not choose the keys. A table then shows `symbol`, or where that is unknown `dso`, in one column, and
+    // likewise the data's variable or mapping. It leaves out the keys that are unknown in all its rows.
+    bool has_default_keys = false;
+    bool shows_rates = false;  // A table gives faults and CPU time for each second, and adds a PMU's accesses.
+  };
 
-  // For people: shows `symbol`, or where that is unknown `dso`, in one column, and likewise the data's variable or
-  // mapping.
-  void MergeNames();
+  AnswerColumns(const google::protobuf::RepeatedPtrField<std::string>& keys, const v1::Summary& summary,
+                Options options);
+
+  // For the rows of a later answer to the same query.
+  void SetAnswer(const v1::Summary& summary);
 
   const std::vector<Heading>& headings() const { return headings_; }
 
-  // Valid until the next call, and as long as the arguments are. `total` is that of the row's answer.
-  std::span<const absl::string_view> Cells(const v1::Row& row, const Measures& total,
-                                           std::span<const absl::string_view> lead = {});
+  // Valid until the next call, and as long as the arguments are.
+  std::span<const absl::string_view> Cells(const v1::Row& row, std::span<const absl::string_view> lead = {});
 
   // What the columns mean, where that is not plain, and how far the rows so far can be trusted.
   std::vector<std::string> Notes() const;
 
  private:
   void AddNumberHeadings();
-  void SetNumbers(const v1::Row& row, const Measures& total);
+  void MergeNames();
+  void SetNumbers(const v1::Row& row);
 
   const std::vector<std::string> keys_;
   const bool for_people_;
   const v1::Abilities::Cost cost_;
   const bool counts_writes_;
   const OwnCpuTime* const own_time_;
+  const bool shows_rates_;
+  Measures total_;
+  double seconds_ = 1;  // What counts are divided by.
+  int time_decimals_ = 0;
   struct ShownKey {
     int index;
     int fallback = -1;  // The key to show where this one is unknown, if any.
@@ -76,7 +94,7 @@ class AnswerColumns {
   bool has_bounds_ = false;
   bool has_unknown_ops_ = false;
   std::vector<std::string> numbers_;
-  std::vector<std::string> short_names_;
+  std::string time_;
   std::vector<absl::string_view> cells_;
 };
 

@@ -62,7 +62,8 @@ void AddRows(const v1::DiffReport& report, Page& page) {
     const std::string missed = Shift(row.tlb_miss_before(), row.tlb_miss_after(),
                                      std::max(row.tlb_miss_before_error(), row.tlb_miss_after_error()));
     // Without an interval, a row has too few samples to tell its rates.
-    rows.push_back({ShortName(absl::StrJoin(row.values(), "  ")), Signed(row.change(), margin),
+    const auto shorten = [](std::string* out, const std::string& name) { *out += ShortName(name); };
+    rows.push_back({absl::StrJoin(row.values(), "  ", shorten), Signed(row.change(), margin),
                     row.has_low() ? Signed(margin, margin).replace(0, 1, PlusMinus()) : "",
                     is_cpu_time ? Shift(row.before(), row.after(), margin) : "",
                     row.has_low() && row.has_slow_before() && row.has_slow_after() ? slow : "",
@@ -71,10 +72,10 @@ void AddRows(const v1::DiffReport& report, Page& page) {
   }
   page.AddTable({{absl::StrJoin(report.summary().keys(), "  ")},
                  {"change", true},
-                 {"95%", true},
+                 {"margin", true},
                  {"% of cpu time", true},
                  {"% slow", true},
-                 {"% tlb miss", true},
+                 {.name = "% tlb miss", .is_number = true, .spare = 1},
                  {""}},
                 std::move(rows));
 }

@@ -106,7 +106,7 @@ absl::StatusOr<std::string> TopRows(const v1::QueryRequest& asked, absl::string_
   if (IsCpuTime(summary) && !CountsWrites(summary)) {
     ASSIGN_OR_RETURN(own_time, OwnCpuTime::Ask(backend, query, summary));
   }
-  AnswerColumns columns(query.keys(), summary, Format::kTable, own_time ? &*own_time : nullptr);
+  AnswerColumns columns(query.keys(), summary, {.own_time = own_time ? &*own_time : nullptr});
   std::vector<Heading> headings = columns.headings();
   headings.push_back({"tlb miss", true});
   const Measures total = FromProto(summary.total());
@@ -117,7 +117,7 @@ absl::StatusOr<std::string> TopRows(const v1::QueryRequest& asked, absl::string_
     row.mutable_values()->Add(values.begin(), values.end());
     *row.mutable_measures() = ToProto(sums.total());
     Cells& cells = rows.emplace_back();
-    for (const absl::string_view cell : columns.Cells(row, total)) cells.emplace_back(cell);
+    for (const absl::string_view cell : columns.Cells(row)) cells.emplace_back(cell);
     const bool tells_tlb = summary.source().abilities().tlb();
     cells.push_back(tells_tlb ? ShareText(sums.Share(static_cast<size_t>(Mix::Part::kTlbMiss), summary.source()), 1)
                               : "");

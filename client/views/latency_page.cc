@@ -30,9 +30,9 @@ double Tallest(const std::map<int, double>& bins) {
   return std::ranges::max_element(bins, {}, [](const auto& bin) { return bin.second; })->second;
 }
 
-// Few slow loads can take most of the time, so it shows both.
+// A few slow loads can take most of the time, so each range has its share of the accesses and its share of the latency.
 void AddOverview(const Histogram& all, Page& page) {
-  constexpr size_t kBarWidth = 24;  // Two bars and their numbers fit 80 columns.
+  constexpr size_t kBarWidth = 20;  // Two bars and their numbers fit 80 columns.
   std::map<int, Measures> octaves;  // By the number of bits in a latency.
   Measures total;
   for (const v1::LatencyReport::Bucket& bucket : all.buckets()) {
@@ -58,7 +58,7 @@ void AddOverview(const Histogram& all, Page& page) {
                     ShareText(octave.AccessShare(total), 1), Bar(Ratio(octave.accesses, most_accesses), kBarWidth),
                     ShareText(octave.CostShare(total), 1), Bar(Ratio(octave.scaled_weight, most_cycles), kBarWidth)});
   }
-  page.AddTable({{"cycles", true}, {"accesses", true}, {"", false, kBarWidth}, {"latency", true}, {""}},
+  page.AddTable({{"cycles", true}, {"of accesses", true}, {"", false, kBarWidth}, {"of latency", true}, {""}},
                 std::move(rows));
 }
 
@@ -82,7 +82,7 @@ Page PageOf(const v1::LatencyReport& report) {
       std::vector<double> heights;
       for (int bin = range.begin()->first; bin <= range.rbegin()->first; ++bin)
         heights.push_back(Ratio(bins[bin], tallest));
-      rows.push_back({each.level() == all.level() ? each.group() : "  " + each.level(),
+      rows.push_back({each.level() == all.level() ? ShortName(each.group()) : "  " + each.level(),
                       ShareCell(each.share(), each.share_error()), WithCommas(each.samples()),
                       (each.has_saturated_from() ? ">=" : "") + MeanText(Estimate{each.mean(), each.mean_error()}),
                       cycles(each.p50(), each.has_p50()), cycles(each.p90(), each.has_p90()),
@@ -90,14 +90,17 @@ Page PageOf(const v1::LatencyReport& report) {
     }
     page.AddTable({{absl::StrJoin(report.summary().keys(), "  ")},
                    {"share", true},
-                   {"samples", true},
+                   {.name = "samples", .is_number = true, .spare = 2},
                    {"mean", true},
                    {"p50", true},
                    {"p90", true},
                    {"p99", true},
-                   {absl::StrCat(all.buckets(0).first(), " to ", all.buckets().rbegin()->last())}},
+                   {.name = "spread", .spare = 1, .cut = Heading::Cut::kNever}},
                   std::move(rows));
-    if (all.has_saturated_from()) page.Text(">= is \"at least\": the counter stops there.");
+    page.Notes(Cells{absl::StrCat(
+        "Latencies are in cycles. SPREAD is a histogram from ", all.buckets(0).first(), " to ",
+        all.buckets().rbegin()->last(), " cycles, on a log scale.",
+        all.has_saturated_from() ? " A value marked >= reached the limit of the hardware's counter." : "")});
   }
   page.Notes(report.notes());
   return page;

@@ -29,6 +29,7 @@ class WindowLine {
   Cells CellsOf(const v1::Answer& window) const;
 
  private:
+  void AddEstimateHeadings(const v1::Source& source);
   void AddHeading(absl::string_view for_people, absl::string_view for_programs);
 
   const Partition& partition_;

@@ -57,6 +57,15 @@ void CommandWindows::MergeWithinBounds() {
 }
 
 std::unique_ptr<Backend> CommandWindows::ToBackend(v1::Source source) && {
+  // When the command ended is known only now. Each window carries it, so that a snapshot does too.
+  for (WindowPtr& window : windows_) {
+    if (!source.has_run()) break;
+    v1::Source own = window->source == nullptr ? source : *window->source;
+    *own.mutable_run() = source.run();
+    Window copy = *window;
+    copy.source = std::make_shared<const v1::Source>(std::move(own));
+    window = std::make_shared<const Window>(std::move(copy));
+  }
   std::vector<WindowPtr> chosen = ChooseWindows(windows_);
   Origin origin{.source = std::move(source), .kept = CoverageOf(chosen), .all = std::move(windows_)};
   return NewWindowsBackend(std::move(chosen), std::move(origin));

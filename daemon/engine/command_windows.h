@@ -28,7 +28,7 @@ class CommandWindows {
   void Add(Window second);
 
   const std::vector<WindowPtr>& windows() const { return windows_; }
-  // `source` stands in if there is no window.
+  // `source` tells when the command ran, and stands in if there is no window.
   std::unique_ptr<Backend> ToBackend(v1::Source source) &&;
 
  private:

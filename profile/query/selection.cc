@@ -5,9 +5,8 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "base/demangle.h"
-#include "base/printable.h"
 #include "base/status_macros.h"
+#include "decoders/access.h"
 #include "profile/table/table.h"
 
 namespace memd {
@@ -15,17 +14,21 @@ namespace {
 
 constexpr int kMaxFilters = 1000;
 
-bool AllowsCode(const Key& key, const std::vector<Code>& allowed, Code code) {
-  return std::ranges::any_of(allowed, [&](Code wanted) {
-    return key.kind == Key::Kind::kEvents && code > 0 && wanted > 0 ? (code & wanted) != 0 : code == wanted;
-  });
-}
-
-// A symbol may be given mangled, demangled, or without its parameters.
-bool AllowsName(const Key& key, const std::vector<std::string>& allowed, const std::string& name) {
-  const auto has = [&](const std::string& text) { return std::ranges::count(allowed, text) > 0; };
-  return has(name) ||
-         (key.kind == Key::Kind::kSymbol && (has(Demangle(name)) || has(Demangle(name, /*with_parameters=*/false))));
+// The codes that a filter on a key other than a name stands for.
+absl::StatusOr<std::vector<Code>> CodesOf(const Key& key, const v1::Filter& filter) {
+  const absl::string_view text = absl::StripAsciiWhitespace(OperandOf(filter));
+  std::vector<Code> codes;
+  if (!filter.has_value()) {
+    const std::string pattern = absl::AsciiStrToLower(text);
+    for (const absl::string_view value : key.values) {
+      // Writes that watchpoints caught do not add up with samples, so they have to be asked for by name.
+      if (value.empty() || value == kUnknownText || value == "watch") continue;
+      if (MatchesPattern(pattern, absl::AsciiStrToLower(value))) codes.push_back(key.Parse(value).value());
+    }
+  }
+  if (!codes.empty()) return codes;
+  ASSIGN_OR_RETURN(const Code code, key.Parse(text));
+  return std::vector{code};
 }
 
 absl::StatusOr<const Key*> FindCountedKey(absl::string_view name) {
@@ -64,12 +67,22 @@ absl::Status Selection::AddFilter(const v1::Filter& filter) {
   }
   Allowed& allowed = allowed_[std::ranges::find(filtered_keys_, key) - filtered_keys_.begin()];
   if (key->is_name()) {
-    allowed.names.push_back(Printable(filter.value()));
+    allowed.names.Add(filter);
     return absl::OkStatus();
   }
-  const absl::StatusOr<Code> code = key->Parse(absl::StripAsciiWhitespace(filter.value()));
-  if (code.ok()) allowed.codes.push_back(*code);
-  return code.status();
+  ASSIGN_OR_RETURN(const std::vector<Code> codes, CodesOf(*key, filter));
+  std::ranges::copy(codes, std::back_inserter(filter.has_exclude() ? allowed.excluded_codes : allowed.wanted_codes));
+  return absl::OkStatus();
+}
+
+bool Selection::Allowed::Has(const Key& key, Code code) const {
+  const auto matches = [&](Code listed) {
+    return key.kind == Key::Kind::kEvents && code > 0 && listed > 0 ? (code & listed) != 0 : code == listed;
+  };
+  if (std::ranges::any_of(excluded_codes, matches)) return false;
+  if (!wanted_codes.empty()) return std::ranges::any_of(wanted_codes, matches);
+  // Leaving out one operation does not bring in those that are not counted by default.
+  return key.name != "op" || IsMemory(static_cast<Op>(code));
 }
 
 KeyList Selection::KeysWith(const Key* also) const {
@@ -86,11 +99,9 @@ std::vector<Selection::Verdict> Selection::Judge(const Table& table) const {
     const Key& key = *filtered_keys_[k];
     std::vector<std::optional<bool>> by_name(table.strings.size() - kFoldedCode);
     const auto allows = [&](Code code) {
-      if (!key.is_name()) return AllowsCode(key, allowed_[k].codes, code);
+      if (!key.is_name()) return allowed_[k].Has(key, code);
       std::optional<bool>& known = by_name[code - kFoldedCode];
-      if (!known) {
-        known = AllowsName(key, allowed_[k].names, std::string(table.NameOf(code)));
-      }
+      if (!known) known = allowed_[k].names.Allows(key, std::string(table.NameOf(code)));
       return *known;
     };
     const Code* codes = table.ColumnOf(&key);

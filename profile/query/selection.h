@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "profile/query/name_filter.h"
 #include "profile/schema/keys.h"
 #include "profile/table/table.h"
 #include "proto/memd.pb.h"
@@ -33,10 +34,13 @@ class Selection {
   std::vector<Verdict> Judge(const Table& table) const;
 
  private:
-  // The values that one key may have: as names or as codes, by its kind.
+  // What the filters on one key allow: by name or by code, according to its kind.
   struct Allowed {
-    std::vector<std::string> names;
-    std::vector<Code> codes;
+    bool Has(const Key& key, Code code) const;
+
+    NameFilter names;
+    std::vector<Code> wanted_codes;  // Empty if any will do.
+    std::vector<Code> excluded_codes;
   };
 
   absl::Status AddFilter(const v1::Filter& filter);

@@ -39,13 +39,23 @@ std::vector<WindowPtr> WorthReading(std::span<const WindowPtr> windows, std::spa
   return {windows.begin(), windows.end()};
 }
 
+// Those that a window's table must have. The key `time` is in no table: it is the window's own.
+KeyList StoredKeys(const Query& query) {
+  KeyList keys = query.NeededKeys();
+  std::erase(keys, KeyNamed("time"));
+  return keys;
+}
+
 // Takes the rows from the best table that has their keys, and their total from the best that has the filters'.
-absl::Status AddWindow(const Window& window, Query& query) {
-  const KeyList row_keys = query.NeededKeys();
+// `step_seconds` is the length of time that each value of the key `time` stands for.
+absl::Status AddWindow(const Window& window, int64_t step_seconds, Query& query) {
+  const KeyList row_keys = StoredKeys(query);
   const KeyList total_keys = query.KeysOfTotal();
   const StoredTable* const for_rows = window.TableFor(row_keys);
   const StoredTable* const for_total = window.TableFor(total_keys);
   ASSIGN_OR_RETURN(Table rows, window.Unpack(for_rows, row_keys));
+  if (Contains(query.NeededKeys(), KeyNamed("time")))
+    rows.AddColumn(KeyNamed("time"), absl::ToUnixNanos(absl::FromUnixSeconds(window.BoundOf(step_seconds))));
   if (for_rows == nullptr || (for_rows->kept_samples >= for_total->kept_samples && !for_rows->Is(Role::Kind::kLines))) {
     query.Add(rows);
     return absl::OkStatus();
@@ -60,11 +70,23 @@ void Write(absl::Time start, absl::Time end, v1::TimeRange& out) {
   *out.mutable_end() = ToProto(end);
 }
 
+// A command that `memctl run` sampled began and ended part of the way through a second.
+absl::Duration TimeSampled(const Coverage& covered, const v1::Source& source) {
+  if (!source.has_run()) return covered.total();
+  absl::Duration total;
+  for (const Coverage::Stretch stretch : covered.stretches()) {
+    const absl::Time start = std::max(absl::FromUnixSeconds(stretch.begin), FromProto(source.run().start()));
+    const absl::Time end = std::min(absl::FromUnixSeconds(stretch.end), FromProto(source.run().end()));
+    total += std::max(end - start, absl::ZeroDuration());
+  }
+  return total;
+}
+
 void WriteTimes(std::vector<WindowPtr> windows, v1::Summary& summary) {
   const Coverage touched = CoverageOf(windows);
   std::erase_if(windows, [](const WindowPtr& window) { return window->late; });
   const Coverage covered = CoverageOf(windows);
-  *summary.mutable_covered() = ToProto(covered.total());
+  *summary.mutable_covered() = ToProto(TimeSampled(covered, summary.source()));
   if (touched.empty()) return;
   *summary.mutable_start() = ToProto(touched.start());
   *summary.mutable_end() = ToProto(touched.end());
@@ -75,6 +97,10 @@ void WriteTimes(std::vector<WindowPtr> windows, v1::Summary& summary) {
 }
 
 }  // namespace
+
+bool WindowsCanAnswer(const Key* key) {
+  return !key->is_counted() || key->kind == Key::Kind::kTime || CheckKept({key}).ok();
+}
 
 v1::Source SourceOf(std::span<const WindowPtr> windows, const Origin& origin) {
   v1::Source source = windows.empty() || windows.back()->source == nullptr ? origin.source : *windows.back()->source;
@@ -87,14 +113,17 @@ v1::Source SourceOf(std::span<const WindowPtr> windows, const Origin& origin) {
 
 absl::StatusOr<WindowQuery> WindowQuery::Parse(const v1::QueryRequest& request) {
   ASSIGN_OR_RETURN(const Query query, Query::Parse(request));
-  RETURN_IF_ERROR(CheckKept(query.NeededKeys()));
+  RETURN_IF_ERROR(CheckKept(StoredKeys(query)));
   return WindowQuery(request);
 }
 
 absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origin& origin, AnswerSink sink) const {
   Query query = Query::Parse(request_).value();
-  const std::vector<WindowPtr> fewer = WorthReading(windows, origin.all, query.NeededKeys());
+  const std::vector<WindowPtr> fewer = WorthReading(windows, origin.all, StoredKeys(query));
   windows = fewer;
+  // Rows by time compare only if they are all equally long.
+  int64_t step_seconds = 1;
+  for (const WindowPtr& window : windows) step_seconds = std::max(step_seconds, window->length_seconds);
 
   v1::Summary summary;
   v1::Source& source = *summary.mutable_source() = SourceOf(windows, origin);
@@ -115,7 +144,7 @@ absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origi
     // Steering moves it a little all the time.
     const uint64_t period = window.source == nullptr ? source.period() : window.source->period();
     if (period > 2 * source.period() || 2 * period < source.period()) source.clear_period();
-    if (!AddWindow(window, query).ok()) {
+    if (!AddWindow(window, step_seconds, query).ok()) {
       ++damaged;
       continue;
     }

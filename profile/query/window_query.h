@@ -49,7 +49,10 @@ class WindowQuery {
   v1::QueryRequest request_;
 };
 
-// That of the last of `windows`, with the origin's warnings first.
+// Whether a daemon or snapshot can be asked for the key, perhaps with memctl's help.
+bool WindowsCanAnswer(const Key* key);
+
+// The source of the last of `windows`, with the origin's warnings first.
 v1::Source SourceOf(std::span<const WindowPtr> windows, const Origin& origin);
 
 }  // namespace memd
