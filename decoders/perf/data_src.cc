@@ -5,11 +5,10 @@
 namespace memd::perf {
 namespace {
 
-constexpr BitField kOp{0, 5}, kOldLevel{5, 14}, kSnoop{19, 5}, kLock{24, 2}, kTlb{26, 7}, kLevel{33, 4}, kRemote{37, 1},
-    kSnoopExtra{38, 2}, kBlock{40, 3}, kHops{43, 3};
+using namespace data_src;  // NOLINT(google-build-using-namespace): for the ABI's constants.
 
 // Flags of the old level field.
-constexpr uint64_t kHit = 0x2, kMiss = 0x4, kRemoteRam = 0x100 | 0x200, kNearCache = 0x400, kFarCache = 0x800;
+constexpr uint64_t kRemoteRam = 0x100 | 0x200, kNearCache = 0x400, kFarCache = 0x800;
 
 // The first entry that has a bit of the word decides.
 template <typename T>

@@ -9,6 +9,14 @@
 
 namespace memd::perf {
 
+// The fields of perf_mem_data_src.
+namespace data_src {
+inline constexpr BitField kOp{0, 5}, kOldLevel{5, 14}, kSnoop{19, 5}, kLock{24, 2}, kTlb{26, 7}, kLevel{33, 4},
+    kRemote{37, 1}, kSnoopExtra{38, 2}, kBlock{40, 3}, kHops{43, 3};
+// Flags of the old level field and of the TLB field.
+inline constexpr uint64_t kHit = 0x2, kMiss = 0x4;
+}  // namespace data_src
+
 // Gives exactly one value for each aspect, from the old fields, the new ones or both.
 Access DecodeDataSource(uint64_t data_src, const Processor& processor);
 

@@ -10,6 +10,8 @@
 namespace memd::perf {
 namespace {
 
+constexpr uint32_t kIntelCoreFamily = 6;
+
 // perf writes the processor version register as "004e1202", or its halves in decimal as "78,4610".
 uint32_t PowerGeneration(const std::vector<absl::string_view>& fields) {
   uint32_t version = 0;
@@ -57,9 +59,15 @@ bool Processor::HasSplitLatency() const {
   // Older designs with higher model numbers: Tremont, Ice Lake, and Kaby, Comet and Rocket Lake.
   constexpr uint32_t kOlder[] = {0x96, 0x9C, 0x9D, 0x9E, 0xA5, 0xA6, 0xA7};
   if (vendor != Vendor::kIntel) return false;
-  constexpr uint32_t kCoreFamily = 6, kPentium4Family = 15;  // Any family above both is newer.
+  constexpr uint32_t kPentium4Family = 15;  // Any family above it is newer than all of Core.
   return family > kPentium4Family ||
-         (family == kCoreFamily && model >= kSapphireRapids && std::ranges::count(kOlder, model) == 0);
+         (family == kIntelCoreFamily && model >= kSapphireRapids && std::ranges::count(kOlder, model) == 0);
+}
+
+bool Processor::HasRetireLatency() const {
+  // Sapphire and Emerald Rapids, Alder Lake, and Raptor Lake with its successor Bartlett Lake.
+  constexpr uint32_t kGoldenCoveModels[] = {0x8F, 0xCF, 0x97, 0x9A, 0xBE, 0xB7, 0xBA, 0xBF, 0xD7};
+  return HasSplitLatency() && (family != kIntelCoreFamily || std::ranges::count(kGoldenCoveModels, model) == 0);
 }
 
 bool Processor::ReportsHitm() const {

@@ -24,6 +24,8 @@ struct Processor {
 
   // Intel from Sapphire Rapids and Alder Lake on: reports blocked loads, and times the cache access alone.
   bool HasSplitLatency() const;
+  // Intel from Meteor Lake and Granite Rapids on. Before them, Linux 6.1 leaves the third weight uninitialized.
+  bool HasRetireLatency() const;
   // Not Arm, whose cores differ, and not Zen 3.
   bool ReportsHitm() const;
 };
