@@ -47,7 +47,7 @@ void TryEveryCpu(const Machine& machine, Kernel kernel, ResolverLink& resolver, 
   cpus.OpenMissing(machine.OnlineCpus(), /*sample=*/true);
   const CpuSet::Coverage coverage = cpus.coverage();
   Finding finding{"sampling", kOk, absl::StrCat(coverage.sampled, " of ", coverage.online, " CPUs")};
-  if (coverage.sampled < coverage.online || coverage.online == 0) {
+  if (coverage.sampled < coverage.wanted || coverage.wanted == 0) {
     const Diagnosis why = ExplainRefusal(coverage.error, machine);
     // A daemon waits for a busy PMU, and it may well be a daemon that has it.
     finding.verdict = coverage.sampled > 0 || ErrnoOf(coverage.error) == EBUSY ? kLimit : kProblem;
@@ -100,8 +100,8 @@ std::vector<Finding> Examine(const Machine& machine, Kernel kernel, ResolverLink
     absl::StrAppend(&findings.back().detail, " of the ", wanted >> 10, " KiB wanted, so bursts may be lost");
     findings.back().fix = absl::StrCat("raise the limit with `ulimit -l ", wanted >> 10, "` or LimitMEMLOCK");
   }
-  // Up to two events of samples and two of side band for each CPU, and sockets, binaries and history.
-  constexpr uint64_t kFilesPerCpu = 4, kOtherFiles = 256;
+  // For each CPU up to four events of the PMU, two of side band and a timer; then sockets, binaries and history.
+  constexpr uint64_t kFilesPerCpu = 7, kOtherFiles = 256;
   if (const uint64_t needed = kFilesPerCpu * cpus + kOtherFiles; file_limit < needed) {
     findings.push_back({"files", kLimit, absl::StrCat("only ", file_limit, " files may be open"),
                         absl::StrCat("raise the limit with `ulimit -n ", needed, "` or LimitNOFILE")});

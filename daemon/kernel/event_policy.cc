@@ -16,10 +16,10 @@ using namespace perf;  // NOLINT(google-build-using-namespace): for the ABI's co
 
 constexpr uint64_t kFields = sample::kIp | sample::kTid | sample::kTime | sample::kAddr | sample::kCpu |
                              sample::kWeight | sample::kWeightStruct | sample::kDataSrc | sample::kPhysAddr |
-                             sample::kRaw | sample::kRegsIntr;
+                             sample::kDataPageSize | sample::kRaw | sample::kRegsIntr;
 constexpr uint64_t kFlags = flag::kDisabled | flag::kMmap | flag::kComm | flag::kTask | flag::kWatermark |
                             flag::kPrecise.mask() | flag::kMmapData | flag::kSampleIdAll | flag::kMmap2 |
-                            flag::kCommExec | flag::kContextSwitch | flag::kKernelSymbols | flag::kBuildId;
+                            flag::kCommExec | flag::kContextSwitch | flag::kKernelSymbols | flag::kUseClockId | flag::kExcludeGuest | flag::kExcludeIdle;
 constexpr uint64_t kRegisters = Bit(power::kSierRegister) | Bit(power::kMmcraRegister);
 
 // The name of the PMU with that type, if it is one that samples memory accesses.
@@ -33,21 +33,22 @@ std::string MemoryPmu(uint32_t type, const std::string& devices) {
   return "";
 }
 
-bool SamplesOnlyGeneralRegisters(const Attr& attr) {
+bool SamplesOnlyGeneralRegisters(const Attr& attr, uint64_t more_fields = 0) {
   constexpr uint64_t kResolverFields =
       sample::kIp | sample::kTid | sample::kTime | sample::kCpu | sample::kRead | sample::kRegsUser;
-  return attr.size == sizeof(Attr) && (attr.sample_type & ~kResolverFields) == 0 &&
+  return attr.size == sizeof(Attr) && (attr.sample_type & ~(kResolverFields | more_fields)) == 0 &&
          attr.regs_user == SampledRegisterMask(kHostArchitecture);
 }
 
 }  // namespace
 
-bool IsAllowedEvent(const Attr& attr, const std::string& devices) {
-  if (attr.size != sizeof(Attr) || (attr.sample_type & ~kFields) != 0 || (attr.flags & ~kFlags) != 0 ||
+bool IsAllowedEvent(const Attr& attr, const std::string& devices, bool call_chains) {
+  const bool is_software = attr.type == kSoftwarePmu;
+  const uint64_t fields = kFields | (call_chains && !is_software ? sample::kCallchain : 0);
+  if (attr.size != sizeof(Attr) || (attr.sample_type & ~fields) != 0 || (attr.flags & ~kFlags) != 0 ||
       (attr.regs_intr & ~kRegisters) != 0) {
     return false;
   }
-  const bool is_software = attr.type == kSoftwarePmu;
   const std::string pmu = is_software ? "" : MemoryPmu(attr.type, devices);
   // Only POWER marks instructions. On x86 the same bits select vector registers, which hold a program's data.
   if (attr.Samples(sample::kRegsIntr) && !ReadText(absl::StrCat(devices, "/", pmu, "/format/mark")).ok()) return false;
@@ -58,8 +59,9 @@ bool IsAllowedEvent(const Attr& attr, const std::string& devices) {
 
 bool IsAllowedTimer(const Attr& attr) {
   constexpr uint64_t kTimerFlags = flag::kDisabled | flag::kExcludeIdle | flag::kWatermark | flag::kSampleIdAll |
-                                   flag::kTask | flag::kComm | flag::kCommExec | flag::kMmap | flag::kMmap2;
-  return attr.type == kSoftwarePmu && attr.config == software::kCpuClock && SamplesOnlyGeneralRegisters(attr) &&
+                                   flag::kTask | flag::kComm | flag::kCommExec | flag::kMmap | flag::kMmap2 | flag::kFrequency | flag::kExcludeCallchainUser;
+  constexpr uint64_t kTimerFields = sample::kAddr | sample::kPeriod | sample::kCallchain | sample::kStackUser;
+  return attr.type == kSoftwarePmu && (attr.config == software::kCpuClock || attr.config == software::kPageFaults) && SamplesOnlyGeneralRegisters(attr, kTimerFields) &&
          (attr.flags & ~kTimerFlags) == 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <iterator>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -77,9 +78,20 @@ std::vector<std::string> Machine::List(absl::string_view directory) const {
   return names;
 }
 
-std::vector<uint32_t> Machine::OnlineCpus() const {
-  return ParseCpuList(Read("/sys/devices/system/cpu/online")).value_or(std::vector<uint32_t>());
+std::vector<uint32_t> Machine::ReadCpuList(absl::string_view path) const {
+  return ParseCpuList(Read(path)).value_or(std::vector<uint32_t>());
 }
+
+std::vector<uint32_t> Machine::OnlineCpus() const { return ReadCpuList("/sys/devices/system/cpu/online"); }
+
+std::vector<uint32_t> Machine::IsolatedCpus() const {
+  std::vector<uint32_t> cpus;
+  std::ranges::set_union(ReadCpuList("/sys/devices/system/cpu/isolated"),
+                         ReadCpuList("/sys/fs/cgroup/cpuset.cpus.isolated"), std::back_inserter(cpus));
+  return cpus;
+}
+
+std::vector<uint32_t> Machine::TicklessCpus() const { return ReadCpuList("/sys/devices/system/cpu/nohz_full"); }
 
 Topology Machine::ReadTopology() const {
   Topology topology;
@@ -106,11 +118,21 @@ uint64_t Machine::Midr(uint32_t cpu) const {
   return ReadNumber(absl::StrCat("/sys/devices/system/cpu/cpu", cpu, "/regs/identification/midr_el1")).value_or(0);
 }
 
-absl::Duration Machine::IdleTime() const {
-  const std::string uptime = Read("/proc/uptime");
-  double seconds = 0;
-  return absl::SimpleAtod(uptime.substr(uptime.find(' ') + 1), &seconds) ? absl::Seconds(seconds)
-                                                                         : absl::InfiniteDuration();
+std::map<uint32_t, absl::Duration> Machine::BusyTimes() const {
+  // A line has the CPU, and then hundredths of a second: user, nice, system, idle, iowait, irq, softirq and more.
+  constexpr size_t kBusyColumns[] = {1, 2, 3, 6, 7};
+  const std::string text = Read("/proc/stat");
+  std::map<uint32_t, absl::Duration> times;
+  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+    if (!absl::StartsWith(line, "cpu")) break;
+    const std::vector<absl::string_view> columns = absl::StrSplit(line, ' ', absl::SkipEmpty());
+    const std::optional<uint32_t> cpu = NumberAfter("cpu", columns.front());
+    for (const size_t column : kBusyColumns) {
+      if (uint64_t hundredths = 0; cpu && column < columns.size() && absl::SimpleAtoi(columns[column], &hundredths))
+        times[*cpu] += absl::Milliseconds(10 * hundredths);
+    }
+  }
+  return times;
 }
 
 bool Machine::IsVirtual() const {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,11 +30,15 @@ class Machine {
   std::vector<std::string> List(absl::string_view directory) const;
 
   std::vector<uint32_t> OnlineCpus() const;
+  // Those that the scheduler gives no task unasked: by isolcpus, or in an isolated cpuset partition. Sorted.
+  std::vector<uint32_t> IsolatedCpus() const;
+  // Those of nohz_full. Sorted.
+  std::vector<uint32_t> TicklessCpus() const;
   Topology ReadTopology() const;
   bool HasSeveralNodes() const;
   uint64_t Midr(uint32_t cpu) const;
-  // Of all CPUs together, since boot.
-  absl::Duration IdleTime() const;
+  // How long each online CPU has run since boot. Reading that interrupts no CPU.
+  std::map<uint32_t, absl::Duration> BusyTimes() const;
   bool IsVirtual() const;
   bool InInitialPidNamespace() const;
 
@@ -45,6 +50,8 @@ class Machine {
   bool HadSeccompFilter() const { return had_seccomp_filter_; }
 
  private:
+  std::vector<uint32_t> ReadCpuList(absl::string_view path) const;
+
   const std::string root_;
   const std::string host_name_;
   perf::Processor processor_;

@@ -26,7 +26,7 @@ struct SourceRow {
 // The last row is for a recording that does not name its processor.
 constexpr SourceRow kSources[] = {
     {.kind = "spe", .title = "Arm SPE", .stages = Abilities::STAGES_WITHIN_LATENCY, .latency_bits = 12},
-    // Intel's load event counts only the loads that the hardware has picked at random.
+    // Intel's load event counts only the loads that the hardware has picked at random. See Source.counts_all_loads.
     {.kind = "pebs", .title = "Intel PEBS", .stages = Abilities::STAGES_AROUND_ACCESS, .absolute_counts = false},
     {.kind = "ibs", .title = "AMD IBS", .stages = Abilities::STAGES_AROUND_MISS},
     {.kind = "power",
@@ -81,13 +81,15 @@ void FillAbilities(v1::Source& source) {
   abilities.set_tlb(row.tlb);
   abilities.set_stages(row.stages);
   abilities.set_footprints(row.cost == Abilities::COST_CPU_TIME);
-  abilities.set_absolute_counts(row.absolute_counts);
+  abilities.set_absolute_counts(row.absolute_counts || source.counts_all_loads());
+  abilities.set_stacks(source.has_stacks());
   abilities.set_line_bytes(row.line_bytes);
   abilities.set_latency_bits(row.latency_bits);
   AddUnknownKeys(!is_pmu,
                  "mem,hops,snoop,blocked,event,events,latency,local_weight,issue_latency,translation_latency,"
                  "retire_latency,data_src,symbol_to,addr_to",
                  abilities);
+  AddUnknownKeys(!source.has_stacks(), "stack,caller", abilities);
   AddUnknownKeys(!row.tlb, "tlb", abilities);
   AddUnknownKeys(row.stages != Abilities::STAGES_WITH_REASONS,
                  "inst_type,icache,hazard_stage,hazard_reason,stall_stage,stall_reason", abilities);
@@ -111,6 +113,8 @@ absl::Status CheckAlike(const v1::Source& a, const v1::Source& b) {
   if (a.latency_kind() != b.latency_kind()) return Differ("kinds of latency", a.latency_kind(), b.latency_kind());
   if (a.min_latency_cycles() != b.min_latency_cycles())
     return Differ("latency thresholds", a.min_latency_cycles(), absl::StrCat(b.min_latency_cycles(), " cycles"));
+  if (a.counts_all_loads() != b.counts_all_loads())
+    return absl::FailedPreconditionError("one scales its loads to a count of all loads, and the other does not");
   return absl::OkStatus();
 }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <iterator>
+#include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -9,9 +11,6 @@
 
 namespace memd {
 namespace {
-
-// Samples from a CPU that had seemed idle can be this many seconds late.
-constexpr int kMostTicksBetweenVisits = 4;
 
 size_t MostEvents(const SamplingPlan& plan) {
   size_t most = 1;
@@ -25,34 +24,56 @@ CpuSet::CpuSet(Kernel kernel, const Machine& machine, SamplingPlan plan, Options
     : kernel_(kernel),
       machine_(machine),
       timer_(options.timer),
+      fault_stacks_(options.fault_stacks),
       for_command_(options.for_command),
       trusts_context_(machine.InInitialPidNamespace()),
       plan_(std::move(plan)),
-      sizes_(RingSizes::Within(options.ring_budget_bytes, machine.OnlineCpus().size(), MostEvents(plan_),
+      side_band_(SideBandEvent(plan_)),
+      sizes_(RingSizes::Within(options.ring_budget_bytes, machine.OnlineCpus().size(), MostEvents(plan_) + (fault_stacks_ == nullptr ? 0 : 1),
                                kernel.io.page_bytes())),
       period_(options.period) {}
+
+void CpuSet::Replan(SamplingPlan plan) {
+  plan.wanted_cpus = std::move(plan_.wanted_cpus);
+  plan_ = std::move(plan);
+}
 
 bool CpuSet::WantsSwitches() const { return !plan_.spe_cores.empty() && (has_context_ != true || !trusts_context_); }
 
 bool CpuSet::OpenMissing(const std::vector<uint32_t>& online, bool sample) {
-  for (auto& [id, cpu] : cpus_) {
-    cpu.online = std::ranges::binary_search(online, id);
-    if (!cpu.online) Fail(cpu, ErrnoStatus(ENODEV, "the CPU is offline"), /*listener_too=*/true);
-  }
+  // A command's events disturb a CPU only while the command runs there.
+  selection_ = CpuSelection::Of(machine_, online, for_command_ ? online : plan_.wanted_cpus);
+  online_count_ = online.size();
+  for (const uint32_t id : selection_.heard) cpus_.try_emplace(id);
   bool gained_listener = false;
-  for (const uint32_t id : online) {
-    Cpu& cpu = cpus_[id];
+  for (auto& [id, cpu] : cpus_) {
+    cpu.is_heard = std::ranges::binary_search(selection_.heard, id);
+    cpu.is_wanted = std::ranges::binary_search(selection_.sampled, id);
+    cpu.is_tickless = std::ranges::binary_search(selection_.tickless, id);
+    cpu.closing_listener |= !cpu.is_heard;
+    cpu.closing_samplers |= !cpu.is_heard || (!cpu.is_wanted && !cpu.samplers.empty());
     if (cpu.closing_listener || cpu.closing_samplers) continue;
     if (cpu.listener == nullptr) {
       cpu.error = OpenListener(id, cpu);
       if (!cpu.error.ok()) continue;
       gained_listener = true;
     }
-    if (sample && timer_ == nullptr && cpu.samplers.empty()) cpu.error = OpenSamplers(id, cpu);
+    if (sample && cpu.is_wanted && timer_ == nullptr && cpu.samplers.empty()) cpu.error = OpenSamplers(id, cpu);
     Fail(cpu, cpu.listener->HearSwitches(!cpu.samplers.empty() && WantsSwitches()), /*listener_too=*/true);
   }
-  if (sample && timer_ != nullptr) timer_->Open(online, period_, sizes_.sample_bytes);
+  for (TimerFeed* feed : {timer_, fault_stacks_}) {
+    if (sample && feed != nullptr) feed->Open(selection_.sampled, period_, sizes_.sample_bytes);
+  }
+  if (sample && plan_.method == SamplingPlan::Method::kPmu && !for_command_) OpenClocks();
   return gained_listener;
+}
+
+// They come after every CPU's samplers, which matter more if locked memory runs out.
+void CpuSet::OpenClocks() {
+  for (auto& [id, cpu] : cpus_) {
+    if (!std::exchange(cpu.wants_clock, false)) continue;
+    if (sizes_.has_room_for_clock) cpu.clock = CpuClock::Open(kernel_, plan_, id).value_or(nullptr);
+  }
 }
 
 absl::Status CpuSet::OpenListener(uint32_t id, Cpu& cpu) {
@@ -94,7 +115,8 @@ absl::Status CpuSet::OpenSamplers(uint32_t id, Cpu& cpu) {
     samplers.push_back(std::move(sampler));
   }
   cpu.samplers = std::move(samplers);
-  cpu.active = true;
+  cpu.wants_clock = true;
+  cpu.activity.Wake();
   return absl::OkStatus();
 }
 
@@ -105,43 +127,66 @@ void CpuSet::Fail(Cpu& cpu, const absl::Status& status, bool listener_too) {
   cpu.closing_listener |= listener_too;
 }
 
-bool CpuSet::IsDueForVisit(Cpu& cpu) {
-  if (!cpu.active && --cpu.ticks_until_visit > 0) return false;
-  cpu.ticks_between_visits = cpu.active ? 1 : std::min(2 * cpu.ticks_between_visits, kMostTicksBetweenVisits);
-  cpu.ticks_until_visit = cpu.ticks_between_visits;
-  cpu.active = false;
-  return true;
+void CpuSet::ReviewActivity() {
+  const bool any_is_quiet = std::ranges::any_of(cpus_, [](const auto& entry) { return entry.second.activity.is_quiet(); });
+  const auto times = any_is_quiet && !for_command_ ? machine_.BusyTimes() : std::map<uint32_t, absl::Duration>();
+  for (auto& [id, cpu] : cpus_) {
+    const auto time = times.find(id);
+    cpu.activity.Review(time == times.end() ? std::nullopt : std::optional(time->second));
+  }
 }
 
 uint64_t CpuSet::Collect(const Collection& collection, Round& round, SideBandQueue& side_band) {
+  // No event was checked during the pause, and a CPU may have been offline meanwhile.
+  if (std::exchange(was_paused_, collection.is_last) && !collection.is_last) {
+    for (auto& [id, cpu] : cpus_) cpu.activity.Wake();
+  }
+  if (collection.is_tick && !collection.is_last && ticks_++ % CpuActivity::kTicksPerReview == 0) ReviewActivity();
   uint64_t busiest = 0;
   for (auto& [id, cpu] : cpus_) {
-    CollectCpu(collection, cpu, round, side_band);
+    CollectCpu(collection, id, cpu, round, side_band);
     busiest = std::max(busiest, cpu.samples);
   }
   if (timer_ != nullptr) timer_->Collect(collection.is_last ? 0 : collection.next_period, collection.now_ns, round);
+  if (fault_stacks_ != nullptr && (collection.is_tick || collection.is_last))
+    fault_stacks_->Collect(collection.is_last ? 0 : period_, collection.now_ns, round);
   period_ = collection.next_period;
   return busiest;
 }
 
-void CpuSet::CollectCpu(const Collection& collection, Cpu& cpu, Round& round, SideBandQueue& side_band) {
-  const bool visit = collection.is_tick && IsDueForVisit(cpu);
-  if (visit && cpu.listener != nullptr && !for_command_) Fail(cpu, cpu.listener->CheckAlive(), /*listener_too=*/true);
-  cpu.closing_samplers |= collection.is_last;
-  // A new period starts from a stop, so that each sample is collected under the period that it was taken at.
-  const bool stop = cpu.closing_samplers || collection.next_period != period_ || (visit && plan_.buffers);
-  for (const std::unique_ptr<Sampler>& sampler : cpu.samplers) {
-    absl::Status status;
-    if (stop) status.Update(sampler->Stop());
-    if (visit || cpu.closing_samplers) status.Update(sampler->ReadCounts());
-    const uint64_t samples = sampler->Collect(collection.now_ns, round, side_band);
-    if (!cpu.closing_samplers) status.Update(sampler->Start(collection.next_period));
-    Fail(cpu, status, /*listener_too=*/false);
+Sampler::Turn CpuSet::TurnOf(uint32_t id, const Cpu& cpu, size_t sampler) const {
+  if (!plan_.time_shared || !cpu.activity.is_idle() || for_command_) return Sampler::Turn::kShared;
+  return sampler == id % cpu.samplers.size() ? Sampler::Turn::kKept : Sampler::Turn::kYielded;
+}
 
-    cpu.samples += samples;
-    cpu.active |= samples > 0;
-    if (!has_context_) has_context_ = sampler->has_context();
+void CpuSet::CollectCpu(const Collection& collection, uint32_t id, Cpu& cpu, Round& round, SideBandQueue& side_band) {
+  const CpuActivity::Visit visit = collection.is_tick && !collection.is_last ? cpu.activity.Tick() : CpuActivity::Visit();
+  // A tickless CPU is never interrupted, at the price of not noticing if it goes offline for less than a second.
+  if (visit.listener && cpu.listener != nullptr && !for_command_ && (cpu.is_wanted || !cpu.is_tickless))
+    Fail(cpu, cpu.listener->CheckAlive(), /*listener_too=*/true);
+  cpu.closing_samplers |= collection.is_last;
+  uint64_t samples = 0;
+  for (size_t i = 0; i < cpu.samplers.size(); ++i) {
+    Sampler& sampler = *cpu.samplers[i];
+    const Sampler::Turn turn = TurnOf(id, cpu, i);
+    const bool turn_changes = turn != sampler.turn();
+    // A new period starts from a stop, so that each sample is collected under the period that it was taken at. An idle
+    // CPU keeps its old one until it is visited anyway.
+    const bool period_changes =
+        sampler.ChangesPeriod(collection.next_period) && (visit.samplers || !cpu.activity.is_idle());
+    absl::Status status;
+    if (cpu.closing_samplers || turn_changes || period_changes || (visit.samplers && plan_.buffers))
+      status.Update(sampler.Stop());
+    if (cpu.closing_samplers || turn_changes || visit.samplers || sampler.NeedsCounts()) status.Update(sampler.ReadCounts());
+    samples += sampler.Collect(collection.now_ns, round, side_band);
+    if (turn_changes) sampler.SetTurn(turn);
+    if (!cpu.closing_samplers && turn != Sampler::Turn::kYielded) status.Update(sampler.Start(collection.next_period));
+    Fail(cpu, status, /*listener_too=*/false);
+    if (!has_context_) has_context_ = sampler.has_context();
   }
+  cpu.samples += samples;
+  cpu.activity.NoteSamples(samples);
+  if (cpu.clock != nullptr) cpu.clock->Drain(round.cpu_ticks);
 }
 
 void CpuSet::ResetSampleCounts() {
@@ -154,20 +199,29 @@ uint64_t CpuSet::DrainSideBand(absl::FunctionRef<void(perf::SideBand)> take) {
     Cpu& cpu = each;
     if (cpu.listener == nullptr) continue;
     lost += cpu.listener->Drain([&](perf::SideBand record) {
-      cpu.active = true;
+      cpu.activity.NoteSideBand();
       take(std::move(record));
     });
   }
   return lost;
 }
 
+void CpuSet::ForEachListener(absl::FunctionRef<bool(Listener&)> drain) {
+  for (auto& [id, cpu] : cpus_) {
+    if (cpu.listener != nullptr && drain(*cpu.listener)) cpu.activity.NoteSideBand();
+  }
+}
+
 void CpuSet::Release() {
   for (auto& [id, cpu] : cpus_) {
-    if (std::exchange(cpu.closing_samplers, false)) cpu.samplers.clear();
+    if (std::exchange(cpu.closing_samplers, false)) {
+      cpu.samplers.clear();
+      cpu.clock.reset();
+    }
     if (std::exchange(cpu.closing_listener, false)) cpu.listener.reset();
     for (const std::unique_ptr<Sampler>& sampler : cpu.samplers) Fail(cpu, sampler->Release(), /*listener_too=*/false);
   }
-  std::erase_if(cpus_, [](const auto& entry) { return !entry.second.online; });
+  std::erase_if(cpus_, [](const auto& entry) { return !entry.second.is_heard; });
 }
 
 void CpuSet::Wait(absl::Duration timeout) {
@@ -186,9 +240,11 @@ void CpuSet::Wait(absl::Duration timeout) {
 
 CpuSet::Coverage CpuSet::coverage() const {
   Coverage coverage;
+  coverage.online = online_count_;
   for (const auto& [id, cpu] : cpus_) {
-    if (!cpu.online) continue;
-    ++coverage.online;
+    if (!cpu.is_wanted) continue;
+    ++coverage.wanted;
+    coverage.busy_cores += absl::ToDoubleSeconds(cpu.activity.recent_busy_time()) / CpuActivity::kTicksPerReview;
     if (cpu.samplers.empty() || cpu.closing_samplers) {
       coverage.error.Update(cpu.error);
     } else {
@@ -196,8 +252,8 @@ CpuSet::Coverage CpuSet::coverage() const {
     }
   }
   if (timer_ != nullptr) {
-    coverage.sampled = std::min(timer_->sampled_cpus(), coverage.online);
-    if (coverage.sampled < coverage.online) coverage.error.Update(timer_->error());
+    coverage.sampled = std::min(timer_->sampled_cpus(), coverage.wanted);
+    if (coverage.sampled < coverage.wanted) coverage.error.Update(timer_->error());
   }
   return coverage;
 }
@@ -209,6 +265,18 @@ bool CpuSet::has_samplers() const {
 
 std::vector<std::string> CpuSet::Warnings() const {
   std::vector<std::string> warnings = timer_ == nullptr ? losses_ : timer_->Warnings();
+  if (fault_stacks_ != nullptr) std::ranges::move(fault_stacks_->Warnings(), std::back_inserter(warnings));
+  if (!selection_.note.empty()) warnings.push_back(selection_.note);
+  const auto any_cpu = [&](auto test) { return std::ranges::any_of(cpus_ | std::views::values, test); };
+  if (any_cpu([](const Cpu& cpu) { return std::ranges::any_of(cpu.samplers, &Sampler::has_cramped_trace); })) {
+    warnings.emplace_back(
+        "SPE's rings have only two pages, so it may stop at high rates; raise --ring-budget and the limit on locked "
+        "memory");
+  }
+  if (plan_.method == SamplingPlan::Method::kPmu && !for_command_ &&
+      any_cpu([](const Cpu& cpu) { return !cpu.samplers.empty() && cpu.clock == nullptr; })) {
+    warnings.emplace_back("some CPUs have no room for the timer that tells workloads' CPU time; raise --ring-budget");
+  }
   if (!trusts_context_ && !for_command_) {
     warnings.emplace_back("memd runs in a pid namespace, so tasks outside it all appear as swapper; share the host's");
   } else if (has_context_ == false) {

@@ -27,6 +27,8 @@ v1::Source DescribeLive(const CpuSet& cpus, const Machine& machine, const Topolo
   source.set_reports_hitm(plan.method == SamplingPlan::Method::kPmu &&
                           (processor.ReportsHitm() || std::ranges::any_of(plan.spe_cores, core_reports_hitm)));
   source.set_lacks_watchpoints(cpus.lacks_watchpoints());
+  source.set_counts_all_loads(plan.CountsAllLoads());
+  source.set_has_stacks(plan.has_stacks);
   FillAbilities(source);
   for (const SamplingPlan::Unit& unit : plan.units) {
     for (const EventPlan& event : unit.events) source.add_events(event.name);

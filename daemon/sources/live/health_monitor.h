@@ -26,15 +26,11 @@ class HealthMonitor {
   std::pair<v1::Status::State, std::string> Judge(absl::Duration now, const CpuSet::Coverage& coverage);
 
  private:
-  bool HasBeenBusy(absl::Duration now, size_t cpus);
-
   const Machine& machine_;
   const bool expects_samples_;
   absl::Duration silent_since_;
   absl::Duration last_loss_ = -absl::InfiniteDuration();
   std::string loss_;
-  // When the present silence was first looked into, and the host's idle time then.
-  std::optional<std::pair<absl::Duration, absl::Duration>> watched_since_;
   bool busy_in_silence_ = false;
 };
 

@@ -83,7 +83,7 @@ TEST(ControlTest, APauseFreesThePmuAndTakesItBackEvenFromASlowUser) {
     EXPECT_EQ(rig.kernel.OpenEvents(/*sampling=*/true).size(), 0);
     rig.kernel.pmu_is_taken = true;
   });
-  ExpectStateAt(rig, 3, State::STATE_PAUSED, "another 1s");
+  ExpectStateAt(rig, 3.5, State::STATE_PAUSED, "another 1s");
   ExpectStateAt(rig, 5, State::STATE_BLIND, "busy");
   rig.kernel.At(5.5, [&] { rig.kernel.pmu_is_taken = false; });
   rig.Run(8);
@@ -129,7 +129,7 @@ TEST(CpusTest, FiveHundredCpusWithLargePagesFitTheKernelsAllowance) {
   LiveRig rig(Model::kNeoverse, kCpus);
   rig.kernel.page_size = 64 << 10;
   rig.kernel.events_per_second = 1e7;
-  rig.kernel.memlock_bytes = rig.options.ring_budget_bytes = DefaultRingBudget(kCpus);
+  rig.kernel.memlock_bytes = rig.options.ring_budget_bytes = uint64_t{kCpus} * (576 << 10);
   rig.Run(1.5);
   EXPECT_EQ(rig.final_health.source.cpus(), kCpus);
   EXPECT_EQ(rig.Count("cpu").size(), kCpus);
@@ -159,7 +159,7 @@ TEST(FlushTest, QuietCpusReachTheirWindowAndIdleOnesAreLeftAlone) {
     EXPECT_FALSE(window->late);
     EXPECT_NEAR(static_cast<double>(window->ledger.decoded()), 30, 3);
   }
-  EXPECT_LT(rig.kernel.stops_of(3), rig.kernel.stops_of(2) / 2);
+  EXPECT_LT(rig.kernel.calls_on(3), rig.kernel.calls_on(2) / 2);
 }
 
 TEST(LossTest, SpeRecoversFromAFullRingWithOrWithoutNotice) {
@@ -275,11 +275,9 @@ TEST(ClockTest, NoSecondCountsTwiceAfterAStepBack) {
 TEST(HealthTest, SilenceIsIdleOnAnIdleHostAndBrokenOnABusyOne) {
   for (const bool busy : {false, true}) {
     LiveRig rig(Model::kSkylake, 2);
-    rig.kernel.idle_cpus = {0, 1};
-    for (int second = 0; second < 16; ++second) {
-      rig.kernel.At(
-          second, [&, second] { rig.machine.Set("/proc/uptime", "0 " + std::to_string(busy ? second : 2 * second)); });
-    }
+    rig.kernel.events_per_second = 0;
+    rig.kernel.idle_cpus = {0};
+    if (!busy) rig.machine.Set("/sys/devices/system/cpu/isolated", "1");  // What runs there does not count.
     rig.Run(15);
     EXPECT_EQ(rig.final_health.state, busy ? State::STATE_BROKEN : State::STATE_IDLE);
   }

@@ -1,9 +1,12 @@
 #include "daemon/sources/live/sampler.h"
 
+#include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <utility>
 
 #include "base/status_macros.h"
+#include "daemon/sources/live/ring_sizes.h"
 
 namespace memd {
 
@@ -20,9 +23,12 @@ Sampler::Sampler(Kernel kernel, const Setup& setup, std::unique_ptr<EventRing> r
       cpu_(setup.cpu),
       ring_(std::move(ring)),
       period_(setup.event.attr.period),
+      event_period_(period_),
       follows_tasks_(setup.follows_tasks),
+      expected_share_(setup.running_share),
       running_share_(setup.running_share),
       trace_(setup.trace) {
+  if (setup.event.all_loads) load_scale_.emplace();
   events_.SetProcessor(setup.processor);
   events_.Add(setup.event.attr, {}, setup.event.op);
   if (setup.is_ibs) events_.SetIbsPmu(setup.event.attr.type);
@@ -34,16 +40,39 @@ absl::Status Sampler::Stop() {
 }
 
 absl::Status Sampler::Start(uint64_t period) {
-  if (std::exchange(period_, period) != period) {
-    RETURN_IF_ERROR(io_.SetPeriod(ring_->fds().event, period));
+  if (running_) return absl::OkStatus();
+  period_ = period;
+  if (ChangesPeriod(period)) {
+    event_period_ = EventPeriod(period);
+    RETURN_IF_ERROR(io_.SetPeriod(ring_->fds().event, event_period_));
   }
-  return std::exchange(running_, true) ? absl::OkStatus() : io_.SetEnabled(ring_->fds().head(), true);
+  running_ = true;
+  // A full trace would only stop again. Release() starts it once there is room.
+  return stuck_ ? absl::OkStatus() : io_.SetEnabled(ring_->fds().head(), true);
+}
+
+void Sampler::SetTurn(Turn turn) {
+  turn_ = turn;
+  running_share_ = expected_share_;
+}
+
+bool Sampler::has_new_records() const {
+  perf::ControlPage& control = ring_->control();
+  return std::atomic_ref(control.data_head).load(std::memory_order_relaxed) != control.data_tail;
+}
+
+bool Sampler::has_cramped_trace() const {
+  return trace_ && ring_->control().aux_size < RingSizes::kSoundTracePages * io_.page_bytes();
 }
 
 absl::Status Sampler::ReadCounts() {
   if (trace_) return absl::OkStatus();  // SPE shares its hardware with nobody, and does not count what it drops.
   ASSIGN_OR_RETURN(const EventCounts counts, io_.Read(ring_->fds().event));
   const EventCounts before = std::exchange(counts_, counts);
+  if (load_scale_) {
+    ASSIGN_OR_RETURN(const EventCounts all_loads, io_.Read(ring_->fds().all_loads));
+    load_scale_->Measure(all_loads.value, counts.value);
+  }
 
   // POWER's driver counts samples of no valid type as lost, whether or not the ring has room.
   const bool ring_had_room = !was_nearly_full_ && !ring_->records().IsNearlyFull();
@@ -60,17 +89,20 @@ absl::Status Sampler::ReadCounts() {
   const uint64_t running_ns = counts.running_ns - before.running_ns;
   if (follows_tasks_ || enabled_ns < kLeastMeasuredNs) return absl::OkStatus();
   starved_reads_ = running_ns == 0 ? starved_reads_ + 1 : 0;
-  if (running_ns != 0)
-    running_share_ = std::min(static_cast<double>(running_ns) / static_cast<double>(enabled_ns), 1.0);
+  if (running_ns != 0) {
+    running_share_ = std::min(static_cast<double>(running_ns) / static_cast<double>(enabled_ns), 1.0) *
+                     (turn_ == Turn::kKept ? expected_share_ : 1);
+  }
   return absl::OkStatus();
 }
 
 uint64_t Sampler::Collect(uint64_t now_ns, Round& round, SideBandQueue& side_band) {
+  const double period = static_cast<double>(event_period_) * (load_scale_ ? load_scale_->ratio() : 1);
   Chunk chunk{.stream = cpu_,
               .format = &events_,
               .cpu = cpu_,
               .time_ns = now_ns,
-              .period = static_cast<uint64_t>(std::llround(static_cast<double>(period_) / running_share_))};
+              .period = static_cast<uint64_t>(std::llround(period / running_share_))};
   // The notice about a stretch of trace is written before the trace's head moves, so look at that head first.
   const std::optional<perf::Ring::Unread> trace = trace_ ? std::optional(ring_->trace()->Take()) : std::nullopt;
   uint64_t samples = 0;
@@ -97,6 +129,7 @@ uint64_t Sampler::ReadNotices(Bytes records, Round& round, SideBandQueue& side_b
     std::optional<perf::SideBand> notice = perf::ParseSideBand(*record, events_);
     if (!notice) continue;
     if (const auto* aux = std::get_if<perf::Aux>(&notice->what)) {
+      noticed_trace_bytes_ += Load<uint64_t>(&record->body[sizeof(uint64_t)], std::endian::native);  // After the offset.
       CountAuxFlags(aux->flags, round.ledger);
       marks_.Mark(aux->end_offset, notice->time_ns, (aux->flags & perf::aux::kPartial) != 0);
       stuck_ |= (aux->flags & perf::aux::kTruncated) != 0;
@@ -124,7 +157,8 @@ uint64_t Sampler::CollectTrace(const perf::Ring::Unread& unread, Chunk chunk, Ro
     chunk.position += part.size();
   }
   if (!has_context_) Inspect(unread.first);
-  return unread.size() / trace_record_bytes_;
+  // The driver pads the ring when it runs out of room. No notice covers that, and it must not count as samples.
+  return std::exchange(noticed_trace_bytes_, 0) / trace_record_bytes_;
 }
 
 // Learns from the first few records what the kernel does not say.

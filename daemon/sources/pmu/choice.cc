@@ -1,9 +1,12 @@
 #include "daemon/sources/pmu/choice.h"
 
+#include <algorithm>
 #include <cerrno>
+#include <iterator>
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "daemon/sources/pmu/cpu_selection.h"
 #include "daemon/sources/pmu/negotiate.h"
 
 namespace memd {
@@ -11,16 +14,25 @@ namespace {
 
 using Method = SamplingPlan::Method;
 
-// Succeeds if the first event of some unit opens on one of its first few CPUs.
-absl::Status Try(const SamplingPlan& plan, Opener& opener) {
+// A CPU's events open all together or not at all, so one that is refused decides.
+absl::Status TryUnit(const SamplingPlan::Unit& unit, uint64_t period, uint32_t cpu, Opener& opener) {
+  for (EventPlan event : unit.events) {
+    event.attr.period = period;
+    std::vector<std::string> losses;
+    RETURN_IF_ERROR(Negotiate(opener, cpu, event, losses));
+  }
+  return absl::OkStatus();
+}
+
+// Succeeds if the events of some unit open on one of its first few CPUs among `cpus`.
+absl::Status Try(const SamplingPlan& plan, const std::vector<uint32_t>& cpus, Opener& opener) {
   constexpr size_t kCpusToTry = 4;
-  absl::Status status = absl::FailedPreconditionError("none of the PMU's CPUs is online");
+  absl::Status status = absl::FailedPreconditionError("the PMU has none of the CPUs to be sampled");
   for (const SamplingPlan::Unit& unit : plan.units) {
-    for (size_t i = 0; i < std::min(unit.cpus.size(), kCpusToTry); ++i) {
-      EventPlan event = unit.events.front();
-      event.attr.period = plan.period.initial;
-      std::vector<std::string> losses;
-      status = Negotiate(opener, unit.cpus[i], event, losses);
+    std::vector<uint32_t> candidates;
+    std::ranges::set_intersection(unit.cpus, cpus, std::back_inserter(candidates));
+    for (size_t i = 0; i < std::min(candidates.size(), kCpusToTry); ++i) {
+      status = TryUnit(unit, plan.period.initial, candidates[i], opener);
       if (status.ok()) return status;
     }
   }
@@ -37,12 +49,18 @@ bool IsUnsupported(const absl::Status& status) {
 
 absl::StatusOr<Choice> ChooseSource(const SourceRequest& request, const Machine& machine, Opener& opener) {
   const bool is_auto = request.kind == kAutoSource;
+  const std::vector<uint32_t> cpus = CpuSelection::Of(machine, machine.OnlineCpus(), request.sampling.cpus).sampled;
+  if (cpus.empty() && !request.sampling.cpus.empty()) {
+    return absl::FailedPreconditionError(absl::StrCat("none of the CPUs in --cpus is online; this host has ",
+                                                      machine.Read("/sys/devices/system/cpu/online")));
+  }
   std::optional<Diagnosis> passed_over;
   for (const SourceKind& source : SourceKinds()) {
     if (!is_auto && source.name != request.kind) continue;
     absl::StatusOr<SamplingPlan> plan = source.plan(machine, request.sampling);
     if (absl::IsNotFound(plan.status())) continue;
     RETURN_IF_ERROR(plan.status());
+    plan->wanted_cpus = request.sampling.cpus;
     if (is_auto && plan->method != Method::kPmu && !passed_over) passed_over = ExplainMissingPmu(machine);
 
     if (plan->method == Method::kTimer && request.fixed_period != 0) {
@@ -53,7 +71,7 @@ absl::StatusOr<Choice> ChooseSource(const SourceRequest& request, const Machine&
                                                        plan->period.least, ", or use --rate"));
       }
     }
-    const absl::Status trial = Try(*plan, opener);
+    const absl::Status trial = Try(*plan, cpus, opener);
     const bool is_last_resort = &source == &SourceKinds().back();
     const bool is_hopeless = IsUnsupported(trial) || (!trial.ok() && !request.can_wait);
     if (is_auto && !is_last_resort && is_hopeless && !request.sampling.is_selective()) {

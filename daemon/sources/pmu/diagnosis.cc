@@ -107,6 +107,7 @@ Diagnosis ExplainRefusal(const absl::Status& error, const Machine& machine) {
     case ENFILE:
       return {"the limit on open files is too low for this many CPUs", "raise it with `ulimit -n` or LimitNOFILE"};
     case ENOENT:
+    case ENXIO:
     case EOPNOTSUPP:
       if (machine.IsVirtual()) return ExplainMissingPmu(machine);
       return {absl::StrCat("the PMU does not support what was asked (", error.message(), ")"), "try without filters"};

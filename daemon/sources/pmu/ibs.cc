@@ -10,10 +10,11 @@ absl::StatusOr<SamplingPlan> PlanIbs(const Machine& machine, const SamplingOptio
   const std::vector<Pmu> pmus = Pmu::List(machine, "ibs_op");
   if (pmus.empty()) return absl::NotFoundError("no AMD IBS");
   const Pmu& pmu = pmus.front();
-  // It tags operations of every kind, and so has no way to leave some out.
+  // It tags operations of every kind, and only the latency filter leaves some out: all but loads.
+  const bool has_filter = options.min_latency_cycles != 0;
   absl::Status status = RefuseSpeOptions(options, "ibs");
   status.Update(
-      Refuse(!options.all_operations && (!options.loads || !options.stores), "--ops without load and store", "ibs"));
+      Refuse(!options.all_operations && (!options.loads || (!options.stores && !has_filter)), "--ops without load and store", "ibs"));
   RETURN_IF_ERROR(status);
 
   SamplingPlan plan;
@@ -24,7 +25,7 @@ absl::StatusOr<SamplingPlan> PlanIbs(const Machine& machine, const SamplingOptio
   // Counting operations rather than cycles picks each with the same chance, however long it takes.
   std::string terms = pmu.HasFormat("cnt_ctl") ? "cnt_ctl=1" : "";
   if (terms.empty()) plan.warnings.emplace_back("IBS counts cycles here, so slow accesses are over-represented");
-  if (options.min_latency_cycles != 0) {
+  if (has_filter) {
     if (options.min_latency_cycles < 128 || options.min_latency_cycles > 2048) {
       return absl::FailedPreconditionError("IBS takes a --min-latency from 128 to 2048");
     }
@@ -34,11 +35,15 @@ absl::StatusOr<SamplingPlan> PlanIbs(const Machine& machine, const SamplingOptio
     plan.warnings.emplace_back(
         "with --min-latency IBS restarts its count after each miss of the filter, so only samples and their shares "
         "mean anything, not estimated accesses");
+    // On Zen 5 the driver adds its filter for L3 misses. That family also has Zen 6, where it does not.
+    plan.warnings.emplace_back(
+        "with --min-latency IBS samples no stores, and on Zen 5 only loads that miss L3, however slow a cache hit is");
   }
   // No exclude bit and no precision: most kernels refuse both.
   ASSIGN_OR_RETURN(EventPlan event, SampledEvent(pmu, terms, perf::sample::kRaw));
   AddMemoryFields(options, event);
   plan.units = {{pmu.Cpus(), {std::move(event)}}};
+  AddStacks(options, plan);
   return plan;
 }
 

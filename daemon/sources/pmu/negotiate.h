@@ -16,6 +16,7 @@ namespace memd {
 struct OpenEvent {
   Fd leader;  // Invalid if it has none.
   Fd event;
+  Fd all_loads = {};  // Invalid unless its plan has that counter.
 
   // What switches it on and off.
   const Fd& head() const { return leader.valid() ? leader : event; }

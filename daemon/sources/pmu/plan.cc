@@ -16,16 +16,16 @@ namespace sample = perf::sample;
 constexpr SourceKind kSourceKinds[] = {{"spe", PlanSpe},     {"pebs", PlanPebs},   {"ibs", PlanIbs},
                                        {"power", PlanPower}, {"timer", PlanTimer}, {"faults", PlanFaults}};
 
-// The ring says which CPU, and a period that is not in the sample keeps PEBS batching and software events sampling.
+// The ring says which CPU. With the period in the sample, a software event would sample every occurrence.
 constexpr uint64_t kCommonFields = sample::kIp | sample::kTid | sample::kTime | sample::kAddr;
 
-EventPlan ProgramsEvent() {
+// It must never ask for build ids. From Linux 5.12 until fixes in late 6.1 and 6.12 releases, the flag that marks a
+// build id leaks into the mmap records of other profilers, which then misread them. Files are told apart by inode.
+EventPlan ProgramsEvent(const SamplingPlan& plan) {
   EventPlan event{"side band", SwitchEvent()};
-  event.attr.flags =
-      flag::kSampleIdAll | flag::kTask | flag::kComm | flag::kCommExec | flag::kMmap | flag::kMmap2 | flag::kBuildId;
+  event.attr.flags = flag::kSampleIdAll | flag::kTask | flag::kComm | flag::kCommExec | flag::kMmap | flag::kMmap2;
+  plan.ShareClock(event.attr);
   AddCounts(event);
-  // Before Linux 5.12. Files are then told apart by inode.
-  event.fallbacks.push_back({"", [](Attr& attr) { attr.flags &= ~flag::kBuildId; }});
   return event;
 }
 
@@ -42,6 +42,7 @@ absl::StatusOr<SamplingPlan> SoftwarePlan(absl::string_view kind, SamplingPlan::
   SamplingPlan plan;
   plan.kind = std::string(kind);
   plan.method = method;
+  plan.has_stacks = options.stacks.value_or(true);
   plan.units = {{machine.OnlineCpus(), {event}}};
   return plan;
 }
@@ -50,6 +51,20 @@ absl::StatusOr<SamplingPlan> SoftwarePlan(absl::string_view kind, SamplingPlan::
 
 uint64_t PeriodRange::Nearest(uint64_t period) const {
   return std::clamp((std::min(period, most) + step / 2) / step * step, least, most);
+}
+
+void SamplingPlan::ShareClock(Attr& attr) const {
+  if (!clock_id) return;
+  attr.flags |= flag::kUseClockId;
+  attr.clock_id = *clock_id;
+}
+
+bool SamplingPlan::CountsAllLoads() const {
+  size_t counted = 0;
+  for (const Unit& unit : units) {
+    counted += std::ranges::any_of(unit.events, [](const EventPlan& event) { return event.all_loads.has_value(); });
+  }
+  return counted > 0 && counted == units.size();
 }
 
 std::span<const SourceKind> SourceKinds() { return kSourceKinds; }
@@ -61,16 +76,16 @@ perf::Attr SwitchEvent() {
           .flags = flag::kSampleIdAll | flag::kContextSwitch};
 }
 
-EventPlan SideBandEvent() {
-  EventPlan event = ProgramsEvent();
+EventPlan SideBandEvent(const SamplingPlan& plan) {
+  EventPlan event = ProgramsEvent(plan);
   event.attr.flags |= flag::kMmapData | flag::kKernelSymbols;
   // Before Linux 5.1. BPF programs that are loaded later then have no names.
   event.fallbacks.push_back({"", [](Attr& attr) { attr.flags &= ~flag::kKernelSymbols; }});
   return event;
 }
 
-EventPlan ExecEvent() {
-  EventPlan event = ProgramsEvent();
+EventPlan ExecEvent(const SamplingPlan& plan) {
+  EventPlan event = ProgramsEvent(plan);
   event.attr.wakeup_bytes = 1;
   return event;
 }
@@ -111,6 +126,21 @@ void AddMemoryFields(const SamplingOptions& options, EventPlan& event) {
   if (!options.physical_addresses) return;
   event.attr.sample_type |= sample::kPhysAddr;
   event.fallbacks.push_back({kNoPhysicalAddresses, [](Attr& attr) { attr.sample_type &= ~sample::kPhysAddr; }});
+}
+
+void AddPageSize(EventPlan& event) {
+  event.attr.sample_type |= sample::kDataPageSize;
+  event.fallbacks.push_back({"kernels before Linux 5.11 give no page sizes, so data_page_size is unknown",
+                             [](Attr& attr) { attr.sample_type &= ~sample::kDataPageSize; }});
+}
+
+void AddStacks(const SamplingOptions& options, SamplingPlan& plan) {
+  plan.has_stacks = options.stacks.value_or(false);
+  if (!plan.has_stacks) return;
+  for (SamplingPlan::Unit& unit : plan.units) {
+    for (EventPlan& event : unit.events) event.attr.sample_type |= sample::kCallchain;
+  }
+  plan.warnings.emplace_back("stacks follow frame pointers here, so code built without them loses callers");
 }
 
 void AddCounts(EventPlan& event) {

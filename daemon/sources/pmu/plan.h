@@ -32,6 +32,9 @@ struct SamplingOptions {
   uint64_t excluded_events = 0;
   bool jitter = true;
   std::optional<spe::SourceTable> spe_table = {};
+  // Sorted. If it is empty, all CPUs but the isolated and nohz_full ones.
+  std::vector<uint32_t> cpus = {};
+  std::optional<bool> stacks = {};  // By default only the timer and page faults have them.
 
   // Whether a busy CPU might rightly give no samples.
   bool is_selective() const { return min_latency_cycles != 0 || required_events != 0 || excluded_events != 0; }
@@ -51,6 +54,8 @@ struct EventPlan {
   // An event that only has to be there, at the head of its group.
   std::optional<perf::Attr> leader = {};
   std::vector<Fallback> fallbacks = {};
+  // For an event that sees only a random part of the loads: one in its group that counts them all.
+  std::optional<perf::Attr> all_loads = {};
 };
 
 // The periods that a PMU takes.
@@ -90,9 +95,19 @@ struct SamplingPlan {
   bool buffers = false;
   // A unit's events take turns on one counter.
   bool time_shared = false;
+  bool has_stacks = false;
   uint32_t min_latency_cycles = 0;
   std::map<uint32_t, spe::Core> spe_cores;  // By CPU.
   std::vector<std::string> warnings;
+  // SamplingOptions::cpus.
+  std::vector<uint32_t> wanted_cpus;
+  // The clock of the samples, if it is not perf's own.
+  std::optional<int32_t> clock_id;
+
+  // Puts an event on the clock of the samples, so that their times compare.
+  void ShareClock(perf::Attr& attr) const;
+  // Whether every event that needs a count of all loads has one.
+  bool CountsAllLoads() const;
 };
 
 // Each gives NOT_FOUND if the machine has no such PMU, and another error for options that it cannot follow.
@@ -108,9 +123,9 @@ struct SourceKind {
 std::span<const SourceKind> SourceKinds();
 
 // The event that reports forks, execs, exits and mappings, and the one that reports context switches into its ring.
-EventPlan SideBandEvent();
+EventPlan SideBandEvent(const SamplingPlan& plan = {});
 // The same without mappings of data, and waking its reader for each record.
-EventPlan ExecEvent();
+EventPlan ExecEvent(const SamplingPlan& plan = {});
 perf::Attr SwitchEvent();
 
 // What the planners share.
@@ -119,6 +134,10 @@ perf::Attr SwitchEvent();
 absl::StatusOr<EventPlan> SampledEvent(const Pmu& pmu, const std::string& terms, uint64_t more_fields);
 // Asks for the data source, the latencies and, if the options do, the physical address.
 void AddMemoryFields(const SamplingOptions& options, EventPlan& event);
+// Asks for the size of the data's page.
+void AddPageSize(EventPlan& event);
+// Asks for call chains in all events of `plan`, if the options do.
+void AddStacks(const SamplingOptions& options, SamplingPlan& plan);
 // Makes the event's times and losses readable.
 void AddCounts(EventPlan& event);
 // Fails, naming the option, if `given`.

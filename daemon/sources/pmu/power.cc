@@ -31,6 +31,8 @@ absl::StatusOr<SamplingPlan> PlanPower(const Machine& machine, const SamplingOpt
   const Pmu& pmu = pmus.front();
   absl::Status status = RefuseSpeOptions(options, "power");
   status.Update(Refuse(options.min_latency_cycles != 0, "--min-latency", "power"));
+  const bool wants_one_kind = options.loads != options.stores && !options.branches && !options.all_operations;
+  status.Update(Refuse(wants_one_kind && !pmu.HasEvent("mem-loads"), "--ops without load and store on POWER8", "power"));
   RETURN_IF_ERROR(status);
 
   SamplingPlan plan;
@@ -42,6 +44,7 @@ absl::StatusOr<SamplingPlan> PlanPower(const Machine& machine, const SamplingOpt
     ASSIGN_OR_RETURN(EventPlan event, SampledEvent(pmu, name, perf::sample::kRegsIntr));
     event.attr.regs_intr = Bit(perf::power::kSierRegister) | Bit(perf::power::kMmcraRegister);
     AddMemoryFields(options, event);
+    AddPageSize(event);
     event.fallbacks.push_back(
         {"the kernel refuses to sample registers (is it locked down?), so hazards are unknown", [](perf::Attr& attr) {
            attr.sample_type &= ~perf::sample::kRegsIntr;
@@ -51,6 +54,7 @@ absl::StatusOr<SamplingPlan> PlanPower(const Machine& machine, const SamplingOpt
   }
   // Loads and stores need the same counter, in different modes.
   plan.time_shared = unit.events.size() > 1;
+  AddStacks(options, plan);
   return plan;
 }
 

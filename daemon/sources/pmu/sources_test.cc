@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "daemon/kernel/event_policy.h"
 #include "test/fixtures/live_rig.h"
 
 namespace memd {
@@ -34,7 +35,7 @@ uint64_t MeanOf(const LiveRig& rig, uint64_t (v1::Measures::*sum)() const) {
   return (total.*sum)() / total.samples();
 }
 
-TEST(PebsTest, SkylakeBatchesLoadsAndStores) {
+TEST(PebsTest, SkylakeSamplesLoadsAndStores) {
   LiveRig rig(Model::kSkylake);
   rig.options.sampling.min_latency_cycles = 30;
   ASSERT_TRUE(rig.Open().ok());
@@ -43,13 +44,15 @@ TEST(PebsTest, SkylakeBatchesLoadsAndStores) {
   EXPECT_EQ(std::tuple(events[0]->attr.config, events[0]->attr.config1, events[1]->attr.config),
             std::tuple(0x01CD, 30, 0x82D0));
   for (const auto* event : events) {
-    EXPECT_TRUE(fixtures::IsBatchedPebs(event->attr));
     EXPECT_EQ(perf::flag::kPrecise.Get(event->attr.flags), 2);
     EXPECT_EQ(event->leader, nullptr);
   }
   ExpectRows(rig, "op,mem,latency", {"load,L3,192-207", "store,L3,192-207"});
   EXPECT_EQ(rig.final_health.source.min_latency_cycles(), 30);
   EXPECT_THAT(rig.Count("blocked"), ElementsAre(Key("unknown")));
+  EXPECT_THAT(rig.Count("data_page_size"), ElementsAre(Key("2097152")));
+  EXPECT_FALSE(rig.final_health.source.abilities().absolute_counts());
+  EXPECT_THAT(rig.final_health.source.warnings(), ElementsAre(HasSubstr("loads and stores do not compare")));
 }
 
 TEST(PebsTest, SapphireRapidsLoadsFollowTheAuxiliaryEvent) {
@@ -82,7 +85,7 @@ TEST(PebsTest, GivesUpOnlyWhatTheKernelRefuses) {
   EXPECT_TRUE(attr.Samples(perf::sample::kWeight) && attr.Samples(perf::sample::kPhysAddr));
   ExpectRows(rig, "latency", {"192-207"});
   EXPECT_THAT(rig.final_health.source.warnings(),
-              ElementsAre(HasSubstr("one latency"), HasSubstr("instruction after")));
+              ElementsAre(HasSubstr("one latency"), HasSubstr("no page sizes"), HasSubstr("instruction after")));
 }
 
 TEST(IbsTest, ZenGivesWhatDataSrcLeavesOut) {
@@ -112,7 +115,8 @@ TEST(IbsTest, RoundsAFixedPeriodAndNeedsZen5ForALatencyFilter) {
     } else {
       EXPECT_EQ(std::pair(EventsOn(rig, 0).at(0)->attr.period, EventsOn(rig, 0).at(0)->attr.config1),
                 std::pair(100'000UL, 256UL));
-      EXPECT_THAT(rig.source->Describe().warnings(), Contains(HasSubstr("not estimated accesses")));
+      EXPECT_THAT(rig.source->Describe().warnings(),
+                  ElementsAre(HasSubstr("not estimated accesses"), HasSubstr("no stores, and on Zen 5 only loads that miss L3")));
     }
   }
 }
@@ -141,6 +145,12 @@ TEST(PowerTest, Power8AndAllTypesUseOneEvent) {
     ASSERT_EQ(EventsOn(rig, 0).size(), 1);
     EXPECT_EQ(EventsOn(rig, 0)[0]->attr.config, model == Model::kPower8 ? 0x10401E0 : 0x401E0);
   }
+}
+
+TEST(PowerTest, Power8RefusesToPassLoadsAndStoresOffAsLoads) {
+  LiveRig rig(Model::kPower8);
+  rig.options.sampling.stores = false;
+  EXPECT_THAT(std::string(rig.Open().message()), HasSubstr("--ops"));
 }
 
 TEST(PowerTest, InvalidSamplesAreNoLoss) {
@@ -210,6 +220,25 @@ TEST(ChoiceTest, AutoPassesOverAPmuThatDoesNotWorkAndSaysWhy) {
   ASSERT_TRUE(rig.Open().ok());
   EXPECT_EQ(rig.source->Describe().kind(), "timer");
   EXPECT_THAT(rig.source->why_not_better().value().cause, HasSubstr("does not support"));
+}
+
+TEST(StacksTest, APmuGivesCallChainsOnlyWhenAsked) {
+  for (const Model model : {Model::kSkylake, Model::kZen5, Model::kPower10}) {
+    for (const bool stacks : {false, true}) {
+      LiveRig rig(model);
+      if (stacks) rig.options.sampling.stacks = true;
+      ASSERT_TRUE(rig.Open().ok());
+      const perf::Attr attr = EventsOn(rig, 0).at(0)->attr;
+      const std::string devices = rig.machine.root() + "/sys/bus/event_source/devices";
+      EXPECT_EQ(attr.Samples(perf::sample::kCallchain), stacks);
+      EXPECT_EQ(rig.source->Describe().abilities().stacks(), stacks);
+      EXPECT_EQ(IsAllowedEvent(attr, devices), !stacks);
+      EXPECT_TRUE(IsAllowedEvent(attr, devices, /*call_chains=*/true));
+    }
+  }
+  LiveRig arm(Model::kNeoverse);
+  arm.options.sampling.stacks = true;
+  EXPECT_THAT(std::string(arm.Open().message()), HasSubstr("no call stacks"));
 }
 
 TEST(ChoiceTest, ASourceThatIsAskedForMustExist) {

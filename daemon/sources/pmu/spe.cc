@@ -67,6 +67,8 @@ absl::StatusOr<SamplingPlan> PlanSpe(const Machine& machine, const SamplingOptio
     }
   }
   if (plan.units.empty()) return absl::NotFoundError("no Arm SPE");
+  if (options.stacks == true)
+    return absl::FailedPreconditionError("Arm SPE records no call stacks; leave out --stacks, or use --source timer");
   // A filter keeps few of the operations that the hardware picks, so it can pick more often.
   if (options.is_selective()) plan.period.least_steered = plan.period.least * 4;
   plan.warnings = SpeTableWarnings(cores);
