@@ -19,7 +19,8 @@ constexpr uint64_t kFields = sample::kIp | sample::kTid | sample::kTime | sample
                              sample::kDataPageSize | sample::kRaw | sample::kRegsIntr;
 constexpr uint64_t kFlags = flag::kDisabled | flag::kMmap | flag::kComm | flag::kTask | flag::kWatermark |
                             flag::kPrecise.mask() | flag::kMmapData | flag::kSampleIdAll | flag::kMmap2 |
-                            flag::kCommExec | flag::kContextSwitch | flag::kKernelSymbols | flag::kUseClockId | flag::kExcludeGuest | flag::kExcludeIdle;
+                            flag::kCommExec | flag::kContextSwitch | flag::kKernelSymbols | flag::kUseClockId |
+                            flag::kExcludeGuest | flag::kExcludeIdle;
 constexpr uint64_t kRegisters = Bit(power::kSierRegister) | Bit(power::kMmcraRegister);
 
 // The name of the PMU with that type, if it is one that samples memory accesses.
@@ -59,10 +60,11 @@ bool IsAllowedEvent(const Attr& attr, const std::string& devices, bool call_chai
 
 bool IsAllowedTimer(const Attr& attr) {
   constexpr uint64_t kTimerFlags = flag::kDisabled | flag::kExcludeIdle | flag::kWatermark | flag::kSampleIdAll |
-                                   flag::kTask | flag::kComm | flag::kCommExec | flag::kMmap | flag::kMmap2 | flag::kFrequency | flag::kExcludeCallchainUser;
+                                   flag::kTask | flag::kComm | flag::kCommExec | flag::kMmap | flag::kMmap2 |
+                                   flag::kFrequency | flag::kExcludeCallchainUser;
   constexpr uint64_t kTimerFields = sample::kAddr | sample::kPeriod | sample::kCallchain | sample::kStackUser;
-  return attr.type == kSoftwarePmu && (attr.config == software::kCpuClock || attr.config == software::kPageFaults) && SamplesOnlyGeneralRegisters(attr, kTimerFields) &&
-         (attr.flags & ~kTimerFlags) == 0;
+  return attr.type == kSoftwarePmu && (attr.config == software::kCpuClock || attr.config == software::kPageFaults) &&
+         SamplesOnlyGeneralRegisters(attr, kTimerFields) && (attr.flags & ~kTimerFlags) == 0;
 }
 
 bool IsAllowedWatchpoint(const Attr& attr) {

@@ -10,7 +10,8 @@ namespace memd::perf {
 
 namespace flag {
 inline constexpr uint64_t kInherit = Bit(1), kExcludeKernel = Bit(5), kExcludeHypervisor = Bit(6),
-                          kExcludeIdle = Bit(7), kEnableOnExec = Bit(12), kExcludeGuest = Bit(20), kExcludeCallchainUser = Bit(22);
+                          kExcludeIdle = Bit(7), kEnableOnExec = Bit(12), kExcludeGuest = Bit(20),
+                          kExcludeCallchainUser = Bit(22);
 inline constexpr uint64_t kUserOnly = kExcludeKernel | kExcludeHypervisor;
 }  // namespace flag
 

@@ -19,9 +19,9 @@ constexpr BitField kSourceLow{0, 3}, kSourceHigh{6, 2};
 constexpr uint64_t kOtherNode = Bit(4), kLineWasClean = Bit(5);
 // IBS_OP_DATA3.
 constexpr uint64_t kLoad = Bit(0), kStore = Bit(1), kL1TlbMiss = Bit(2), kL2TlbMiss = Bit(3), kL1Hit2M = Bit(4),
-                   kL1Hit1G = Bit(5), kL2Hit2M = Bit(6), kL1dMiss = Bit(7), kMisaligned = Bit(8), kUncached = Bit(14), kLocked = Bit(15), kJoinedMiss = Bit(16),
-                   kHasLinearAddress = Bit(17), kHasPhysicalAddress = Bit(18), kL2Hit1G = Bit(19), kL2Miss = Bit(20),
-                   kPrefetch = Bit(21);
+                   kL1Hit1G = Bit(5), kL2Hit2M = Bit(6), kL1dMiss = Bit(7), kMisaligned = Bit(8), kUncached = Bit(14),
+                   kLocked = Bit(15), kJoinedMiss = Bit(16), kHasLinearAddress = Bit(17), kHasPhysicalAddress = Bit(18),
+                   kL2Hit1G = Bit(19), kL2Miss = Bit(20), kPrefetch = Bit(21);
 constexpr BitField kMissCycles{32, 16}, kRefillCycles{48, 16};
 
 struct Registers {

@@ -28,8 +28,8 @@ struct Details {
 // Gives nothing if `raw` is too short.
 std::optional<Details> Decode(Bytes raw, std::endian order, const Processor& processor);
 
-// Before Linux 6.1 the driver gives a load or store only its raw registers. If `fields` are like that, this fills in the
-// data source, the latency and the addresses as Linux 7.2 would. Otherwise it changes nothing.
+// Before Linux 6.1 the driver gives a load or store only its raw registers. If `fields` are like that, this fills in
+// the data source, the latency and the addresses as Linux 7.2 would. Otherwise it changes nothing.
 void FillMissingFields(const Attr& attr, std::endian order, const Processor& processor, SampleFields& fields);
 
 }  // namespace memd::perf::ibs

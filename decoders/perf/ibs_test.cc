@@ -39,9 +39,9 @@ std::vector<uint64_t> Combinations(uint64_t mask) {
 // combinations of the bits that it reads.
 TEST(IbsTest, RawRegistersGiveWhatTheKernelWouldForEveryCombination) {
   const std::tuple<uint32_t, uint32_t, uint32_t, uint64_t> processors[] = {
-      {0x17, 0x31, 0, 0xBD2DD2CF3077D31E},      // Zen 2.
-      {0x19, 0x01, 0, 0x1425D20054D992BD},      // A Zen 3 server.
-      {0x19, 0x21, 0, 0x26DDCBB28D2EEBEC},      // A Zen 3 desktop.
+      {0x17, 0x31, 0, 0xBD2DD2CF3077D31E},  // Zen 2.
+      {0x19, 0x01, 0, 0x1425D20054D992BD},  // A Zen 3 server.
+      {0x19, 0x21, 0, 0x26DDCBB28D2EEBEC},  // A Zen 3 desktop.
       {0x19, 0x11, kZen4, 0x0405020559F81DF1},
       {0x1A, 0x02, kZen5, 0x749D997BC7B20DD7}};
   const std::vector<uint64_t> all_data2 = Combinations(0xF7);

@@ -42,8 +42,8 @@ class CpuActivity {
 
   bool is_idle_ = false;
   bool has_baseline_ = false;  // Whether it has been reviewed since it last woke.
-  bool is_reviewed_ = false;  // Just before the coming tick.
-  bool has_run_ = false;      // Since the last visit.
+  bool is_reviewed_ = false;   // Just before the coming tick.
+  bool has_run_ = false;       // Since the last visit.
   bool had_side_band_ = false;
   bool expects_samples_ = false;  // It gave some before the last tick.
   uint64_t samples_since_tick_ = 0;

@@ -29,8 +29,8 @@ CpuSet::CpuSet(Kernel kernel, const Machine& machine, SamplingPlan plan, Options
       trusts_context_(machine.InInitialPidNamespace()),
       plan_(std::move(plan)),
       side_band_(SideBandEvent(plan_)),
-      sizes_(RingSizes::Within(options.ring_budget_bytes, machine.OnlineCpus().size(), MostEvents(plan_) + (fault_stacks_ == nullptr ? 0 : 1),
-                               kernel.io.page_bytes())),
+      sizes_(RingSizes::Within(options.ring_budget_bytes, machine.OnlineCpus().size(),
+                               MostEvents(plan_) + (fault_stacks_ == nullptr ? 0 : 1), kernel.io.page_bytes())),
       period_(options.period) {}
 
 void CpuSet::Replan(SamplingPlan plan) {
@@ -128,7 +128,8 @@ void CpuSet::Fail(Cpu& cpu, const absl::Status& status, bool listener_too) {
 }
 
 void CpuSet::ReviewActivity() {
-  const bool any_is_quiet = std::ranges::any_of(cpus_, [](const auto& entry) { return entry.second.activity.is_quiet(); });
+  const bool any_is_quiet =
+      std::ranges::any_of(cpus_, [](const auto& entry) { return entry.second.activity.is_quiet(); });
   const auto times = any_is_quiet && !for_command_ ? machine_.BusyTimes() : std::map<uint32_t, absl::Duration>();
   for (auto& [id, cpu] : cpus_) {
     const auto time = times.find(id);
@@ -160,7 +161,8 @@ Sampler::Turn CpuSet::TurnOf(uint32_t id, const Cpu& cpu, size_t sampler) const 
 }
 
 void CpuSet::CollectCpu(const Collection& collection, uint32_t id, Cpu& cpu, Round& round, SideBandQueue& side_band) {
-  const CpuActivity::Visit visit = collection.is_tick && !collection.is_last ? cpu.activity.Tick() : CpuActivity::Visit();
+  const CpuActivity::Visit visit =
+      collection.is_tick && !collection.is_last ? cpu.activity.Tick() : CpuActivity::Visit();
   // A tickless CPU is never interrupted, at the price of not noticing if it goes offline for less than a second.
   if (visit.listener && cpu.listener != nullptr && !for_command_ && (cpu.is_wanted || !cpu.is_tickless))
     Fail(cpu, cpu.listener->CheckAlive(), /*listener_too=*/true);
@@ -177,7 +179,8 @@ void CpuSet::CollectCpu(const Collection& collection, uint32_t id, Cpu& cpu, Rou
     absl::Status status;
     if (cpu.closing_samplers || turn_changes || period_changes || (visit.samplers && plan_.buffers))
       status.Update(sampler.Stop());
-    if (cpu.closing_samplers || turn_changes || visit.samplers || sampler.NeedsCounts()) status.Update(sampler.ReadCounts());
+    if (cpu.closing_samplers || turn_changes || visit.samplers || sampler.NeedsCounts())
+      status.Update(sampler.ReadCounts());
     samples += sampler.Collect(collection.now_ns, round, side_band);
     if (turn_changes) sampler.SetTurn(turn);
     if (!cpu.closing_samplers && turn != Sampler::Turn::kYielded) status.Update(sampler.Start(collection.next_period));

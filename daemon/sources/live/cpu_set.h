@@ -29,7 +29,7 @@ class CpuSet {
     size_t online = 0;
     size_t wanted = 0;  // Those of them that are selected for sampling.
     size_t sampled = 0;
-    size_t starved = 0;  // Their events are open, but never get a counter.
+    size_t starved = 0;     // Their events are open, but never get a counter.
     double busy_cores = 0;  // How busy the wanted CPUs have lately been. It is measured while they give few samples.
     // Why the first CPU that should be sampled is not.
     absl::Status error;
@@ -90,7 +90,7 @@ class CpuSet {
     std::unique_ptr<Listener> listener;
     std::vector<std::unique_ptr<Sampler>> samplers;
     std::unique_ptr<CpuClock> clock;  // Only beside samplers.
-    bool wants_clock = false;  // It is tried once, as each try may interrupt the CPU.
+    bool wants_clock = false;         // It is tried once, as each try may interrupt the CPU.
     bool is_heard = true;
     bool is_wanted = true;
     bool is_tickless = false;

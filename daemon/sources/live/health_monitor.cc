@@ -44,7 +44,8 @@ std::pair<v1::Status::State, std::string> HealthMonitor::Judge(absl::Duration no
   // `busy_cores` covers a few seconds, which may have ended a few seconds ago. By now they lie within the silence.
   busy_in_silence_ |= silence >= kMemory && coverage.busy_cores >= kBusyCores;
   if (silence < kMemory) return {v1::Status::STATE_SAMPLING, ""};
-  if (!expects_samples_ || !busy_in_silence_) return {v1::Status::STATE_IDLE, "the host has done nothing to sample for a while"};
+  if (!expects_samples_ || !busy_in_silence_)
+    return {v1::Status::STATE_IDLE, "the host has done nothing to sample for a while"};
   return {v1::Status::STATE_BROKEN, "the host is busy but the PMU gives no samples; run `memctl doctor --self-test`"};
 }
 

@@ -27,7 +27,8 @@ RingSizes RingSizes::Within(uint64_t budget_bytes, size_t cpus, size_t events, s
   const uint64_t least = std::max(page_bytes, EventRing::kLeastBytes);  // Also the size of the ExecListener's ring.
   const uint64_t per_cpu = budget_bytes / std::max<size_t>(cpus, 1);
   const bool has_room_for_clock = per_cpu >= kLeastSoundPages * page_bytes;
-  const uint64_t share = minus(per_cpu, (kOtherPages + (has_room_for_clock ? kClockPages : 0) + events) * page_bytes + least);
+  const uint64_t share =
+      minus(per_cpu, (kOtherPages + (has_room_for_clock ? kClockPages : 0) + events) * page_bytes + least);
   const uint64_t for_side_band = std::min(share / kSideBandParts, minus(share, kSoundTracePages * page_bytes));
   const uint64_t side_band = std::clamp(std::bit_floor(for_side_band), least, std::max(least, kMostSideBandBytes));
   const uint64_t samples = std::bit_floor(minus(share, side_band) / events);

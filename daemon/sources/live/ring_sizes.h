@@ -14,7 +14,7 @@ namespace memd {
 // For one CPU. Each is a power of two, and at least a page.
 struct RingSizes {
   size_t side_band_bytes;
-  size_t sample_bytes;  // For each event.
+  size_t sample_bytes;      // For each event.
   bool has_room_for_clock;  // The CpuClock is the first thing to do without.
 
   // SPE's driver uses only whole free pages of its ring. With fewer than these it stops long before the ring is full.
@@ -25,8 +25,8 @@ struct RingSizes {
   static RingSizes Within(uint64_t budget_bytes, size_t cpus, size_t events, size_t page_bytes);
 };
 
-// What the kernel allows any user for each CPU. It is more where pages are large, and on a small host enough for a burst
-// of page faults.
+// What the kernel allows any user for each CPU. It is more where pages are large, and on a small host enough for a
+// burst of page faults.
 uint64_t DefaultRingBudget(size_t cpus, size_t page_bytes = getpagesize());
 
 // How much the kernel will let a process without privilege lock for rings, given its RLIMIT_MEMLOCK.

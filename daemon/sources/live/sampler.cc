@@ -129,7 +129,8 @@ uint64_t Sampler::ReadNotices(Bytes records, Round& round, SideBandQueue& side_b
     std::optional<perf::SideBand> notice = perf::ParseSideBand(*record, events_);
     if (!notice) continue;
     if (const auto* aux = std::get_if<perf::Aux>(&notice->what)) {
-      noticed_trace_bytes_ += Load<uint64_t>(&record->body[sizeof(uint64_t)], std::endian::native);  // After the offset.
+      noticed_trace_bytes_ +=
+          Load<uint64_t>(&record->body[sizeof(uint64_t)], std::endian::native);  // After the offset.
       CountAuxFlags(aux->flags, round.ledger);
       marks_.Mark(aux->end_offset, notice->time_ns, (aux->flags & perf::aux::kPartial) != 0);
       stuck_ |= (aux->flags & perf::aux::kTruncated) != 0;

@@ -40,8 +40,9 @@ CpuSelection CpuSelection::Of(const Machine& machine, const Cpus& online, const 
       wanted.empty() ? Without(scheduled, selection.tickless) : Without(online, Without(online, wanted));
   std::ranges::set_union(scheduled, selection.sampled, std::back_inserter(selection.heard));
   if (const Cpus left_out = Without(online, selection.sampled); !left_out.empty()) {
-    selection.note = Subject(left_out) + (wanted.empty() ? " isolated or nohz_full, and so left alone; --cpus overrides that"
-                                                         : " not in --cpus, and so not sampled");
+    selection.note =
+        Subject(left_out) + (wanted.empty() ? " isolated or nohz_full, and so left alone; --cpus overrides that"
+                                            : " not in --cpus, and so not sampled");
   }
   return selection;
 }

@@ -30,7 +30,8 @@ struct CpuSelection {
 // The value of --cpus, such as "0-3,8", as a sorted list.
 absl::StatusOr<std::vector<uint32_t>> ParseCpusFlag(absl::string_view text);
 
-// Keeps the calling thread, and all that it starts, off the isolated and nohz_full CPUs, unless it may run nowhere else.
+// Keeps the calling thread, and all that it starts, off the isolated and nohz_full CPUs, unless it may run nowhere
+// else.
 void AvoidReservedCpus(const Machine& machine);
 
 }  // namespace memd

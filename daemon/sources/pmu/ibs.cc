@@ -13,8 +13,8 @@ absl::StatusOr<SamplingPlan> PlanIbs(const Machine& machine, const SamplingOptio
   // It tags operations of every kind, and only the latency filter leaves some out: all but loads.
   const bool has_filter = options.min_latency_cycles != 0;
   absl::Status status = RefuseSpeOptions(options, "ibs");
-  status.Update(
-      Refuse(!options.all_operations && (!options.loads || (!options.stores && !has_filter)), "--ops without load and store", "ibs"));
+  status.Update(Refuse(!options.all_operations && (!options.loads || (!options.stores && !has_filter)),
+                       "--ops without load and store", "ibs"));
   RETURN_IF_ERROR(status);
 
   SamplingPlan plan;

@@ -71,7 +71,8 @@ absl::Status Negotiate(Opener& opener, uint32_t cpu, EventPlan& plan, std::vecto
   // The counter of all loads comes last. A guest may have too few counters for it.
   EventPlan granted = reduced();
   granted.all_loads = plan.all_loads;
-  if (const absl::Status status = plan.all_loads ? Open(opener, granted, cpu).status() : absl::OkStatus(); !status.ok()) {
+  if (const absl::Status status = plan.all_loads ? Open(opener, granted, cpu).status() : absl::OkStatus();
+      !status.ok()) {
     if (!IsAboutTheRequest(status)) return status;
     granted.all_loads.reset();
     AddLoss("there is no counter for all loads, so loads are undercounted and do not compare with stores", losses);

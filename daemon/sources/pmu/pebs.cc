@@ -25,8 +25,8 @@ absl::StatusOr<EventPlan> PreciseEvent(const Pmu& pmu, const std::string& terms,
   AddMemoryFields(options, *event);
   AddPageSize(*event);
   event->op = op;
-  // The host's PEBS cannot sample a guest anyway. Without this, KVM takes PEBS away from its guests, and refuses to start
-  // one with a mediated PMU.
+  // The host's PEBS cannot sample a guest anyway. Without this, KVM takes PEBS away from its guests, and refuses to
+  // start one with a mediated PMU.
   event->attr.flags |= perf::flag::kExcludeGuest;
   const int64_t precision = std::clamp<int64_t>(pmu.Capability("max_precise").value_or(kPrecision), 1, kPrecision);
   event->attr.flags |= perf::flag::kPrecise.Put(precision);
@@ -60,9 +60,9 @@ absl::StatusOr<SamplingPlan> PlanPebs(const Machine& machine, const SamplingOpti
 
   SamplingPlan plan;
   plan.kind = "pebs";
-  // With any clock but its own, the kernel takes an interrupt for each sample. Otherwise it collects up to a thousand in
-  // one interrupt, finds that this took too long, and lowers perf_event_max_sample_rate for the whole host. Linux 5.10
-  // would also give the samples times that differ from those of the side band.
+  // With any clock but its own, the kernel takes an interrupt for each sample. Otherwise it collects up to a thousand
+  // in one interrupt, finds that this took too long, and lowers perf_event_max_sample_rate for the whole host.
+  // Linux 5.10 would also give the samples times that differ from those of the side band.
   plan.clock_id = CLOCK_MONOTONIC;
   plan.min_latency_cycles = options.loads ? std::max(options.min_latency_cycles, kLeastLatency) : 0;
   // Primes, so that they keep step with no loop. Few loads pass a threshold, so with one the period may be shorter.

@@ -32,7 +32,8 @@ absl::StatusOr<SamplingPlan> PlanPower(const Machine& machine, const SamplingOpt
   absl::Status status = RefuseSpeOptions(options, "power");
   status.Update(Refuse(options.min_latency_cycles != 0, "--min-latency", "power"));
   const bool wants_one_kind = options.loads != options.stores && !options.branches && !options.all_operations;
-  status.Update(Refuse(wants_one_kind && !pmu.HasEvent("mem-loads"), "--ops without load and store on POWER8", "power"));
+  status.Update(
+      Refuse(wants_one_kind && !pmu.HasEvent("mem-loads"), "--ops without load and store on POWER8", "power"));
   RETURN_IF_ERROR(status);
 
   SamplingPlan plan;

@@ -116,7 +116,8 @@ TEST(IbsTest, RoundsAFixedPeriodAndNeedsZen5ForALatencyFilter) {
       EXPECT_EQ(std::pair(EventsOn(rig, 0).at(0)->attr.period, EventsOn(rig, 0).at(0)->attr.config1),
                 std::pair(100'000UL, 256UL));
       EXPECT_THAT(rig.source->Describe().warnings(),
-                  ElementsAre(HasSubstr("not estimated accesses"), HasSubstr("no stores, and on Zen 5 only loads that miss L3")));
+                  ElementsAre(HasSubstr("not estimated accesses"),
+                              HasSubstr("no stores, and on Zen 5 only loads that miss L3")));
     }
   }
 }
