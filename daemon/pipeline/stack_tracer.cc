@@ -56,7 +56,7 @@ std::optional<stacks::FrameRule> StackTracer::RuleAt(uint64_t code) {
   }
   const auto id = static_cast<ObjectId>(location::kObject.Get(code));
   if (id == kNoObject) return rule->second;
-  const Object object;
+  const Object& object = model_.object(id);
   if (!object.file) return rule->second = {.kind = stacks::FrameRule::Kind::kFramePointer};
   if (binaries_.size() >= kMaxBinaries && !binaries_.contains(id)) binaries_.clear();
   const auto [binary, is_unopened] = binaries_.try_emplace(id);
