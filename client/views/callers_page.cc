@@ -30,7 +30,8 @@ class TreeWriter {
     if (is_last) return;
     const bool continues =
         indent > 0 && node.children.size() == 1 && tree_[node.children[0]].measures.samples == node.measures.samples;
-    for (const size_t child : node.children) Add(tree_[child], continues ? indent : indent + 1, continues ? run + 1 : 0);
+    for (const size_t child : node.children)
+      Add(tree_[child], continues ? indent : indent + 1, continues ? run + 1 : 0);
   }
 
   std::vector<Cells> TakeRows() && { return std::move(rows_); }

@@ -36,8 +36,8 @@ class Drawing {
   explicit Drawing(const CallTree& tree) : tree_(tree), whole_(tree.root().measures) { AddChildren(tree.root(), 0, 0); }
 
   std::string Svg() const {
-    return absl::StrFormat("<svg viewBox=\"0 0 %.0f %.0f\" role=\"img\" aria-label=\"Flame graph\">\n%s</svg>\n", kWidth,
-                           rows_ * kRowHeight, boxes_);
+    return absl::StrFormat("<svg viewBox=\"0 0 %.0f %.0f\" role=\"img\" aria-label=\"Flame graph\">\n%s</svg>\n",
+                           kWidth, rows_ * kRowHeight, boxes_);
   }
   bool is_cut() const { return is_cut_; }
 

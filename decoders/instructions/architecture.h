@@ -24,8 +24,9 @@ constexpr uint64_t SampledRegisterMask(Architecture architecture) {
     case Architecture::kX86:  // rax to rsp, rip and the flags; then r8 to r15. Segment selectors lie between them.
       return LowBits(10) | LowBits(8) << 16;
     case Architecture::kArm64:  // x0 to x30, sp and pc. perf does not offer the flags.
-    case Architecture::kPower:  // r0 to r31 and the instruction pointer.
       return LowBits(33);
+    case Architecture::kPower:  // r0 to r31, the instruction pointer and the link register.
+      return LowBits(33) | Bit(36);
   }
   return 0;
 }

@@ -60,7 +60,7 @@ void AddStageCycles(const Processor& processor, uint64_t weight, size_t i, Sampl
     batch[kRetireLatency][i] = second;
   } else if (processor.HasSplitLatency() && second != 0) {  // The whole instruction, of which the access is a part.
     batch[kIssueLatency][i] = second - std::min(second, kFirstWeight.Get(weight));
-    batch[kRetireLatency][i] = UnlessZero(kThirdWeight.Get(weight));
+    if (processor.HasRetireLatency()) batch[kRetireLatency][i] = UnlessZero(kThirdWeight.Get(weight));
   }
 }
 
@@ -124,6 +124,8 @@ MEMD_HOT uint64_t SampleDecoder::Decode(const EventSet& events, Bytes& records, 
     }
 
     const Attr& attr = event->attr;
+    const bool is_ibs = !fields.raw.empty() && events.IsIbs(*event);
+    if (is_ibs) ibs::FillMissingFields(attr, order, processor, fields);
     const uint64_t data_src = fields.data_src == kUnknown ? 0 : kDefinedDataSource.Get(fields.data_src);
     const bool has_three_weights = attr.Samples(sample::kWeightStruct);
     const size_t i = count++;
@@ -135,7 +137,7 @@ MEMD_HOT uint64_t SampleDecoder::Decode(const EventSet& events, Bytes& records, 
     if (wants_data) CopyData(fields, i, batch);
     if (wants_stacks) batch.stack(i) = event->layout.StackOf(record->body, order);
     if (wants_stages && has_three_weights) AddStageCycles(processor, fields.weight, i, batch);
-    if (!fields.raw.empty() && events.IsIbs(*event)) AddIbsDetails(events, fields.raw, i, batch);
+    if (is_ibs) AddIbsDetails(events, fields.raw, i, batch);
     if (!fields.registers.empty()) AddPowerDetails(events, *event, fields, data_src, power_accesses_, i, batch);
     if (event->op) batch[kAccess][i] = Replace(batch[kAccess][i], Access::kOp, *event->op);
     batch[kAccess][i] |= Access::kMode.Put(kModes[misc::kCpuMode.Get(record->misc)]);

@@ -50,7 +50,7 @@ class PprofBuilder {
   pprof::Profile profile_;
   StringPool strings_;
   absl::flat_hash_map<int64_t, uint64_t> mappings_;
-  absl::flat_hash_map<std::pair<int64_t, int64_t>, uint64_t> functions_;                // By name and source file.
+  absl::flat_hash_map<std::pair<int64_t, int64_t>, uint64_t> functions_;               // By name and source file.
   absl::flat_hash_map<std::tuple<uint64_t, uint64_t, uint64_t>, uint64_t> locations_;  // By mapping, function, offset.
   // By locations, and by the labels' names and texts in turn.
   absl::btree_map<std::pair<std::vector<uint64_t>, std::vector<int64_t>>, CoreSums> samples_;

@@ -14,6 +14,7 @@
 #include "daemon/sources/code/jit_plans.h"
 #include "daemon/sources/code/work_budget.h"
 #include "decoders/instructions/planner.h"
+#include "decoders/stacks/unwinder.h"
 
 namespace memd {
 namespace {
@@ -23,6 +24,8 @@ using instructions::AccessPlan;
 constexpr size_t kProcessCacheBytes = 1 << 20, kThreadCacheBytes = 256 << 10;
 // Large programs map a few hundred libraries, and some JIT compilers a mapping for each piece of code.
 constexpr size_t kMaxMappings = 4096;
+// Plans use none beyond this many of perf's registers.
+constexpr int kPlannedRegisters = 33;
 // How long it takes until a question that had no answer is asked again.
 constexpr uint64_t kRetryNs = 100'000'000;
 // A thread pointer changes only when a tid is used again, which ForgetThread() reports unless that record was lost.
@@ -37,7 +40,7 @@ class CachingResolver : public AccessResolver {
         timer_position_(position == SamplePosition::kAfter ? position : SamplePosition::kAt),
         // arm64 stops before the access. x86 traps after it, and on POWER the kernel steps over it first.
         watchpoint_position_(architecture == Architecture::kArm64 ? SamplePosition::kAt : SamplePosition::kAfter),
-        register_count_(std::popcount(SampledRegisterMask(architecture))) {}
+        register_count_(std::popcount(SampledRegisterMask(architecture) & LowBits(kPlannedRegisters))) {}
 
   void ResolveTimerSample(const UserRegisters& registers, ResolvedSample& sample) override {
     sample.op = Op::kUnknown;
@@ -53,6 +56,14 @@ class CachingResolver : public AccessResolver {
                                                          watched, watched_bytes, sample);
   }
 
+  StackEnd FindCallers(const RawStack& stack, const ResolvedSample& sample, std::vector<uint64_t>& callers) override {
+    budget_.OnSample();
+    Process* const process = FindProcess(sample);
+    if (process == nullptr) return StackEnd::kCut;
+    const auto find_rule = [&](uint64_t address) { return FindRule(sample.pid, *process, address); };
+    return stacks::Unwind(stack, /*from_kernel=*/sample.mode == Mode::kKernel, find_rule, callers);
+  }
+
   void OnCodeMapped(uint32_t pid) override {
     if (Process* process = processes_.Find(pid)) process->is_stale = true;
   }
@@ -63,6 +74,9 @@ class CachingResolver : public AccessResolver {
   struct Mapping : CodeMapping {
     bool is_identified = false;
     std::optional<FilePlans::FileId> file = {};
+
+    // The code in a writable mapping may differ from that in its file.
+    bool is_generated() const { return inode == 0 || is_writable || is_shared_memory; }
   };
   struct Process {
     uint64_t id = 0;  // No two address spaces have the same.
@@ -81,27 +95,43 @@ class CachingResolver : public AccessResolver {
     std::optional<uint64_t> pointer;
   };
 
+  // Null if its mappings are out of date, and the budget is spent.
+  Process* FindProcess(const ResolvedSample& sample) {
+    Process* const process = processes_.Find(sample.pid);
+    if (process != nullptr && !process->is_stale &&
+        (process->Find(sample.ip) != nullptr || sample.time_ns < process->listed_at_ns + kRetryNs)) [[likely]] {
+      return process;
+    }
+    return budget_.IsSpent() ? nullptr : &ListMappings(sample, process);
+  }
+
+  // Returns false if the budget is spent.
+  bool Identify(uint32_t pid, Mapping& mapping) {
+    if (mapping.is_identified) [[likely]] {
+      return true;
+    }
+    if (budget_.IsSpent()) return false;
+    if (!mapping.is_generated()) mapping.file = file_plans_.Identify(pid, mapping);
+    return mapping.is_identified = true;
+  }
+
   const AccessPlan* FindPlan(const UserRegisters& registers, const ResolvedSample& sample, SamplePosition position) {
     budget_.OnSample();
     if (registers.abi != PERF_SAMPLE_REGS_ABI_64 || registers.values.size() < register_count_) return nullptr;
-    Process* process = processes_.Find(sample.pid);
-    Mapping* mapping = process == nullptr ? nullptr : process->Find(sample.ip);
-    if (process == nullptr || process->is_stale ||
-        (mapping == nullptr && sample.time_ns >= process->listed_at_ns + kRetryNs)) [[unlikely]] {
-      if (budget_.IsSpent()) return nullptr;
-      process = &ListMappings(sample, process);
-      mapping = process->Find(sample.ip);
-    }
-    if (mapping == nullptr) return nullptr;
+    Process* const process = FindProcess(sample);
+    Mapping* const mapping = process == nullptr ? nullptr : process->Find(sample.ip);
+    if (mapping == nullptr || !Identify(sample.pid, *mapping)) return nullptr;
     process_id_ = process->id;
-    if (!mapping->is_identified) [[unlikely]] {
-      if (budget_.IsSpent()) return nullptr;
-      // The code in a writable mapping may differ from that in its file.
-      if (mapping->inode != 0 && !mapping->is_writable) mapping->file = file_plans_.Identify(sample.pid, *mapping);
-      mapping->is_identified = true;
-    }
     return mapping->file ? file_plans_.Find(sample.pid, *mapping, *mapping->file, sample.ip, position)
                          : jit_plans_.Find(process->id, *mapping, sample, position);
+  }
+
+  std::optional<stacks::FrameRule> FindRule(uint32_t pid, Process& process, uint64_t address) {
+    Mapping* const mapping = process.Find(address);
+    if (mapping == nullptr) return std::nullopt;
+    if (mapping->is_generated()) return stacks::FrameRule{.kind = stacks::FrameRule::Kind::kFramePointer};
+    if (!Identify(pid, *mapping) || !mapping->file) return stacks::FrameRule();
+    return file_plans_.FindRule(pid, *mapping, *mapping->file, address);
   }
 
   // Keeps what `old` knows of the mappings that are still there.

@@ -1,10 +1,12 @@
-// Turns the registers of a timer sample or of a watchpoint's hit into the memory access that they stand for.
+// Turns the registers of a timer sample or of a watchpoint's hit into the memory access that they stand for, and a
+// copy of the stack into its callers.
 
 #pragma once
 
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "daemon/sources/code/process_code.h"
@@ -36,6 +38,9 @@ class AccessResolver {
   // starts, which may be before `watched`; or kUnknown, if the instruction is certain but overwrote its address.
   virtual bool ResolveWatchpointHit(const UserRegisters& registers, uint64_t watched, uint32_t watched_bytes,
                                     ResolvedSample& sample) = 0;
+
+  // Appends the sample's callers in user mode, as stacks::Unwind() does. Its ip is where it was in user mode.
+  virtual StackEnd FindCallers(const RawStack& stack, const ResolvedSample& sample, std::vector<uint64_t>& callers) = 0;
 
   // The process has mapped code. Without this call, new mappings are still found, but not one that replaces another.
   virtual void OnCodeMapped(uint32_t pid) = 0;

@@ -14,7 +14,8 @@ constexpr size_t kVersionCacheBytes = 128 << 10, kFileCacheBytes = 1 << 20, kFun
 constexpr size_t kTargetCacheBytes = 2 << 20;  // For some 6 MiB of code.
 constexpr size_t kFarJumpCacheBytes = 256 << 10;
 constexpr size_t kPlanCacheBytes = 3 << 20;  // About 8,000 instructions.
-constexpr size_t kMaxOpenFiles = 64;
+constexpr size_t kRuleCacheBytes = 4 << 20;  // About 30,000 instructions and calls.
+constexpr size_t kMaxOpenFiles = 128;
 // The main loops of interpreters reach half of this.
 constexpr uint64_t kMaxFunctionBytes = 128 << 10;
 // A function has one part for its rare paths. Its other exits are tail calls.
@@ -31,7 +32,8 @@ FilePlans::FilePlans(instructions::InstructionSet& set, ProcessCode& code, WorkB
       functions_(kFunctionCacheBytes),
       targets_(kTargetCacheBytes),
       far_jumps_(kFarJumpCacheBytes),
-      plans_(kPlanCacheBytes) {}
+      plans_(kPlanCacheBytes),
+      rules_(kRuleCacheBytes) {}
 
 FilePlans::FileId FilePlans::IdOf(const Fd& file) {
   const struct stat status = StatusOf(file);
@@ -45,16 +47,17 @@ FilePlans::FileId FilePlans::IdOf(const Fd& file) {
 }
 
 std::optional<FilePlans::FileId> FilePlans::Identify(uint32_t pid, const CodeMapping& mapping) {
-  budget_.Spend(WorkBudget::kLargeStep);
-  absl::StatusOr<Fd> fd = code_.OpenFile(pid, mapping);
-  if (!fd.ok()) {
-    // The process may have exited. A file that is still open has kept its inode, so it is the one that was mapped.
-    const Version* known = versions_.Find({mapping.device, mapping.inode});
-    if (known == nullptr) return std::nullopt;
+  // A file that is still open has kept its inode, so it is the one that was mapped. That spares asking the opener for
+  // the C library of each new process, and works even once the process has exited.
+  if (const Version* known = versions_.Find({mapping.device, mapping.inode})) {
     const FileId id = known->id;
     const std::unique_ptr<CodeFile>* file = files_.Find(id);
-    return file != nullptr && IdOf((*file)->fd()) == id ? std::optional(id) : std::nullopt;
+    budget_.Spend(WorkBudget::kSmallStep);
+    if (file != nullptr && IdOf((*file)->fd()) == id) return id;
   }
+  budget_.Spend(WorkBudget::kLargeStep);
+  absl::StatusOr<Fd> fd = code_.OpenFile(pid, mapping);
+  if (!fd.ok()) return std::nullopt;
   const FileId id = IdOf(*fd);
   if (files_.Find(id) != nullptr) return id;
   std::unique_ptr<CodeFile> file = CodeFile::Open(*std::move(fd));
@@ -71,18 +74,35 @@ const AccessPlan* FilePlans::Find(uint32_t pid, const CodeMapping& mapping, File
   if (const AccessPlan* plan = plans_.Find({id, file_offset, position})) [[likely]] {
     return plan;
   }
+  CodeFile* const file = FileOf(pid, mapping, id);
+  if (file == nullptr) return nullptr;
+  const std::optional<uint64_t> address = file->AddressOf(file_offset);
+  AccessPlan plan = address ? Plan(*file, id, *address, position) : AccessPlan{};
+  budget_.SpendOnPlan(plan.candidates.size());
+  const size_t bytes = plan.bytes();
+  return &plans_.Put({id, file_offset, position}, std::move(plan), bytes);
+}
+
+stacks::FrameRule FilePlans::FindRule(uint32_t pid, const CodeMapping& mapping, FileId id, uint64_t address) {
+  const uint64_t file_offset = address - mapping.start + mapping.file_offset;
+  if (const stacks::FrameRule* rule = rules_.Find({id, file_offset})) [[likely]] {
+    return *rule;
+  }
+  CodeFile* const file = FileOf(pid, mapping, id);
+  if (file == nullptr) return {};
+  constexpr int64_t kReadsPerRule = 4;
+  budget_.Spend(kReadsPerRule * WorkBudget::kSmallStep);
+  return rules_.Put({id, file_offset}, file->RuleAt(file_offset), 0);
+}
+
+CodeFile* FilePlans::FileOf(uint32_t pid, const CodeMapping& mapping, FileId& id) {
   if (budget_.IsSpent()) return nullptr;
   if (files_.Find(id) == nullptr) {
     const std::optional<FileId> reopened = Identify(pid, mapping);
     if (!reopened) return nullptr;
-    if (*reopened != id) return Find(pid, mapping, *reopened, ip, position);
+    id = *reopened;
   }
-  CodeFile& file = **files_.Find(id);
-  const std::optional<uint64_t> address = file.AddressOf(file_offset);
-  AccessPlan plan = address ? Plan(file, id, *address, position) : AccessPlan{};
-  budget_.SpendOnPlan(plan.candidates.size());
-  const size_t bytes = plan.bytes();
-  return &plans_.Put({id, file_offset, position}, std::move(plan), bytes);
+  return files_.Find(id)->get();
 }
 
 AccessPlan FilePlans::Plan(CodeFile& file, FileId id, uint64_t address, SamplePosition position) {

@@ -1,4 +1,4 @@
-// Plans for the code of ELF files. All processes that map a file share them.
+// Plans and unwinding rules for the code of ELF files. All processes that map a file share them.
 
 #pragma once
 
@@ -34,6 +34,8 @@ class FilePlans {
   // The result lasts until the next call.
   const instructions::AccessPlan* Find(uint32_t pid, const CodeMapping& mapping, FileId id, uint64_t ip,
                                        SamplePosition position);
+  // Likewise, and of an unknown kind in place of null.
+  stacks::FrameRule FindRule(uint32_t pid, const CodeMapping& mapping, FileId id, uint64_t address);
 
  private:
   using Inode = std::pair<uint64_t, uint64_t>;  // With its device.
@@ -46,6 +48,8 @@ class FilePlans {
 
   // Gives a new id if the file has changed.
   FileId IdOf(const Fd& file);
+  // Opens the file again if need be, and changes `id` if it has changed. Null if it is gone or the budget is spent.
+  CodeFile* FileOf(uint32_t pid, const CodeMapping& mapping, FileId& id);
   instructions::AccessPlan Plan(CodeFile& file, FileId id, uint64_t address, SamplePosition position);
   // Without scanning the function again, where its jump targets are known and that is enough.
   std::optional<instructions::AccessPlan> PlanInBlock(const CodeFile& file, FileId id,
@@ -65,6 +69,7 @@ class FilePlans {
   BoundedCache<std::pair<FileId, uint64_t>, instructions::JumpTargets> targets_;                // By address.
   BoundedCache<std::pair<FileId, uint64_t>, std::vector<uint64_t>> far_jumps_;                  // By address.
   BoundedCache<std::tuple<FileId, uint64_t, SamplePosition>, instructions::AccessPlan> plans_;  // By file offset.
+  BoundedCache<std::pair<FileId, uint64_t>, stacks::FrameRule> rules_;                          // By file offset.
 };
 
 }  // namespace memd

@@ -21,6 +21,7 @@ struct CodeMapping {
   uint64_t device = 0;  // As makedev() gives it.
   uint64_t inode = 0;   // 0 if no file is mapped.
   bool is_writable = false;
+  bool is_shared_memory = false;  // It has an inode but is no binary, as where a JIT compiler maps its code twice.
 
   bool operator==(const CodeMapping&) const = default;
 };

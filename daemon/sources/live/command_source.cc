@@ -21,6 +21,13 @@ constexpr absl::Duration kTaskMemory = absl::Seconds(6);  // After a task has ex
 constexpr absl::Duration kResolverPatience = absl::Seconds(30);
 constexpr double kWatchCores = 0.05;
 
+// A command is sampled a dozen times as often as a host, and each sample has a copy of the stack.
+uint64_t WantedRingBytes(const Machine& machine) {
+  constexpr uint64_t kBytesPerCpu = 8 << 20, kMostBytes = 128 << 20;
+  const size_t cpus = machine.OnlineCpus().size();
+  return std::max(DefaultRingBudget(cpus), std::min(kBytesPerCpu * cpus, kMostBytes));
+}
+
 absl::Status Refusal(const absl::Status& error, const Machine& machine) {
   const int64_t paranoid = machine.ReadNumber("/proc/sys/kernel/perf_event_paranoid").value_or(0);
   const std::string why = ErrnoOf(error) == EACCES && paranoid > 2
@@ -62,15 +69,22 @@ absl::Status CommandSource::OpenEvents(const Options& options) {
     // Made a little longer than the round number, which might keep step with the command.
     constexpr double kUnround = 1.0137;
     period = static_cast<uint64_t>(absl::ToDoubleNanoseconds(absl::Seconds(kUnround / options.samples_per_second)));
-    ASSIGN_OR_RETURN(resolver_, ResolverThread::Start(opener_, /*for_command=*/true));
-    timer_.emplace(
-        *resolver_, clock_,
-        TimerFeed::Options{
-            .is_period_fixed = true, .physical_addresses = machine_.HasSeveralNodes(), .patience = kResolverPatience});
   }
-  period = range.Nearest(options.fixed_period != 0 ? options.fixed_period : period);
-  cpus_.emplace(Kernel{opener_, io_}, machine_, std::move(choice.plan),
-                CpuSet::Options{period, ClaimRingBudget(machine_), timer_ ? &*timer_ : nullptr, /*for_command=*/true});
+  CpuSet::Options sampling{.ring_budget_bytes = ClaimRingBudget(machine_, WantedRingBytes(machine_)),
+                           .for_command = true};
+  if (choice.plan.method != SamplingPlan::Method::kPmu) {
+    ASSIGN_OR_RETURN(resolver_, ResolverThread::Start(opener_, /*for_command=*/true));
+    const bool is_for_faults = choice.plan.method == SamplingPlan::Method::kFaults;
+    (is_for_faults ? sampling.fault_stacks : sampling.timer) =
+        &timer_.emplace(*resolver_, clock_,
+                        TimerFeed::Options{.is_period_fixed = true,
+                                           .physical_addresses = machine_.HasSeveralNodes(),
+                                           .patience = kResolverPatience,
+                                           .stacks = choice.plan.has_stacks,
+                                           .is_for_faults = is_for_faults});
+  }
+  sampling.period = range.Nearest(options.fixed_period != 0 ? options.fixed_period : period);
+  cpus_.emplace(Kernel{opener_, io_}, machine_, std::move(choice.plan), sampling);
   cpus_->OpenMissing(machine_.OnlineCpus(), /*sample=*/true);
   const CpuSet::Coverage coverage = cpus_->coverage();
   sampled_cpus_ = static_cast<uint32_t>(coverage.sampled);
@@ -86,6 +100,7 @@ absl::Status CommandSource::SetClock() {
   } opener;
   EventPlan event{"comm", SwitchEvent()};
   event.attr.flags = perf::flag::kSampleIdAll | perf::flag::kComm | perf::flag::kUserOnly;
+  cpus_.value().plan().ShareClock(event.attr);
   ASSIGN_OR_RETURN(const std::unique_ptr<Listener> listener, Listener::Open({opener, io_}, event, 0, 0));
   perf_clock_.Probe(clock_, io_);
   listener->Drain([this](const perf::SideBand& record) { perf_clock_.Observe(record); });

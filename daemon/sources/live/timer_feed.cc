@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "daemon/kernel/event_io.h"
 #include "profile/schema/ledger.h"
 
@@ -15,12 +16,15 @@ namespace {
 constexpr absl::Duration kOpeningPatience = absl::Seconds(10);
 constexpr absl::Duration kStuckAfter = absl::Seconds(10);
 // Twice what the resolver keeps. The rest of an endless reply waits for the next round.
-constexpr size_t kMaxReceived = 256 << 10;
+constexpr size_t kMaxReceived = 256 << 10, kMaxReceivedCallers = 2 << 20;
 constexpr size_t kSamplesPerChunk = 4096;  // So that several workers can share a large round.
 // A sample's time is held within this much of its round's, as the pipeline keeps tables for each second that it sees.
 constexpr uint64_t kMostSkewNs = 60'000'000'000;
 // A watchpoint's hit stands for less than a write in each nanosecond of a minute, and a timer sample for far less.
 constexpr uint64_t kMostPeriod = 60'000'000'000;
+
+// All CPUs together take the stacks of this many page faults a second at most, and each a number between the other two.
+constexpr uint64_t kFaultStacksPerSecond = 2000, kLeastFaultStacks = 10, kMostFaultStacks = 1000;
 
 constexpr std::pair<ResolverState::Lack, const char*> kWarnings[] = {
     {ResolverState::kNoDecoder,
@@ -39,15 +43,24 @@ constexpr std::pair<ResolverState::Lack, const char*> kWarnings[] = {
 }  // namespace
 
 bool IsWellFormed(const ResolvedSample& sample) {
-  return sample.op <= Op::kWatch && sample.op != Op::kFault && sample.locked <= Locked::kYes &&
-         sample.mode <= Mode::kGuest && sample.cpu < kMaxCpus && sample.period > 0 && sample.period <= kMostPeriod &&
-         (sample.page_bytes == kUnknown || std::has_single_bit(sample.page_bytes));
+  return sample.op <= Op::kWatch && sample.stack_end <= StackEnd::kUnverified && sample.caller_count <= kMaxCallers &&
+         uint64_t{sample.first_caller} + sample.caller_count <= ResolverReply::kMaxAllCallers &&
+         sample.locked <= Locked::kYes && sample.mode <= Mode::kGuest && sample.cpu < kMaxCpus && sample.period > 0 &&
+         sample.period <= kMostPeriod && (sample.page_bytes == kUnknown || std::has_single_bit(sample.page_bytes));
 }
 
 TimerFeed::TimerFeed(ResolverLink& link, const Clock& clock, Options options)
-    : link_(link), clock_(clock), patience_(options.patience) {
+    : link_(link), clock_(clock), options_(options) {
+  if (options.stacks) request_.flags |= ResolverRequest::kStacks;
+  if (options.is_for_faults) request_.flags |= ResolverRequest::kFaults;
   if (options.is_period_fixed) request_.flags |= ResolverRequest::kFixedPeriod;
   if (options.physical_addresses) request_.flags |= ResolverRequest::kPhysical;
+}
+
+uint64_t TimerFeed::ResolverPeriod(uint64_t period) const {
+  if (!options_.is_for_faults || period == 0) return period;
+  const uint64_t each = kFaultStacksPerSecond / std::max<size_t>(request_.cpus.count(), 1);
+  return absl::ToInt64Nanoseconds(absl::Seconds(1)) / std::clamp(each, kLeastFaultStacks, kMostFaultStacks);
 }
 
 void TimerFeed::Open(const std::vector<uint32_t>& cpus, uint64_t period_ns, uint64_t ring_bytes) {
@@ -55,7 +68,7 @@ void TimerFeed::Open(const std::vector<uint32_t>& cpus, uint64_t period_ns, uint
   request_.cpus.reset();
   for (const uint32_t cpu : cpus) request_.cpus[cpu] = true;
   if (request_.period_ns != 0) return;
-  request_.period_ns = period_ns;
+  request_.period_ns = ResolverPeriod(period_ns);
   Exchange(kOpeningPatience);
 }
 
@@ -77,20 +90,26 @@ void TimerFeed::Watch(std::span<const Feedback::SuspectLine> lines, double cores
 
 void TimerFeed::Collect(uint64_t period_ns, uint64_t now_ns, Round& round) {
   const bool stays_stopped = period_ns == 0 && request_.period_ns == 0 && state_.sampled_cpus == 0 && !asked_at_;
-  request_.period_ns = period_ns;
-  if (!stays_stopped) Exchange(patience_);
+  request_.period_ns = ResolverPeriod(period_ns);
+  if (period_ns != 0) fault_period_ = period_ns;
+  if (!stays_stopped) Exchange(options_.patience);
 
-  round.ledger += std::exchange(ledger_, {});
+  // The ledger is about the faults that are counted, which these are not.
+  if (const v1::Ledger ledger = std::exchange(ledger_, {}); !options_.is_for_faults) round.ledger += ledger;
   in_round_.swap(received_);
   received_.clear();
+  callers_in_round_.swap(received_callers_);
+  received_callers_.clear();
   for (ResolvedSample& sample : in_round_)
     sample.time_ns = std::clamp(sample.time_ns, now_ns - std::min(now_ns, kMostSkewNs), now_ns + kMostSkewNs);
   for (size_t first = 0; first < in_round_.size(); first += kSamplesPerChunk) {
-    round.chunks.push_back({.stream = static_cast<uint32_t>(first / kSamplesPerChunk),
-                            .format = ResolvedSamples(),
-                            .memory = reinterpret_cast<const uint8_t*>(&in_round_[first]),
-                            .size = std::min(kSamplesPerChunk, in_round_.size() - first) * sizeof(ResolvedSample),
-                            .time_ns = now_ns});
+    round.chunks.push_back(
+        {.stream = static_cast<uint32_t>(first / kSamplesPerChunk),
+         .format = ResolvedSamples{callers_in_round_.data(), options_.stacks, options_.is_for_faults},
+         .memory = reinterpret_cast<const uint8_t*>(&in_round_[first]),
+         .size = std::min(kSamplesPerChunk, in_round_.size() - first) * sizeof(ResolvedSample),
+         .time_ns = now_ns,
+         .period = options_.is_for_faults ? fault_period_ : 0});
   }
 }
 
@@ -110,7 +129,7 @@ void TimerFeed::Exchange(absl::Duration patience) {
 bool TimerFeed::AwaitReply(absl::Duration deadline) {
   ResolverReply reply;
   while (reply.is_last == 0) {
-    if (received_.size() >= kMaxReceived) return false;
+    if (received_.size() >= kMaxReceived || received_callers_.size() >= kMaxReceivedCallers) return false;
     if (const absl::Status status = link_.Receive(deadline - clock_.Uptime(), reply); !status.ok()) {
       if (ErrnoOf(status) != EAGAIN || clock_.Uptime() - asked_at_.value_or(deadline) > kStuckAfter) {
         failure_ = absl::UnavailableError(
@@ -118,10 +137,7 @@ bool TimerFeed::AwaitReply(absl::Duration deadline) {
       }
       return false;
     }
-    for (const ResolvedSample& sample :
-         std::span(reply.samples).first(std::min<size_t>(reply.sample_count, reply.samples.size()))) {
-      IsWellFormed(sample) ? received_.push_back(sample) : ledger_.set_malformed(ledger_.malformed() + 1);
-    }
+    Receive(reply);
   }
   asked_at_.reset();
   failure_ = absl::OkStatus();
@@ -132,6 +148,20 @@ bool TimerFeed::AwaitReply(absl::Duration deadline) {
   return true;
 }
 
+void TimerFeed::Receive(const ResolverReply& reply) {
+  for (ResolvedSample sample :
+       std::span(reply.samples).first(std::min<size_t>(reply.sample_count, reply.samples.size()))) {
+    if (!IsWellFormed(sample) || (sample.op == Op::kFault) != options_.is_for_faults) {
+      ledger_.set_malformed(ledger_.malformed() + 1);
+      continue;
+    }
+    const auto callers = std::span(reply.callers).subspan(sample.first_caller, sample.caller_count);
+    sample.first_caller = static_cast<uint32_t>(received_callers_.size());
+    received_callers_.insert(received_callers_.end(), callers.begin(), callers.end());
+    received_.push_back(sample);
+  }
+}
+
 absl::Status TimerFeed::error() const {
   if (!failure_.ok()) return failure_;
   if (state_.error <= 0) return absl::UnavailableError("the resolver has not opened the timers yet");
@@ -140,9 +170,14 @@ absl::Status TimerFeed::error() const {
 
 std::vector<std::string> TimerFeed::Warnings() const {
   std::vector<std::string> warnings;
+  const uint32_t lacks = state_.lacks & (options_.is_for_faults ? ResolverState::kUnconfined : ~uint32_t{0});
   for (const auto& [lack, text] : kWarnings) {
-    if ((state_.lacks & lack) != 0) warnings.emplace_back(text);
+    if ((lacks & lack) != 0) warnings.emplace_back(text);
   }
+  if (options_.is_for_faults && (state_.lacks & ResolverState::kNoDecoder) != 0)
+    warnings.emplace_back("Capstone is not installed, so stacks have no callers; install libcapstone4 or libcapstone5");
+  if (options_.is_for_faults && request_.period_ns != 0 && sampled_cpus() < request_.cpus.count())
+    warnings.push_back(absl::StrCat("page faults on some CPUs have no stacks: ", error().message()));
   return warnings;
 }
 

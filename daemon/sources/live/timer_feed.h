@@ -1,4 +1,5 @@
-// The timer source as the process that listens sees it: requests to the resolver, and checked samples from it.
+// The timer source as the process that listens sees it: requests to the resolver, and checked samples from it. The
+// stacks of page faults come the same way.
 
 #pragma once
 
@@ -22,6 +23,11 @@ class TimerFeed {
     bool physical_addresses = false;
     // How long a round waits for the resolver. Samples that take longer come with a later round.
     absl::Duration patience = absl::Milliseconds(250);
+    bool stacks = false;
+    // It samples page faults for their stacks, beside another event that counts them. Periods are then that event's.
+    bool is_for_faults = false;
+
+    static Options ForFaults() { return {.is_period_fixed = true, .stacks = true, .is_for_faults = true}; }
   };
 
   // `link` and `clock` must outlive it.
@@ -48,10 +54,14 @@ class TimerFeed {
   void Exchange(absl::Duration patience);
   // Returns whether the reply is complete.
   bool AwaitReply(absl::Duration deadline);
+  void Receive(const ResolverReply& reply);
+  // What to ask the resolver for.
+  uint64_t ResolverPeriod(uint64_t period) const;
 
   ResolverLink& link_;
   const Clock& clock_;
-  const absl::Duration patience_;
+  const Options options_;
+  uint64_t fault_period_ = 1;
   ResolverRequest request_;
   std::optional<absl::Duration> asked_at_;  // By Clock::Uptime(), while a reply is owed.
   ResolverState state_;
@@ -59,6 +69,8 @@ class TimerFeed {
   v1::Ledger ledger_;
   std::vector<ResolvedSample> received_;
   std::vector<ResolvedSample> in_round_;
+  std::vector<uint64_t> received_callers_;
+  std::vector<uint64_t> callers_in_round_;
 };
 
 // Whether the pipeline can take a sample that the resolver has sent.

@@ -158,7 +158,9 @@ TEST(TimerTest, OnlyTheResolverMayHaveItsEvents) {
   for (perf::Attr attr : {timer, WatchpointEvent(kLine)}) {
     EXPECT_FALSE(IsAllowedEvent(attr, rig.machine.root() + "/sys/bus/event_source/devices"));
     attr.sample_type |= perf::sample::kStackUser;
-    EXPECT_FALSE(IsAllowedTimer(attr) || IsAllowedWatchpoint(attr));
+    EXPECT_FALSE(IsAllowedWatchpoint(attr));
+    attr.sample_type |= perf::sample::kRegsIntr;
+    EXPECT_FALSE(IsAllowedTimer(attr));
   }
 }
 
@@ -168,6 +170,8 @@ TEST(TimerTest, WhatTheResolverSendsIsCheckedAndItsSilenceIsReported) {
   ResolverReply forged{.sample_count = 1'000'000};
   forged.samples[0] = {.period = 1, .op = static_cast<Op>(200)};
   forged.samples[1] = {.period = 1, .page_bytes = 12345};
+  forged.samples[2] = {.period = 1, .first_caller = ResolverReply::kMaxAllCallers, .caller_count = 1};
+  forged.samples[3] = {.period = 1, .op = Op::kFault};
   rig.resolver.replies.push_back(forged);
   rig.RunUntil(4);
   EXPECT_EQ(rig.malformed, ResolverReply::kMaxSamples);

@@ -24,6 +24,11 @@ constexpr int kMaxAncestors = 4;
 
 static_assert(ProcessCode::kMaxReadBytes <= Inspector::kMaxCodeBytes);
 
+// A program that is run from a memfd maps it privately.
+bool IsSharedMemory(const perf::Mmap& mmap) {
+  return mmap.shared && (mmap.path.starts_with("/memfd:") || mmap.path.starts_with("/dev/zero"));
+}
+
 }  // namespace
 
 void CodeMap::OnFork(uint32_t pid, uint32_t parent) {
@@ -67,7 +72,8 @@ void CodeMap::Add(const perf::Mmap& mmap, MappingList& mappings) {
                        .file_offset = is_file ? mmap.file_offset : 0,
                        .device = makedev(mmap.file.major, mmap.file.minor),
                        .inode = mmap.file.inode,
-                       .is_writable = mmap.writable},
+                       .is_writable = mmap.writable,
+                       .is_shared_memory = IsSharedMemory(mmap)},
                       mmap.path,
                       mmap.file});
   added_bytes_ += sizeof(Mapping) + mmap.path.size();

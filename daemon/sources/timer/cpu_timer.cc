@@ -1,5 +1,6 @@
 #include "daemon/sources/timer/cpu_timer.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <utility>
 
@@ -8,9 +9,14 @@
 
 namespace memd {
 
+uint64_t PeriodOrFrequency(const perf::Attr& attr, uint64_t period_ns) {
+  constexpr uint64_t kNanosPerSecond = 1'000'000'000;
+  return attr.Has(perf::flag::kFrequency) ? std::max<uint64_t>(kNanosPerSecond / period_ns, 1) : period_ns;
+}
+
 absl::StatusOr<std::unique_ptr<CpuTimer>> CpuTimer::Open(Kernel kernel, EventPlan event, uint32_t cpu,
                                                          uint64_t period_ns, size_t ring_bytes) {
-  event.attr.period = period_ns;
+  event.attr.period = PeriodOrFrequency(event.attr, period_ns);
   ASSIGN_OR_RETURN(std::unique_ptr<EventRing> ring,
                    EventRing::Open(kernel, event, cpu, ring_bytes, /*is_trace=*/false));
   if (!event.attr.Has(perf::flag::kEnableOnExec)) RETURN_IF_ERROR(kernel.io.SetEnabled(ring->fds().event, true));
@@ -23,6 +29,7 @@ CpuTimer::CpuTimer(EventIo& io, const perf::Attr& attr, std::unique_ptr<EventRin
 }
 
 uint64_t CpuTimer::PeriodOf(const RegisterSample& sample) const {
+  if (attr_.Samples(perf::sample::kPeriod)) return std::max<uint64_t>(sample.sample.period, 1);
   if (!attr_.Samples(perf::sample::kRead)) return period_ns_;
   if (sample.count <= restarted_at_ns_) return previous_period_ns_;
   const uint64_t first_share_ns = period_ns_ + period_ns_ / 2;
@@ -33,7 +40,9 @@ uint64_t CpuTimer::Drain(TimerRecords& records) {
   v1::Ledger& ledger = records.ledger;
   uint64_t busy_ns = 0;
   for (Bytes bytes : ring_->records().TakeRecords()) {
-    while (const std::optional<perf::Record> record = perf::TakeRecord(bytes, std::endian::native)) {
+    while (std::optional<perf::Record> record = perf::TakeRecord(bytes, std::endian::native)) {
+      // Before Linux 6.13, another profiler that asks for build ids gets this bit set in our records too.
+      if (record->type == perf::RecordType::kMmap2) record->misc &= ~perf::misc::kMmapBuildId;
       if (record->type == perf::RecordType::kSample) {
         std::optional<RegisterSample> parsed = RegisterSample::Parse(*record, attr_);
         if (!parsed) {
@@ -42,14 +51,13 @@ uint64_t CpuTimer::Drain(TimerRecords& records) {
         }
         parsed->sample.period = PeriodOf(*parsed);
         busy_ns += parsed->sample.period;
-        records.samples.push_back(*parsed);
+        records.samples.push_back(*std::move(parsed));
       } else if (std::optional<perf::SideBand> notice = perf::ParseSideBand(*record, events_)) {
         if (const auto* loss = std::get_if<perf::Loss>(&notice->what)) losses_.Add(*loss, ledger);
         records.side_band.push_back(*std::move(notice));
       }
     }
   }
-  ring_->records().Release();
   ledger.set_lost(ledger.lost() + losses_.Take());
   return busy_ns;
 }

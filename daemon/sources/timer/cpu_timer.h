@@ -23,6 +23,9 @@ struct TimerRecords {
   v1::Ledger ledger;
 };
 
+// The value of `attr.period` that gives a sample in each `period_ns`.
+uint64_t PeriodOrFrequency(const perf::Attr& attr, uint64_t period_ns);
+
 // A sample stands for the period around it. A new period restarts the timer, and the half period that then lies before
 // the first sample's share is added to that sample. So periods sum to CPU time however often they change.
 class CpuTimer {
@@ -31,8 +34,11 @@ class CpuTimer {
   static absl::StatusOr<std::unique_ptr<CpuTimer>> Open(Kernel kernel, EventPlan event, uint32_t cpu,
                                                         uint64_t period_ns, size_t ring_bytes);
 
-  // Appends what is unread, and returns the CPU time that its samples stand for.
+  // Appends what is unread, and returns the CPU time that its samples stand for. Their stacks stay in the ring, since
+  // copying them would cost more than unwinding them.
   uint64_t Drain(TimerRecords& records);
+  // For when the samples that it gave are gone or detached.
+  void Release() { ring_->records().Release(); }
 
   // Call Drain() between two changes.
   absl::Status SetPeriod(uint64_t period_ns);

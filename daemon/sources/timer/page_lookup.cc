@@ -40,7 +40,7 @@ constexpr auto kPagemapScan = _IOWR('f', 16, Scan);
 
 // Of a word of pagemap, and of a word of kpageflags.
 constexpr uint64_t kPresent = Bit(63), kFrameMask = LowBits(55);
-constexpr uint64_t kHugetlbFlag = Bit(17), kTransparentHugeFlag = Bit(22);
+constexpr uint64_t kTailFlag = Bit(16), kHugetlbFlag = Bit(17), kTransparentHugeFlag = Bit(22);
 
 std::optional<uint64_t> WordAt(const Fd& file, uint64_t index) {
   uint64_t word = 0;
@@ -67,7 +67,9 @@ void PageLookup::Fill(bool physical, ResolvedSample& sample) {
   if (!process.pagemap.valid()) return;
 
   uint64_t& size = sizes_.try_emplace({sample.pid, sample.address / huge_bytes_}, kUnknown).first->second;
-  if (size == kUnknown) size = SizeOf(process.pagemap, sample.address);
+  const bool is_new = size == kUnknown;
+  if (is_new) size = SizeOf(process.pagemap, sample.address);
+  if (size == huge_bytes_ && is_new && IsGigantic(process.pagemap, sample.address)) size = GiganticBytes();
   sample.page_bytes = size;
   const uint64_t frame = physical && !frames_are_hidden_ ? FrameOf(process.pagemap, sample.address) : kUnknown;
   if (frame != kUnknown) sample.physical = frame * page_bytes_ + sample.address % page_bytes_;
@@ -97,10 +99,25 @@ uint64_t PageLookup::SizeByFlags(const Fd& pagemap, uint64_t address) {
       FrameOf(pagemap, start + huge_bytes_ - 1) != frame - index + pages - 1) {
     return page_bytes_;
   }
-  if (!page_flags_) page_flags_ = inspector_.OpenPageFlags().value_or(Fd());
-  const std::optional<uint64_t> flags = WordAt(*page_flags_, frame);
+  const std::optional<uint64_t> flags = FlagsOf(frame);
   if (!flags) return kUnknown;
   return (*flags & (kHugetlbFlag | kTransparentHugeFlag)) != 0 ? huge_bytes_ : page_bytes_;
+}
+
+// Its frames are aligned as its addresses are, and the one in its middle continues a page where smaller ones would each
+// start anew.
+bool PageLookup::IsGigantic(const Fd& pagemap, uint64_t address) {
+  const uint64_t pages = GiganticBytes() / page_bytes_;
+  const uint64_t index = address % GiganticBytes() / page_bytes_;
+  const uint64_t frame = frames_are_hidden_ ? kUnknown : FrameOf(pagemap, address);
+  if (frame == kUnknown || frame % pages != index) return false;
+  constexpr uint64_t kWanted = kHugetlbFlag | kTailFlag;
+  return (FlagsOf(frame - index + pages / 2).value_or(0) & kWanted) == kWanted;
+}
+
+std::optional<uint64_t> PageLookup::FlagsOf(uint64_t frame) {
+  if (!page_flags_) page_flags_ = inspector_.OpenPageFlags().value_or(Fd());
+  return WordAt(*page_flags_, frame);
 }
 
 uint64_t PageLookup::FrameOf(const Fd& pagemap, uint64_t address) {

@@ -39,6 +39,10 @@ class PageLookup {
   // These give kUnknown for a page that is not present.
   uint64_t SizeOf(const Fd& pagemap, uint64_t address);
   uint64_t SizeByFlags(const Fd& pagemap, uint64_t address);
+  // The size above huge pages: 1 GiB, with pages of 4 KiB. The kernel's scan does not tell the two apart.
+  uint64_t GiganticBytes() const { return huge_bytes_ * (huge_bytes_ / page_bytes_); }
+  bool IsGigantic(const Fd& pagemap, uint64_t address);
+  std::optional<uint64_t> FlagsOf(uint64_t frame);
   uint64_t FrameOf(const Fd& pagemap, uint64_t address);
 
   Inspector& inspector_;

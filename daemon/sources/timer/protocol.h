@@ -27,6 +27,9 @@ struct ResolverRequest {
     kCollect = 1,      // It replies, with all the samples that it has.
     kFixedPeriod = 2,  // Otherwise it varies the period a little, and lengthens it on idle CPUs.
     kPhysical = 4,     // It looks up physical addresses.
+    kStacks = 8,       // It finds each sample's callers.
+    // In place of the CPU clock it samples page faults, about once in each period at most.
+    kFaults = 16,
   };
 
   uint64_t period_ns = 0;   // With 0 it closes all its events.
@@ -60,11 +63,13 @@ struct ResolverState {
 // One request gets as many of these as its samples need.
 struct ResolverReply {
   static constexpr size_t kMaxSamples = 128;
+  static constexpr size_t kMaxAllCallers = 2048;
 
   uint32_t is_last = 0;  // Only then is `state` set.
   uint32_t sample_count = 0;
   ResolverState state = {};
   std::array<ResolvedSample, kMaxSamples> samples = {};
+  std::array<uint64_t, kMaxAllCallers> callers = {};  // Each lies in code.
 };
 // Padding would carry whatever the resolver's stack held before, such as registers.
 static_assert(std::has_unique_object_representations_v<ResolverReply>);

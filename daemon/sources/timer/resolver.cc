@@ -8,6 +8,8 @@
 #include "base/status_macros.h"
 #include "daemon/sources/code/position_probe.h"
 #include "daemon/sources/feedback.h"
+#include "decoders/stacks/chain.h"
+#include "decoders/stacks/unwinder.h"
 
 namespace memd {
 namespace {
@@ -16,8 +18,8 @@ namespace {
 constexpr WatchSchedule::Options kDaemonWatching = {absl::Seconds(1), 0.001};
 // A command may run for only a second or two, and its timer costs it more than this.
 constexpr WatchSchedule::Options kCommandWatching = {absl::Milliseconds(100), 0.01};
-// 8 MiB of them. More pile up only while the daemon is stopped, or is far beyond its budget.
-constexpr size_t kMaxWaitingSamples = 128 << 10;
+// About 8 MiB of each. More pile up only while the daemon is stopped, or is far beyond its budget.
+constexpr size_t kMaxWaitingSamples = 128 << 10, kMaxWaitingCallers = 1 << 20;
 
 uint64_t TimeOf(const RegisterSample& taken) { return taken.sample.time_ns; }
 
@@ -41,26 +43,38 @@ absl::Status Resolver::Handle(const ResolverRequest& request,
   const absl::Duration now = clock_.Uptime();
   const bool is_paused = request.period_ns == 0;
   wants_physical_ = (request.flags & ResolverRequest::kPhysical) != 0;
+  wants_stacks_ = (request.flags & ResolverRequest::kStacks) != 0;
+  samples_faults_ = (request.flags & ResolverRequest::kFaults) != 0;
   const size_t lines = is_paused ? 0 : std::min<size_t>(request.line_count, request.lines.size());
   schedule_.SetLines(std::span(request.lines).first(lines), request.watch_cores, now);
   if ((request.flags & ResolverRequest::kCollect) == 0) return absl::OkStatus();
 
-  is_paused ? watcher_.Stop() : watcher_.Probe(now);
+  is_paused || samples_faults_ ? watcher_.Stop() : watcher_.Probe(now);
   timers_.Follow(request, now, records_);
   ReadTimers(now, /*is_final=*/is_paused);
   if (is_paused) ForgetCode();  // No records will tell what becomes of it.
+  return Reply(now, send);
+}
 
+absl::Status Resolver::Reply(absl::Duration now, absl::FunctionRef<absl::Status(const ResolverReply&)> send) {
+  static_assert(kMaxCallers <= ResolverReply::kMaxAllCallers);
   ResolverReply reply;
-  for (std::span<const ResolvedSample> rest = resolved_; reply.is_last == 0;) {
-    reply.sample_count = std::min(rest.size(), reply.samples.size());
-    std::ranges::copy(rest.first(reply.sample_count), reply.samples.begin());
-    rest = rest.subspan(reply.sample_count);
-    reply.is_last = rest.empty() ? 1 : 0;
-    if (rest.empty()) reply.state = TakeState(now);
-    RETURN_IF_ERROR(send(reply));
+  uint32_t caller_count = 0;
+  for (ResolvedSample sample : resolved_) {
+    if (reply.sample_count == reply.samples.size() || caller_count + sample.caller_count > reply.callers.size()) {
+      RETURN_IF_ERROR(send(reply));
+      reply.sample_count = caller_count = 0;
+    }
+    std::copy_n(resolved_callers_.begin() + sample.first_caller, sample.caller_count,
+                reply.callers.begin() + caller_count);
+    sample.first_caller = std::exchange(caller_count, caller_count + sample.caller_count);
+    reply.samples[reply.sample_count++] = sample;
   }
   resolved_.clear();
-  return absl::OkStatus();
+  resolved_callers_.clear();
+  reply.is_last = 1;
+  reply.state = TakeState(now);
+  return send(reply);
 }
 
 absl::Duration Resolver::Work() {
@@ -102,6 +116,8 @@ void Resolver::ReadTimers(absl::Duration now, bool is_final) {
   }
   apply_until(until_ns);
   samples.erase(samples.begin(), taken);
+  for (RegisterSample& left : samples) left.Detach();
+  timers_.Release();
   side_band.erase(side_band.begin(), record);
   if (code_.IsFull()) ForgetCode();
   pages_.Expire(now);
@@ -146,13 +162,39 @@ void Resolver::ForgetCode() {
 void Resolver::AddTimerSample(const RegisterSample& taken, bool can_decode, absl::Duration now) {
   ResolvedSample sample = taken.sample;
   // Tasks outside our pid namespace all have the id 0.
-  if (sample.mode == Mode::kUser && sample.pid != 0 && sample.pid != perf::kNoTask) {
+  const bool has_process = sample.pid != 0 && sample.pid != perf::kNoTask;
+  can_decode &= has_process && accesses_ != nullptr;
+  if (samples_faults_) {
+    sample.op = Op::kFault;
+  } else if (sample.mode == Mode::kUser && has_process) {
     code_.SetSample(sample);
-    if (accesses_ != nullptr && can_decode) accesses_->ResolveTimerSample(taken.registers(), sample);
+    if (can_decode) accesses_->ResolveTimerSample(taken.registers(), sample);
     if (sample.address != kUnknown) pages_.Fill(wants_physical_, sample);
     schedule_.NoteSample(sample, now);
   }
+  if (wants_stacks_ && sample.mode != Mode::kGuest) {
+    sample.stack_end = StackEnd::kCut;
+    if (resolved_callers_.size() < kMaxWaitingCallers) {
+      sample.stack_end = FindCallers(taken, can_decode);
+      sample.first_caller = static_cast<uint32_t>(resolved_callers_.size());
+      sample.caller_count = static_cast<uint32_t>(callers_.size());
+      resolved_callers_.insert(resolved_callers_.end(), callers_.begin(), callers_.end());
+    }
+  }
   Add(sample);
+}
+
+StackEnd Resolver::FindCallers(const RegisterSample& taken, bool can_decode) {
+  const RawStack stack = taken.stack();
+  callers_.clear();
+  stacks::AppendKernelCallers(stack, callers_);
+  if (taken.abi == 0) return StackEnd::kUnverified;  // A kernel thread has no more.
+  ResolvedSample in_user_mode = taken.sample;
+  in_user_mode.ip = stacks::UserInstruction(stack).value_or(kUnknown);
+  const bool lacks_kernel_part = taken.sample.mode == Mode::kKernel && callers_.empty();
+  if (!can_decode || in_user_mode.ip == kUnknown || lacks_kernel_part) return StackEnd::kCut;
+  code_.SetSample(in_user_mode);
+  return accesses_->FindCallers(stack, in_user_mode, callers_);
 }
 
 void Resolver::AddHit(const RegisterSample& hit, uint64_t watched) {

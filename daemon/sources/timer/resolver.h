@@ -1,5 +1,5 @@
-// The part of the timer source that sees registers. It owns the timers and the watchpoints, and hands on only
-// addresses.
+// The part of a live source that sees registers and copies of stacks. It owns the timers and the watchpoints, or the
+// event that gives page faults their stacks, and hands on only addresses.
 
 #pragma once
 
@@ -47,6 +47,9 @@ class Resolver {
   void ForgetProcess(uint32_t pid);
   void ForgetCode();
   void AddTimerSample(const RegisterSample& taken, bool can_decode, absl::Duration now);
+  // Leaves them in `callers_`.
+  StackEnd FindCallers(const RegisterSample& taken, bool can_decode);
+  absl::Status Reply(absl::Duration now, absl::FunctionRef<absl::Status(const ResolverReply&)> send);
   void AddHit(const RegisterSample& hit, uint64_t watched);
   void Add(const ResolvedSample& sample);
   ResolverState TakeState(absl::Duration now);
@@ -61,9 +64,13 @@ class Resolver {
 
   uint32_t lacks_ = 0;
   bool wants_physical_ = false;
+  bool wants_stacks_ = false;
+  bool samples_faults_ = false;
   absl::Duration next_poll_ = absl::InfiniteDuration();
   TimerRecords records_;
   std::vector<ResolvedSample> resolved_;
+  std::vector<uint64_t> resolved_callers_;
+  std::vector<uint64_t> callers_;  // Of the sample in hand.
 };
 
 }  // namespace memd

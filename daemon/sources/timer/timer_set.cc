@@ -16,9 +16,16 @@ namespace {
 constexpr absl::Duration kPollInterval = absl::Microseconds(107'300);
 // A command's processes may be short-lived, and its watchpoints have to start soon.
 constexpr absl::Duration kCommandPollInterval = absl::Milliseconds(20);
-constexpr size_t kMostRingBytes = 1 << 20;  // Over ten seconds at the default rate.
-// A ring is read when samples may have filled a third of it, and the largest sample, POWER's, takes this much.
-constexpr uint64_t kRingBytesPerSample = 3 * 360;
+// At the default rate these hold over ten seconds of samples without stacks, and one second of those with them.
+constexpr size_t kMostRingBytes = 1 << 20, kMostRingBytesWithStacks = 4 << 20;
+// A ring is read when samples may have filled one part in this many.
+constexpr uint64_t kRingParts = 3;
+constexpr uint64_t kLargestSampleBytes = 368;  // POWER's, without a stack.
+
+// The kernel takes room in the ring for a whole copy, however little stack there is. So copies are smaller where a ring
+// would not last this long.
+constexpr uint64_t kLeastRingNs = 120'000'000;
+constexpr uint64_t kLeastStackBytes = 2 << 10, kMostStackBytes = 16 << 10;
 
 // The kernel's timer wakes an idle CPU even though it takes no sample there, so there it runs at this period. The first
 // sample ends that at the next poll, which is on average one such period later. So the sample's share of time is over
@@ -38,12 +45,20 @@ constexpr absl::Duration kCheckAfter = absl::Seconds(4);
 }  // namespace
 
 TimerSet::TimerSet(Kernel kernel, bool for_command)
-    : kernel_(kernel), for_command_(for_command), event_(TimerEvent(for_command)), random_(std::random_device()()) {}
+    : kernel_(kernel), options_{.for_command = for_command}, random_(std::random_device()()) {}
 
 void TimerSet::Follow(const ResolverRequest& request, absl::Duration now, TimerRecords& records) {
   period_ns_ = request.period_ns == 0 ? 0 : std::clamp(request.period_ns, kLeastTimerPeriodNs, kMostTimerPeriodNs);
   is_fixed_ = (request.flags & ResolverRequest::kFixedPeriod) != 0;
-  ring_bytes_ = std::bit_floor(std::clamp<uint64_t>(request.ring_bytes, EventRing::kLeastBytes, kMostRingBytes));
+  const bool has_stacks = (request.flags & ResolverRequest::kStacks) != 0;
+  ring_bytes_ = std::bit_floor(std::clamp<uint64_t>(request.ring_bytes, EventRing::kLeastBytes,
+                                                    has_stacks ? kMostRingBytesWithStacks : kMostRingBytes));
+  if (event_.name.empty() && period_ns_ != 0) {
+    const uint64_t room = std::bit_floor(ring_bytes_ * period_ns_ / kLeastRingNs);
+    options_.stack_bytes = has_stacks ? std::clamp(room, kLeastStackBytes, kMostStackBytes) : 0;
+    options_.samples_faults = (request.flags & ResolverRequest::kFaults) != 0;
+    event_ = TimerEvent(options_);
+  }
   for (auto each = cpus_.begin(); each != cpus_.end();) {
     const bool is_wanted = period_ns_ != 0 && request.cpus[each->first];
     if (!is_wanted) Close(each->second, records);
@@ -55,7 +70,7 @@ void TimerSet::Follow(const ResolverRequest& request, absl::Duration now, TimerR
     const auto [entry, is_new] = cpus_.try_emplace(id);
     Cpu& cpu = entry->second;
     // A command's events have to be there before it starts.
-    if (cpu.timer == nullptr && (is_new || !for_command_)) cpu.error = Open(id, cpu, now);
+    if (cpu.timer == nullptr && (is_new || !options_.for_command)) cpu.error = Open(id, cpu, now);
   }
 }
 
@@ -63,7 +78,7 @@ absl::Status TimerSet::Open(uint32_t id, Cpu& cpu, absl::Duration now) {
   const uint64_t period_ns = Draw(period_ns_);
   if (!event_.fallbacks.empty()) {
     std::vector<std::string> losses;
-    event_.attr.period = period_ns;
+    event_.attr.period = PeriodOrFrequency(event_.attr, period_ns);
     RETURN_IF_ERROR(Negotiate(kernel_.opener, id, event_, losses));
   }
   cpu = {.nominal_ns = period_ns_, .period_set_at = now, .judged_at = now, .known_alive_at = now};
@@ -75,6 +90,7 @@ void TimerSet::Close(Cpu& cpu, TimerRecords& records) {
   if (cpu.timer == nullptr) return;
   cpu.timer->ReadCounts().IgnoreError();
   cpu.timer->Drain(records);
+  for (RegisterSample& sample : records.samples) sample.Detach();
   cpu.timer = nullptr;
 }
 
@@ -92,8 +108,14 @@ void TimerSet::Drain(absl::Duration now, TimerRecords& records) {
   }
 }
 
+void TimerSet::Release() {
+  for (auto& [id, cpu] : cpus_) {
+    if (cpu.timer != nullptr) cpu.timer->Release();
+  }
+}
+
 void TimerSet::Steer(absl::Duration now, TimerRecords& records) {
-  if (for_command_) return;  // A new period would not reach the events that its threads have inherited.
+  if (options_.for_command) return;  // A new period would not reach the events that its threads have inherited.
   for (auto& [id, cpu] : cpus_) {
     if (cpu.timer == nullptr) continue;
     cpu.error = SteerCpu(cpu, now);
@@ -122,8 +144,9 @@ absl::Status TimerSet::SteerCpu(Cpu& cpu, absl::Duration now) {
 
 absl::Duration TimerSet::PollInterval() const {
   if (cpus_.empty()) return absl::InfiniteDuration();
-  return std::min(for_command_ ? kCommandPollInterval : kPollInterval,
-                  absl::Nanoseconds(ring_bytes_ / kRingBytesPerSample * period_ns_));
+  const uint64_t samples = ring_bytes_ / (kLargestSampleBytes + options_.stack_bytes);
+  return std::min(options_.for_command ? kCommandPollInterval : kPollInterval,
+                  absl::Nanoseconds(samples * period_ns_ / kRingParts));
 }
 
 void TimerSet::Describe(ResolverState& state) const {

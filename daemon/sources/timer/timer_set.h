@@ -22,6 +22,7 @@ class TimerSet {
   void Follow(const ResolverRequest& request, absl::Duration now, TimerRecords& records);
 
   void Drain(absl::Duration now, TimerRecords& records);
+  void Release();
   // After Drain(), changes the periods that are due for it.
   void Steer(absl::Duration now, TimerRecords& records);
 
@@ -48,7 +49,7 @@ class TimerSet {
   uint64_t Draw(uint64_t nominal_ns);
 
   const Kernel kernel_;
-  const bool for_command_;
+  TimerOptions options_;
   EventPlan event_;
   uint64_t period_ns_ = 0;
   bool is_fixed_ = false;
