@@ -36,7 +36,7 @@ class Workloads {
 
   const Machine& machine_;
   const Clock& clock_;
-  [[maybe_unused]] Opener* const opener_;
+  Opener* const opener_;
   Mutex mutex_;
   absl::flat_hash_map<std::string, Entry> known_ ABSL_GUARDED_BY(mutex_);  // By the text of /proc/PID/cgroup.
   size_t known_bytes_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -1,6 +1,10 @@
 -- The table that `memctl collect` fills: one row for each window of each host. Read it with FINAL and `NOT replaced`.
 --
 --   clickhouse-client --multiquery <schema.sql
+--
+-- ClickHouse 18, which Debian 12 has, cannot expire rows. There, leave out the lines that say TTL:
+--
+--   grep -vi ttl schema.sql | clickhouse-client --multiquery
 
 CREATE DATABASE IF NOT EXISTS memd;
 
@@ -42,4 +46,8 @@ CREATE TABLE IF NOT EXISTS memd.windows
 ENGINE = ReplacingMergeTree(replaced)
 PARTITION BY toDate(start, 'UTC')
 ORDER BY (host, history, start, length_seconds, first_sequence)
-SETTINGS index_granularity = 256;
+-- A day's parts are dropped whole once they are this old. Keep it above the 7 days that a daemon can give again.
+TTL start + INTERVAL 90 DAY
+SETTINGS
+    ttl_only_drop_parts = 1,
+    index_granularity = 256;

@@ -1,4 +1,5 @@
-# This has not been run on a cluster. The namespace must allow hostPID, hostPath and added capabilities.
+# memd on every node. Set `image` to where you have pushed the image of the Dockerfile. The namespace must allow hostPID,
+# hostPath and added capabilities: `kubectl label namespace NAME pod-security.kubernetes.io/enforce=privileged`.
 #
 #   kubectl exec -it ds/memd -- memctl top
 apiVersion: apps/v1
@@ -25,24 +26,27 @@ spec:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
           ports: [{name: http, containerPort: 7640}]
-          # Not privileged. It starts as root because added capabilities reach no other user, and only its opener
-          # keeps them. Where perf_event_paranoid is 3, as on Debian, add SYS_ADMIN. On virtual machines, the
-          # timer also needs that to tell NUMA nodes, and page sizes before Linux 6.7. It reads JIT code with SYS_PTRACE.
+          # The pod is not privileged. It starts as root, because added capabilities reach no other user. After the
+          # start, only its opener process keeps any. docs/security.md says what each one is for.
+          #
+          # Without SYS_ADMIN, the default seccomp profile of CRI-O blocks perf_event_open, and so does Debian's kernel.
+          # CHOWN lets the pod take over a history that the .deb has left on the node.
           securityContext:
             runAsUser: 0
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-              add: [PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, IPC_LOCK]
+              add: [PERFMON, SYS_ADMIN, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, IPC_LOCK, CHOWN]
             seccompProfile: {type: RuntimeDefault}
-            # The default profile hides other containers' mappings.
+            # AppArmor's default profile hides other containers' mappings.
             appArmorProfile: {type: Unconfined}
-          # A CPU limit would lose samples. Rings take up to half a MiB for each CPU beside the 128 MiB.
+          # A CPU limit would lose samples. Beside the 128 MiB of --memory-budget, rings take up to 0.75 MiB a CPU.
           resources:
             requests: {cpu: 20m, memory: 128Mi}
             limits: {memory: 512Mi}
-          # A node that cannot be sampled still answers, and so does not hold up a rollout.
+          # A node that cannot be sampled still answers, and so does not hold up a rollout. The alerts in
+          # deploy/prometheus/alerts.yml tell of such a node.
           livenessProbe:
             httpGet: {path: /, port: http}
             periodSeconds: 30

@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # Makes a .deb and a tarball in dist/. Usage: build.sh ARCH TRIPLE ROOT BIN
-# BIN is the bazel-bin of that architecture, and ROOT has its libraries. The native programs tell their own help and needs.
+# BIN is the bazel-bin of that architecture, and ROOT has its libraries. The native programs give the man pages
+# their text, and the .deb its dependencies. For tests, DIST replaces dist/, COMPRESSION replaces xz, and FORMS=deb
+# leaves out the tarball.
 set -euo pipefail
 umask 022
 
@@ -10,8 +12,9 @@ native=("$PWD/bazel-bin/daemon/memd" "$PWD/bazel-bin/client/memctl")
 version=$("${native[0]}" --version | cut -d' ' -f2)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-mkdir -p dist
-rm -f dist/memd*"$arch"* # Of any version.
+dist=${DIST:-dist}
+mkdir -p "$dist"
+rm -f "$dist"/memd*"$arch"* # Of any version.
 
 put() { install -D -m 644 "$@"; }
 programs() {
@@ -64,7 +67,7 @@ Description: always-on memory profiling
  A daemon that samples memory accesses and keeps a week of them, and memctl,
  which shows them live, for any past moment, or from a perf.data file.
 TEXT
-  dpkg-deb --root-owner-group -Zxz -z3 --build "$tree" "dist/memd_${version}_$arch.deb" >/dev/null
+  dpkg-deb --root-owner-group -Z"${COMPRESSION:-xz}" -z3 --build "$tree" "$dist/memd_${version}_$arch.deb" >/dev/null
 }
 
 # Copies a library, and those that it needs, into the directory `$1`.
@@ -98,9 +101,9 @@ tarball() {
     ln "$tree/lib/memd/$loader" "$tree/lib/memd/$program"
     install -D "$here/launcher.sh" "$tree/bin/$program"
   done
-  tar -C "$work" --owner=0 --group=0 --sort=name -czf "dist/$name.tar.gz" "$name"
+  tar -C "$work" --owner=0 --group=0 --sort=name -czf "$dist/$name.tar.gz" "$name"
 }
 
 deb
-tarball
-ls dist/*"$version"*"$arch"*
+[[ ${FORMS:-} == deb ]] || tarball
+ls "$dist"/*"$version"*"$arch"*

@@ -1,4 +1,5 @@
-// The collector, with real daemons and a real ClickHouse.
+// The collector, with real daemons and a real ClickHouse: Debian's server, which is old, and the engine of a current
+// one, which comes as a library.
 
 #include <fstream>
 #include <set>
@@ -22,8 +23,14 @@ std::string Contents(const std::string& path) {
 
 class CollectTest : public HostsTest {
  protected:
+  virtual bool is_current_engine() const { return false; }
+
   void SetUp() override {
-    if (Shell("command -v clickhouse-server").status != 0) GTEST_SKIP() << "there is no clickhouse-server";
+    if (is_current_engine()) {
+      if (Shell("node -e 'require.resolve(\"chdb\")'").status != 0) GTEST_SKIP() << "there is no chdb, or no Node.js";
+    } else if (Shell("command -v clickhouse-server").status != 0) {
+      GTEST_SKIP() << "there is no clickhouse-server";
+    }
     const auto port_of = [](const std::string& address) { return address.substr(address.find(':') + 1); };
     directory_.Write("clickhouse/clickhouse.xml", absl::StrReplaceAll(Contents("test/end_to_end/clickhouse.xml"),
                                                                       {{"HTTP_PORT", port_of(address_)},
@@ -31,20 +38,25 @@ class CollectTest : public HostsTest {
                                                                        {"DIRECTORY", directory_ / "clickhouse"}}));
     StartServer();
     RunFile("schema.sql");
-    RunFile("sharded.sql");
+    if (!is_current_engine()) RunFile("sharded.sql");
   }
 
   void StartServer() {
-    server_ = Spawn("clickhouse-server --config-file " + directory_ / "clickhouse/clickhouse.xml");
+    server_ = Spawn(is_current_engine() ? absl::StrCat("node test/end_to_end/chdb_server.js ", address_, " ", directory_ / "clickhouse")
+ : "clickhouse-server --config-file " + directory_ / "clickhouse/clickhouse.xml");
     ASSERT_TRUE(Eventually([&] { return Sql("SELECT 1") == "1\n"; })) << server_->err();
   }
   std::string Sql(const std::string& statement) const {
     return Process({"curl", "-s", "--noproxy", "*", "--data-raw", statement, "http://" + address_}).Wait().out;
   }
+  std::string SqlFile(const std::string& name) const {
+    const std::string path = "deploy/clickhouse/" + name;
+    return is_current_engine() ? Contents(path) : Shell("grep -vi ttl " + path).out;  // As schema.sql tells its user.
+  }
   std::vector<std::string> RunFile(const std::string& name) const {
     std::vector<std::string> answers;
     for (const absl::string_view statement :
-         absl::StrSplit(Contents("deploy/clickhouse/" + name), ";\n", absl::SkipWhitespace()))
+         absl::StrSplit(SqlFile(name), ";\n", absl::SkipWhitespace()))
       EXPECT_THAT(answers.emplace_back(Sql(std::string(statement))), Not(HasSubstr("Exception")));
     return answers;
   }
@@ -64,6 +76,28 @@ class CollectTest : public HostsTest {
   const std::string address_ = FreeAddress();
   std::unique_ptr<Process> server_;
 };
+
+class CurrentEngineTest : public CollectTest {
+  bool is_current_engine() const override { return true; }
+};
+
+class EitherEngineTest : public CollectTest, public ::testing::WithParamInterface<bool> {
+  bool is_current_engine() const override { return GetParam(); }
+};
+INSTANTIATE_TEST_SUITE_P(Engines, EitherEngineTest, ::testing::Bool(),
+                         [](const auto& engine) { return engine.param ? "Current" : "Debian"; });
+
+TEST_F(CurrentEngineTest, TheExampleQueriesAnswerAndOldDaysExpire) {
+  AddHost({.cpus = 2, .seconds = 25, .cache_name = "'); DROP\t--\\"});
+  const std::unique_ptr<Process> collector = Spawn(Command(AllTargets()));
+  EXPECT_TRUE(Eventually([&] { return Stored("x.mem") == Truth({3}); })) << collector->err();
+  EXPECT_EQ(std::ranges::count(RunFile("queries.sql"), ""), 1) << "only the query for the timer has no rows";
+
+  EXPECT_EQ(Sql("INSERT INTO memd.windows (host, start) SELECT 'old', now() - INTERVAL 92 DAY"), "");
+  EXPECT_EQ(Sql("INSERT INTO memd.windows (host, start) SELECT 'recent', now() - INTERVAL 88 DAY"), "");
+  EXPECT_EQ(Sql("OPTIMIZE TABLE memd.windows FINAL"), "");
+  EXPECT_EQ(Sql("SELECT DISTINCT host FROM memd.windows ORDER BY host"), "db-1\nrecent\n");
+}
 
 TEST_F(CollectTest, TotalsSurviveTheDeathOfEachParty) {
   for (const uint64_t seed : {1, 2, 3}) {
@@ -116,7 +150,8 @@ TEST_F(CollectTest, ShardsShareTheHostsAndFollowTheList) {
   EXPECT_THAT(Shell(Command("--once " + flags)).err, HasSubstr("windows inserted: 0"));
 }
 
-TEST_F(CollectTest, ALongWindowReplacesThePartsThatWereCollected) {
+TEST_P(EitherEngineTest, ALongWindowReplacesThePartsThatWereCollected) {
+  if (GetParam()) Sql("ALTER TABLE memd.windows REMOVE TTL");  // The windows are from a fixed day.
   FakeClock clock;
   Served served{clock, clock.Now(), size_t{128} << 20, History(), SampleTap(0)};
   Retention retention(served.history, nullptr, size_t{64} << 20, clock);
@@ -147,12 +182,12 @@ TEST_F(CollectTest, ALongWindowReplacesThePartsThatWereCollected) {
   EXPECT_GT(Number("SELECT count() FROM memd.windows FINAL WHERE replaced"), 0);
 }
 
-TEST_F(CollectTest, ATableOfMemd03KeepsWorkingAndCanBeUpgraded) {
+TEST_P(EitherEngineTest, ATableOfMemd03KeepsWorkingAndCanBeUpgraded) {
   const std::string columns = "DESCRIBE TABLE memd.windows";
   const auto sorted_columns = [&] { return std::set<std::string>(absl::StrSplit(Sql(columns), '\n')); };
   const std::set<std::string> current = sorted_columns();
   const std::string old_schema = absl::StrReplaceAll(
-      Contents("deploy/clickhouse/schema.sql"),
+      SqlFile("schema.sql"),
       {{",\n        footprint String, kept_samples UInt64, timed_accesses Float64, accesses_variance Float64, "
         "cycles_variance Float64",
         ""}});
