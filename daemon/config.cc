@@ -13,6 +13,7 @@
 #include "base/status_macros.h"
 #include "daemon/config_file.h"
 #include "daemon/engine/spe_table_option.h"
+#include "daemon/sources/pmu/cpu_selection.h"
 #include "profile/schema/keys.h"
 
 namespace memd {
@@ -61,6 +62,11 @@ std::vector<CLI::Option*> AddLiveOptions(CLI::App& app, LiveSource::Options& liv
       throw CLI::ValidationError("--cpu-budget", "give a percentage from 0.01 to 1000, such as 2 or 0.5%");
     live.rate.cpu_budget = percent / 100;
   };
+  const auto set_cpus = [&sampling](const std::string& text) {
+    const absl::StatusOr<std::vector<uint32_t>> cpus = ParseCpusFlag(text);
+    if (!cpus.ok()) throw CLI::ValidationError("--cpus", std::string(cpus.status().message()));
+    sampling.cpus = *cpus;
+  };
   CLI::Option* period = app.add_option("--period", live.rate.fixed_period,
                                        "Events for each sample, or for the timer nanoseconds, instead of steering");
   return {
@@ -68,6 +74,12 @@ std::vector<CLI::Option*> AddLiveOptions(CLI::App& app, LiveSource::Options& liv
                      absl::StrCat(absl::StrJoin(kinds, ", "), " (default: auto, the best that the host has)"))
           ->type_name("NAME")
           ->transform(OneOf(kinds)),
+      app.add_option_function<std::string>(
+             "--cpus", set_cpus, "The CPUs to sample, such as 0-3,8 (default: all but the isolated and nohz_full ones)")
+          ->type_name("LIST"),
+      app.add_flag_function(
+          "--stacks,!--no-stacks", [&sampling](int64_t count) { sampling.stacks = count > 0; },
+          "Take call stacks, or not (default: only with the timer and page faults)"),
       period->type_name("N")->transform(Number())->check(CLI::Range(uint64_t{1}, uint64_t{1} << 32)),
       app.add_option("--rate", live.rate.samples_per_second,
                      "Samples a second to steer toward, on a busy CPU (default: 1000, and 250 for the timer)")
@@ -97,7 +109,7 @@ std::vector<CLI::Option*> AddLiveOptions(CLI::App& app, LiveSource::Options& liv
       app.add_flag_callback(
           "--spe-no-jitter", [&sampling] { sampling.jitter = false; }, "SPE: do not vary the period at random"),
       AddSize(app, "--ring-budget", live.ring_budget_bytes, 1,
-              "Locked memory for all rings (default: 516KiB a CPU, at least 16MiB)"),
+              "Locked memory for all rings (default: 516KiB or 12 pages a CPU, whichever is more; at least 16MiB)"),
   };
 }
 

@@ -59,6 +59,15 @@ TEST(ConfigTest, ListsTakeCommasSpacesAndSeveralLines) {
   EXPECT_THAT(config.endpoints.allowed_clients, ElementsAre("a", "b"));
 }
 
+TEST(ConfigTest, CpusAndStacksReachTheSource) {
+  EXPECT_THAT(FromFile("cpus = 0-2, 8").value().live.sampling.cpus, ElementsAre(0, 1, 2, 8));
+  EXPECT_EQ(FromFile("").value().live.sampling.stacks, std::nullopt);
+  for (const char* line : {"stacks", "stacks = on"})
+    EXPECT_EQ(FromFile(line).value().live.sampling.stacks, true) << line;
+  for (const char* line : {"no-stacks", "no-stacks = true", "stacks = false"})
+    EXPECT_EQ(FromFile(line).value().live.sampling.stacks, false) << line;
+}
+
 TEST(ConfigTest, OnlyASwitchMayStandWithoutAValue) {
   for (const char* line : {"host =", "host", "host:", "host = \"\"", "state-dir = # later", "ops = ,", "no-physical ="})
     EXPECT_THAT(ErrorOf(std::string("\n") + line), testing::ContainsRegex("line 2 gives --.* no value")) << line;

@@ -24,6 +24,7 @@
 #include "daemon/kernel/opener_process.h"
 #include "daemon/kernel/privileges.h"
 #include "daemon/sampling_threads.h"
+#include "daemon/sources/pmu/cpu_selection.h"
 #include "profile/query/state_name.h"
 
 namespace memd {
@@ -345,6 +346,16 @@ absl::Status Daemon::Supervise(Endpoints& endpoints) {
   }
 }
 
+// Threads and processes inherit what this sets, so it comes before any of them.
+void PrepareToSample() {
+  AvoidReservedCpus(Machine());
+  if (const absl::Status status = SeeHostsCgroupPaths(); !status.ok()) {
+    spdlog::warn(
+        "paths of cgroups will be relative to this container's ({}); for the host's, add the capability SYS_ADMIN",
+        std::string(status.message()));
+  }
+}
+
 }  // namespace
 
 absl::Status RunDaemon(const Config& config) {
@@ -352,11 +363,7 @@ absl::Status RunDaemon(const Config& config) {
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  if (const absl::Status status = config.replay.path.empty() ? SeeHostsCgroupPaths() : absl::OkStatus(); !status.ok()) {
-    spdlog::warn(
-        "paths of cgroups will be relative to this container's ({}); for the host's, add the capability SYS_ADMIN",
-        std::string(status.message()));
-  }
+  if (config.replay.path.empty()) PrepareToSample();
   ASSIGN_OR_RETURN(const std::unique_ptr<OpenerProcess> opener,
                    OpenerProcess::Start({.samples = config.replay.path.empty()}));
   // The source is not chosen yet, but this is the last moment at which the process has one thread and has read nothing.

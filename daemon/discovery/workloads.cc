@@ -40,7 +40,8 @@ Workloads::Entry Workloads::Name(const CgroupOwner& owner, uint32_t pid) const {
   if (owner.pod_uid.empty() && !owner.has_random_id()) return {std::move(cgroup), clock_.Uptime() + kTrustFor};
 
   const ContainerIds ids{owner.pod_uid, owner.container_id, pid};
-  const absl::StatusOr<Fd> file = opener_ != nullptr ? opener_->OpenContainerNames(ids) : OpenContainerNamesUnder(machine_.PathOf(""), ids);
+  const absl::StatusOr<Fd> file =
+      opener_ != nullptr ? opener_->OpenContainerNames(ids) : OpenContainerNamesUnder(machine_.PathOf(""), ids);
   const ContainerNames names = file.ok() ? ContainerNames::Read(*file) : ContainerNames();
   if (!names.container.empty()) cgroup.container = names.container;
   if (!names.pod.empty()) {

@@ -42,8 +42,9 @@ class CollectTest : public HostsTest {
   }
 
   void StartServer() {
-    server_ = Spawn(is_current_engine() ? absl::StrCat("node test/end_to_end/chdb_server.js ", address_, " ", directory_ / "clickhouse")
- : "clickhouse-server --config-file " + directory_ / "clickhouse/clickhouse.xml");
+    server_ = Spawn(is_current_engine()
+                        ? absl::StrCat("node test/end_to_end/chdb_server.js ", address_, " ", directory_ / "clickhouse")
+                        : "clickhouse-server --config-file " + directory_ / "clickhouse/clickhouse.xml");
     ASSERT_TRUE(Eventually([&] { return Sql("SELECT 1") == "1\n"; })) << server_->err();
   }
   std::string Sql(const std::string& statement) const {
@@ -55,8 +56,7 @@ class CollectTest : public HostsTest {
   }
   std::vector<std::string> RunFile(const std::string& name) const {
     std::vector<std::string> answers;
-    for (const absl::string_view statement :
-         absl::StrSplit(SqlFile(name), ";\n", absl::SkipWhitespace()))
+    for (const absl::string_view statement : absl::StrSplit(SqlFile(name), ";\n", absl::SkipWhitespace()))
       EXPECT_THAT(answers.emplace_back(Sql(std::string(statement))), Not(HasSubstr("Exception")));
     return answers;
   }

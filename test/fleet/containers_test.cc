@@ -56,7 +56,8 @@ class ContainersTest : public OwnNodeTest {
   }
   Json Status() const {
     Outcome status;
-    EXPECT_TRUE(Eventually([&] { return (status = Shell(memctl_ + " status --format json")).status == 0; })) << status.err;
+    EXPECT_TRUE(Eventually([&] { return (status = Shell(memctl_ + " status --format json")).status == 0; }))
+        << status.err;
     return Json::parse(status.out, nullptr, /*allow_exceptions=*/false);
   }
 
@@ -80,8 +81,9 @@ class PodmanTest : public ContainersTest {
     const std::string capabilities = absl::AsciiStrToLower(absl::StrReplaceAll(
         Setting("deploy/systemd/memd.service", "AmbientCapabilities=(.*)"), {{"CAP_", "+"}, {" ", ","}}));
     Must("install -d -o 999 -g 999 -m 700 /run/memd /var/lib/memd && install daemon/memd /var/lib/memd-program");
-    return std::make_unique<Process>(std::vector<std::string>{"setpriv", "--reuid=999", "--regid=999", "--clear-groups",
-        "--inh-caps=" + capabilities, "--ambient-caps=" + capabilities, "/var/lib/memd-program"});
+    return std::make_unique<Process>(std::vector<std::string>{
+        "setpriv", "--reuid=999", "--regid=999", "--clear-groups", "--inh-caps=" + capabilities,
+        "--ambient-caps=" + capabilities, "/var/lib/memd-program"});
   }
 };
 
@@ -91,7 +93,8 @@ TEST_F(PodmanTest, ThePackageAndThenThePodNameContainersAndShareTheirHistory) {
   Podman(absl::StrCat("run --detach --name web --entrypoint perl ", kImage, " -e ", kBusyScript));
   Podman(absl::StrCat("run --detach --name cart --pod shop --entrypoint perl ", kImage, " -e ", kBusyScript));
   const auto expect_both = [&] {
-    for (const char* name : {"web", "cart"}) ExpectRow("workload,dso,symbol", absl::StrCat("podman/", name, R"(,perl,Perl_\w+)"));
+    for (const char* name : {"web", "cart"})
+      ExpectRow("workload,dso,symbol", absl::StrCat("podman/", name, R"(,perl,Perl_\w+)"));
   };
 
   const std::unique_ptr<Process> package = StartAsThePackageDoes();
@@ -102,8 +105,9 @@ TEST_F(PodmanTest, ThePackageAndThenThePodNameContainersAndShareTheirHistory) {
 
   // The manifest itself. Podman does not fill in the node's name.
   Must("mkdir /var/log/pods /var/log/containers");
-  WriteFile("/run/manifest.yaml", absl::StrReplaceAll(ReadText(kManifest).value(),
-       {{Setting(kManifest, R"(image: (\S+))"), kImage}, {"$(NODE_NAME)", "node-1"}}));
+  WriteFile("/run/manifest.yaml",
+            absl::StrReplaceAll(ReadText(kManifest).value(),
+                                {{Setting(kManifest, R"(image: (\S+))"), kImage}, {"$(NODE_NAME)", "node-1"}}));
   Podman("kube play --network host /run/manifest.yaml");
   memctl_ = "test/fleet/podman.sh exec memd-pod-memd memctl";
   EXPECT_EQ(Status()["source"]["host"], "node-1");
@@ -138,7 +142,8 @@ class ContainerdTest : public ContainersTest {
 TEST_F(ContainerdTest, APodInItsOwnCgroupNamespaceNamesPodsAndContainers) {
   Must("ctr images import " + image_file_);
   const auto run = [](const std::string& options, const std::string& name, const std::string& command) {
-    Must(absl::Substitute("ctr run --detach --log-uri file:///var/log/$2.log $0 $1 $2 $3", options, kImage, name, command));
+    Must(absl::Substitute("ctr run --detach --log-uri file:///var/log/$2.log $0 $1 $2 $3", options, kImage, name,
+                          command));
   };
   // What a kubelet would make for a pod.
   const std::string uid = "1b2c3d4e-0000-4000-8000-123456789abc";
@@ -171,7 +176,8 @@ TEST_F(ContainerdTest, APodInItsOwnCgroupNamespaceNamesPodsAndContainers) {
   ExpectRow("workload,cgroup", "containerd/memd-test-cache,/default/memd-test-cache");
   EXPECT_THAT(ReadText("/var/log/memd-test-daemon.log").value(), Not(HasSubstr("cgroups")));
   // It needs Capstone, which is loaded only now.
-  EXPECT_THAT(Must("ctr tasks exec --exec-id annotate memd-test-daemon memctl annotate Perl_pp_iter"), HasSubstr("mov"));
+  EXPECT_THAT(Must("ctr tasks exec --exec-id annotate memd-test-daemon memctl annotate Perl_pp_iter"),
+              HasSubstr("mov"));
 }
 
 }  // namespace

@@ -25,16 +25,21 @@ class KubernetesTest : public OwnNodeTest {
         "contexts": [{"name": "test", "context": {"cluster": "test", "user": "admin"}}],
         "clusters": [{"name": "test", "cluster": {"server": "https://127.0.0.1:6443", "insecure-skip-tls-verify": true}}],
         "users": [{"name": "admin", "user": {"token": "test"}}]})");
-    Start("env ETCD_UNSUPPORTED_ARCH=arm64 etcd --data-dir /var/lib/etcd --listen-client-urls http://127.0.0.1:2379 "
-          "--advertise-client-urls http://127.0.0.1:2379");
+    Start(
+        "env ETCD_UNSUPPORTED_ARCH=arm64 etcd --data-dir /var/lib/etcd --listen-client-urls http://127.0.0.1:2379 "
+        "--advertise-client-urls http://127.0.0.1:2379");
     const Process& api = Start(
         "kube-apiserver --etcd-servers http://127.0.0.1:2379 --bind-address 127.0.0.1 --advertise-address 127.0.0.1 "
         "--endpoint-reconciler-type none --cert-dir /run/certificates --token-auth-file /run/tokens "
-        "--disable-admission-plugins TaintNodesByCondition --service-cluster-ip-range 10.0.0.0/24 --service-account-issuer test "
+        "--disable-admission-plugins TaintNodesByCondition --service-cluster-ip-range 10.0.0.0/24 "
+        "--service-account-issuer test "
         "--service-account-key-file /run/accounts.key --service-account-signing-key-file /run/accounts.key");
-    ASSERT_TRUE(Eventually([] { return Shell("curl -sfk -H 'Authorization: Bearer test' --noproxy '*' https://127.0.0.1:6443/readyz").status == 0; })) << api.err();
-    Start("kube-controller-manager --kubeconfig /run/kubeconfig --secure-port 0 --leader-elect=false --controllers "
-          "cronjob,daemonset,deployment,job,replicaset,serviceaccount,statefulset");
+    ASSERT_TRUE(Eventually([] {
+      return Shell("curl -sfk -H 'Authorization: Bearer test' --noproxy '*' https://127.0.0.1:6443/readyz").status == 0;
+    })) << api.err();
+    Start(
+        "kube-controller-manager --kubeconfig /run/kubeconfig --secure-port 0 --leader-elect=false --controllers "
+        "cronjob,daemonset,deployment,job,replicaset,serviceaccount,statefulset");
   }
 
   const Process& Start(const std::string& command) {
@@ -60,7 +65,8 @@ std::string Controller(const std::string& kind, const std::string& name, const s
 }
 
 std::string NameOfSize(const std::string& start, size_t size) {
-  return absl::StrCat(start, size, "-of-the-nightly-reconciliation-service-in-europe-north-one").substr(0, size - 1) + "a";
+  return absl::StrCat(start, size, "-of-the-nightly-reconciliation-service-in-europe-north-one").substr(0, size - 1) +
+         "a";
 }
 
 TEST_F(KubernetesTest, TheDaemonSetIsAcceptedAndEachControllersPodsAreOneWorkload) {
@@ -71,7 +77,8 @@ TEST_F(KubernetesTest, TheDaemonSetIsAcceptedAndEachControllersPodsAreOneWorkloa
     expected_pods[name] = pods;
   };
   const std::string two_at_once = "completions: 2, parallelism: 2";
-  for (const size_t size : {12, 46, 47, 48, 52, 56, 57, 58, 63}) add("Deployment", NameOfSize("web", size), "replicas: 2", 2);
+  for (const size_t size : {12, 46, 47, 48, 52, 56, 57, 58, 63})
+    add("Deployment", NameOfSize("web", size), "replicas: 2", 2);
   for (const size_t size : {12, 48, 49, 52}) add("CronJob", NameOfSize("cron", size), two_at_once, 2);
   add("DaemonSet", "fluent-bit-2", "minReadySeconds: 0", 1);
   add("StatefulSet", "redis-7", "replicas: 2, podManagementPolicy: Parallel", 2);
@@ -80,9 +87,9 @@ TEST_F(KubernetesTest, TheDaemonSetIsAcceptedAndEachControllersPodsAreOneWorkloa
   Kubectl("apply --validate=strict -f deploy/kubernetes/daemonset.yaml -f " + WriteFile("/run/objects.yaml", objects));
   // A CronJob that has missed a start makes up for it at once, so the test need not wait for the next minute.
   for (const size_t size : {12, 48, 49, 52}) {
-    Kubectl(absl::Substitute(
-        R"(patch cronjob $0 --subresource status -p '{"status": {"lastScheduleTime": "$1"}}')", NameOfSize("cron", size),
-        absl::FormatTime("%FT%TZ", absl::Now() - absl::Minutes(2), absl::UTCTimeZone())));
+    Kubectl(absl::Substitute(R"(patch cronjob $0 --subresource status -p '{"status": {"lastScheduleTime": "$1"}}')",
+                             NameOfSize("cron", size),
+                             absl::FormatTime("%FT%TZ", absl::Now() - absl::Minutes(2), absl::UTCTimeZone())));
   }
 
   std::map<std::string, std::vector<std::string>> pods;
