@@ -27,7 +27,8 @@ void PublishListed(const Delivery& delivery, const Plan& plan, Symbolizer& symbo
     batch.skipped += tally.unlisted + (is_wanted ? 0 : rows);
     if (!is_wanted) continue;
     SampleNamer namer(packer, symbolizer);
-    batch.tables.push_back(std::make_shared<Table>(std::move(namer.Name(tally.listed, delivery.catalog))));
+    batch.tables.push_back(
+        std::make_shared<Table>(std::move(namer.Name(tally.listed, delivery.catalog, tally.stacks))));
     batch.rows += rows;
   }
   tap.Publish(batch);

@@ -6,14 +6,16 @@
 #include <utility>
 
 #include "daemon/sample_listing.h"
+#include "daemon/sources/code/recorded_rules.h"
 
 namespace memd {
 namespace {
 
-Plan DaemonPlan(size_t worker_bytes, const SampleTap& tap, uint32_t detail_rate) {
+Plan DaemonPlan(size_t worker_bytes, const SampleTap& tap, uint32_t detail_rate, Finder& finder) {
   Plan plan = WindowPlan(detail_rate);
   std::random_device random;
   for (uint64_t& word : plan.secret) word = uint64_t{random()} << 32 | random();
+  if (!finder.is_live()) plan.open_frame_rules = FrameRulesFrom(finder);
   PlanListing(worker_bytes, tap, plan);
   return plan;
 }
@@ -28,7 +30,7 @@ SamplingThreads::SamplingThreads(Source& source, Finder& finder, CpuMeter& meter
       meter_(meter),
       retention_(retention),
       memory_(served.memory_budget_bytes),
-      plan_(DaemonPlan(memory_.tallies / options_.threads, served.tap, options_.detail_rate)),
+      plan_(DaemonPlan(memory_.tallies / options_.threads, served.tap, options_.detail_rate, finder)),
       pipeline_(plan_, source,
                 {.threads = options_.threads,
                  .max_tally_bytes = memory_.tallies,

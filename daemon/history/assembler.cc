@@ -33,6 +33,8 @@ Plan WindowPlan(double detail_rate) {
                  {KeyPacker(KeysOf({"latencies"})), Plan::Samples::kMany},
                  {KeyPacker(KeysOf({"processes"})), Plan::Samples::kMany},
                  {KeyPacker(KeysOf({"cpus"})), Plan::Samples::kMany},
+                 {KeyPacker(KeysOf({"symbols"})), Plan::Samples::kMany},
+                 {KeyPacker(KeysOf({"stacks"})), Plan::Samples::kStacks},
                  {KeyPacker(KeysOf({"detail"})), Plan::Samples::kFew}};
   return plan;
 }
@@ -67,14 +69,17 @@ void Assembler::Merge(Tally& tally, const Catalog::Snapshot& catalog) {
     };
     return static_cast<size_t>(std::ranges::find_if(plan_.tables, has_keys) - plan_.tables.begin());
   };
-  for (size_t i = 0; i < tally.tables.size(); ++i) {
+  // The detail goes first. Its rows have pids, by which the symbolizer finds binaries that are new to it.
+  for (size_t i = tally.tables.size(); i-- > 0;) {
     const RowTable counted = std::move(tally.tables[i]);
-    NameRows(counted, plan_.tables[i].packer, catalog, symbolizer_, [&](Table& rows) {
+    const auto take = [&](Table& rows) {
       if (plan_.tables[i].samples == Plan::Samples::kFew) return open.tables.AddDetail(rows);
       for (const Role& role : Roles()) {
-        if (role.kind == Role::Kind::kTotals && table_for(role) == i) open.tables.AddTotals(role, rows);
+        const bool is_counted_apart = role.kind == Role::Kind::kTotals || role.kind == Role::Kind::kStacks;
+        if (is_counted_apart && table_for(role) == i) open.tables.AddTotals(role, rows);
       }
-    });
+    };
+    NameRows(counted, plan_.tables[i].packer, catalog, symbolizer_, take, tally.stacks);
   }
   open_bytes_ += open.tables.bytes();
 }

@@ -26,17 +26,41 @@ MEMD_HOT uint64_t CountImprecise(std::span<const uint64_t> accesses) {
   return count;
 }
 
-}  // namespace
-
-ColumnSet Counter::ColumnsOf(const Plan& plan, bool with_detail) {
+// Those that do not depend on a table's keys.
+ColumnSet CommonColumnsOf(const Plan& plan) {
   ColumnSet columns;
-  for (const Plan::TablePlan& table : plan.tables) {
-    if (with_detail || table.samples != Plan::Samples::kFew) columns |= table.packer.columns();
-  }
-  if (plan.listing && with_detail) columns |= plan.listing->columns();
   if (plan.by_second || plan.slice_ns != 0 || plan.times != Interval{}) columns |= {kTime};
   if (plan.only_finds_lines) columns |= {kLine};
   if (plan.has_extra_sums) columns |= {kIssueLatency, kTranslationLatency, kRetireLatency};
+  return columns;
+}
+
+}  // namespace
+
+MEMD_HOT Counter::Times Counter::Times::Of(const uint64_t* each, size_t count) {
+  uint64_t first_ns = kUnknown;
+  uint64_t last_ns = 0;
+  for (size_t i = 0; i < count; ++i) {
+    first_ns = each[i] < first_ns ? each[i] : first_ns;
+    last_ns = each[i] > last_ns ? each[i] : last_ns;
+  }
+  return {each, first_ns, last_ns};
+}
+
+ColumnSet Counter::ColumnsOf(const Plan& plan, bool with_detail) {
+  ColumnSet columns = CommonColumnsOf(plan);
+  for (const Plan::TablePlan& table : plan.tables) {
+    if (with_detail || table.samples < Plan::Samples::kFew) columns |= table.packer.columns();
+  }
+  if (plan.listing && with_detail) columns |= plan.listing->columns();
+  return columns;
+}
+
+ColumnSet Counter::ColumnsOf(const Plan& plan, Plan::Samples kind) {
+  ColumnSet columns = CommonColumnsOf(plan);
+  for (const Plan::TablePlan& table : plan.tables) {
+    if (table.samples == kind) columns |= table.packer.columns();
+  }
   return columns;
 }
 
@@ -48,11 +72,11 @@ Counter::Counter(const Plan& plan)
 }
 
 template <typename Take>
-void Counter::ForEachRun(size_t count, Times times, const WallClock& clock, Take take) {
+void Counter::ForEachRun(size_t count, Times times, const WallClock& clock, uint64_t slice_ns, Take take) {
   const auto place_of = [&](uint64_t time_ns) {
     constexpr int64_t kNanosPerSecond = 1'000'000'000;
     const uint64_t slice =
-        plan_.slice_ns == 0 || !plan_.times.Contains(time_ns) ? 0 : (time_ns - plan_.times.begin) / plan_.slice_ns;
+        slice_ns == 0 || !plan_.times.Contains(time_ns) ? 0 : (time_ns - plan_.times.begin) / slice_ns;
     const int64_t second = plan_.by_second ? std::max<int64_t>(clock.WallNanos(time_ns), 0) / kNanosPerSecond
                                            : static_cast<int64_t>(slice);
     return std::tuple(second, time_ns < plan_.times.begin, time_ns >= plan_.times.end);
@@ -76,7 +100,7 @@ void Counter::Account(SampleBatch& batch, Times times, const WallClock& clock, b
     std::transform(column, column + batch.size(), column,
                    [&](uint64_t time_ns) { return time_ns == kUnknown ? kUnknown : clock.WallNanos(time_ns); });
   }
-  ForEachRun(batch.size(), times, clock, [&](const Run& run) {
+  ForEachRun(batch.size(), times, clock, plan_.slice_ns, [&](const Run& run) {
     const size_t count = run.end - run.begin;
     v1::Ledger& ledger = run.tally.ledger;
     ledger.set_decoded(ledger.decoded() + count);
@@ -100,12 +124,18 @@ Counter::NewRows Counter::Count(const SampleBatch& batch, std::span<const uint32
   if (plan_.tables.empty()) return rows;
   Measure(batch);
   for (size_t i = 0; i < strides.size(); ++i) measures_[i].ScaleUp(strides[i]);
-  ForEachRun(batch.size(), times, clock, [&](const Run& run) {
-    for (size_t table = 0; !run.is_filtered && table < plan_.tables.size(); ++table) {
-      const auto samples = static_cast<size_t>(plan_.tables[table].samples);
-      if (tables[samples]) rows[samples] += AddRows(batch, run, table);
-    }
-  });
+  const auto count = [&](uint64_t slice_ns) {
+    ForEachRun(batch.size(), times, clock, slice_ns, [&](const Run& run) {
+      for (size_t table = 0; !run.is_filtered && table < plan_.tables.size(); ++table) {
+        const Plan::TablePlan& planned = plan_.tables[table];
+        const auto samples = static_cast<size_t>(planned.samples);
+        if (tables[samples] && slice_ns == (planned.is_sliced ? plan_.slice_ns : 0))
+          rows[samples] += AddRows(batch, run, table);
+      }
+    });
+  };
+  count(/*slice_ns=*/0);
+  if (plan_.slice_ns != 0) count(plan_.slice_ns);
   return rows;
 }
 
@@ -163,7 +193,8 @@ Tally& Counter::TallyOf(int64_t second) {
     tally.second = second;
     for (size_t table = 0; table < plan_.tables.size(); ++table) {
       // One tally is much like the last, so it need not grow step by step. Should many be open, they start small.
-      tally.tables.emplace_back(plan_.tables[table].packer.words(), plan_.has_extra_sums)
+      tally.tables
+          .emplace_back(plan_.tables[table].packer.words(), plan_.has_extra_sums && plan_.tables[table].has_extra_sums)
           .Reserve(std::exchange(last_sizes_[table], 0));
     }
     bytes_ += tally.bytes();

@@ -20,17 +20,21 @@ class Counter {
  public:
   // The times of a batch's samples.
   struct Times {
+    // Of at least one sample.
+    static Times Of(const uint64_t* each, size_t count);
+
     const uint64_t* each;
     uint64_t first_ns;
     uint64_t last_ns;
   };
 
   // By Plan::Samples.
-  using TableSet = std::array<bool, 3>;
-  using NewRows = std::array<size_t, 3>;
+  using TableSet = std::array<bool, Plan::kKindsOfSamples>;
+  using NewRows = std::array<size_t, Plan::kKindsOfSamples>;
 
-  // Those that counting reads: in all, or without the tables of few samples and the listing.
+  // Those that counting reads: in all, or for one kind of table and without the listing.
   static ColumnSet ColumnsOf(const Plan& plan, bool with_detail = true);
+  static ColumnSet ColumnsOf(const Plan& plan, Plan::Samples kind);
 
   explicit Counter(const Plan& plan);
 
@@ -57,7 +61,7 @@ class Counter {
   };
 
   template <typename Take>
-  void ForEachRun(size_t count, Times times, const WallClock& clock, Take take);
+  void ForEachRun(size_t count, Times times, const WallClock& clock, uint64_t slice_ns, Take take);
   Tally& TallyOf(int64_t second);
   void Measure(const SampleBatch& batch);
   size_t AddRows(const SampleBatch& batch, const Run& run, size_t table);

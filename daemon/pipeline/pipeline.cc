@@ -125,7 +125,7 @@ absl::Status Pipeline::Process(const Round& round, Sink sink) {
 
 absl::Status Pipeline::Deliver(int64_t second, Sink sink, bool ends_stretch) {
   Delivery delivery{{}, model_.SnapshotCatalog(), settled_, source_.Describe(), ends_stretch};
-  for (const auto& worker : workers_) worker->counter().TakeBefore(second, delivery.tallies);
+  for (const auto& worker : workers_) worker->TakeTallies(second, delivery.tallies);
   // What remains of the second that is settled in part has not been delivered.
   if (second != kAllSeconds) delivery.settled = absl::FromUnixSeconds(second);
   return sink(std::move(delivery));

@@ -13,6 +13,9 @@ namespace {
 constexpr int kTopByteShift = 56;
 constexpr uint64_t kAddressBits = LowBits(kTopByteShift);
 
+// A ring's bytes are in no cache, and a CPU's piece of them is too short for the hardware's prefetcher to get ahead.
+constexpr size_t kPrefetchBytes = 1024;
+
 // All ones or all zeros. Kernel and user samples alternate at random, which would defeat a branch.
 constexpr uint64_t MaskIf(bool condition) { return -uint64_t{condition}; }
 
@@ -80,6 +83,7 @@ void Decoder::Recognize(Bytes& bytes) {
     }
     const Layout* layout = layouts_.Find(rest.data());
     if (layout == nullptr) break;
+    __builtin_prefetch(rest.data() + kPrefetchBytes);
     found[count++] = {rest.data(), layout};
     rest = rest.subspan(kCommonSize ? common_size : layout->size());
   }

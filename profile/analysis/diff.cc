@@ -1,10 +1,12 @@
 #include <cmath>
-#include <map>
+#include <string>
 #include <vector>
 
+#include "absl/container/node_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "base/status_macros.h"
 #include "base/times.h"
 #include "profile/analysis/analyses.h"
@@ -31,7 +33,8 @@ struct Part {
 struct Side {
   v1::Summary summary;
   Part whole;
-  std::map<std::vector<std::string>, Part> parts;
+  // By their values, each followed by a line end. No value has one, since values are printable.
+  absl::node_hash_map<std::string, Part> parts;
 };
 
 // For latency, a slice holds loads and their cycles by level. For CPU time it holds, as if on one level, nanoseconds
@@ -54,12 +57,13 @@ absl::Status AskSide(const v1::QueryRequest& asked, const std::vector<std::strin
   is_cpu_time ? KeepToOps(query, {"load", "store"}) : KeepToLoads(query);
   side.whole = {};
   if (keys != nullptr) side.parts.clear();
+  std::string values;
   const auto take = [&](size_t slice, const TypedRow& row) {
     if (row.measures().accesses == 0) return;
     AddTo(side.whole, slice, row, is_cpu_time);
     if (keys == nullptr) return;
-    std::vector<std::string> values;
-    for (const std::string& key : *keys) values.push_back(row[key]);
+    values.clear();
+    for (const std::string& key : *keys) values.append(row[key]).push_back('\n');
     AddTo(side.parts[values], slice, row, is_cpu_time);
   };
   ASSIGN_OR_RETURN(const std::vector<v1::Summary> slices, AskSlices(backend, query, kSlices, take));
@@ -198,6 +202,19 @@ void WriteLevels(const Mix& before, const Mix& after, v1::DiffReport& report) {
   }
 }
 
+// In the order of their values, so that ties are broken alike each time.
+void WriteRows(Side& before, Side& after, v1::DiffReport& report) {
+  for (const auto& [values, part] : after.parts) before.parts[values];
+  std::vector<absl::string_view> all;
+  for (const auto& [values, part] : before.parts) all.emplace_back(values);
+  std::ranges::sort(all);
+  for (const absl::string_view values : all) {
+    Change& row = *report.add_rows() = ChangeOf(before.parts[values], before, after.parts[values], after);
+    for (const absl::string_view value : absl::StrSplit(values, '\n')) row.add_values(value.data(), value.size());
+    row.mutable_values()->RemoveLast();
+  }
+}
+
 std::string VerdictOf(const v1::DiffReport& report) {
   const Change& total = report.total();
   if (!total.has_low()) return "Too few windows or samples to tell a change from noise; compare longer times.";
@@ -238,11 +255,7 @@ absl::StatusOr<v1::DiffReport> AnalyzeDiff(const v1::DiffRequest& request, Backe
   report.mutable_summary()->mutable_keys()->Add(keys.begin(), keys.end());
   *report.mutable_total() = ChangeOf(first.whole, first, second.whole, second);
   if (!IsCpuTime(second.summary)) WriteLevels(first.whole.mix, second.whole.mix, report);
-  for (const auto& [values, part] : second.parts) first.parts[values];
-  for (const auto& [values, part] : first.parts) {
-    Change& row = *report.add_rows() = ChangeOf(part, first, second.parts[values], second);
-    row.mutable_values()->Add(values.begin(), values.end());
-  }
+  WriteRows(first, second, report);
   report.set_verdict(VerdictOf(report));
   report.mutable_summary()->set_row_count(report.rows_size());
   KeepTop(*report.mutable_rows(), request.before().limit(), [](const Change& row) {

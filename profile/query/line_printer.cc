@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/csv.h"
-#include "base/demangle.h"
+#include "profile/schema/stack_text.h"
 #include "profile/table/table.h"
 
 namespace memd {
@@ -40,7 +40,7 @@ absl::string_view LinePrinter::Remember(const Key& key, Code code) {
     key.Print(code, value);
   } else {
     const std::string& name = table_.strings[code];
-    value = key.kind == Key::Kind::kSymbol && options_.demangles ? Demangle(name) : name;
+    value = options_.demangles ? Demangled(key, name) : name;
   }
   std::string& text = texts_.emplace_back();
   text.reserve(value.size() + kCopyBytes);

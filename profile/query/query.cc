@@ -4,11 +4,11 @@
 #include <tuple>
 #include <utility>
 
-#include "base/demangle.h"
 #include "base/status_macros.h"
 #include "decoders/access.h"
 #include "profile/query/calibration.h"
 #include "profile/schema/measures_proto.h"
+#include "profile/schema/stack_text.h"
 
 namespace memd {
 namespace {
@@ -29,7 +29,7 @@ class PrintedNames {
     if (code >= std::ssize(known)) known.resize(code + 1, kNotYet);
     if (known[code] == kNotYet) {
       const std::string name(rows_.NameOf(code));
-      known[code] = InternPrinted(key.kind == Key::Kind::kSymbol && demangles_ ? Demangle(name) : name, printed_);
+      known[code] = InternPrinted(demangles_ ? Demangled(key, name) : name, printed_);
     }
     return known[code];
   }
@@ -82,10 +82,11 @@ std::vector<uint32_t> Ranked(const TableBuilder& table, size_t limit) {
   return rows;
 }
 
-// Returns about how many bytes that takes.
+// `out` is new, or holds another row of the table. Returns about how many bytes it takes.
 size_t WriteRow(const TableBuilder& table, uint32_t row, v1::Row& out) {
   constexpr size_t kMeasuresBytes = 72, kValueOverheadBytes = 3;
   size_t bytes = kMeasuresBytes;
+  out.clear_values();
   for (size_t k = 0; k < table.keys().size(); ++k) {
     std::string& value = *out.add_values();
     const Code code = table.code(row, k);
@@ -96,7 +97,7 @@ size_t WriteRow(const TableBuilder& table, uint32_t row, v1::Row& out) {
     }
     bytes += value.size() + kValueOverheadBytes;
   }
-  *out.mutable_measures() = ToProto(table.measures(row));
+  WriteProto(table.measures(row), *out.mutable_measures());
   return bytes;
 }
 
@@ -249,15 +250,21 @@ absl::Status SendRanked(const TableBuilder& table, v1::Summary summary, uint32_t
   v1::Answer part;
   *part.mutable_summary() = std::move(summary);
   size_t bytes = 0;
+  int written = 0;  // Each part overwrites the rows of the last, since clearing them would free their measures.
+  const auto send = [&](bool last) {
+    while (part.rows_size() > written) part.mutable_rows()->RemoveLast();
+    bytes = written = 0;
+    return sink(part, last);
+  };
   for (const uint32_t row : ranked) {
     if (bytes >= kPartBytes) {
-      RETURN_IF_ERROR(sink(part, /*last=*/false));
-      part.Clear();
-      bytes = 0;
+      RETURN_IF_ERROR(send(/*last=*/false));
+      part.clear_summary();
     }
-    bytes += WriteRow(table, row, *part.add_rows());
+    if (written == part.rows_size()) part.add_rows();
+    bytes += WriteRow(table, row, *part.mutable_rows(written++));
   }
-  return sink(part, /*last=*/true);
+  return send(/*last=*/true);
 }
 
 }  // namespace memd

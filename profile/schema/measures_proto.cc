@@ -45,6 +45,11 @@ Measures FromProto(const v1::Measures& proto) {
 
 v1::Measures ToProto(const Measures& measures) {
   v1::Measures proto;
+  WriteProto(measures, proto);
+  return proto;
+}
+
+void WriteProto(const Measures& measures, v1::Measures& proto) {
   proto.set_samples(measures.samples);
   proto.set_weight(measures.weight);
   proto.set_timed_samples(measures.timed_samples);
@@ -64,7 +69,6 @@ v1::Measures ToProto(const Measures& measures) {
   errors.set_timed_accesses(Root(measures.timed_variance));
   errors.set_joint(Root(measures.timed_cycles_covariance));
   errors.set_missable_accesses(static_cast<float>(measures.missable_accesses));
-  return proto;
 }
 
 }  // namespace memd

@@ -18,8 +18,9 @@ namespace {
 
 // The rows whose cache misses overlap.
 constexpr size_t kGroup = 256;
-// A smaller table stays in the L2 cache, and prefetching it would be wasted work.
-constexpr size_t kPrefetchAboveRows = 4096;
+// A smaller table stays in the L2 cache, and prefetching it would be wasted work. Tables with extra sums are mostly a
+// daemon's, which fills several at once while a busy host's samples stream through that cache.
+constexpr size_t kPrefetchAboveRows = 4096, kPrefetchAboveRowsWithExtraSums = 512;
 // A collision costs a mispredicted branch, which is worth many empty slots.
 constexpr size_t kSlotsPerRow = 4;
 
@@ -100,7 +101,7 @@ void RowTable::AddRows(Width width, const uint64_t* keys, std::span<const Measur
   auto* const row_keys = static_cast<uint64_t*>(keys_.get());
   CoreSums* const sums = core_;
   ExtraSums* const extra_sums = extra();  // Null without them.
-  if (size_ > kPrefetchAboveRows) {
+  if (size_ > (has_extra_sums_ ? kPrefetchAboveRowsWithExtraSums : kPrefetchAboveRows)) {
     for (size_t i = 0; i < count; ++i) __builtin_prefetch(&slots[hashes[i] >> shift]);
     for (size_t i = 0; i < count; ++i) {
       const size_t home = hashes[i] >> shift;

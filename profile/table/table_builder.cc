@@ -144,25 +144,31 @@ size_t TableBuilder::ThinToFit(size_t max_bytes) {
 
 MEMD_HOT Table TableBuilder::Build() const {
   Table table(keys_);
+  for (std::vector<Code>& codes : table.columns) codes.reserve(size());
   std::vector<Code> own_codes(strings_.size(), kUnknownCode);  // Only the names that are in use go along.
-  for (size_t k = 0; k < keys_.size(); ++k) {
-    std::vector<Code>& codes = table.columns[k];
-    codes.resize(size());
-    const auto [word, field] = places_[k];
-    const size_t stride = words_;
-    const uint64_t* key = codes.empty() ? nullptr : rows_.key(0);
-    for (Code& each : codes) {
-      each = static_cast<Code>(field.Get(key[word]) + kFoldedCode);
-      key += stride;
+  const auto own_code = [&](Code code) {
+    if (code < 0) return code;
+    if (own_codes[code] < 0) [[unlikely]] {
+      own_codes[code] = std::ssize(table.strings);
+      table.strings.emplace_back(strings_[code]);
     }
-    if (!keys_[k]->is_name()) continue;
-    for (Code& each : codes) {
-      if (each < 0) continue;
-      if (own_codes[each] < 0) {
-        own_codes[each] = std::ssize(table.strings);
-        table.strings.emplace_back(strings_[each]);
-      }
-      each = own_codes[each];
+    return own_codes[code];
+  };
+  const size_t words = words_;
+  std::vector<uint64_t> by_word(words * kStep);  // As in Merge().
+  std::array<Code, kStep> codes;
+  for (size_t first = 0; first < size(); first += kStep) {
+    const size_t count = std::min(kStep, size() - first);
+    const uint64_t* const packed = rows_.key(first);
+    for (size_t word = 0; word < words; ++word) {
+      for (size_t i = 0; i < count; ++i) by_word[word * kStep + i] = packed[i * words + word];
+    }
+    for (size_t k = 0; k < keys_.size(); ++k) {
+      const BitField field = places_[k].field;
+      const uint64_t* const word = by_word.data() + places_[k].word * kStep;
+      for (size_t i = 0; i < count; ++i) codes[i] = static_cast<Code>(field.Get(word[i]) + kFoldedCode);
+      if (keys_[k]->is_name()) std::transform(codes.begin(), codes.begin() + count, codes.begin(), own_code);
+      table.columns[k].insert(table.columns[k].end(), codes.begin(), codes.begin() + count);
     }
   }
   table.measures.reserve(size());

@@ -35,6 +35,8 @@ std::vector<Role> MakeRoles() {
   using enum Role::Kind;
   std::vector<Role> roles = {
       {"classes", kTotals, Union({kClass}), 0, kAllClassesBytes},
+      // It comes before the roles that leave room over, so that a second's table is thinned too, and is quick to read.
+      {"symbols", kTotals, Union({kClass, kEvents, "dso,symbol"}), 8, kLeastBytes},
       {"workloads", kTotals, Union({kClass, "workload"}), 4, kLeastWorkloadBytes},
       {"events", kTotals, Union({kClass, kEvents, "workload"}), 3, kLeastBytes},
       {"latencies", kTotals, Union({"workload,op,mem,hops,snoop,latency"}), 5, kLeastBytes},
@@ -47,15 +49,19 @@ std::vector<Role> MakeRoles() {
        6, kLeastBytes},
       {"mappings", kSummary, Union({kClass, kProcess, kMapping, "symbol_daddr,cpu_node,data_node"}), 6},
       {"ranges", kSummary, Union({kProcess, kMapping, "op,tlb,footprint,access_size,hot_range"}), 4},
-      {"functions", kSummary, Union({kClass, kEvents, "workload,comm,dso,symbol,dso_daddr,data_kind,symbol_daddr"}), 26,
+      {"functions", kSummary, Union({kClass, kEvents, "workload,comm,dso,symbol,dso_daddr,data_kind,symbol_daddr"}), 20,
        kLeastBytes},
-      {"instructions", kSummary, Union({kClass, kEvents, "workload,comm,dso,symbol,code,binary,symbol_to"}), 10},
+      {"instructions", kSummary, Union({kClass, kEvents, "workload,comm,dso,symbol,code,binary,symbol_to"}), 9},
   };
   KeySet all(Keys("data"));
   for (const Role& role : roles) {
     for (const Key* key : role.keys) all.Add(key);
   }
-  roles.push_back({"detail", kDetail, all.List(), 14, 2 * kLeastBytes});
+  // Stacks repeat so much that they compress to a twentieth, and so their share can be this large.
+  constexpr absl::string_view kStackKeys =
+      "tid,dso,symbol,code,binary,caller,stack,dso_daddr,data_kind,symbol_daddr,data,binary_daddr";
+  roles.push_back({"stacks", kStacks, Union({kClass, kEvents, kProcess, kStackKeys}), 100, kLeastBytes});
+  roles.push_back({"detail", kDetail, all.List(), 13, 2 * kLeastBytes});
   return roles;
 }
 
@@ -78,8 +84,16 @@ const Role& RoleNamed(absl::string_view name) {
 }
 
 absl::Status CheckKept(const KeyList& keys) {
+  const KeyList& with_stacks = RoleNamed("stacks").keys;
+  const bool asks_for_stacks = Contains(keys, KeyNamed("stack")) || Contains(keys, KeyNamed("caller"));
   for (const Key* key : keys) {
-    if (Contains(Roles().back().keys, key)) continue;
+    if (asks_for_stacks && Contains(with_stacks, key)) continue;
+    if (Contains(Roles().back().keys, key)) {
+      if (!asks_for_stacks) continue;
+      return absl::FailedPreconditionError(
+          absl::StrCat("a daemon or snapshot does not keep ", key->name,
+                       " together with stacks; leave one of them out, or ask a perf.data file with -i"));
+    }
     return absl::FailedPreconditionError(
         absl::StrCat("a daemon or snapshot does not keep ", key->name,
                      "; ask a perf.data file with -i, or list it with `memctl samples`"));

@@ -21,11 +21,13 @@ size_t Window::packed_bytes() const {
 
 const StoredTable* Window::TableFor(const KeyList& keys) const {
   const bool is_about_lines = std::ranges::any_of(keys, &Key::is_of_lines);
-  const auto merit = [wanted = KeySet(keys), is_about_lines](const StoredTable& table) {
+  const bool is_about_stacks = memd::Contains(keys, KeyNamed("stack")) || memd::Contains(keys, KeyNamed("caller"));
+  const auto merit = [&, wanted = KeySet(keys)](const StoredTable& table) {
     // Its count of kept samples takes in those off its lines, and so says nothing.
     const bool is_for_lines = table.Is(Role::Kind::kLines);
-    return std::tuple(is_about_lines || !is_for_lines, table.keys.CountCommon(wanted), is_for_lines,
-                      table.kept_samples);
+    // The table of stacks may hold other samples than the rest, and so answers only questions about them.
+    const bool may_answer = (is_about_lines || !is_for_lines) && (is_about_stacks || !table.Is(Role::Kind::kStacks));
+    return std::tuple(may_answer, table.keys.CountCommon(wanted), is_for_lines, table.kept_samples);
   };
   return tables.empty() ? nullptr : &*std::ranges::max_element(tables, {}, merit);
 }

@@ -24,7 +24,9 @@ size_t RoomOf(const Role& role, size_t window_bytes) { return window_bytes * rol
 // The part that the detail has as long as there are no summaries.
 size_t RoomOfAllDetail(size_t window_bytes) {
   size_t bytes = 0;
-  for (const Role& role : Roles()) bytes += role.kind == Role::Kind::kTotals ? 0 : RoomOf(role, window_bytes);
+  for (const Role& role : Roles()) {
+    if (role.is_from_detail() || role.kind == Role::Kind::kDetail) bytes += RoomOf(role, window_bytes);
+  }
   return bytes;
 }
 
@@ -33,7 +35,7 @@ const Role& DetailRole() { return Roles().back(); }
 }  // namespace
 
 WindowBuilder::WindowBuilder(size_t max_bytes, const v1::Abilities& abilities)
-    : max_bytes_(std::min(max_bytes, kMaxTableBytes / 4)) {
+    : max_bytes_(std::min(max_bytes, kMaxTableBytes / 2)), has_stacks_(abilities.stacks()) {
   KeySet untold;
   for (const std::string& name : abilities.unknown_keys()) {
     // A damaged recording can hold more than it declares, and the totals by class must stay exact.
@@ -93,6 +95,12 @@ absl::Status WindowBuilder::AddWindow(const Window& window) {
     ASSIGN_OR_RETURN(const Table rows, window.Unpack(window.TableFor(role.keys), SumOf(role).keys()));
     Add(role, rows);
   }
+  for (const StoredTable& table : window.tables) {
+    if (!table.Is(Role::Kind::kStacks)) continue;
+    ASSIGN_OR_RETURN(const Table rows, window.Unpack(&table, SumOf(*table.role).keys()));
+    Add(*table.role, rows);
+    has_stacks_ = true;
+  }
   // A window of version 1 may have no detail, and then its keys count as folded.
   const auto stored = std::ranges::find(window.tables, &DetailRole(), &StoredTable::role);
   const StoredTable* const table =
@@ -117,11 +125,14 @@ void WindowBuilder::Finish(Window& window) && {
   if (SumOf(DetailRole()).StoredBytes() > RoomOfAllDetail(max_bytes_)) StartSummaries();
   window.tables.clear();
   std::string body;
-  size_t room = 0;
+  size_t shared_room = 0;
+  size_t room_for_stacks = 0;
   const bool has_samples = sums_.front().size() > 0;
   for (const Role& role : Roles()) {
+    const bool is_for_stacks = role.kind == Role::Kind::kStacks;
+    size_t& room = is_for_stacks ? room_for_stacks : shared_room;
     room += RoomOf(role, max_bytes_);
-    if (!has_samples || (role.is_from_detail() && !has_summaries_)) continue;
+    if (!has_samples || (role.is_from_detail() && !has_summaries_) || (is_for_stacks && !has_stacks_)) continue;
     TableBuilder sum = std::move(SumOf(role));
     room -= std::min(room, sum.ThinToFit(std::max(room, role.least_bytes)));
     // Even a table that thinning has emptied is stored, or a reader would take another in its place and be biased.

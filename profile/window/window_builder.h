@@ -20,7 +20,8 @@ class WindowBuilder {
   // `max_bytes` is before compression. Keys that the source cannot tell are left out.
   explicit WindowBuilder(size_t max_bytes, const v1::Abilities& abilities = {});
 
-  // `role` is one of totals, and `rows` has its keys and perhaps more. Each role must be given the same samples.
+  // `role` is one of totals or that of stacks, and `rows` has its keys and perhaps more. Each role must be given the
+  // same samples.
   void AddTotals(const Role& role, const Table& rows);
   // It may change the codes of `rows`.
   void AddDetail(Table& rows);
@@ -39,6 +40,7 @@ class WindowBuilder {
   void StartSummaries();
 
   size_t max_bytes_;
+  bool has_stacks_;
   std::vector<TableBuilder> sums_;  // By role.
   bool has_summaries_ = false;
 };

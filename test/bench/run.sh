@@ -261,7 +261,7 @@ fleet() {
     sleep 0.5
   done
   sql 'CREATE DATABASE memd'
-  sql "$(sed -n '/^CREATE TABLE/,$p' deploy/clickhouse/schema.sql)"
+  sql "$(sed -n '/ttl/Id; /^CREATE TABLE/,$p' deploy/clickhouse/schema.sql)"
 
   head -100 "$work/500" >"$work/100"
   for keys in workload,mem symbol; do
