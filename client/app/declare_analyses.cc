@@ -12,6 +12,7 @@
 #include "base/status_macros.h"
 #include "client/backends/checked_backend.h"
 #include "client/commands/analyses.h"
+#include "client/commands/empty_answer.h"
 #include "client/commands/hazards.h"
 
 namespace memd {
@@ -55,6 +56,8 @@ absl::StatusOr<int> RunDiff(const DiffFlags& flags, Console& console) {
   CheckedBackend checked_later(later, options.sides.after());
   DebugBackend before(checked_first, flags.where.file.symfs);
   DebugBackend after(checked_later, flags.where.file.symfs);
+  NoteIfNothingMatches(options.sides.before(), before, console);
+  NoteIfNothingMatches(options.sides.after(), after, console);
   return Diff(options, before, after, console);
 }
 

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
+#include "client/app/declare_explain.h"
 #include "client/commands/run.h"
 
 namespace memd {
@@ -13,7 +14,7 @@ void DeclareRun(CommandTable& table) {
   auto& options = table.New<RunOptions>();
   auto& flags = table.New<QuestionFlags>();
   CLI::App& run =
-      table.Add({Job::kFind, "run", "Run a command and profile it; needs no daemon"},
+      table.Add({Job::kFind, "run", "Run a command and say what is wrong with it; needs no daemon"},
                 [&table, &options, &flags]() -> absl::StatusOr<int> {
                   if (options.command.empty())
                     return absl::InvalidArgumentError("name a command, as in: memctl run -- ./server --port 80");
@@ -31,9 +32,8 @@ void DeclareRun(CommandTable& table) {
       ->type_name("N")
       ->check(CLI::Range(uint64_t{1}, uint64_t{1} << 32));
   AddFilters(run, flags.query);
-  AddKeys(run, flags.query, "-s,--sort", "Group by these keys (default: those that suit the source)");
-  AddTableLimit(run, flags, 10);
-  AddFormat(run, flags.format);
+  AddKeys(run, flags.query, "-s,--sort", "Also list the samples, grouped by these keys");
+  AddFindingFlags(run, flags, options.fail_on);
 }
 
 }  // namespace memd

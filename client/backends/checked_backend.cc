@@ -6,16 +6,18 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "client/render/ledger_text.h"
+#include "profile/query/name_filter.h"
 #include "profile/schema/abilities.h"
 
 namespace memd {
 
 absl::Status CheckedBackend::CheckFilters(const v1::Source& source) const {
   for (const v1::Filter& filter : typed_.filters()) {
-    if (CanTell(source.abilities(), KeyNamed(filter.key())) || absl::EqualsIgnoreCase(filter.value(), kUnknownText))
+    if (CanTell(source.abilities(), KeyNamed(filter.key())) || filter.has_exclude() ||
+        absl::EqualsIgnoreCase(filter.value(), kUnknownText))
       continue;
     return absl::FailedPreconditionError(absl::StrCat(CannotTellKey(source, filter.key()), ", so --filter ",
-                                                      filter.key(), "=", filter.value(), " would match nothing"));
+                                                      FilterText(filter), " would match nothing"));
   }
   return absl::OkStatus();
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -57,9 +56,13 @@ std::vector<Fleet::HostStatus> Fleet::GetStatuses() {
     all[i] = {hosts_[i].target, hosts_[i].target, outage.ok() ? hosts_[i].backend->GetStatus() : outage};
   });
   for (const HostStatus& each : all) NoteFailure(each.target, each.status.status());
-  std::map<std::string, std::set<std::string>> histories;  // By name.
+  std::map<std::string, std::map<std::string, std::string>> histories;  // Targets, by name and history.
+  repeated_targets_.clear();
   for (const HostStatus& each : all) {
-    if (each.status.ok()) histories[each.status->source().host()].insert(each.status->daemon().history());
+    if (!each.status.ok()) continue;
+    const std::string& history = each.status->daemon().history();
+    const auto [first, is_new] = histories[each.status->source().host()].try_emplace(history, each.target);
+    if (!is_new && !history.empty()) repeated_targets_[each.target] = first->second;
   }
   names_.clear();
   for (HostStatus& each : all) {
@@ -103,6 +106,23 @@ absl::Status Fleet::Query(const v1::QueryRequest& request, AnswerSink sink) {
 void Fleet::Expect(const v1::QueryRequest& request, uint32_t slices) {
   // Only a recording gains, and that is always a single host.
   if (!HasManyHosts()) hosts_.front().backend->Expect(FleetQuery(request, {}).for_hosts(), slices);
+}
+
+std::vector<v1::MissingHost> Fleet::VisitHosts(const v1::QueryRequest& request, HostVisitor visit) {
+  v1::QueryRequest named = request;
+  named.add_keys(std::string(kHostKey));  // So that hosts get their names.
+  FleetQuery query(named, HostsFor(named));
+  Mutex mutex;  // Guards the failures of `query` while the threads run.
+  InParallel(query.chosen().size(), [&](size_t i) {
+    const FleetQuery::Host& host = query.chosen()[i];
+    const auto repeated = repeated_targets_.find(host.target);
+    const absl::Status status = repeated == repeated_targets_.end() ? visit(*host.name, host.target, *host.backend)
+                                                                    : SameDaemonAs(repeated->second);
+    const MutexLock lock(mutex);
+    if (!status.ok()) query.AddFailure(host.target, status);
+  });
+  for (const auto& [target, status] : query.failures()) NoteFailure(target, status);
+  return query.MissingHosts();
 }
 
 absl::Status Fleet::Watch(const v1::WatchRequest& request, WatchSink sink) {

@@ -35,6 +35,7 @@ class Fleet final : public Backend {
   absl::StatusOr<v1::Status> GetStatus() override;
 
   void Expect(const v1::QueryRequest& request, uint32_t slices) override;
+  std::vector<v1::MissingHost> VisitHosts(const v1::QueryRequest& request, HostVisitor visit) override;
 
   bool HasAddresses() const override { return hosts_.front().backend->HasAddresses(); }
   bool HasManyHosts() const override { return hosts_.size() > 1; }
@@ -66,7 +67,9 @@ class Fleet final : public Backend {
   const std::vector<Host> hosts_;
   const absl::Duration retry_after_;
   std::map<std::string, Outage> outages_;  // By target.
-  std::vector<std::string> names_;         // Empty until every host has told its own.
+  // For a target that reaches the same daemon as an earlier one: that one.
+  std::map<std::string, std::string> repeated_targets_;
+  std::vector<std::string> names_;  // Empty until every host has told its own.
 };
 
 }  // namespace memd

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <tuple>
 
-#include "absl/strings/match.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
 #include "base/mutex.h"
 #include "base/status_macros.h"
 #include "client/backends/in_parallel.h"
+#include "profile/query/missing_hosts.h"
+#include "profile/query/name_filter.h"
 #include "profile/schema/abilities.h"
 
 namespace memd {
@@ -23,15 +23,21 @@ FleetQuery::FleetQuery(const v1::QueryRequest& request, const std::vector<Host>&
   auto& filters = *for_hosts_.mutable_filters();
   filters.erase(std::ranges::remove(filters, kHostKey, &v1::Filter::key).begin(), filters.end());
 
-  const bool is_filtered = filters.size() < request.filters_size();
+  // Host names match whatever their case, and targets are paths, which do not.
+  NameFilter allowed;
+  for (const v1::Filter& filter : request.filters()) {
+    if (filter.key() != kHostKey) continue;
+    allowed.Add(filter);
+    v1::Filter lower = filter;
+    absl::AsciiStrToLower(filter.has_exclude()   ? lower.mutable_exclude()
+                          : filter.has_pattern() ? lower.mutable_pattern()
+                                                 : lower.mutable_value());
+    allowed.Add(lower);
+  }
   for (const Host& host : hosts) {
-    const auto names_it = [&](const v1::Filter& filter) {
-      return filter.key() == kHostKey &&
-             (absl::EqualsIgnoreCase(filter.value(), *host.name) || filter.value() == host.target);
-    };
     if (!host.name.ok()) {
       AddFailure(host.target, host.name.status());
-    } else if (!is_filtered || std::ranges::any_of(request.filters(), names_it)) {
+    } else if (allowed.AllowsAnyOf({absl::AsciiStrToLower(*host.name), host.target})) {
       chosen_.push_back(host);
     }
   }
@@ -54,8 +60,7 @@ absl::Status FleetQuery::Gather(absl::FunctionRef<absl::Status(Backend&, Slices&
 absl::Status FleetQuery::Add(const Host& host, const Slices& slices) {
   const v1::Summary& summary = slices.rbegin()->second.back().summary();
   const auto [first, is_new] = daemons_.try_emplace({summary.history(), summary.source().host()}, host.target);
-  if (!is_new && !summary.history().empty())
-    return absl::AlreadyExistsError(absl::StrCat("it is the same daemon as ", first->second));
+  if (!is_new && !summary.history().empty()) return SameDaemonAs(first->second);
   auto group =
       std::ranges::find_if(groups_, [&](const Group& each) { return CheckAlike(each.source, summary.source()).ok(); });
   if (group == groups_.end()) group = groups_.insert(group, Group{summary.source()});
@@ -83,7 +88,6 @@ void FleetQuery::KeepBestGroup() {
 
 absl::Status FleetQuery::Finish(absl::FunctionRef<absl::Status(size_t, const v1::Answer&, bool)> sink) {
   if (groups_.empty()) return absl::OkStatus();
-  std::ranges::sort(failures_, {}, &Failure::target);
   for (const auto& [slice, sum] : groups_[0].sums) {
     ASSIGN_OR_RETURN(v1::Summary summary, sum.Summary());
     Describe(summary);
@@ -95,21 +99,18 @@ absl::Status FleetQuery::Finish(absl::FunctionRef<absl::Status(size_t, const v1:
 
 void FleetQuery::Describe(v1::Summary& summary) const {
   *summary.mutable_filters() = request_.filters();
-  const size_t answered = groups_[0].targets.size();
-  summary.set_hosts(answered);
-  if (answered + failures_.size() > 1) {
-    summary.mutable_source()->set_host(
-        absl::StrCat(answered, failures_.empty() ? "" : absl::StrCat(" of ", answered + failures_.size()), " hosts"));
-  }
-  std::map<std::string, std::vector<std::string>> by_reason;
+  summary.set_hosts(groups_[0].targets.size());
+  NoteMissingHosts(MissingHosts(), summary);
+}
+
+std::vector<v1::MissingHost> FleetQuery::MissingHosts() const {
+  std::vector<v1::MissingHost> missing;
   for (const auto& [target, status] : failures_) {
-    v1::MissingHost& missing = *summary.add_missing_hosts();
-    missing.set_target(target);
-    missing.set_reason(std::string(status.message()));
-    by_reason[absl::StrReplaceAll(status.message(), {{absl::StripPrefix(target, "unix:"), "it"}})].push_back(target);
+    missing.emplace_back().set_target(target);
+    missing.back().set_reason(std::string(status.message()));
   }
-  for (const auto& [reason, targets] : by_reason)
-    summary.mutable_source()->add_warnings(absl::StrCat("left out ", SomeNames(targets), ": ", reason));
+  std::ranges::sort(missing, {}, &v1::MissingHost::target);
+  return missing;
 }
 
 absl::Status FleetQuery::NoAnswer() const {

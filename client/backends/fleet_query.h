@@ -16,6 +16,10 @@ namespace memd {
 
 inline constexpr absl::string_view kHostKey = "host";
 
+inline absl::Status SameDaemonAs(const std::string& target) {
+  return absl::AlreadyExistsError("it is the same daemon as " + target);
+}
+
 class FleetQuery {
  public:
   struct Host {
@@ -39,6 +43,7 @@ class FleetQuery {
   // The hosts that the filters allow. All have names.
   const std::vector<Host>& chosen() const { return chosen_; }
   const std::vector<Failure>& failures() const { return failures_; }
+  std::vector<v1::MissingHost> MissingHosts() const;
   void AddFailure(const std::string& target, const absl::Status& status) { failures_.push_back({target, status}); }
 
   // Calls `ask` for each chosen host, on many threads at once. Fails only if no host answers.

@@ -3,22 +3,13 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "base/times.h"
 #include "profile/analysis/timeline.h"
+#include "profile/query/missing_hosts.h"
 #include "profile/schema/ledger.h"
 #include "profile/schema/measures_proto.h"
 
 namespace memd {
-
-std::string SomeNames(const std::vector<std::string>& names) {
-  constexpr size_t kMaxNamed = 20;  // About three lines.
-  std::vector<std::string> named = names;
-  std::ranges::sort(named);
-  named.resize(std::min(names.size(), kMaxNamed));
-  return absl::StrCat(absl::StrJoin(named, ", "),
-                      names.size() > kMaxNamed ? absl::StrCat(" and ", names.size() - kMaxNamed, " more") : "");
-}
 
 void HostSum::Add(const std::string& host, std::span<const v1::Answer> answers) {
   const auto host_column = static_cast<size_t>(std::ranges::find(keys_, KeyNamed("host")) - keys_.begin());

@@ -11,9 +11,6 @@
 
 namespace memd {
 
-// "db-1, db-2, db-3 and 40 more"
-std::string SomeNames(const std::vector<std::string>& names);
-
 class HostSum {
  public:
   // `keys` may have `host` among them, which the hosts' own rows lack.

@@ -36,6 +36,10 @@ void NormalizeReply(google::protobuf::Message& reply) {
 }
 
 absl::Status CheckRows(const v1::Answer& answer, const v1::QueryRequest& request) {
+  // memd 0.3 takes such a filter for one with an empty value. Only it sends rows without saying what they rest on.
+  const auto is_new = [](const v1::Filter& filter) { return filter.has_pattern() || filter.has_exclude(); };
+  if (answer.has_summary() && !answer.summary().has_row_samples() && std::ranges::any_of(request.filters(), is_new))
+    return absl::FailedPreconditionError("this daemon is too old for * and != in filters; upgrade it");
   const auto keys = std::ssize(absl::flat_hash_set<absl::string_view>(request.keys().begin(), request.keys().end()));
   if (std::ranges::all_of(answer.rows(), [&](const v1::Row& row) { return row.values_size() == keys; }))
     return absl::OkStatus();

@@ -14,7 +14,7 @@ namespace memd {
 // they are.
 void NormalizeReply(google::protobuf::Message& reply);
 
-// Fails unless each row has a value for each key of `request`.
+// Fails unless each row has a value for each key of `request`, and the daemon has understood its filters.
 absl::Status CheckRows(const v1::Answer& answer, const v1::QueryRequest& request);
 
 }  // namespace memd

@@ -15,9 +15,11 @@ struct RunOptions {
   std::vector<std::string> command;
   CommandProfiler::Options sampling;
   std::string output;  // For a snapshot; empty for none.
+  std::vector<std::string> fail_on;
 };
 
-// Returns the command's exit status. Fails if the command cannot be sampled, and then does not run it.
+// Returns the command's exit status or, if that is 0, that of --fail-on. Fails if the command cannot be sampled, and
+// then does not run it.
 absl::StatusOr<int> RunAndReport(const RunOptions& options, const Question& question, Console& console);
 
 }  // namespace memd

@@ -5,6 +5,7 @@
 #include "daemon/serve/history_backend.h"
 #include "daemon/serve/rpc.h"
 #include "profile/analysis/analyses.h"
+#include "profile/explain/explain.h"
 #include "proto/analysis.grpc.pb.h"
 
 namespace memd {
@@ -28,6 +29,12 @@ class AnalyzerService final : public v1::Analyzer::Service {
     }));
   }
 
+  grpc::Status Explain(Context* context, const v1::ExplainRequest* request, v1::ExplainReport* out) override {
+    const auto analyze = [](const v1::ExplainRequest& asked, Backend& backend) {
+      return memd::Explain(asked, backend);
+    };
+    return Run(analyze, *context, *request, *out);
+  }
   grpc::Status Sharing(Context* context, const Request* request, v1::SharingReport* out) override {
     return Run(AnalyzeSharing, *context, *request, *out);
   }

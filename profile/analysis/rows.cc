@@ -52,7 +52,9 @@ v1::QueryRequest WithOnlyKeys(v1::QueryRequest query, absl::string_view keys) {
 }
 
 void KeepToOps(v1::QueryRequest& query, std::initializer_list<absl::string_view> ops) {
-  const auto names_op = [](const v1::Filter& each) { return FindKey(each.key()).value_or(nullptr) == KeyNamed("op"); };
+  const auto names_op = [](const v1::Filter& each) {
+    return !each.has_exclude() && FindKey(each.key()).value_or(nullptr) == KeyNamed("op");
+  };
   if (std::ranges::any_of(query.filters(), names_op)) return;
   for (const absl::string_view op : ops) {
     v1::Filter& filter = *query.add_filters();

@@ -54,16 +54,35 @@ TEST(ProfileCountersTest, AnIdleWorkloadExpiresAndGoesOnIfItSoonReturns) {
   EXPECT_THAT(samples(), testing::ElementsAre(testing::Pair(testing::_, 20)));
 }
 
-TEST(RosterTest, ACostlyNewcomerTakesAKeptPlaceAtOnceOrTheCheapestOneLater) {
-  SeriesChoice roster(4);
-  roster.Observe({{"a", 1000}, {"b", 500}, {"c", 2}, {"d", 1}}, /*has_room=*/true);
-  EXPECT_FALSE(roster.Has("d"));
-  roster.Observe({{"e", 900}, {"f", 800}}, /*has_room=*/true);
-  EXPECT_TRUE(roster.Has("e"));
-  EXPECT_FALSE(roster.Has("f"));
-  roster.Review();
-  for (const char* name : {"a", "b", "e", "f"}) EXPECT_TRUE(roster.Has(name)) << name;
-  EXPECT_FALSE(roster.Has("c"));
+// A shell script has filled every place, on a host that was idle otherwise.
+SeriesChoice FullOfCommands() {
+  SeriesChoice choice(3);
+  for (const char* command : {"cut", "head", "sleep"}) choice.Observe({{command, 5}}, /*has_room=*/true);
+  return choice;
+}
+
+TEST(SeriesChoiceTest, CostlyWorkloadsReplaceShortCommandsWithinSeconds) {
+  for (const bool has_room : {true, false}) {
+    SeriesChoice choice = FullOfCommands();
+    for (int second = 0; second < 3; ++second) choice.Observe({{"redis", 900}, {"java", 100}, {"sleep", 1}}, has_room);
+    for (const char* name : {"redis", "java", "sleep"}) EXPECT_TRUE(choice.Has(name)) << name;
+    for (const char* name : {"cut", "head"}) EXPECT_FALSE(choice.Has(name)) << name;
+  }
+}
+
+TEST(SeriesChoiceTest, NeitherOneShortBurstNorAnEqualReplacesAMember) {
+  SeriesChoice choice = FullOfCommands();
+  choice.Observe({{"burst", 1000}}, /*has_room=*/true);
+  for (int second = 0; second < 300; ++second)
+    choice.Observe({{"cut", 5}, {"head", 5}, {"sleep", 5}, {"tail", 10}}, /*has_room=*/true);
+  for (const char* name : {"cut", "head", "sleep"}) EXPECT_TRUE(choice.Has(name)) << name;
+}
+
+TEST(SeriesChoiceTest, ACrowdOfOutsidersDoesNotHideACostlyOne) {
+  SeriesChoice choice = FullOfCommands();
+  for (int i = 0; i < 3000; ++i) choice.Observe({{absl::StrCat("job", i), 1}}, /*has_room=*/true);
+  for (int second = 0; second < 4; ++second) choice.Observe({{"redis", 900}}, /*has_room=*/true);
+  EXPECT_TRUE(choice.Has("redis"));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// Chooses the workloads that have series of their own. The choice is sticky, so that series seldom come and go.
+// Chooses the workloads that have series of their own. The choice is sticky, so that series seldom come and go, but a
+// costly workload gets a place within seconds.
 
 #pragma once
 
@@ -19,18 +20,28 @@ class SeriesChoice {
 
   explicit SeriesChoice(size_t places) : places_(places) {}
 
-  // Takes each workload's cost in one window. Without `has_room`, nobody new is let in.
+  // Takes each workload's cost in one second. Without `has_room`, a workload gets in only by replacing a member.
   void Observe(Costs costs, bool has_room);
-  // Ends a term. Members that did nothing in it leave, and so do those far cheaper than one that was kept out.
+  // Ends a term. Members that did nothing in it leave.
   void Review();
 
   bool Has(absl::string_view workload) const { return members_.contains(workload); }
 
  private:
+  struct Record {
+    double recent_cost = 0;       // It fades a little each second.
+    uint32_t active_seconds = 0;  // In this term.
+  };
+  using Records = absl::flat_hash_map<std::string, Record>;
+
+  void Fade();
+  // Frees a place for an outsider that is far costlier than the cheapest member.
+  bool MakesRoomFor(const Record& outsider);
+
   const size_t places_;
-  // Both with their cost in this term.
-  absl::flat_hash_map<std::string, uint64_t> members_;
-  absl::flat_hash_map<std::string, uint64_t> outsiders_;
+  Records members_;
+  Records outsiders_;
+  double recent_total_ = 0;
 };
 
 }  // namespace memd

@@ -21,6 +21,9 @@ class ForwardingBackend : public Backend {
   }
   absl::StatusOr<v1::Status> GetStatus() override { return inner_.GetStatus(); }
   void Expect(const v1::QueryRequest& request, uint32_t slices) override { inner_.Expect(request, slices); }
+  std::vector<v1::MissingHost> VisitHosts(const v1::QueryRequest& request, HostVisitor visit) override {
+    return inner_.VisitHosts(request, visit);
+  }
   void Cancel() override { inner_.Cancel(); }
   bool HasAddresses() const override { return inner_.HasAddresses(); }
   bool HasManyHosts() const override { return inner_.HasManyHosts(); }

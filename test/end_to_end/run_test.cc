@@ -30,9 +30,10 @@ class RunTest : public ::testing::Test {
 TEST_F(RunTest, SamplesTheCommandsChildrenAndNothingElseAndSavesThem) {
   const Process bystander({"sh", "-c", "while :; do :; done"});
   const std::string snapshot = directory_ / "run.memd";
-  const Outcome outcome = Run(absl::StrCat("--source timer -o ", snapshot, " -- sh -c 'test/vm/sharer 1; true'"));
+  const Outcome outcome =
+      Run(absl::StrCat("--source timer --sort op,symbol -o ", snapshot, " -- sh -c 'test/vm/sharer 1; true'"));
   ASSERT_EQ(outcome.status, 0) << outcome.err;
-  EXPECT_THAT(outcome.out, AllOf(HasSubstr("COSTLIEST ACCESSES"), ContainsRegex("load .* sharer::(Read|Publish) ")));
+  EXPECT_THAT(outcome.out, ContainsRegex("load .* sharer::(Read|Publish)"));
 
   const Outcome saved = Shell("client/memctl report --sort pid --format json -i " + snapshot);
   ASSERT_EQ(saved.status, 0) << saved.err;
@@ -44,7 +45,7 @@ TEST_F(RunTest, SamplesTheCommandsChildrenAndNothingElseAndSavesThem) {
 TEST_F(RunTest, TheCommandHasItsInputItsOutputItsFlagsAndTheExitStatus) {
   const Outcome piped = Shell("echo in | client/memctl run --format csv sh -c 'cat; echo $0 >&2; exit 7' --limit");
   EXPECT_EQ(piped.status, 7);
-  EXPECT_THAT(piped.out, AllOf(StartsWith("in\n"), HasSubstr(",share,share_error,")));
+  EXPECT_THAT(piped.out, AllOf(StartsWith("in\n"), HasSubstr("kind,workload,share,where,code,advice,command,")));
   EXPECT_THAT(piped.err, StartsWith("--limit\n"));
   EXPECT_EQ(Run("-- sh -c 'kill -SEGV $$'").status, 128 + SIGSEGV);
   EXPECT_EQ(Run("-- " + directory_.Write("text", "not a program")).status, 126);
@@ -53,7 +54,7 @@ TEST_F(RunTest, TheCommandHasItsInputItsOutputItsFlagsAndTheExitStatus) {
   EXPECT_EQ(missing.out, "");
   EXPECT_THAT(missing.err, HasSubstr("cannot run no-such-command"));
   // It inherits none of memctl's descriptors.
-  EXPECT_THAT(Run("-- ls /proc/self/fd").out, StartsWith(Shell("ls /proc/self/fd").out + "\n"));
+  EXPECT_THAT(Run("-- ls /proc/self/fd").out, StartsWith(Shell("ls /proc/self/fd").out + "Too little"));
 }
 
 TEST_F(RunTest, ASignalEndsTheCommandAndTheAnswerStillComes) {
@@ -64,7 +65,7 @@ TEST_F(RunTest, ASignalEndsTheCommandAndTheAnswerStillComes) {
     memctl.Signal(signal);
     const Outcome outcome = memctl.Wait();
     EXPECT_EQ(outcome.status, 128 + signal);
-    EXPECT_THAT(outcome.out, HasSubstr("records"));
+    EXPECT_THAT(outcome.out, HasSubstr("sample"));
   }
 }
 
@@ -82,7 +83,7 @@ TEST_F(RunTest, AMistakeShowsBeforeTheCommandRuns) {
 }
 
 TEST_F(RunTest, PageFaultsAreASourceToo) {
-  const Outcome outcome = Run("--source faults --period 1 -- ls /");
+  const Outcome outcome = Run("--source faults --period 1 --sort symbol -- ls /");
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   EXPECT_THAT(outcome.out, AllOf(ContainsRegex("FAULTS +SYMBOL"), Not(HasSubstr("LATENCY"))));
 }
@@ -93,8 +94,9 @@ TEST_F(RunTest, AnOrdinaryUserIsSampledOrToldWhyNot) {
       Shell(absl::StrCat("cp client/memctl test/vm/sharer ", directory_.path(), "; chmod -R a+rx ", directory_.path()))
           .status,
       0);
-  const Outcome outcome = Shell(absl::StrCat(
-      "cd ", directory_.path(), "; setpriv --reuid 65534 --regid 65534 --clear-groups ./memctl run -- ./sharer 0.5"));
+  const Outcome outcome = Shell(
+      absl::StrCat("cd ", directory_.path(),
+                   "; setpriv --reuid 65534 --regid 65534 --clear-groups ./memctl run --sort symbol -- ./sharer 0.5"));
   if (Paranoia() > 2 && outcome.status != 0) {
     EXPECT_THAT(outcome.err, HasSubstr("perf_event_paranoid"));
   } else {

@@ -1,0 +1,45 @@
+// Writes the memctl command that shows a finding's evidence. Names come from untrusted programs, so each is quoted.
+
+#pragma once
+
+#include <string>
+
+#include "absl/strings/string_view.h"
+#include "absl/time/time.h"
+#include "proto/memd.pb.h"
+
+namespace memd {
+
+// How memctl reaches the same samples again.
+struct Address {
+  std::string name = {};            // The file or daemon, as `memctl diff` takes it.
+  std::string flag = {};            // "-i" or "--target". Empty for the local daemon, which needs neither.
+  std::string more_arguments = {};  // Such as " --symfs DIR", quoted already.
+};
+
+class EvidenceCommand {
+ public:
+  // `words` are trusted, as in "report --sort symbol".
+  explicit EvidenceCommand(absl::string_view words);
+
+  // What follows a command's own words: the source, the times and the filters.
+  static std::string Arguments(const Address& address, const v1::QueryRequest& query);
+
+  EvidenceCommand& Word(absl::string_view text);
+  EvidenceCommand& From(const Address& address);
+  // The two sides of `memctl diff`.
+  EvidenceCommand& Sides(const Address& before, const Address& after);
+  EvidenceCommand& Times(const v1::QueryRequest& query);
+  // As in "--before FROM..TO".
+  EvidenceCommand& Range(absl::string_view flag, absl::Time start, absl::Time end);
+  EvidenceCommand& Filters(const v1::QueryRequest& query);
+
+  const std::string& text() const { return text_; }
+
+ private:
+  EvidenceCommand() = default;
+
+  std::string text_;
+};
+
+}  // namespace memd
