@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "base/status_macros.h"
 #include "client/doctor/plausibility.h"
 #include "client/doctor/workloads.h"
 #include "client/render/json.h"
@@ -24,24 +25,26 @@ bool HasProblem(const std::vector<Finding>& findings) {
   return std::ranges::count(findings, kProblem, &Finding::verdict) > 0;
 }
 
-absl::Status SelfTest(DaemonClient& daemon, Console& console, std::vector<Finding>& findings) {
+absl::Status SelfTest(Console& console, std::vector<Finding>& findings) {
   constexpr absl::Duration kEachWorkload = absl::Milliseconds(1500);
-  console.Note("Running five workloads of known behaviour, for about ten seconds.");
-  v1::Answer answer;
-  absl::Duration cpu_time;
-  std::optional<absl::Status> sampled;
-  const auto sample = [&] {
-    sampled = SampleDuring([&] { cpu_time = workloads::RunAll(kEachWorkload); }, SelfTestQuery(getpid()),
-                           [&](const v1::Answer& part, bool /*last*/) {
-                             answer.MergeFrom(part);
-                             return absl::OkStatus();
-                           });
-  };
-  daemon.PauseDuring(sample).IgnoreError();  // There may be no daemon.
-  if (!sampled) sample();
-  if (!sampled.value().ok()) return sampled.value();
-  std::ranges::move(JudgePlausibility(answer, cpu_time), std::back_inserter(findings));
-  return absl::OkStatus();
+  console.Note("Running five workloads of known behaviour, for about fifteen seconds.");
+  workloads::Results results;
+  const auto work = [&](SamplingSwitch set_sampling) { results = workloads::RunAll(kEachWorkload, set_sampling); };
+  ASSIGN_OR_RETURN(DenseSampling sampled, SampleDuring(work, SelfTestQuery(getpid())));
+  std::ranges::move(JudgePlausibility(sampled.answer, results.cpu_time), std::back_inserter(findings));
+  for (const Slowdown& slowdown : results.slowdowns) {
+    findings.push_back(JudgeSlowdown(slowdown, SamplesOfThread(sampled.answer, slowdown.thread_name),
+                                     sampled.default_samples_per_second));
+  }
+  std::ranges::move(sampled.findings, std::back_inserter(findings));
+  return HasProblem(findings) ? absl::FailedPreconditionError("some of the source's answers are not plausible")
+                              : absl::OkStatus();
+}
+
+absl::Status Check(bool self_test, Console& console, std::vector<Finding>& findings) {
+  findings = Examine(/*for_bug_report=*/self_test);
+  if (HasProblem(findings)) return absl::FailedPreconditionError("memd could not sample this host as this user");
+  return self_test ? SelfTest(console, findings) : absl::OkStatus();
 }
 
 void Write(const std::vector<Finding>& findings, Format format, Console& console) {
@@ -66,17 +69,16 @@ void Write(const std::vector<Finding>& findings, Format format, Console& console
 }  // namespace
 
 absl::Status Doctor(const DoctorOptions& options, DaemonClient& daemon, Console& console) {
-  std::vector<Finding> findings = Examine();
+  std::vector<Finding> findings;
   absl::Status status;
-  if (HasProblem(findings)) {
-    status = absl::FailedPreconditionError("memd could not sample this host as this user");
-  } else if (options.self_test) {
-    status = SelfTest(daemon, console, findings);
-    if (HasProblem(findings)) status = absl::FailedPreconditionError("some of the source's answers are not plausible");
-  }
+  const auto check = [&] { status = Check(options.self_test, console, findings); };
+  if (options.self_test) daemon.PauseDuring(check).IgnoreError();  // There may be no daemon.
+  if (findings.empty()) check();
   Write(findings, options.format, console);
-  if (status.ok() && options.self_test && options.format == Format::kTable)
-    console.Write("\nWhat this source can tell is plausible.\n");
+  if (options.self_test && options.format == Format::kTable) {
+    console.Write(absl::StrCat(status.ok() ? "\nWhat this source can tell is plausible. " : "\n",
+                               "A bug report needs all of the output above.\n"));
+  }
   return status;
 }
 

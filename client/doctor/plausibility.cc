@@ -168,6 +168,15 @@ v1::QueryRequest SelfTestQuery(uint32_t pid) {
   return request;
 }
 
+uint64_t SamplesOfThread(const v1::Answer& answer, absl::string_view name) {
+  uint64_t samples = 0;
+  TypedRow typed(answer.summary().keys());
+  for (const v1::Row& row : answer.rows()) {
+    if (typed.Set(row) && typed["comm"] == name && typed.access().op != Op::kWatch) samples += typed.measures().samples;
+  }
+  return samples;
+}
+
 std::vector<Finding> JudgePlausibility(const v1::Answer& answer, absl::Duration cpu_time) {
   Seen seen;
   TypedRow typed(answer.summary().keys());

@@ -16,4 +16,7 @@ v1::QueryRequest SelfTestQuery(uint32_t pid);
 // The bounds are wide: they catch a wrong table or a dead PMU, not a slow machine.
 std::vector<Finding> JudgePlausibility(const v1::Answer& answer, absl::Duration cpu_time);
 
+// In the answer to SelfTestQuery(), without the hits of watchpoints.
+uint64_t SamplesOfThread(const v1::Answer& answer, absl::string_view name);
+
 }  // namespace memd

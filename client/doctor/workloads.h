@@ -3,8 +3,10 @@
 #pragma once
 
 #include <cstddef>
+#include <vector>
 
 #include "absl/time/time.h"
+#include "client/doctor/slowdown.h"
 
 namespace memd::workloads {
 
@@ -17,8 +19,13 @@ inline constexpr const char* kPageTouching = "page-touching";
 
 inline constexpr size_t kTouchedPages = 10'000;
 
-// Runs each in turn, the pointer chases for `length`. Takes up to 1 GiB of memory. Returns the CPU time of the named
-// threads, as the kernel counts it.
-absl::Duration RunAll(absl::Duration length);
+struct Results {
+  absl::Duration cpu_time;  // Of the threads with those names, as the kernel counts it.
+  std::vector<Slowdown> slowdowns;
+};
+
+// Runs each in turn, the pointer chases for `length`. The first two are then timed with sampling and without, under
+// other names. Takes up to 1 GiB of memory.
+Results RunAll(absl::Duration length, SamplingSwitch set_sampling);
 
 }  // namespace memd::workloads

@@ -5,11 +5,14 @@
 
 #include <cerrno>
 #include <future>
+#include <iterator>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/defaults.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
+#include "daemon/engine/doctor_attrs.h"
 #include "daemon/kernel/privileges.h"
 #include "daemon/naming/namer.h"
 #include "daemon/pipeline/pipeline.h"
@@ -62,10 +65,38 @@ void TryEveryCpu(const Machine& machine, Kernel kernel, ResolverLink& resolver, 
   timer.Collect(/*period_ns=*/0, 0, unused);
 }
 
+Finding VersionFinding(const Machine& machine) {
+  const perf::Processor& processor = machine.processor();
+  const std::string model = processor.vendor == perf::Vendor::kArm
+                                ? absl::StrCat("MIDR 0x", absl::Hex(processor.midr))
+                                : absl::StrCat("family ", processor.family, " model ", processor.model);
+  return {"versions", kOk,
+          Printable(absl::StrCat("memctl ", kVersion, "; processor ", model, "; ", getpagesize() >> 10,
+                                 " KiB pages; kernel ", machine.Read("/proc/sys/kernel/version")))};
+}
+
+constexpr absl::string_view kMaxSampleRate = "/proc/sys/kernel/perf_event_max_sample_rate";
+
+// The kernel lowers that limit for all profilers, and for good, when it finds that interrupts take long.
+Finding RateLimitFinding(int64_t before, int64_t after) {
+  if (after >= before) return {"rate-limit", kOk, absl::StrCat("perf_event_max_sample_rate stayed at ", after)};
+  return {"rate-limit", kLimit, absl::StrCat("the kernel lowered perf_event_max_sample_rate from ", before, " to ", after),
+          absl::StrCat("run `sudo sysctl kernel.perf_event_max_sample_rate=", before, "` if a tool needs more")};
+}
+
+Finding LedgerFinding(const v1::Ledger& ledger) {
+  std::vector<std::string> counters;
+  for (const auto& [name, count] : Counters(ledger)) {
+    if (count != 0) counters.push_back(absl::StrCat(name, " ", count));
+  }
+  return {"ledger", kOk, counters.empty() ? "no records" : absl::StrJoin(counters, ", ")};
+}
+
 }  // namespace
 
-std::vector<Finding> Examine() {
-  DirectOpener opener;
+std::vector<Finding> Examine(bool for_bug_report) {
+  DirectOpener direct_opener;
+  AttrLog opener(direct_opener);
   EventIo io;
   const Machine machine;
   const uint64_t memlock_limit = RaiseLimits(DefaultRingBudget(machine.OnlineCpus().size()));
@@ -73,7 +104,11 @@ std::vector<Finding> Examine() {
   getrlimit(RLIMIT_NOFILE, &files);
   const absl::StatusOr<std::unique_ptr<ResolverThread>> resolver = ResolverThread::Start(opener, /*for_command=*/false);
   if (!resolver.ok()) return {{"files", kProblem, std::string(resolver.status().message())}};
-  return Examine(machine, {opener, io}, **resolver, memlock_limit, files.rlim_cur);
+  std::vector<Finding> findings = Examine(machine, {opener, io}, **resolver, memlock_limit, files.rlim_cur);
+  if (!for_bug_report) return findings;
+  findings.insert(findings.begin() + 1, VersionFinding(machine));
+  std::ranges::move(opener.Findings(), std::back_inserter(findings));
+  return findings;
 }
 
 std::vector<Finding> Examine(const Machine& machine, Kernel kernel, ResolverLink& resolver,
@@ -119,13 +154,14 @@ std::vector<Finding> Examine(const Machine& machine, Kernel kernel, ResolverLink
   return findings;
 }
 
-absl::Status SampleDuring(absl::FunctionRef<void()> work, const v1::QueryRequest& request, AnswerSink sink) {
+absl::StatusOr<DenseSampling> SampleDuring(absl::FunctionRef<void(SamplingSwitch)> work, const v1::QueryRequest& request) {
   ASSIGN_OR_RETURN(Query query, Query::Parse(request));
   DirectOpener opener;
   EventIo io;
   const Machine machine;
   const Clock clock;
   CpuMeter meter;
+  const int64_t rate_limit = machine.ReadNumber(kMaxSampleRate).value_or(0);
   ASSIGN_OR_RETURN(const Choice choice, ChooseSource({}, machine, opener));
   LiveSource::Options options;
   options.rate.fixed_period = choice.plan.period.least_steered;
@@ -156,12 +192,19 @@ absl::Status SampleDuring(absl::FunctionRef<void()> work, const v1::QueryRequest
       return absl::OkStatus();
     });
   });
-  work();
+  const auto set_sampling = [&](bool on) { control.WaitUntilDone(control.AddHolds(on ? -1 : 1), absl::Seconds(30)); };
+  work(set_sampling);
   *summary.mutable_source() = control.health().source;
-  control.WaitUntilDone(control.AddHolds(1), absl::Seconds(30));  // A pause collects all that the hardware holds.
+  set_sampling(false);  // A pause collects all that the hardware holds.
   pipeline.Stop();
   RETURN_IF_ERROR(sampling.get());
-  return query.Finish(summary, sink);
+  DenseSampling result{{}, choice.plan.period.default_samples_per_second,
+                       {LedgerFinding(summary.ledger()), RateLimitFinding(rate_limit, machine.ReadNumber(kMaxSampleRate).value_or(0))}};
+  RETURN_IF_ERROR(query.Finish(summary, [&](const v1::Answer& part, bool /*last*/) {
+    result.answer.MergeFrom(part);
+    return absl::OkStatus();
+  }));
+  return result;
 }
 
 }  // namespace memd

@@ -5,6 +5,7 @@
 
 #include <cerrno>
 
+#include "daemon/engine/doctor_attrs.h"
 #include "daemon/kernel/event_policy.h"
 #include "test/fixtures/live_rig.h"
 
@@ -12,7 +13,7 @@ namespace memd {
 namespace {
 
 using fixtures::LiveRig, fixtures::Model;
-using ::testing::AllOf, ::testing::HasSubstr, ::testing::IsEmpty;
+using ::testing::AllOf, ::testing::Contains, ::testing::HasSubstr, ::testing::IsEmpty;
 
 // All that is not in order, as "verdict check: detail; fix".
 std::string Complaints(LiveRig& rig, uint64_t memlock_limit = 64 << 20, uint64_t file_limit = 65536) {
@@ -41,6 +42,17 @@ TEST(DoctorTest, SoundMachinesHaveNoComplaintAndTheOpenerAllowsTheirEvents) {
   }
 }
 
+TEST(DoctorTest, ListsTheAttrsThatWereOpenedOrRefused) {
+  LiveRig rig(Model::kSapphireRapids);
+  rig.kernel.traits.counters = 2;
+  AttrLog log(rig.kernel);
+  Examine(Machine(rig.machine.root()), {log, rig.kernel}, rig.resolver, 64 << 20, 65536);
+  std::vector<std::string> attrs;
+  for (const Finding& finding : log.Findings()) attrs.push_back(finding.detail);
+  EXPECT_THAT(attrs, Contains(AllOf(HasSubstr("type=4 config=0x1cd config1=0x3 sample_type=0x148800f"), HasSubstr("clockid=1"), HasSubstr("in a group"))));
+  EXPECT_THAT(attrs, Contains(AllOf(HasSubstr("config=0x81d0"), HasSubstr("refused"))));
+}
+
 TEST(DoctorTest, TheOpenerAllowsNothingElse) {
   const fixtures::FakeMachine machine(Model::kZen3);
   const perf::Attr refused[] = {
@@ -51,6 +63,7 @@ TEST(DoctorTest, TheOpenerAllowsNothingElse) {
       {.type = 11, .sample_type = perf::sample::kRegsIntr, .regs_intr = 1},
       {.type = 11, .sample_type = perf::sample::kRegsIntr, .regs_intr = Bit(43)},
       {.type = perf::kSoftwarePmu, .config = perf::software::kPageFaults, .sample_type = perf::sample::kRaw},
+      {.type = perf::kSoftwarePmu, .config = perf::software::kDummy, .flags = perf::flag::kBuildId},
       {.type = 11, .flags = Bit(37)}};
   for (const perf::Attr& attr : refused)
     EXPECT_FALSE(IsAllowedEvent(attr, machine.root() + "/sys/bus/event_source/devices"));
