@@ -56,8 +56,9 @@ void MeasureSlowdown(absl::FunctionRef<void()> step, SamplingSwitch set_sampling
 
 Finding JudgeSlowdown(const Slowdown& slowdown, uint64_t samples, double default_samples_per_second) {
   if (samples < kLeastSamples || slowdown.ratios.size() < kPairs) {
-    return {"slowdown", Finding::Verdict::kSkipped,
-            absl::StrFormat("%s gave only %d samples, which is too few to tell their cost", slowdown.workload, samples)};
+    return {
+        "slowdown", Finding::Verdict::kSkipped,
+        absl::StrFormat("%s gave only %d samples, which is too few to tell their cost", slowdown.workload, samples)};
   }
   std::vector<double> percents;
   for (const double ratio : slowdown.ratios) percents.push_back(100 * (ratio - 1));
@@ -66,9 +67,10 @@ Finding JudgeSlowdown(const Slowdown& slowdown, uint64_t samples, double default
   const double rate = static_cast<double>(samples) / absl::ToDoubleSeconds(slowdown.sampled_cpu_time);
   const double scale = default_samples_per_second / rate;
   return {"slowdown", Finding::Verdict::kOk,
-          absl::StrFormat("%s: %.2f%% at the default %.0f samples a second (95%% sure: %.2f%% to %.2f%%), from %.1f%% at %.0f",
-                          slowdown.workload, median * scale, default_samples_per_second, percents[kBoundIndex] * scale,
-                          percents[percents.size() - 1 - kBoundIndex] * scale, median, rate)};
+          absl::StrFormat(
+              "%s: %.2f%% at the default %.0f samples a second (95%% sure: %.2f%% to %.2f%%), from %.1f%% at %.0f",
+              slowdown.workload, median * scale, default_samples_per_second, percents[kBoundIndex] * scale,
+              percents[percents.size() - 1 - kBoundIndex] * scale, median, rate)};
 }
 
 }  // namespace memd

@@ -27,8 +27,7 @@ using Step = std::function<void(size_t index)>;
 
 // Runs `step(index)` over and over on named threads, for `length` or, if that is 0, once.
 // Like the workloads below, it returns their CPU time.
-absl::Duration RunThreads(const char* name, size_t count, absl::Duration length,
-                          const Step& step) {
+absl::Duration RunThreads(const char* name, size_t count, absl::Duration length, const Step& step) {
   const absl::Time end = absl::Now() + length;
   std::vector<timespec> used(count);
   std::vector<std::jthread> threads;
@@ -108,7 +107,8 @@ Slowdown TimeByTurns(const char* workload, const char* thread_name, const Step& 
   const auto steps = [&] {
     for (int i = 0; i < repeats; ++i) step(0);
   };
-  RunThreads(thread_name, 1, absl::ZeroDuration(), [&](size_t /*index*/) { MeasureSlowdown(steps, set_sampling, slowdown); });
+  RunThreads(thread_name, 1, absl::ZeroDuration(),
+             [&](size_t /*index*/) { MeasureSlowdown(steps, set_sampling, slowdown); });
   return slowdown;
 }
 

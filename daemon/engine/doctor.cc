@@ -80,7 +80,8 @@ constexpr absl::string_view kMaxSampleRate = "/proc/sys/kernel/perf_event_max_sa
 // The kernel lowers that limit for all profilers, and for good, when it finds that interrupts take long.
 Finding RateLimitFinding(int64_t before, int64_t after) {
   if (after >= before) return {"rate-limit", kOk, absl::StrCat("perf_event_max_sample_rate stayed at ", after)};
-  return {"rate-limit", kLimit, absl::StrCat("the kernel lowered perf_event_max_sample_rate from ", before, " to ", after),
+  return {"rate-limit", kLimit,
+          absl::StrCat("the kernel lowered perf_event_max_sample_rate from ", before, " to ", after),
           absl::StrCat("run `sudo sysctl kernel.perf_event_max_sample_rate=", before, "` if a tool needs more")};
 }
 
@@ -154,7 +155,8 @@ std::vector<Finding> Examine(const Machine& machine, Kernel kernel, ResolverLink
   return findings;
 }
 
-absl::StatusOr<DenseSampling> SampleDuring(absl::FunctionRef<void(SamplingSwitch)> work, const v1::QueryRequest& request) {
+absl::StatusOr<DenseSampling> SampleDuring(absl::FunctionRef<void(SamplingSwitch)> work,
+                                           const v1::QueryRequest& request) {
   ASSIGN_OR_RETURN(Query query, Query::Parse(request));
   DirectOpener opener;
   EventIo io;
@@ -198,8 +200,10 @@ absl::StatusOr<DenseSampling> SampleDuring(absl::FunctionRef<void(SamplingSwitch
   set_sampling(false);  // A pause collects all that the hardware holds.
   pipeline.Stop();
   RETURN_IF_ERROR(sampling.get());
-  DenseSampling result{{}, choice.plan.period.default_samples_per_second,
-                       {LedgerFinding(summary.ledger()), RateLimitFinding(rate_limit, machine.ReadNumber(kMaxSampleRate).value_or(0))}};
+  DenseSampling result{
+      {},
+      choice.plan.period.default_samples_per_second,
+      {LedgerFinding(summary.ledger()), RateLimitFinding(rate_limit, machine.ReadNumber(kMaxSampleRate).value_or(0))}};
   RETURN_IF_ERROR(query.Finish(summary, [&](const v1::Answer& part, bool /*last*/) {
     result.answer.MergeFrom(part);
     return absl::OkStatus();

@@ -44,6 +44,7 @@ struct DenseSampling {
 };
 
 // Samples this machine densely with its best source while `work` runs, and answers `request` about that time.
-absl::StatusOr<DenseSampling> SampleDuring(absl::FunctionRef<void(SamplingSwitch)> work, const v1::QueryRequest& request);
+absl::StatusOr<DenseSampling> SampleDuring(absl::FunctionRef<void(SamplingSwitch)> work,
+                                           const v1::QueryRequest& request);
 
 }  // namespace memd

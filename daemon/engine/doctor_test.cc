@@ -49,7 +49,8 @@ TEST(DoctorTest, ListsTheAttrsThatWereOpenedOrRefused) {
   Examine(Machine(rig.machine.root()), {log, rig.kernel}, rig.resolver, 64 << 20, 65536);
   std::vector<std::string> attrs;
   for (const Finding& finding : log.Findings()) attrs.push_back(finding.detail);
-  EXPECT_THAT(attrs, Contains(AllOf(HasSubstr("type=4 config=0x1cd config1=0x3 sample_type=0x148800f"), HasSubstr("clockid=1"), HasSubstr("in a group"))));
+  EXPECT_THAT(attrs, Contains(AllOf(HasSubstr("type=4 config=0x1cd config1=0x3 sample_type=0x148800f"),
+                                    HasSubstr("clockid=1"), HasSubstr("in a group"))));
   EXPECT_THAT(attrs, Contains(AllOf(HasSubstr("config=0x81d0"), HasSubstr("refused"))));
 }
 

@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/printable.h"
+#include "decoders/perf/sample_decoder.h"
 #include "profile/schema/abilities.h"
 
 namespace memd {
@@ -114,6 +115,7 @@ v1::Source DescribeRecording(const Metadata& metadata) {
   source.set_reports_hitm(metadata.spe ? metadata.SpeFormat(0).core.ReportsHitm()
                                        : metadata.events.processor().ReportsHitm());
   for (const std::string& node : metadata.topology.NodesWithoutCpus()) source.add_nodes_without_cpus(node);
+  source.set_has_stacks(!metadata.spe && perf::HasStacks(metadata.events));
   FillAbilities(source);
   if (metadata.spe) WarnAboutSpe(metadata, source);
   if (metadata.has_other_trace) source.add_warnings("it holds a hardware trace other than Arm SPE, which is skipped");

@@ -45,8 +45,10 @@ Diagnosis ExplainDenial(int error, const Machine& machine) {
   const bool admin = machine.HadCapability(CAP_SYS_ADMIN);
   const bool perfmon = admin || machine.HadCapability(CAP_PERFMON);
   if (error != EACCES && machine.HadSeccompFilter()) {
-    return {"a seccomp filter blocks perf_event_open",
-            "allow it: `--cap-add SYS_ADMIN` in Docker, or `SystemCallFilter=perf_event_open` in systemd"};
+    return {
+        "a seccomp filter blocks perf_event_open",
+        "allow it: in Kubernetes add SYS_ADMIN to the container's securityContext.capabilities, in Docker or Podman "
+        "give `--cap-add SYS_ADMIN`, and in systemd set `SystemCallFilter=perf_event_open`"};
   }
   if (error == ENOSYS || !machine.Exists(kParanoid))
     return {"this kernel has no perf events", "use one built with CONFIG_PERF_EVENTS"};
