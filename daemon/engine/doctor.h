@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "daemon/engine/doctor_finding.h"
 #include "profile/query/query.h"
 
 namespace memd {
@@ -14,20 +15,6 @@ namespace memd {
 class Machine;
 class ResolverLink;
 struct Kernel;
-
-struct Finding {
-  enum class Verdict : uint8_t {
-    kOk,
-    kLimit,    // memd works, but could tell more.
-    kProblem,  // It would collect nothing.
-    kSkipped,
-  };
-
-  std::string check;
-  Verdict verdict;
-  std::string detail;
-  std::string fix = {};
-};
 
 // As the calling process. The first form is for this machine; `for_bug_report` adds the versions and the events' attrs.
 std::vector<Finding> Examine(bool for_bug_report);

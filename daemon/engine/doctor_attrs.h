@@ -5,11 +5,11 @@
 #include <cstdint>
 #include <map>
 #include <string>
-#include <utility>
+#include <tuple>
 #include <vector>
 
 #include "base/mutex.h"
-#include "daemon/engine/doctor.h"
+#include "daemon/engine/doctor_finding.h"
 #include "daemon/kernel/opener.h"
 
 namespace memd {
