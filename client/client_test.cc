@@ -154,17 +154,17 @@ TEST_F(CliTest, TopSortsSelectsAndFitsAnySize) {
   Simulate();
   const std::unique_ptr<Backend> engine = NewEngine({.path = path_});
   DebugBackend backend(*engine, "");
-  TopView view(backend, {}, /*is_daemon=*/false);
+  TopView view(backend, {}, path_);
   ASSERT_TRUE(view.Refresh(100).ok());
   ASSERT_TRUE(view.overview().columns().SortBy("remote"));
   view.Handle('j');
   const std::vector<Line> lines = view.Render(100, 24, /*has_colors=*/false);
-  EXPECT_THAT(TextOf(lines[5]),
+  EXPECT_THAT(TextOf(lines[3]),
               AllOf(HasSubstr("*REMOTE"), HasSubstr("PEER"), HasSubstr("TLBMISS"), Not(HasSubstr("HITM"))));
-  EXPECT_THAT(lines[7][0], AllOf(Field(&Span::text, StartsWith("cache ")), Field(&Span::style, Style::kSelected)));
-  EXPECT_THAT(TextOf(lines[13]), StartsWith("FindEntry"));
+  EXPECT_THAT(lines[5][0], AllOf(Field(&Span::text, StartsWith("cache ")), Field(&Span::style, Style::kSelected)));
+  EXPECT_THAT(TextOf(lines[11]), StartsWith("FindEntry"));
 
-  const std::vector<int> keys = {'1',
+  const std::vector<int> keys = {'0', 'd', 'f', 'c', '\t', '1',
                                  '2',
                                  '3',
                                  '4',
@@ -204,7 +204,7 @@ TEST_F(CliTest, TopsLatencyTabKeepsToTheFunctionThatWasDrilledInto) {
   Simulate();
   const std::unique_ptr<Backend> engine = NewEngine({.path = path_});
   DebugBackend backend(*engine, "");
-  TopView view(backend, {}, /*is_daemon=*/false);
+  TopView view(backend, {}, path_);
   ASSERT_TRUE(view.overview().columns().SortBy("remote"));
   for (const int pressed : std::vector<int>{0, 'j', key::kEnter, 'j', key::kEnter, 'j', key::kEnter, '3'}) {
     view.Handle(pressed);
@@ -271,7 +271,7 @@ TEST_F(CliTest, PageFaultsShowWhatTheyCanAndSayWhatTheyCannot) {
   EXPECT_EQ(Run("top -i FILE"), 0);
   EXPECT_THAT(out_, AllOf(ContainsRegex("HEAP +ANON +STACK"), HasSubstr("HHHH"), Not(HasSubstr("L1"))));
   EXPECT_EQ(Run("report -i FILE --format html"), 0);
-  EXPECT_THAT(out_, AllOf(HasSubstr("[heap]"), HasSubstr("cannot tell")));
+  EXPECT_THAT(out_, AllOf(HasSubstr("[heap]"), Not(ContainsRegex("cannot tell|NUMA|Latency|Top fields"))));
 }
 
 TEST_F(CliTest, DiffIsAGate) {

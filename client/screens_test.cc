@@ -12,6 +12,9 @@
 #include "client/views/answer_columns.h"
 #include "profile/query/name_filter.h"
 #include "test/fixtures/simulation.h"
+#include "client/views/spikes.h"
+#include "base/times.h"
+#include "client/top/drill_down.h"
 
 namespace memd {
 namespace {
@@ -107,6 +110,55 @@ TEST_F(ScreensTest, TablesFitAPipeUnlessWide) {
   }
   ASSERT_EQ(Run("report -i FILE -s comm"), 0);
   EXPECT_THAT(out_, HasSubstr("--wide prints whole names"));
+}
+
+TEST(DrillDownTest, GoesFromWorkloadsToFieldsOrWhereTheLowerListLeads) {
+  DrillDown path(/*has_many_hosts=*/false);
+  std::vector<absl::string_view> titles = {path.upper().title};
+  while (path.Descend({}, "")) titles.push_back(path.upper().title);
+  EXPECT_THAT(titles, ElementsAre("WORKLOAD", "PROCESS", "FUNCTION", "DATA", "FIELD"));
+  while (!path.steps().empty()) path.Ascend();
+
+  path.ToggleLower(kCallers);
+  ASSERT_TRUE(path.Descend({"db"}, "db"));
+  ASSERT_TRUE(path.Descend({"Compact"}, "Compact"));
+  EXPECT_EQ(&path.upper(), &kFunctions);
+  v1::QueryRequest query;
+  path.Apply(/*only_tasks=*/false, query);
+  ASSERT_EQ(query.filters_size(), 2);
+  EXPECT_EQ(FilterText(query.filters(1)), "caller=Compact");
+  EXPECT_EQ(path.PathText(/*only_tasks=*/true), "db");
+}
+
+TEST(SpikesTest, BlameTheWorkloadThatRoseAndIgnoreNoise) {
+  // Each second has these samples of `db` and `batch`.
+  const auto spikes_of = [](const std::vector<std::pair<int, int>>& seconds) {
+    std::vector<TimeSlice> slices;
+    Measures whole;
+    for (const auto& [db, batch] : seconds) {
+      TimeSlice& slice = slices.emplace_back();
+      *slice.summary.mutable_covered() = ToProto(absl::Seconds(1));
+      for (int i = 0; i < db + batch; ++i) {
+        slice.workloads[i < db ? "db" : "batch"] += Measures::OfSample(100, 10);
+        slice.total += Measures::OfSample(100, 10);
+      }
+      whole += slice.total;
+    }
+    return FindSpikes(slices, whole, 3);
+  };
+  // `db` is the larger even at the peak, but `batch` is what rose.
+  const std::vector<Spike> spikes = spikes_of({{400, 0}, {400, 0}, {700, 600}, {700, 500}, {400, 0}, {400, 0}, {400, 0}});
+  ASSERT_EQ(spikes.size(), 1);
+  EXPECT_EQ(spikes[0].workload, "batch");
+  EXPECT_NEAR(spikes[0].percent_of_rise, 100 * 1100.0 / 1700, 0.01);
+  EXPECT_EQ(std::tuple(spikes[0].first_slice, spikes[0].peak_slice, spikes[0].last_slice), std::tuple(2, 2, 3));
+  EXPECT_TRUE(spikes_of({{2, 0}, {1, 0}, {8, 0}, {2, 0}, {0, 0}, {3, 0}}).empty());
+}
+
+TEST_F(ScreensTest, ThePagesTimelineHasRoundTimesAndNamesWorkloads) {
+  ASSERT_EQ(Run("report -i FILE --format html"), 0);
+  EXPECT_THAT(out_, AllOf(HasSubstr(">101.000s</text>"), HasSubstr(">101.500s</text>"), HasSubstr("by workload"),
+                          HasSubstr("</i>checkout</span>"), Not(HasSubstr("cannot tell"))));
 }
 
 TEST(TextTableTest, DropsSpareColumnsThenCutsNamesAndKeepsTheEndsThatMatter) {

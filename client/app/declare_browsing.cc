@@ -21,7 +21,7 @@ void DeclareTop(CommandTable& table) {
   const auto [command, question, where] =
       table.AddReader({Job::kFind, "top", "Show the costliest workloads and functions, live"}, kNeeds,
                       [&column](const Question& asked, DebugBackend& backend, Console& console) {
-                        return Top({asked.query, column, /*is_daemon=*/asked.file.empty()}, backend, console);
+                        return Top({asked.query, column, asked.file}, backend, console);
                       });
   AddTimes(command, question.query, "the last 10s");
   AddFilters(command, question.query);
@@ -48,7 +48,7 @@ void DeclareWatch(CommandTable& table) {
                     std::bind_front(Watch, std::cref(options)), "the last 5m, then each new second");
   AddKeys(watch, question.query, "-s,--sort", "Print rows grouped by these keys, instead of one line for each second");
   AddTableLimit(watch, question, 5, "each second");
-  watch.add_option("--count", options.count, "Stop after this many windows")->type_name("N");
+  watch.add_option("--count", options.count, "Stop after this many windows")->type_name("N")->transform(Number());
   watch.add_option("--cursor", options.cursor, "Resume after the window that had this cursor in --format json")
       ->type_name("CURSOR");
 }

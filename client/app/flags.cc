@@ -92,8 +92,7 @@ void AddLimit(CLI::App& command, std::optional<uint32_t>& limit, const std::stri
   command
       .add_option_function<uint32_t>(
           "-n,--limit", [&limit](uint32_t rows) { limit = rows; },
-          absl::StrCat("The most rows to print; 0 prints all (default: ", default_limit, ")"))
-      ->type_name("N");
+          absl::StrCat("The most rows to print; 0 prints all (default: ", default_limit, ")"))->type_name("N")->transform(Number());
 }
 
 void AddTableLimit(CLI::App& command, QuestionFlags& question, uint32_t table_limit, const std::string& what) {

@@ -19,9 +19,6 @@
 namespace memd {
 namespace {
 
-// A recording counts from its machine's boot, and no machine has been up since 2000.
-bool IsWallTime(const google::protobuf::Timestamp& time) { return time.seconds() > 946'684'800; }
-
 std::string GapsText(const v1::Summary& summary) {
   constexpr int kMaxShown = 2;  // So that they fit a line.
   std::string text = "No data from ";
@@ -80,11 +77,20 @@ std::string CannotTellKey(const v1::Source& source, absl::string_view key) {
   return absl::StrCat("this source (", source.abilities().title(), ") cannot tell ", key);
 }
 
-std::string SourceText(const v1::Source& source) {
+// No machine has been up for the thirty years from 1970 to 2000.
+bool IsWallTime(const google::protobuf::Timestamp& time) { return time.seconds() > 946'684'800; }
+
+std::string BriefSourceText(const v1::Source& source) {
   std::vector<std::string> parts;
   if (source.simulated()) parts.emplace_back("SIMULATED DATA");
   if (!source.host().empty()) parts.push_back(source.host());
   if (!source.abilities().title().empty()) parts.emplace_back(absl::StripPrefix(source.abilities().title(), "the "));
+  return absl::StrJoin(parts, ", ");
+}
+
+std::string SourceText(const v1::Source& source) {
+  std::vector<std::string> parts = {BriefSourceText(source)};
+  std::erase(parts, "");
   if (source.period() != 0) {
     const bool is_time = source.abilities().cost() == v1::Abilities::COST_CPU_TIME;
     parts.push_back("period " + (is_time ? Rounded(absl::Nanoseconds(source.period())) : WithCommas(source.period())));

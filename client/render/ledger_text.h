@@ -23,6 +23,11 @@ std::string CannotTellKey(const v1::Source& source, absl::string_view key);
 
 // "db-17, Arm SPE, period 4096, 192 of 192 CPUs"
 std::string SourceText(const v1::Source& source);
+// "db-17, Arm SPE"
+std::string BriefSourceText(const v1::Source& source);
+
+// Whether it is a time of day. A recording counts from its machine's boot instead.
+bool IsWallTime(const google::protobuf::Timestamp& time);
 
 // "03:10:00 to 03:15:00", or for a file, whose times are not those of any day, "5.000s to 15.000s".
 std::string RangeText(const google::protobuf::Timestamp& start, const google::protobuf::Timestamp& end);

@@ -5,12 +5,11 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "base/csv.h"
 #include "client/render/text.h"
 #include "profile/schema/keys.h"
+#include "profile/query/name_filter.h"
 
 namespace memd {
 namespace {
@@ -172,9 +171,7 @@ class CsvWriter final : public RowWriter {
 }  // namespace
 
 std::string Shortened(const Heading& heading, absl::string_view cell) {
-  if (heading.cut != Heading::Cut::kFunction) return std::string(cell);
-  return absl::StrJoin(absl::StrSplit(cell, ';'), ";",
-                       [](std::string* out, absl::string_view function) { *out += ShortName(function); });
+  return heading.cut == Heading::Cut::kFunction ? ShortFrames(cell) : std::string(cell);
 }
 
 std::unique_ptr<RowWriter> NewTextTable(std::vector<Heading> headings, Console& console) {

@@ -21,8 +21,9 @@ Overview::Values ValuesOf(const TypedRow& row, const Dimension& dimension) {
   return values;
 }
 
-std::string TextOf(Overview::Values values, const Votes& label) {
-  if (values.size() > 1) values[0] = ShortName(values[0]);
+std::string TextOf(const Dimension& dimension, Overview::Values values, const Votes& label) {
+  if (!dimension.is_task) values[0] = ShortName(values[0]);
+  if (&dimension == &kFields) return IsKnown(values[0]) ? values[0] : ShortName(values[1]);
   if (const std::string more = label.Winner(); IsKnown(more)) values.push_back(more);
   if (values.size() > 1 && (!IsKnown(values[0]) || values[0] == values[1])) values.erase(values.begin());
   return absl::StrJoin(values, "  ");
@@ -37,13 +38,12 @@ void Overview::Sums::Add(const Partition& partition, const TypedRow& row, const 
   if (!dimension.label.empty()) label.Add(row[dimension.label], row.measures().samples);
 }
 
-absl::StatusOr<Overview::Lists> Overview::Ask(Backend& backend, const v1::QueryRequest& query, size_t depth,
-                                              const Partition& partition) const {
-  const Dimension& upper = UpperAt(depth);
-  const Dimension* const lower = kDepths.at(depth).second;
+absl::StatusOr<Overview::Lists> Overview::Ask(Backend& backend, const v1::QueryRequest& query, const Dimension& upper, const Dimension* lower, const Partition& partition) {
   const v1::QueryRequest for_upper =
       WithOnlyKeys(query, absl::StrCat(upper.keys, ",", upper.label, ",", partition.keys));
   Lists lists;
+  lists.upper = &upper;
+  lists.lower = lower;
   const auto take_upper = [&](const TypedRow& row) {
     for (Group* group : {&lists.all, &lists.groups[ValuesOf(row, upper)]}) group->sums.Add(partition, row, upper);
   };
@@ -69,15 +69,14 @@ absl::StatusOr<Overview::Lists> Overview::Ask(Backend& backend, const v1::QueryR
   return lists;
 }
 
-absl::Status Overview::Refresh(Backend& backend, const v1::QueryRequest& query, size_t depth) {
-  has_many_hosts_ = backend.HasManyHosts();
+absl::Status Overview::Refresh(Backend& backend, const v1::QueryRequest& query, const Dimension& upper, const Dimension* lower) {
   // The keys depend on the source, which only an answer tells. Any daemon knows those of a PMU.
   const Partition& expected = Partition::Of(lists_.summary.source());
-  ASSIGN_OR_RETURN(Lists lists, Ask(backend, query, depth, expected));
+  ASSIGN_OR_RETURN(Lists lists, Ask(backend, query, upper, lower, expected));
   if (const Partition& found = Partition::Of(lists.summary.source()); &found != &expected) {
-    ASSIGN_OR_RETURN(lists, Ask(backend, query, depth, found));
+    ASSIGN_OR_RETURN(lists, Ask(backend, query, upper, lower, found));
   }
-  depth_ = depth;
+  
   lists_ = std::move(lists);
   if (!selected_.empty()) lists_.groups[selected_];  // It keeps its row while it is quiet.
   columns_.SetSource(lists_.summary, All().row);
@@ -108,11 +107,12 @@ void Overview::MoveSelection(int steps) {
 
 std::string Overview::SelectedLabel() const {
   const auto group = lists_.groups.find(selected_);
-  return group == lists_.groups.end() ? "" : TextOf(selected_, group->second.sums.label);
+  return group == lists_.groups.end() ? "" : TextOf(*lists_.upper, selected_, group->second.sums.label);
 }
 
 std::string Overview::FirstFunction() const {
-  const bool is_upper = kDepths.at(depth_).first == &kFunctions;
+  const bool is_upper = lists_.upper == &kFunctions;
+  if (!is_upper && lists_.lower != &kFunctions) return "";
   if (is_upper && !selected_.empty()) return selected_[0];
   for (const Entry& entry : is_upper ? Upper() : Lower()) {
     if (entry.values != nullptr && IsKnown(entry.values->front())) return entry.values->front();
@@ -133,11 +133,11 @@ Overview::Entry Overview::All() const {
 std::vector<Overview::Entry> Overview::Upper() const {
   std::vector<Entry> entries;
   for (const auto& [values, group] : lists_.groups) {
-    std::string text = TextOf(values, group.sums.label);
-    const auto matches = [&](const auto& part) { return Matches(TextOf(part.first, part.second.label)); };
+    std::string text = TextOf(*lists_.upper, values, group.sums.label);
+    const auto matches = [&](const auto& part) { return Matches(TextOf(*lists_.lower, part.first, part.second.label)); };
     if (Matches(text) || std::ranges::any_of(group.parts, matches))
       entries.push_back(
-          {&values, {std::move(text), &group.sums.breakdown, lists_.own_time.Of(values), IsFolded(values)}});
+          {&values, {std::move(text), &group.sums.breakdown, lists_.own_time.Of(values), IsFolded(values), !lists_.upper->is_task}});
   }
   entries = Sorted(std::move(entries));
   entries.insert(entries.begin(), All());
@@ -150,7 +150,7 @@ std::vector<Overview::Entry> Overview::Lower() const {
   const Measures own_time = is_all ? lists_.own_time.Total() : lists_.own_time.Of(selected_);
   std::vector<Entry> entries;
   for (const auto& [values, sums] : (is_all ? lists_.all : group->second).parts)
-    entries.push_back({&values, {TextOf(values, sums.label), &sums.breakdown, own_time, IsFolded(values)}});
+    entries.push_back({&values, {TextOf(*lists_.lower, values, sums.label), &sums.breakdown, own_time, IsFolded(values), /*is_code=*/true}});
   if (is_all || !Matches(SelectedLabel()))
     std::erase_if(entries, [&](const Entry& entry) { return !Matches(entry.row.text); });
   return Sorted(std::move(entries));
@@ -167,19 +167,20 @@ std::vector<Line> Overview::RenderList(const std::string& title, const std::vect
   return lines;
 }
 
-std::vector<Line> Overview::Render(size_t width, size_t height, bool shows_selection, bool has_colors) const {
-  // Two headings and the blank line between the lists. Each list has at least one row.
+std::vector<Line> Overview::Render(const Canvas& canvas) const {
+  const auto& [width, height, has_colors, shows_selection, hint] = canvas;
+  // Two headings and the line between the lists. Each list has at least one row.
   constexpr size_t kOtherLines = 3;
-  const auto [upper_dimension, lower_dimension] = kDepths.at(depth_);
+  
   const std::vector<Entry> upper = Upper();
   const size_t rows = std::max(height, kOtherLines + 2) - kOtherLines;
-  const size_t upper_rows = lower_dimension == nullptr ? rows + kOtherLines - 1 : std::min(upper.size(), rows / 2);
+  const size_t upper_rows = lists_.lower == nullptr ? rows + kOtherLines - 1 : std::min(upper.size(), rows / 2);
   std::vector<Line> lines =
-      RenderList(std::string(upper_dimension->title), upper,
+      RenderList(std::string(lists_.upper->title), upper,
                  shows_selection ? std::optional(SelectedIndex(upper)) : std::nullopt, width, upper_rows, has_colors);
-  if (lower_dimension == nullptr) return lines;
-  lines.emplace_back();
-  const std::string title = absl::StrCat(lower_dimension->title, selected_.empty() ? "" : " in ", SelectedLabel());
+  if (lists_.lower == nullptr) return lines;
+  lines.push_back({{hint, Style::kFaint}});
+  const std::string title = absl::StrCat(lists_.lower->title, selected_.empty() ? "" : " in ", SelectedLabel());
   for (Line& line : RenderList(title, Lower(), std::nullopt, width, rows - upper_rows, has_colors))
     lines.push_back(std::move(line));
   return lines;

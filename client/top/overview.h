@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -13,33 +12,17 @@
 #include "client/top/columns.h"
 #include "client/views/answer_columns.h"
 #include "profile/analysis/rows.h"
+#include "client/top/drill_down.h"
 
 namespace memd {
-
-// What a list is of.
-struct Dimension {
-  absl::string_view title;
-  absl::string_view keys;        // That tell rows apart, separated by commas.
-  absl::string_view label = {};  // A further key that describes a row.
-};
-
-// From the top of the drill-down to its bottom.
-inline constexpr Dimension kWorkloads{"WORKLOAD", "workload"}, kProcesses{"PROCESS", "pid", "comm"},
-    kHostsProcesses{"PROCESS", "pid,host", "comm"}, kFunctions{"FUNCTION", "symbol,dso"},
-    kData{"DATA", "symbol_daddr,dso_daddr"};
-inline constexpr std::array<std::pair<const Dimension*, const Dimension*>, 4> kDepths = {
-    {{&kWorkloads, &kFunctions}, {&kProcesses, &kFunctions}, {&kFunctions, &kData}, {&kData, nullptr}}};
 
 class Overview {
  public:
   using Values = std::vector<std::string>;
 
-  // Asks for the lists at `depth`. On failure, it keeps what it has.
-  absl::Status Refresh(Backend& backend, const v1::QueryRequest& query, size_t depth);
-  const Dimension& UpperAt(size_t depth) const {
-    return kDepths.at(depth).first == &kProcesses && has_many_hosts_ ? kHostsProcesses : *kDepths.at(depth).first;
-  }
-  // That of the lower list, whose rows rest on the fewest samples.
+  // `lower` may be null. On failure, it keeps the lists that it has.
+  absl::Status Refresh(Backend& backend, const v1::QueryRequest& query, const Dimension& upper, const Dimension* lower);
+  // The summary of the lower list, whose rows rest on the fewest samples.
   const v1::Summary& summary() const { return lists_.summary; }
 
   // Only rows that have this text are listed, in any case.
@@ -49,14 +32,20 @@ class Overview {
   const Values& selected() const { return selected_; }
   void Select(Values values) { selected_ = std::move(values); }
   std::string SelectedLabel() const;
-  // Of the selected function, or else the first that is listed.
+  // The selected function, or else the first that is listed. Empty if neither list has one.
   std::string FirstFunction() const;
 
   TopColumns& columns() { return columns_; }
   const TopColumns& columns() const { return columns_; }
 
-  // Without colours, bars are drawn in letters.
-  std::vector<Line> Render(size_t width, size_t height, bool shows_selection, bool has_colors) const;
+  struct Canvas {
+    size_t width;
+    size_t height;
+    bool has_colors = false;  // Without colours, bars are drawn in letters.
+    bool shows_selection = false;
+    std::string hint = {};  // For the line between the lists.
+  };
+  std::vector<Line> Render(const Canvas& canvas) const;
 
  private:
   struct Sums {
@@ -70,6 +59,8 @@ class Overview {
     std::map<Values, Sums> parts;
   };
   struct Lists {
+    const Dimension* upper = &kWorkloads;
+    const Dimension* lower = nullptr;
     v1::Summary summary;
     Group all;
     std::map<Values, Group> groups;
@@ -80,8 +71,7 @@ class Overview {
     TopColumns::Row row;
   };
 
-  absl::StatusOr<Lists> Ask(Backend& backend, const v1::QueryRequest& query, size_t depth,
-                            const Partition& partition) const;
+  static absl::StatusOr<Lists> Ask(Backend& backend, const v1::QueryRequest& query, const Dimension& upper, const Dimension* lower, const Partition& partition);
   bool Matches(const std::string& text) const;
   std::vector<Entry> Sorted(std::vector<Entry> entries) const;
   Entry All() const;
@@ -91,8 +81,7 @@ class Overview {
   std::vector<Line> RenderList(const std::string& title, const std::vector<Entry>& entries,
                                std::optional<size_t> selected, size_t width, size_t rows, bool has_colors) const;
 
-  bool has_many_hosts_ = false;
-  size_t depth_ = 0;
+  
   Lists lists_;
   TopColumns columns_;
   Values selected_;

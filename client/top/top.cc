@@ -8,6 +8,7 @@
 #include "base/times.h"
 #include "client/top/screen.h"
 #include "client/top/view.h"
+#include "client/top/keys.h"
 
 namespace memd {
 namespace {
@@ -18,20 +19,21 @@ absl::Time NextTick() {
   return absl::FromUnixSeconds(absl::ToUnixSeconds(absl::Now() - kAfterSecond) + 1) + kAfterSecond;
 }
 
-absl::Status PrintOnce(const v1::QueryRequest& query, Backend& backend, TopView& view, Console& console) {
+absl::Status PrintOnce(TopView& view, Console& console) {
   constexpr size_t kWidth = 120, kHeight = 37;  // Room for most columns, and 17 rows in each list.
-  RETURN_IF_ERROR(view.overview().Refresh(backend, query, 0));
-  for (const auto& lines :
-       {view.Header(), view.overview().Render(kWidth, kHeight, /*shows_selection=*/false, /*has_colors=*/false)}) {
-    for (const Line& line : lines) console.Write(absl::StrCat(absl::StripTrailingAsciiWhitespace(TextOf(line)), "\n"));
-  }
+  ASSIGN_OR_RETURN(const std::vector<Line> lines, view.RenderOnce(kWidth, kHeight));
+  for (const Line& line : lines) console.Write(absl::StrCat(absl::StripTrailingAsciiWhitespace(TextOf(line)), "\n"));
   return absl::OkStatus();
 }
 
 void Interact(const Screen& screen, TopView& view) {
   for (absl::Time tick = NextTick(); true;) {
     screen.Draw(view.Render(screen.width(), screen.height(), screen.has_colors()));
-    if (!view.Handle(screen.WaitForKey(tick - absl::Now()))) return;
+    // The findings wait for a pause in the typing, so that they do not slow down a run of keys.
+    constexpr absl::Duration kPause = absl::Milliseconds(150);
+    const int pressed = screen.WaitForKey(view.WantsFindings() ? kPause : tick - absl::Now());
+    if (!view.Handle(pressed)) return;
+    if (pressed == key::kNone && view.WantsFindings()) view.RefreshFindings();
     const bool is_tick = absl::Now() >= tick;
     if (view.WantsRefresh(is_tick)) view.Refresh(screen.width()).IgnoreError();
     if (is_tick) tick = NextTick();
@@ -42,16 +44,16 @@ void Interact(const Screen& screen, TopView& view) {
 
 absl::Status Top(const TopOptions& options, DebugBackend& backend, Console& console) {
   v1::QueryRequest query = options.query;
-  if (options.is_daemon && !query.has_since() && !query.has_until())
+  if (options.file.empty() && !query.has_since() && !query.has_until())
     *query.mutable_since()->mutable_ago() = ToProto(TimeCursor::kDefaultLength);
-  TopView view(backend, query, options.is_daemon);
+  TopView view(backend, query, options.file);
   if (!options.sort_column.empty() && !view.overview().columns().SortBy(options.sort_column)) {
     return absl::InvalidArgumentError(
         absl::StrCat("top sorts by one of its columns: ", absl::StrJoin(TopColumns::SortNames(), ", "),
                      "; `memctl report --sort` groups by keys"));
   }
   const std::optional<size_t> width = console.width();
-  if (!width) return PrintOnce(query, backend, view, console);
+  if (!width) return PrintOnce(view, console);
   RETURN_IF_ERROR(view.Refresh(*width));
   console.EndProgress();
   ASSIGN_OR_RETURN(const std::unique_ptr<Screen> screen, Screen::Open());

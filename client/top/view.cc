@@ -6,133 +6,79 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "base/printable.h"
+#include "base/status_macros.h"
 #include "base/times.h"
-#include "client/debug/enrich.h"
+#include "client/commands/empty_answer.h"
 #include "client/render/ledger_text.h"
 #include "client/render/numbers.h"
+#include "client/render/text.h"
 #include "client/top/keys.h"
-#include "client/views/pages.h"
-#include "profile/analysis/analyses.h"
 
 namespace memd {
 namespace {
 
-struct Tab {
-  absl::string_view name;
-  // How many steps of the drill-down apply to it. A line's verdict and a mapping's advice are about all functions that
-  // use them, and NUMA and Diff list functions themselves.
-  size_t depth;
-};
-enum TabIndex : uint8_t { kOverview, kSharing, kLatency, kTlb, kNuma, kDiff, kAnnotate };
-constexpr Tab kTabs[] = {{"Top", 3},  {"Sharing", 2}, {"Latency", 3}, {"TLB", 2},
-                         {"NUMA", 2}, {"Diff", 2},    {"Annotate", 2}};
-// The step of the drill-down that chooses a function.
-constexpr size_t kFunctionStep = 2;
+constexpr int kPageRows = 10;  // For PgUp and PgDn: about one list on 24 lines.
+constexpr int kLongStep = 30;  // For { and }: five minutes by default.
 
-constexpr int kPageRows = 10;      // For PgUp and PgDn: about one list on 24 lines.
-constexpr int kLongStep = 30;      // For { and }: five minutes by default.
-constexpr uint32_t kTabRows = 20;  // The limit of the other tabs' reports.
+bool HasCallers(const v1::Summary& summary) { return summary.source().abilities().stacks(); }
 
-Page HelpPage(const Partition& partition) {
-  Page page;
-  page.AddTable({{"key"}, {"does"}}, {{"up, down, PgUp, PgDn", "Select a row, or scroll; also k and j"},
-                                      {"enter, backspace", "Drill down to process, function and data; go back"},
-                                      {"left, right", "Sort by another column"},
-                                      {"1 to 7, tab", "Choose a view; Diff compares with the time just before"},
-                                      {"/", "Filter as you type; enter keeps the text, escape drops it"},
-                                      {"space", "Freeze, or go live again"},
-                                      {"[ and ]", "Step through history; { and } take 30 steps"},
-                                      {"end", "Go to the present, or to all of a file"}});
-  const bool is_cpu_time = partition.cost == v1::Abilities::COST_CPU_TIME;
-  page.Notes(std::vector{absl::StrCat(
-      "SHARE is of all ", partition.cost_name, ", which the timeline shows too. ",
-      is_cpu_time ? absl::StrCat("OF CPU is of all CPU time of the workload or process. ", kCeilingNote, " ") : "",
-      partition.legend, " ~ marks a rough value, < an upper bound, and ? too few samples.")});
-  return page;
-}
-
-template <typename Report>
-absl::StatusOr<Page> PageOr(const absl::StatusOr<Report>& report) {
-  return report.ok() ? absl::StatusOr<Page>(PageOf(*report)) : report.status();
-}
-
-// The same length of time, just before.
-v1::QueryRequest Earlier(v1::QueryRequest query, const v1::Summary& shown) {
-  const absl::Duration length = FromProto(shown.end()) - FromProto(shown.start());
-  *query.mutable_until() = query.since();
-  if (query.since().has_time()) {
-    *query.mutable_since()->mutable_time() = ToProto(FromProto(query.since().time()) - length);
-  } else {
-    *query.mutable_since()->mutable_ago() = ToProto(FromProto(query.since().ago()) + length);
-  }
-  return query;
+// "10s ending 03:10:05, 1,200 samples"
+std::string CountsText(const v1::Summary& summary) {
+  std::string text;
+  if (summary.has_start()) text = absl::StrCat(Rounded(FromProto(summary.covered())), " ending ", TimeText(summary.end()), ", ");
+  absl::StrAppend(&text, WithCommas(summary.total().samples()), " samples");
+  const uint64_t lost = summary.ledger().lost() + summary.ledger().overrun();
+  if (lost > 0) absl::StrAppend(&text, ", ", WithCommas(lost), " lost");
+  if (IsThinned(summary)) absl::StrAppend(&text, ", ", WithCommas(summary.row_samples()), " with detail");
+  if (summary.folded().samples() > 0) absl::StrAppend(&text, ", ", Tenths(FoldedPercent(summary)), "% folded by memd 0.3");
+  return text;
 }
 
 }  // namespace
 
-v1::QueryRequest TopView::QueryAt(size_t depth) const {
+v1::QueryRequest TopView::QueryFor(Tab tab) const {
   v1::QueryRequest query = query_;
   time_.Apply(query);
-  auto& filters = *query.mutable_filters();
-  for (size_t i = 0; i < std::min(depth, path_.size()); ++i) {
-    const std::vector<std::string> keys = absl::StrSplit(overview_.UpperAt(i).keys, ',');
-    for (size_t k = 0; k < path_[i].values.size(); ++k) {
-      filters.erase(std::ranges::remove(filters, keys[k], &v1::Filter::key).begin(), filters.end());
-      filters.Add()->set_key(keys[k]);
-      filters.rbegin()->set_value(path_[i].values[k]);
-    }
-  }
+  drill_down_.Apply(IsOnlyAboutTasks(tab), query);
   return query;
 }
 
-absl::StatusOr<Page> TopView::AskTab() {
-  v1::AnalysisRequest request;
-  *request.mutable_query() = QueryAt(kTabs[tab_].depth);
-  request.mutable_query()->set_limit(kTabRows);
-  if (tab_ == kLatency) {
-    // Its rows are those of the last choice.
-    for (size_t i = 0; i < path_.size(); ++i) {
-      if (!path_[i].values.empty()) *request.mutable_query() = WithOnlyKeys(request.query(), overview_.UpperAt(i).keys);
-    }
-    request.mutable_query()->set_limit(kTabRows);
-    return PageOr(AnalyzeLatency(request, backend_));
+void TopView::RefreshTab() {
+  const v1::Summary& shown = overview_.summary();
+  TabRequest request{QueryFor(tab_), FromProto(shown.end()) - FromProto(shown.start()), function_};
+  // The latency tab is grouped by whatever the user chose last.
+  for (const DrillDown::Step& step : drill_down_.steps()) {
+    if (tab_ == Tab::kLatency && !step.values.empty()) request.query = WithOnlyKeys(request.query, step.dimension->keys);
   }
-  if (tab_ == kTlb) return PageOr(AnalyzeTlb(request, backend_));
-  if (tab_ == kNuma) return PageOr(AnalyzeNuma(request, backend_));
-  if (tab_ == kSharing) {
-    absl::StatusOr<v1::SharingReport> report = AnalyzeSharing(request, backend_);
-    if (report.ok()) Enrich(backend_.keys(), *report);
-    return PageOr(report);
-  }
-  if (tab_ == kAnnotate) {
-    if (function_.empty()) return absl::NotFoundError("no function with a name is listed in the first tab");
-    request.set_symbol(function_);
-    absl::StatusOr<v1::InstructionReport> report = AnalyzeInstructions(request, backend_);
-    if (report.ok()) Enrich(backend_.keys(), *report, /*whole=*/false);
-    return PageOr(report);
-  }
-  if (request.query().since().kind_case() == v1::Moment::KIND_NOT_SET)
-    return absl::NotFoundError("choose a time with [ first");
-  v1::DiffRequest sides;
-  *sides.mutable_before() = Earlier(request.query(), overview_.summary());
-  *sides.mutable_after() = request.query();
-  return PageOr(AnalyzeDiff(sides, backend_, backend_));
+  const absl::StatusOr<Page> page = AskTab(tab_, request, backend_);
+  page_ = page.value_or(Page());
+  if (!page.ok()) page_.Text(absl::StrCat("Nothing to show: ", page.status().message(), "."));
+}
+
+void TopView::RefreshFindings() {
+  findings_.expiry = absl::InfiniteFuture();
 }
 
 absl::Status TopView::Refresh(size_t width) {
   is_stale_ = false;
-  absl::Status status = overview_.Refresh(backend_, QueryAt(path_.size()), path_.size());
-  if (status.ok()) time_.RefreshTimeline(backend_, query_, overview_.summary(), width).IgnoreError();
-  if (status.ok() && tab_ != kOverview) {
-    const absl::StatusOr<Page> page = AskTab();
-    page_ = page.value_or(Page());
-    if (!page.ok()) page_.Text(absl::StrCat("Nothing to show: ", page.status().message(), "."));
-  }
+  const v1::QueryRequest query = QueryFor(Tab::kOverview);
+  absl::Status status = overview_.Refresh(backend_, query, drill_down_.upper(), drill_down_.lower());
   error_ = status.ok() ? "" : absl::StrCat(absl::IsUnavailable(status) ? "Trying again: " : "", status.message());
-  return status;
+  RETURN_IF_ERROR(status);
+  why_empty_.clear();
+  if (overview_.summary().total().samples() == 0) {
+    const std::vector<std::string> reasons = WhyNothingMatches(query, backend_);
+    why_empty_ = reasons.empty() ? "Nothing was sampled in this time." : reasons.front();
+  }
+  time_.RefreshTimeline(backend_, query_, overview_.summary(), width).IgnoreError();
+  if (tab_ != Tab::kOverview && tab_ != Tab::kFindings) RefreshTab();
+  return absl::OkStatus();
+}
+
+void TopView::Invalidate() {
+  is_stale_ = true;
+  findings_ = {};
 }
 
 void TopView::Type(int pressed) {
@@ -161,7 +107,8 @@ bool TopView::HandleTime(int pressed) {
   } else {
     return false;
   }
-  return is_stale_ = true;
+  Invalidate();
+  return true;
 }
 
 bool TopView::HandleMove(int pressed) {
@@ -174,123 +121,166 @@ bool TopView::HandleMove(int pressed) {
                                             {key::kHome, -std::numeric_limits<int>::max()}};
   const auto* move = std::ranges::find(kMoves, pressed, &std::pair<int, int>::first);
   if (move == std::end(kMoves)) return false;
-  if (tab_ == kOverview) overview_.MoveSelection(move->second);
+  if (tab_ == Tab::kOverview && !shows_help_) overview_.MoveSelection(move->second);
   scroll_ = std::max<ptrdiff_t>(static_cast<ptrdiff_t>(scroll_) + move->second, 0);
   return true;
 }
 
+bool TopView::HandleLowerList(int pressed) {
+  if (pressed != 'd' && pressed != 'f' && pressed != 'c') return false;
+  if (pressed == 'c' && !HasCallers(overview_.summary())) return true;
+  drill_down_.ToggleLower(pressed == 'd' ? kData : (pressed == 'f' ? kFields : kCallers));
+  tab_ = Tab::kOverview;
+  is_stale_ = true;
+  return true;
+}
+
 void TopView::Descend() {
-  if (tab_ != kOverview || path_.size() + 1 == kDepths.size()) return;
-  path_.push_back({overview_.selected(), overview_.SelectedLabel()});
+  const bool chooses_tasks = drill_down_.upper().is_task && !overview_.selected().empty();
+  if (tab_ != Tab::kOverview || !drill_down_.Descend(overview_.selected(), overview_.SelectedLabel())) return;
   overview_.Select({});
   Type(key::kEscape);
   is_stale_ = true;
+  if (chooses_tasks) Invalidate();
 }
 
 void TopView::Ascend() {
-  if (tab_ != kOverview) return ShowTab(kOverview);
-  if (path_.empty()) return;
-  overview_.Select(path_.back().values);
-  path_.pop_back();
+  if (tab_ != Tab::kOverview) return ShowTab(Tab::kOverview);
+  if (drill_down_.steps().empty()) return;
+  overview_.Select(drill_down_.Ascend());
   is_stale_ = true;
+  if (drill_down_.upper().is_task && !overview_.selected().empty()) Invalidate();
 }
 
-void TopView::ShowTab(size_t tab) {
-  const bool is_within_one = path_.size() > kFunctionStep && !path_.back().values.empty();
-  function_ = is_within_one ? path_.back().values[0] : overview_.FirstFunction();
-  tab_ = tab % std::size(kTabs);
+void TopView::ShowTab(Tab tab) {
+  function_ = overview_.FirstFunction();
+  for (const DrillDown::Step& step : drill_down_.steps()) {
+    if (step.dimension == &kFunctions && !step.values.empty()) function_ = step.values[0];
+  }
+  tab_ = tab;
   scroll_ = 0;
   page_ = {};
   Type(key::kEscape);
   is_stale_ = true;
 }
 
+void TopView::CycleTabs(int step) {
+  Tab tab = tab_;
+  do {
+    tab = static_cast<Tab>((static_cast<int>(tab) + step + kTabCount) % kTabCount);
+  } while (!CanShow(tab, overview_.summary().source().abilities()));
+  ShowTab(tab);
+}
+
 bool TopView::Handle(int pressed) {
   if (pressed == key::kNone) return true;
   if (pressed == key::kHangUp || (!is_typing_ && (pressed == 'q' || pressed == 'Q'))) return false;
-  if (std::exchange(shows_help_, false) || (pressed < 0 && HandleMove(pressed))) return true;
+  if (pressed < 0 && HandleMove(pressed)) return true;
+  if (std::exchange(shows_help_, false)) {
+    scroll_ = 0;
+    return true;
+  }
   if (is_typing_ || (pressed == key::kEscape && !search_.empty())) {
     Type(pressed);
-  } else if (pressed >= '1' && pressed < '1' + std::ssize(kTabs)) {
-    ShowTab(pressed - '1');
+  } else if (pressed >= '0' && pressed < '0' + kTabCount) {
+ ShowTab(static_cast<Tab>(pressed - '0'));
   } else if (pressed == '\t' || pressed == key::kBackTab) {
-    ShowTab(tab_ + (pressed == '\t' ? 1 : std::size(kTabs) - 1));
+    CycleTabs(pressed == '\t' ? 1 : -1);
   } else if (pressed == key::kEnter) {
     Descend();
   } else if (pressed == key::kBackspace || pressed == key::kEscape) {
     Ascend();
   } else if (pressed == key::kLeft || pressed == '<' || pressed == key::kRight || pressed == '>' || pressed == 's') {
     overview_.columns().MoveSort(pressed == key::kLeft || pressed == '<' ? -1 : 1);
-  } else if (!HandleTime(pressed) && !HandleMove(pressed)) {
+  } else if (!HandleTime(pressed) && !HandleMove(pressed) && !HandleLowerList(pressed)) {
     is_typing_ = pressed == '/';
     shows_help_ = pressed == '?' || pressed == 'h';
+    if (shows_help_) scroll_ = 0;
   }
   return true;
 }
 
-std::vector<Line> TopView::Header() const {
+Line TopView::StatusLine(size_t width) const {
   const v1::Summary& summary = overview_.summary();
-  const std::string range =
-      summary.has_start() ? absl::StrCat(Rounded(FromProto(summary.covered())), " to ", TimeText(summary.end()), "  ")
-                          : "";
-  std::string counts = absl::StrCat(range, WithCommas(summary.total().samples()), " samples");
-  if (IsThinned(summary)) absl::StrAppend(&counts, " (", WithCommas(summary.row_samples()), " with detail)");
-  absl::StrAppend(&counts, ", ", WithCommas(summary.ledger().lost() + summary.ledger().overrun()), " lost");
-  if (summary.folded().samples() > 0)
-    absl::StrAppend(&counts, ", ", Tenths(FoldedPercent(summary)), "% folded by memd 0.3");
-  if (IsCpuTime(summary)) counts += "; times are ceilings on a gain";
-
-  const std::vector<std::string> warnings = Warnings(summary.source(), summary.ledger());
-  std::string notice = summary.total().samples() == 0 ? "No samples in this time." : overview_.columns().SortNotice();
-  if (!warnings.empty()) notice = warnings.front();
-  if (!error_.empty()) notice = error_;
-  return {{{SourceText(summary.source()), Style::kTitle}},
-          {{time_.is_pinned() ? "FROZEN  " : "", Style::kWarning}, {counts}},
-          {{notice, Style::kWarning}}};
+  Line line = {{SourceText(summary.source()) + "  ", Style::kTitle}, {time_.is_pinned() ? "FROZEN  " : "", Style::kWarning}, {CountsText(summary)}};
+  if (DisplayWidth(TextOf(line)) > width) line[0].text = BriefSourceText(summary.source()) + "  ";
+  return line;
 }
 
-Line TopView::TabLine() const {
-  Line line;
-  for (size_t tab = 0; tab < std::size(kTabs); ++tab) {
-    line.push_back(
-        {absl::StrCat(" ", tab + 1, " ", kTabs[tab].name, " "), tab == tab_ ? Style::kSelected : Style::kHelp});
+// One line has to do for the path, and then for the most pressing thing that there is to say.
+Line TopView::NoticeLine() const {
+  // The path goes first, so that a list is never taken for more than it covers.
+  const std::string path = drill_down_.PathText(IsOnlyAboutTasks(tab_));
+  Line line = {{path.empty() ? "" : path + "  ", Style::kTitle}};
+  for (const std::string& notice : {error_, why_empty_, overview_.columns().SortNotice()}) {
+    if (!notice.empty()) return {line[0], {notice, Style::kWarning}};
   }
+  const std::vector<std::string> warnings = Warnings(overview_.summary().source(), overview_.summary().ledger());
+  if (findings_.headline.empty() || tab_ == Tab::kFindings) {
+    if (!warnings.empty()) line.push_back({warnings.front(), Style::kWarning});
+    return line;
+  }
+  if (!warnings.empty()) line.push_back({"[warning: press ?] ", Style::kWarning});
+  line.push_back({findings_.headline, Style::kHeading});
   return line;
 }
 
 std::vector<Line> TopView::Body(size_t width, size_t height, bool has_colors) const {
-  if (shows_help_) return LayOut(HelpPage(Partition::Of(overview_.summary().source())), width);
-  if (tab_ == kOverview) return overview_.Render(width, height, /*shows_selection=*/true, has_colors);
-  std::vector<Line> lines = LayOut(page_, width);
+  if (tab_ == Tab::kOverview && !shows_help_) {
+    const std::string hint = absl::StrCat("enter: drill down  d: data  f: fields  ", HasCallers(overview_.summary()) ? "c: callers  " : "", "/: filter  [ ]: time");
+    return overview_.Render({width, height, has_colors, /*shows_selection=*/true, hint});
+  }
+  std::vector<Line> lines = LayOut(shows_help_ ? HelpPage(overview_.summary()) : (tab_ == Tab::kFindings ? findings_.page : page_), width);
   std::erase_if(lines, [&](const Line& line) {
-    return !line.empty() && line[0].style == Style::kPlain &&
+    return !shows_help_ && !line.empty() && line[0].style == Style::kPlain &&
            !absl::StrContains(absl::AsciiStrToLower(TextOf(line)), absl::AsciiStrToLower(search_));
   });
   scroll_ = std::min(scroll_, lines.size() - std::min(lines.size(), height));
   lines.erase(lines.begin(), lines.begin() + static_cast<ptrdiff_t>(scroll_));
+  if (height > 0 && lines.size() > height) lines[height - 1] = {{"(down for more)", Style::kFaint}};
   return lines;
 }
 
 Line TopView::Footer(size_t width) const {
   if (is_typing_) return {{"Filter: ", Style::kHelp}, {Printable(search_)}, {" ", Style::kSelected}};
   if (!search_.empty()) return {{"Filter: ", Style::kHelp}, {Printable(search_)}, {"   esc: clear", Style::kHelp}};
-  const std::string all_keys = "enter: drill down  /: filter  space: freeze  [ ]: time  ?: help  q: quit";
-  return {{width < all_keys.size() ? "?: help  q: quit" : all_keys, Style::kHelp}};
+  Line line;
+  Span current;
+  for (int number = 0; number < kTabCount; ++number) {
+    const auto tab = static_cast<Tab>(number);
+    if (tab != tab_ && !CanShow(tab, overview_.summary().source().abilities())) continue;
+    line.insert(line.end(), {{absl::StrCat(number, " ", NameOf(tab)), tab == tab_ ? Style::kSelected : Style::kHelp}, {" "}});
+    if (tab == tab_) current = line[line.size() - 2];
+  }
+  const auto fits = [&](absl::string_view more) { return DisplayWidth(TextOf(line)) + more.size() <= width; };
+  if (!fits(" ?: help")) line = {current, {" "}};
+  line.push_back({fits(" ?: help  q: quit") ? " ?: help  q: quit" : " ?: help"});
+  return line;
 }
 
 std::vector<Line> TopView::Render(size_t width, size_t height, bool has_colors) const {
-  std::vector<Line> lines = Header();
-  // The path goes before any notice, so that a list is never taken for more than it covers.
-  std::vector<std::string> labels;
-  for (size_t i = 0; i < std::min(path_.size(), kTabs[tab_].depth); ++i)
-    labels.push_back(path_[i].values.empty() ? "(all)" : path_[i].label);
-  if (!labels.empty()) lines.back().insert(lines.back().begin(), {absl::StrJoin(labels, " > ") + "  ", Style::kTitle});
-  lines.insert(lines.end() - 1, {time_.RenderTimeline(overview_.summary(), width), TabLine()});
+  std::vector<Line> lines = {StatusLine(width), time_.RenderTimeline(overview_.summary(), width), NoticeLine()};
   for (Line& line : Body(width, height - std::min(height, lines.size() + 1), has_colors))
     lines.push_back(std::move(line));
   lines.resize(height);
   if (height > 0) lines.back() = Footer(width);
   for (Line& line : lines) line = Fit(line, width);
+  return lines;
+}
+
+absl::StatusOr<std::vector<Line>> TopView::RenderOnce(size_t width, size_t list_height) {
+  RETURN_IF_ERROR(overview_.Refresh(backend_, query_, drill_down_.upper(), drill_down_.lower()));
+  RefreshFindings();
+  Page notices;
+  const v1::Summary& summary = overview_.summary();
+  for (const std::string& warning : Warnings(summary.source(), summary.ledger())) notices.Text("Warning: " + warning);
+  for (const std::string& notice : {overview_.columns().SortNotice(), findings_.headline}) {
+    if (!notice.empty()) notices.Text(notice);
+  }
+  std::vector<Line> lines = LayOut(notices, width);
+  lines.insert(lines.begin(), Fit(StatusLine(width), width));
+  lines.emplace_back();
+  for (Line& line : overview_.Render({width, list_height})) lines.push_back(std::move(line));
   return lines;
 }
 

@@ -15,21 +15,22 @@
 #include "client/render/numbers.h"
 #include "profile/schema/abilities.h"
 #include "profile/schema/measures_proto.h"
+#include "profile/query/name_filter.h"
 
 namespace memd {
 namespace {
 
 using Abilities = v1::Abilities;
 
-// The keys that name tasks and what each names, from the widest to the narrowest.
-constexpr std::pair<absl::string_view, absl::string_view> kTaskKeys[] = {
+// The keys that divide CPU time itself, and what each names, from the widest to the narrowest.
+constexpr std::pair<absl::string_view, absl::string_view> kTaskKeys[] = {{"time", "interval"},
     {"host", "host"}, {"cpu_node", "node"},       {"cpu", "CPU"},      {"workload", "workload"}, {"cgroup", "cgroup"},
     {"pod", "pod"},   {"container", "container"}, {"comm", "command"}, {"pid", "process"},       {"tid", "thread"}};
 
 // The columns that a narrow table can do without, the least needed last. The digits of a share hint at its margin,
 // which has no heading, and so at the number of samples.
 int SpareRank(absl::string_view column) {
-  constexpr absl::string_view kSpareColumns[] = {"op", "tlb", "snoop", "time", "samples", "locked", ""};
+  constexpr absl::string_view kSpareColumns[] = {"tlb", "snoop", "time", "samples", "locked", ""};
   const auto* const found = std::ranges::find(kSpareColumns, column);
   return found == std::end(kSpareColumns) ? 0 : static_cast<int>(found - kSpareColumns) + 1;
 }
@@ -43,10 +44,8 @@ std::string TellableKeys(absl::string_view keys, const Abilities& abilities) {
 }
 
 Heading HeadingOfKey(const Key& key) {
-  const bool holds_functions = key.kind == Key::Kind::kSymbol || key.name == "stack" || key.name == "caller" ||
-                               key.name == "type" || key.name == "field";
   const Heading::Cut cut = key.is_name() || key.kind == Key::Kind::kEvents ? Heading::Cut::kEnd : Heading::Cut::kNever;
-  return {.name = std::string(key.name), .cut = holds_functions ? Heading::Cut::kFunction : cut};
+  return {.name = std::string(key.name), .cut = HoldsCppNames(key) ? Heading::Cut::kFunction : cut};
 }
 
 std::string TimeCell(absl::string_view seconds, int decimals) {
@@ -103,6 +102,7 @@ AnswerColumns::AnswerColumns(const google::protobuf::RepeatedPtrField<std::strin
     if (for_people_ && !CanTell(summary.source().abilities(), key)) continue;
     shown_keys_.push_back({i});
     Heading& heading = headings_.emplace_back(HeadingOfKey(*key));
+    if (for_people_ && key->kind == Key::Kind::kTime) heading.name = "when";  // TIME is the timer's CPU time.
     heading.hide_if_unknown = options.has_default_keys;
     if (options.has_default_keys) heading.spare = SpareRank(key->name);
   }

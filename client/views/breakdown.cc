@@ -30,17 +30,17 @@ constexpr Part kKinds[] = {{"HEAP", "heap", 'H', 0, 3},
                            {"FILE", "file", 'F', 4, 4}};
 
 constexpr Partition kPartitions[] = {
-    {Abilities::COST_LATENCY, "mem,hops,snoop,tlb", "latency", "LATENCY", "stores and unknown",
+    {Abilities::COST_LATENCY, "mem,hops,snoop,tlb", "latency", "memory level", "LATENCY", "stores and unknown",
      "Levels are in percent of the accesses. A bar shows where a row's latency goes: without colours as 1, 2, 3, "
      "P (peer), M (memory) and R (remote).",
      kLevels},
-    {Abilities::COST_CPU_TIME, "op,locked,footprint", "time in loads, stores and the kernel", "FOOTPRINT",
-     "unknown footprint",
+    {Abilities::COST_CPU_TIME, "op,locked,footprint", "time in loads, stores and the kernel", "footprint", "FOOTPRINT",
+     "kernel, or footprint unknown",
      "<=32K, <=2M and >2M divide a row's time by how much data each instruction ranges over. Small footprints hit the "
      "L1 cache unless threads share the line, and large ones miss. Without colours, a bar shows them as s, m and L. "
      "UNKNOWN is time in the kernel, or in code that could not be decoded.",
      kFootprints},
-    {Abilities::COST_FAULTS, "data_kind", "page faults", "FAULTS", "other memory",
+    {Abilities::COST_FAULTS, "data_kind", "page faults", "kind of memory", "FAULTS", "other memory",
      "A bar shows the kinds of memory that a row's faults are in: without colours as H, A, S, M (shared) and F.",
      kKinds}};
 

@@ -3,23 +3,17 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "absl/strings/string_view.h"
 #include "client/views/breakdown.h"
 #include "proto/analysis.pb.h"
+#include "client/views/markup.h"
 
 namespace memd {
 
-std::string EscapeHtml(absl::string_view text);
-
-struct ChartSlice {
-  v1::Summary summary;
-  Breakdown sums;
-};
-
-// The cost in each second, by part.
-std::string TimelineChart(const Partition& partition, std::vector<ChartSlice> slices);
+// These two take an index into Breakdown::Costs().
+size_t ColorOfPart(const Partition& partition, size_t part);
+absl::string_view NameOfPart(const Partition& partition, size_t part);
 
 // A histogram for each level, on one axis.
 std::string LatencyCharts(const v1::LatencyReport& report);

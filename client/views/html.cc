@@ -15,14 +15,13 @@
 #include "client/views/charts.h"
 #include "client/views/pages.h"
 #include "profile/analysis/analyses.h"
-#include "profile/analysis/timeline.h"
 #include "profile/schema/measures_proto.h"
+#include "client/views/markup.h"
+#include "client/views/timeline_chart.h"
+#include "absl/strings/match.h"
 
 namespace memd {
 namespace {
-
-// Each is then about nine pixels wide.
-constexpr uint32_t kSlices = 100;
 
 // The policy lets nothing run or load, whatever a name holds. The colours hold up under colour blindness.
 constexpr absl::string_view kHead = R"(<!DOCTYPE html>
@@ -38,7 +37,7 @@ h1, h3, p, td { overflow-wrap: anywhere } p { margin: .3em 0 }
 table { border-collapse: collapse; margin: .6em 0 } tr + tr { border-top: 1px solid var(--rule) }
 th, td { padding: .15em 1.2em .15em 0; text-align: left } th { font-size: .8em; text-transform: uppercase }
 .n { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums } td svg { width: 160px; display: block }
-td:not(.n) { min-width: 7em }
+td:not(.n) { min-width: 7em } pre { margin: .3em 0; padding: .3em .6em; background: #8882; white-space: pre-wrap }
 svg text { fill: var(--faint); font-size: 11px } svg line { stroke: var(--rule) }
 .grid { display: grid; grid-template-columns: repeat(auto-fill, minmax(320px, 1fr)); gap: 1em } figure { margin: 0 }
 figcaption { font-size: .85em } .legend span { margin-right: 1.2em; white-space: nowrap }
@@ -49,44 +48,31 @@ figcaption { font-size: .85em } .legend span { margin-right: 1.2em; white-space:
 </style>
 )";
 
-std::string Element(absl::string_view tag, absl::string_view text, absl::string_view style = "") {
-  return absl::StrCat("<", tag, style.empty() ? "" : absl::StrCat(" class=\"", style, "\""), ">", EscapeHtml(text),
-                      "</", tag, ">");
+constexpr absl::string_view kCodeKeys = "symbol,dso,workload";
+constexpr absl::string_view kDataKeys = "dso_daddr,symbol_daddr,workload";
+constexpr absl::string_view kFieldKeys = "type,field,workload";
+
+std::string CodeKeysOf(const v1::QueryRequest& query) {
+  return query.keys().empty() ? std::string(kCodeKeys) : absl::StrJoin(query.keys(), ",");
 }
 
-// `charts` are HTML, and go at the end of their rows.
-std::string GridHtml(const Page::Block& table, const std::vector<std::string>& charts = {}) {
-  std::string html = "<table><tr>";
-  for (const Heading& heading : table.headings) html += Element("th", heading.name, heading.is_number ? "n" : "");
-  for (size_t row = 0; row < table.rows.size(); ++row) {
-    html += "</tr>\n<tr>";
-    for (size_t i = 0; i < table.headings.size(); ++i)
-      html += Element("td", table.rows[row][i], table.headings[i].is_number ? "n" : "");
-    if (row < charts.size()) absl::StrAppend(&html, "<td>", charts[row], "</td>");
-  }
-  return html + "</tr></table>\n";
+v1::AnalysisRequest RequestOf(const v1::QueryRequest& query) {
+  v1::AnalysisRequest request;
+  *request.mutable_query() = query;
+  request.mutable_query()->clear_keys();
+  return request;
 }
 
-std::string PageHtml(const Page& page) {
-  std::string html;
-  for (const Page::Block& block : page.blocks) {
-    html += block.headings.empty() ? Element(block.style == Style::kTitle ? "h3" : "p", block.text,
-                                             block.style == Style::kFaint ? "note" : "")
-                                   : GridHtml(block);
-  }
-  return html;
+// Lets a file answer all that the page asks in as few passes as it can.
+void ExpectQuestions(const v1::QueryRequest& query, const Partition& partition, Backend& backend) {
+  ExpectTimeline(query, partition, backend);
+  for (const std::string& keys : {CodeKeysOf(query), std::string(kDataKeys), std::string(kFieldKeys)})
+    backend.Expect(WithKeys(WithOnlyKeys(query, keys), partition.keys), /*slices=*/0);
+  if (partition.cost != v1::Abilities::COST_LATENCY) return;
+  for (const auto expect : {ExpectLatency, ExpectSharing, ExpectNuma, ExpectTlb}) expect(RequestOf(query), backend);
 }
 
-absl::StatusOr<std::string> CostOverTime(const v1::QueryRequest& query, const Partition& partition, Backend& backend) {
-  std::vector<ChartSlice> slices(kSlices);
-  const auto take = [&](size_t slice, const TypedRow& row) { slices[slice].sums.Add(partition, row); };
-  ASSIGN_OR_RETURN(const std::vector<v1::Summary> summaries,
-                   AskSlices(backend, WithOnlyKeys(query, partition.keys), kSlices, take));
-  slices.resize(summaries.size());
-  for (size_t i = 0; i < slices.size(); ++i) slices[i].summary = summaries[i];
-  return TimelineChart(partition, std::move(slices));
-}
-
+// Empty if no row names anything.
 absl::StatusOr<std::string> TopRows(const v1::QueryRequest& asked, absl::string_view keys, const Partition& partition,
                                     Backend& backend) {
   const v1::QueryRequest query = WithOnlyKeys(asked, keys);
@@ -100,7 +86,11 @@ absl::StatusOr<std::string> TopRows(const v1::QueryRequest& asked, absl::string_
     return std::pair(std::ranges::count(entry.first, kFoldedText) == 0, entry.second.total().rank());
   });
   if (asked.limit() != 0 && ranked.size() > asked.limit()) ranked.resize(asked.limit());
-  if (ranked.empty()) return Element("p", "No samples.", "note");
+  // The workload is the last key, and alone it is in another table.
+  const auto says_something = [](const auto& entry) {
+    return std::any_of(entry.first.begin(), entry.first.end() - (entry.first.size() > 1 ? 1 : 0), IsKnown);
+  };
+  if (std::ranges::none_of(ranked, says_something)) return "";
 
   std::optional<OwnCpuTime> own_time;
   if (IsCpuTime(summary) && !CountsWrites(summary)) {
@@ -126,20 +116,40 @@ absl::StatusOr<std::string> TopRows(const v1::QueryRequest& asked, absl::string_
   Page page;
   page.AddTable(std::move(headings), std::move(rows));
   std::vector<std::string> notes = columns.Notes();
+  // What the columns mean is said once, under the first table.
+  if (keys != "workload") std::erase_if(notes, [](const std::string& note) { return note != kBoundNote; });
   for (const std::string& line : BasisLines(summary)) notes.push_back(line + ".");
-  return GridHtml(page.blocks[0], bars) + Element("p", absl::StrJoin(notes, " "), "note");
+  return TableHtml(page.blocks[0], bars) + Element("p", absl::StrJoin(notes, " "), "note");
 }
 
-// A part that cannot be had says why, and the rest of the page stands.
+// A part that the source cannot tell, or that has nothing to show, is left out. One that fails says why, and the rest
+// of the page stands.
 template <typename Result, typename Render>
 std::string Section(absl::string_view title, absl::StatusOr<Result> result, Render render) {
-  return absl::StrCat(Element("h2", title), "\n",
-                      result.ok() ? render(*result) : Element("p", result.status().message(), "note"), "\n");
+  if (absl::IsFailedPrecondition(result.status()) && absl::StrContains(result.status().message(), "cannot tell")) return "";
+  const std::string body = result.ok() ? render(*result) : Element("p", result.status().message(), "warning");
+  return body.empty() ? "" : absl::StrCat(Element("h2", title), "\n", body, "\n");
+}
+
+std::string AnalysisSections(const v1::AnalysisRequest& request, DebugBackend& backend) {
+  const auto as_page = [](const auto& report) { return report.rows().empty() ? "" : PageHtml(PageOf(report)); };
+  std::string html = Section("Latency of loads", AnalyzeLatency(request, backend), [](const v1::LatencyReport& report) {
+    return report.rows().empty() ? "" : LatencyCharts(report) + Element("p", absl::StrJoin(report.notes(), " "), "note");
+  });
+  html += Section("Contended lines", AnalyzeSharing(request, backend), [&](v1::SharingReport& report) {
+    Enrich(backend.keys(), report);
+    return as_page(report);
+  });
+  html += Section("NUMA", AnalyzeNuma(request, backend), as_page);
+  return html + Section("TLB and huge pages", AnalyzeTlb(request, backend), as_page);
 }
 
 }  // namespace
 
 absl::StatusOr<std::string> HtmlReport(const v1::QueryRequest& query, DebugBackend& backend) {
+  // Only an answer tells the source, and most recordings are of a PMU.
+  const Partition& guess = Partition::Of({});
+  ExpectQuestions(query, guess, backend);
   ASSIGN_OR_RETURN(const v1::Summary summary,
                    AskRows(backend, WithOnlyKeys(query, ""), [](const TypedRow& /*row*/) {}));
   const std::string& host = summary.source().host();
@@ -151,35 +161,15 @@ absl::StatusOr<std::string> HtmlReport(const v1::QueryRequest& query, DebugBacke
 
   // Each part covers the same time, though a daemon's goes on.
   const v1::QueryRequest pinned = OverTimeOf(summary, query);
-  v1::AnalysisRequest request;
-  *request.mutable_query() = pinned;
-  request.mutable_query()->clear_keys();
-  const v1::Abilities& abilities = summary.source().abilities();
   const Partition& partition = Partition::Of(summary.source());
+  if (&partition != &guess) ExpectQuestions(pinned, partition, backend);
   const auto as_is = [](const std::string& text) { return text; };
-  const auto as_page = [](const auto& report) { return PageHtml(PageOf(report)); };
-  html += Section(abilities.levels() ? "Levels over time" : "Cost over time", CostOverTime(pinned, partition, backend),
-                  as_is);
-  if (abilities.levels()) {
-    html += Section("Latency of loads", AnalyzeLatency(request, backend), [](const v1::LatencyReport& report) {
-      return LatencyCharts(report) + Element("p", absl::StrJoin(report.notes(), " "), "note");
-    });
-  }
-  const std::string code_keys = query.keys().empty() ? "symbol,dso,workload" : absl::StrJoin(query.keys(), ",");
+  html += Section("Cost over time", TimelineHtml(pinned, partition, backend), as_is);
   html += Section("Top workloads", TopRows(pinned, "workload", partition, backend), as_is);
-  html += Section("Top code", TopRows(pinned, code_keys, partition, backend), as_is);
-  html += Section("Top data", TopRows(pinned, "dso_daddr,symbol_daddr,workload", partition, backend), as_is);
-  if (abilities.cost() == v1::Abilities::COST_FAULTS) {
-    html +=
-        Element("p", "This source (page faults) cannot tell latencies, contended lines, nodes or TLB misses.", "note");
-  } else {
-    html += Section("Contended lines", AnalyzeSharing(request, backend), [&](v1::SharingReport& report) {
-      Enrich(backend.keys(), report);
-      return as_page(report);
-    });
-    html += Section("NUMA", AnalyzeNuma(request, backend), as_page);
-    html += Section("TLB", AnalyzeTlb(request, backend), as_page);
-  }
+  html += Section("Top code", TopRows(pinned, CodeKeysOf(query), partition, backend), as_is);
+  html += Section("Top data", TopRows(pinned, kDataKeys, partition, backend), as_is);
+  html += Section("Top fields", TopRows(pinned, kFieldKeys, partition, backend), as_is);
+  if (partition.cost != v1::Abilities::COST_FAULTS) html += AnalysisSections(RequestOf(pinned), backend);
   return html + "</body></html>\n";
 }
 

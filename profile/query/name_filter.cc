@@ -5,9 +5,9 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "base/demangle.h"
 #include "base/printable.h"
 #include "base/short_name.h"
+#include "profile/schema/stack_text.h"
 
 namespace memd {
 
@@ -17,6 +17,16 @@ const std::string& OperandOf(const v1::Filter& filter) {
 
 std::string FilterText(const v1::Filter& filter) {
   return absl::StrCat(filter.key(), filter.has_exclude() ? "!=" : "=", OperandOf(filter));
+}
+
+bool HoldsCppNames(const Key& key) {
+  return key.kind == Key::Kind::kSymbol || key.name == "stack" || key.name == "caller" || key.name == "type" || key.name == "field";
+}
+
+std::string ShortFrames(absl::string_view stack) {
+  std::string shortened;
+  for (const absl::string_view frame : FramesOf(stack)) AppendFrame(ShortName(frame), shortened);
+  return shortened;
 }
 
 bool HasWildcard(absl::string_view text) {
@@ -69,10 +79,9 @@ bool NameFilter::AllowsAnyOf(std::initializer_list<absl::string_view> names) con
 }
 
 bool NameFilter::Allows(const Key& key, const std::string& name) const {
-  if (key.kind != Key::Kind::kSymbol) return AllowsAnyOf({name});
-  const std::string whole = Demangle(name);
-  const std::string bare = Demangle(name, /*with_parameters=*/false);
-  const std::string shortened = ShortName(whole);
+  const std::string whole = Demangled(key, name);
+  const std::string bare = Demangled(key, name, /*with_parameters=*/false);
+  const std::string shortened = HoldsCppNames(key) ? ShortFrames(whole) : whole;
   // Parameters, and the mangled form that spells them too, count only for a pattern that is written in that form.
   // Otherwise "*string*" would match every function that takes a string.
   return Passes([&](const Test& test) {

@@ -17,6 +17,11 @@ const std::string& OperandOf(const v1::Filter& filter);
 // As it is typed: "mem=RAM" or "symbol!=*memset*".
 std::string FilterText(const v1::Filter& filter);
 
+// Whether the key's values are functions, types or stacks, which tables shorten. A filter accepts the short form too.
+bool HoldsCppNames(const Key& key);
+// ShortName() of one such name, or of each frame of a stack.
+std::string ShortFrames(absl::string_view stack);
+
 // Whether `text` has a `*` that is meant as a wildcard. Those of "f(char*)" and "operator*" are part of the name.
 bool HasWildcard(absl::string_view text);
 // In `pattern`, each `*` stands for any text.

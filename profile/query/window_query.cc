@@ -56,7 +56,8 @@ absl::Status AddWindow(const Window& window, int64_t step_seconds, Query& query)
   ASSIGN_OR_RETURN(Table rows, window.Unpack(for_rows, row_keys));
   if (Contains(query.NeededKeys(), KeyNamed("time")))
     rows.AddColumn(KeyNamed("time"), absl::ToUnixNanos(absl::FromUnixSeconds(window.BoundOf(step_seconds))));
-  if (for_rows == nullptr || (for_rows->kept_samples >= for_total->kept_samples && !for_rows->Is(Role::Kind::kLines))) {
+  // The tables of lines and of stacks have only some of the samples, so their own totals are never used.
+  if (for_rows == nullptr || (for_rows->kept_samples >= for_total->kept_samples && !for_rows->Is(Role::Kind::kLines) && !for_rows->Is(Role::Kind::kStacks))) {
     query.Add(rows);
     return absl::OkStatus();
   }

@@ -74,10 +74,10 @@ TEST_F(ViewsTest, TopStepsBackResizesAndOutlastsTheDaemon) {
   const auto end_shown = [&] {
     const std::string screen = Screen();
     absl::Time time;
-    absl::ParseTime("%H:%M:%S", screen.substr(screen.find("10s to ") + 7, 8), &time, nullptr);
+    absl::ParseTime("%H:%M:%S", screen.substr(screen.find("10s ending ") + 11, 8), &time, nullptr);
     return time;
   };
-  Expect("", HasSubstr("10s to"));
+  Expect("", HasSubstr("10s ending"));
   Expect("Space", HasSubstr("FROZEN"));
   const absl::Time frozen = end_shown();
   Shell(Tmux("send-keys [ ["));
@@ -85,7 +85,7 @@ TEST_F(ViewsTest, TopStepsBackResizesAndOutlastsTheDaemon) {
       Eventually([&] { return (frozen - end_shown() + absl::Hours(24)) % absl::Hours(24) == absl::Seconds(20); }));
   Expect("End", Not(HasSubstr("FROZEN")));
   Shell(Tmux("resize-window -x 50 -y 12"));
-  Expect("", ::testing::EndsWith("\n?: help  q: quit\n"));
+  Expect("", ::testing::EndsWith("\n1 Top  ?: help  q: quit\n"));
   daemon_.reset();
   Expect("", HasSubstr("Trying again"));
   Replay();
@@ -97,7 +97,7 @@ TEST_F(ViewsTest, TopDoesWithoutColoursOrUnicodeAndRestoresTheTerminalOnAnySigna
     Open(absl::StrCat(kMemctl, " top -i ", path_), "ulimit -c 0; NO_COLOR=1 LC_ALL=C");
     Expect("", AllOf(HasSubstr("\\x07??\?<img"), ContainsRegex("checkout .* 1+[23]*P+\n")));
     EXPECT_THAT(Screen("-e"), Not(ContainsRegex("\x1b\\[3[0-7]m")));
-    Expect("[", ContainsRegex("FROZEN  4s to 1(39|40)"));
+    Expect("[", ContainsRegex("FROZEN  4s ending 1(39|40)"));
     Shell(absl::StrCat("kill -", signal, " $(cat ", directory_ / "pid", ")"));
     Expect("", AllOf(HasSubstr("restored"), Not(HasSubstr("WORKLOAD"))));
     Shell(Tmux("kill-server; while [ -S " + directory_ / "tmux" + " ] && " + Tmux("list-sessions") +
@@ -115,7 +115,7 @@ TEST_F(ViewsTest, ThePageHasEveryPartAndRunsNothing) {
                    directory_.Write("page.html", page.out)));
   ASSERT_EQ(browser.status, 0) << browser.err;
   for (const char* part :
-       {"<title>Memory profile of example</title>", "Levels over time", "<figcaption><b>RAM</b>", "PostingList::Seek",
+       {"<title>Memory profile of example</title>", "by memory level", "<figcaption><b>RAM</b>", "PostingList::Seek",
         "g_weights", "FALSE SHARING", "node1 DRAM", "\\x07\xE6\x97\xA5&lt;img src=x"}) {
     EXPECT_THAT(browser.out, HasSubstr(part));
   }
