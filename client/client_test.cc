@@ -164,7 +164,12 @@ TEST_F(CliTest, TopSortsSelectsAndFitsAnySize) {
   EXPECT_THAT(lines[5][0], AllOf(Field(&Span::text, StartsWith("cache ")), Field(&Span::style, Style::kSelected)));
   EXPECT_THAT(TextOf(lines[11]), StartsWith("FindEntry"));
 
-  const std::vector<int> keys = {'0', 'd', 'f', 'c', '\t', '1',
+  const std::vector<int> keys = {'0',
+                                 'd',
+                                 'f',
+                                 'c',
+                                 '\t',
+                                 '1',
                                  '2',
                                  '3',
                                  '4',

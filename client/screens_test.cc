@@ -6,15 +6,15 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_split.h"
+#include "base/times.h"
 #include "client/memctl_fixture.h"
 #include "client/render/rows.h"
 #include "client/render/text.h"
+#include "client/top/drill_down.h"
 #include "client/views/answer_columns.h"
+#include "client/views/spikes.h"
 #include "profile/query/name_filter.h"
 #include "test/fixtures/simulation.h"
-#include "client/views/spikes.h"
-#include "base/times.h"
-#include "client/top/drill_down.h"
 
 namespace memd {
 namespace {
@@ -147,7 +147,8 @@ TEST(SpikesTest, BlameTheWorkloadThatRoseAndIgnoreNoise) {
     return FindSpikes(slices, whole, 3);
   };
   // `db` is the larger even at the peak, but `batch` is what rose.
-  const std::vector<Spike> spikes = spikes_of({{400, 0}, {400, 0}, {700, 600}, {700, 500}, {400, 0}, {400, 0}, {400, 0}});
+  const std::vector<Spike> spikes =
+      spikes_of({{400, 0}, {400, 0}, {700, 600}, {700, 500}, {400, 0}, {400, 0}, {400, 0}});
   ASSERT_EQ(spikes.size(), 1);
   EXPECT_EQ(spikes[0].workload, "batch");
   EXPECT_NEAR(spikes[0].percent_of_rise, 100 * 1100.0 / 1700, 0.01);

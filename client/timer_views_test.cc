@@ -133,8 +133,7 @@ TEST_F(TimerViewsTest, TopWatchAndThePageDivideTimeByFootprint) {
   ASSERT_EQ(Run("watch -i FILE --sort workload"), 0);
   EXPECT_THAT(out_, ContainsRegex("TIME/s +OF CPU +WORKLOAD\n.* 1.00s +25% +db\n.* 100.0% +web\n"));
   ASSERT_EQ(Run("report -i FILE --format html"), 0);
-  EXPECT_THAT(out_, AllOf( HasSubstr("g_hits"), HasSubstr("at most that much"),
-                          Not(ContainsRegex("Latency|tlb miss"))));
+  EXPECT_THAT(out_, AllOf(HasSubstr("g_hits"), HasSubstr("at most that much"), Not(ContainsRegex("Latency|tlb miss"))));
 }
 
 TEST_F(TimerViewsTest, AnnotateFindsAFunctionWithoutItsNamespace) {

@@ -14,11 +14,12 @@
 namespace memd {
 namespace {
 
-// A page asks many questions, and a file is asked for its host name before it is asked for its rows.
+// A page and a pprof profile ask several questions, and a file is asked for its host name before it is asked for its
+// rows.
 bool AsksTwice(const QuestionFlags& question) {
   const auto has_host = [](const std::string& text) { return absl::StrContains(absl::AsciiStrToLower(text), "host"); };
-  return question.format == Format::kHtml || std::ranges::any_of(question.query.keys, has_host) ||
-         std::ranges::any_of(question.query.filters, has_host);
+  return question.format == Format::kHtml || question.format == Format::kPprof ||
+         std::ranges::any_of(question.query.keys, has_host) || std::ranges::any_of(question.query.filters, has_host);
 }
 
 // A recording that comes through a pipe is gone once it has been read, unless it was kept.

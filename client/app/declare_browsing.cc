@@ -32,7 +32,7 @@ void DeclareTop(CommandTable& table) {
 void DeclareReport(CommandTable& table) {
   const auto [command, question, where] =
       table.AddView({Job::kLookCloser, "report", "Group samples by any keys, costliest first"}, {}, Report,
-                    "the last 5m", {"html", "pprof"});
+                    "the last 5m", {"html", "pprof", "folded"});
   AddKeys(command, question.query, "-s,--sort", "Group by these keys (default: those that suit the source)");
   AddTableLimit(command, question, 30);
   // A page has many tables, so each is shorter.

@@ -34,7 +34,7 @@ void DeclareControls(CommandTable& table) {
       table, {Job::kOperate, "doctor", "Check what this host can sample, and say how to get more"},
       [&table, &checks](DaemonClient& daemon) { return ExitStatusOf(Doctor(checks, daemon, table.console())); });
   doctor.add_flag("--self-test", checks.self_test,
-                  "Also check the source's answers for known workloads; pauses the daemon");
+                  "Also run known workloads, to check the source's answers and measure its cost; pauses the daemon");
   AddFormat(doctor, checks.format);
 
   auto& pausing = table.New<PauseOptions>();
@@ -42,8 +42,10 @@ void DeclareControls(CommandTable& table) {
       AddControl(table, {Job::kOperate, "pause", "Stop sampling for a while, so that perf can have the PMU"},
                  [&table, &pausing](DaemonClient& daemon) { return Pause(pausing, daemon, table.console()); });
   const auto set_pause = [&pausing](absl::Duration length) { pausing.length = length; };
-  AddLength(pause, "--for", set_pause, "Up to 24h; 0 ends a pause");
-  pause.add_option("command", pausing.command, "After --, as in: memctl pause -- perf mem record -a sleep 5")
+  AddLength(pause, "--for", set_pause, "How long to pause, up to 24h; 0 ends a pause");
+  pause
+      .add_option("command", pausing.command,
+                  "Pause while this command runs. It goes after --, as in: memctl pause -- perf mem record -a sleep 5")
       ->type_name("");
 
   auto& boosting = table.New<BoostOptions>();
@@ -51,8 +53,10 @@ void DeclareControls(CommandTable& table) {
       table, {Job::kOperate, "boost", "Sample faster for a while"},
       [&table, &boosting](DaemonClient& daemon) { return ExitStatusOf(Boost(boosting, daemon, table.console())); });
   const auto set_boost = [&boosting](absl::Duration length) { boosting.length = length; };
-  AddLength(boost, "--for", set_boost, "Up to 1h; 0 ends a boost (default: 30s)");
-  boost.add_option("--factor", boosting.factor, "How many times faster, up to 100 (default: 10)")->type_name("N");
+  AddLength(boost, "--for", set_boost, "How long to boost, up to 1h; 0 ends a boost (default: 30s)");
+  boost.add_option("--factor", boosting.factor, "How many times faster, up to 100 (default: 10)")
+      ->type_name("N")
+      ->transform(Number());
 }
 
 }  // namespace memd

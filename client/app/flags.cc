@@ -15,7 +15,8 @@ namespace memd {
 
 absl::StatusOr<Question> QuestionFlags::ToQuestion(absl::Time now) const {
   ASSIGN_OR_RETURN(v1::QueryRequest request, MakeQuery(query, now));
-  request.set_limit(limit.value_or(format == Format::kTable || format == Format::kHtml ? table_limit : 0));
+  request.set_limit(limit.value_or(
+      format == Format::kTable || format == Format::kHtml || format == Format::kMarkdown ? table_limit : 0));
   return Question{.query = std::move(request), .format = format, .has_keys = !query.keys.empty()};
 }
 
@@ -92,7 +93,9 @@ void AddLimit(CLI::App& command, std::optional<uint32_t>& limit, const std::stri
   command
       .add_option_function<uint32_t>(
           "-n,--limit", [&limit](uint32_t rows) { limit = rows; },
-          absl::StrCat("The most rows to print; 0 prints all (default: ", default_limit, ")"))->type_name("N")->transform(Number());
+          absl::StrCat("The most rows to print; 0 prints all (default: ", default_limit, ")"))
+      ->type_name("N")
+      ->transform(Number());
 }
 
 void AddTableLimit(CLI::App& command, QuestionFlags& question, uint32_t table_limit, const std::string& what) {

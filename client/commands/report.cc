@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "client/commands/folded.h"
 #include "client/render/estimates.h"
 #include "client/render/json.h"
 #include "client/render/ledger_text.h"
@@ -24,7 +25,7 @@ constexpr absl::string_view kCpuTimeKeys = "op,footprint,workload,symbol,dso,sym
 absl::Status WritePprof(const Question& question, Backend& backend, Console& console) {
   if (console.width()) return absl::InvalidArgumentError("pprof's format is not text; send it to a file with >");
   if (question.has_keys) return absl::InvalidArgumentError("pprof has functions and labels, and takes no --sort");
-  ASSIGN_OR_RETURN(const Pprof profile, MakePprof(question.query, backend));
+  ASSIGN_OR_RETURN(const Pprof profile, MakePprof(question.query, backend, {.has_source_lines = true}));
   console.Write(profile.gzipped);
   WriteSummary(profile.summary, 0, Format::kCsv, console);
   return absl::OkStatus();
@@ -114,6 +115,7 @@ absl::StatusOr<WrittenRows> WriteRows(const Question& question, Backend& backend
 
 absl::Status Report(const Question& question, DebugBackend& backend, Console& console) {
   if (question.format == Format::kPprof) return WritePprof(question, backend, console);
+  if (question.format == Format::kFolded) return WriteFolded(question, backend, console);
   if (question.format == Format::kHtml) {
     ASSIGN_OR_RETURN(const std::string html, HtmlReport(question.query, backend));
     console.Write(html);

@@ -8,8 +8,8 @@
 #include "absl/strings/str_replace.h"
 #include "base/csv.h"
 #include "client/render/text.h"
-#include "profile/schema/keys.h"
 #include "profile/query/name_filter.h"
+#include "profile/schema/keys.h"
 
 namespace memd {
 namespace {

@@ -182,7 +182,8 @@ Line TopColumns::RowLine(const Row& row, Style style, size_t width, bool has_col
   const Layout layout = LayOutFor(width);
   // A function that does not fit loses its binary first, and then its outer namespaces.
   std::string text = row.is_code && DisplayWidth(row.text) > layout.name_width
-      ? FitKeepingEnd(row.text.substr(0, row.text.find("  ")), layout.name_width) : Fit(row.text, layout.name_width, /*right_aligned=*/false);
+                         ? FitKeepingEnd(row.text.substr(0, row.text.find("  ")), layout.name_width)
+                         : Fit(row.text, layout.name_width, /*right_aligned=*/false);
   for (const Column& column : layout.columns) text += Fit(TextAt(column, row), column.width(), /*right_aligned=*/true);
   Line line = {{text, style}, {std::string(kBarGap)}};
   // The cost that is in no part stays blank.

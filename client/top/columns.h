@@ -19,7 +19,7 @@ class TopColumns {
     const Breakdown* sums;
     Measures own_time = {};  // For the timer: all CPU time of its workload or process.
     bool is_folded = false;  // It stands for names that were not kept, and so always goes last.
-    bool is_code = false;  // Its text is a function, variable or field, perhaps followed by two spaces and a binary.
+    bool is_code = false;    // Its text is a function, variable or field, perhaps followed by two spaces and a binary.
   };
 
   // What --sort takes, for any source.

@@ -38,7 +38,8 @@ void Overview::Sums::Add(const Partition& partition, const TypedRow& row, const 
   if (!dimension.label.empty()) label.Add(row[dimension.label], row.measures().samples);
 }
 
-absl::StatusOr<Overview::Lists> Overview::Ask(Backend& backend, const v1::QueryRequest& query, const Dimension& upper, const Dimension* lower, const Partition& partition) {
+absl::StatusOr<Overview::Lists> Overview::Ask(Backend& backend, const v1::QueryRequest& query, const Dimension& upper,
+                                              const Dimension* lower, const Partition& partition) {
   const v1::QueryRequest for_upper =
       WithOnlyKeys(query, absl::StrCat(upper.keys, ",", upper.label, ",", partition.keys));
   Lists lists;
@@ -69,14 +70,15 @@ absl::StatusOr<Overview::Lists> Overview::Ask(Backend& backend, const v1::QueryR
   return lists;
 }
 
-absl::Status Overview::Refresh(Backend& backend, const v1::QueryRequest& query, const Dimension& upper, const Dimension* lower) {
+absl::Status Overview::Refresh(Backend& backend, const v1::QueryRequest& query, const Dimension& upper,
+                               const Dimension* lower) {
   // The keys depend on the source, which only an answer tells. Any daemon knows those of a PMU.
   const Partition& expected = Partition::Of(lists_.summary.source());
   ASSIGN_OR_RETURN(Lists lists, Ask(backend, query, upper, lower, expected));
   if (const Partition& found = Partition::Of(lists.summary.source()); &found != &expected) {
     ASSIGN_OR_RETURN(lists, Ask(backend, query, upper, lower, found));
   }
-  
+
   lists_ = std::move(lists);
   if (!selected_.empty()) lists_.groups[selected_];  // It keeps its row while it is quiet.
   columns_.SetSource(lists_.summary, All().row);
@@ -134,10 +136,13 @@ std::vector<Overview::Entry> Overview::Upper() const {
   std::vector<Entry> entries;
   for (const auto& [values, group] : lists_.groups) {
     std::string text = TextOf(*lists_.upper, values, group.sums.label);
-    const auto matches = [&](const auto& part) { return Matches(TextOf(*lists_.lower, part.first, part.second.label)); };
+    const auto matches = [&](const auto& part) {
+      return Matches(TextOf(*lists_.lower, part.first, part.second.label));
+    };
     if (Matches(text) || std::ranges::any_of(group.parts, matches))
-      entries.push_back(
-          {&values, {std::move(text), &group.sums.breakdown, lists_.own_time.Of(values), IsFolded(values), !lists_.upper->is_task}});
+      entries.push_back({&values,
+                         {std::move(text), &group.sums.breakdown, lists_.own_time.Of(values), IsFolded(values),
+                          !lists_.upper->is_task}});
   }
   entries = Sorted(std::move(entries));
   entries.insert(entries.begin(), All());
@@ -150,7 +155,9 @@ std::vector<Overview::Entry> Overview::Lower() const {
   const Measures own_time = is_all ? lists_.own_time.Total() : lists_.own_time.Of(selected_);
   std::vector<Entry> entries;
   for (const auto& [values, sums] : (is_all ? lists_.all : group->second).parts)
-    entries.push_back({&values, {TextOf(*lists_.lower, values, sums.label), &sums.breakdown, own_time, IsFolded(values), /*is_code=*/true}});
+    entries.push_back(
+        {&values,
+         {TextOf(*lists_.lower, values, sums.label), &sums.breakdown, own_time, IsFolded(values), /*is_code=*/true}});
   if (is_all || !Matches(SelectedLabel()))
     std::erase_if(entries, [&](const Entry& entry) { return !Matches(entry.row.text); });
   return Sorted(std::move(entries));
@@ -171,7 +178,7 @@ std::vector<Line> Overview::Render(const Canvas& canvas) const {
   const auto& [width, height, has_colors, shows_selection, hint] = canvas;
   // Two headings and the line between the lists. Each list has at least one row.
   constexpr size_t kOtherLines = 3;
-  
+
   const std::vector<Entry> upper = Upper();
   const size_t rows = std::max(height, kOtherLines + 2) - kOtherLines;
   const size_t upper_rows = lists_.lower == nullptr ? rows + kOtherLines - 1 : std::min(upper.size(), rows / 2);

@@ -10,9 +10,9 @@
 
 #include "client/render/page.h"
 #include "client/top/columns.h"
+#include "client/top/drill_down.h"
 #include "client/views/answer_columns.h"
 #include "profile/analysis/rows.h"
-#include "client/top/drill_down.h"
 
 namespace memd {
 
@@ -71,7 +71,8 @@ class Overview {
     TopColumns::Row row;
   };
 
-  static absl::StatusOr<Lists> Ask(Backend& backend, const v1::QueryRequest& query, const Dimension& upper, const Dimension* lower, const Partition& partition);
+  static absl::StatusOr<Lists> Ask(Backend& backend, const v1::QueryRequest& query, const Dimension& upper,
+                                   const Dimension* lower, const Partition& partition);
   bool Matches(const std::string& text) const;
   std::vector<Entry> Sorted(std::vector<Entry> entries) const;
   Entry All() const;
@@ -81,7 +82,6 @@ class Overview {
   std::vector<Line> RenderList(const std::string& title, const std::vector<Entry>& entries,
                                std::optional<size_t> selected, size_t width, size_t rows, bool has_colors) const;
 
-  
   Lists lists_;
   TopColumns columns_;
   Values selected_;

@@ -7,6 +7,7 @@
 #include "client/debug/enrich.h"
 #include "client/render/ledger_text.h"
 #include "client/views/breakdown.h"
+#include "client/views/callers_page.h"
 #include "client/views/pages.h"
 #include "profile/analysis/analyses.h"
 #include "profile/analysis/cpu_time.h"
@@ -35,12 +36,14 @@ v1::QueryRequest Earlier(v1::QueryRequest query, absl::Duration length) {
 }  // namespace
 
 absl::string_view NameOf(Tab tab) {
-  constexpr absl::string_view kNames[kTabCount] = {"Findings", "Top", "Sharing", "Latency", "TLB", "NUMA", "Diff", "Annotate"};
+  constexpr absl::string_view kNames[kTabCount] = {"Findings", "Top",  "Sharing",  "Latency", "TLB",
+                                                   "NUMA",     "Diff", "Annotate", "Callers"};
   return kNames[static_cast<size_t>(tab)];
 }
 
 bool CanShow(Tab tab, const v1::Abilities& abilities) {
   if (tab == Tab::kFindings || tab == Tab::kOverview || tab == Tab::kAnnotate) return true;
+  if (tab == Tab::kCallers) return abilities.stacks();
   return abilities.levels() || (abilities.footprints() && tab != Tab::kLatency);
 }
 
@@ -48,6 +51,7 @@ absl::StatusOr<Page> AskTab(Tab tab, const TabRequest& asked, DebugBackend& back
   v1::AnalysisRequest request;
   *request.mutable_query() = asked.query;
   request.mutable_query()->set_limit(kTabRows);
+  if (tab == Tab::kCallers) return CallersPage(request.query(), backend);
   if (tab == Tab::kLatency) return PageOr(AnalyzeLatency(request, backend));
   if (tab == Tab::kTlb) return PageOr(AnalyzeTlb(request, backend));
   if (tab == Tab::kNuma) return PageOr(AnalyzeNuma(request, backend));
@@ -75,19 +79,20 @@ Page HelpPage(const v1::Summary& summary) {
   Page page;
   for (const std::string& warning : Warnings(summary.source(), summary.ledger()))
     page.blocks.push_back({"Warning: " + warning, Style::kWarning});
-  page.AddTable({{"key"}, {"does"}},
-                {{"up, down, PgUp, PgDn", "Select a row, or scroll; also k and j"},
-                 {"enter, backspace", "Drill down into the selected row, or go back"},
-                 {"d, f, c", "Show data, fields or callers in the lower list"},
-                 {"left, right", "Sort by another column"},
-                 {"0 to 7, tab", "Choose a tab; Diff compares with the time just before"},
-                 {"/", "Filter as you type; enter keeps it, escape drops it"},
-                 {"space, end", "Freeze; go to the present, or to all of a file"},
-                 {"[ and ]", "Step through history; { and } take 30 steps"}});
+  page.AddTable({{"key"}, {"does"}}, {{"up, down, PgUp, PgDn", "Select a row, or scroll; also k and j"},
+                                      {"enter, backspace", "Drill down into the selected row, or go back"},
+                                      {"d, f, c", "Show data, fields or callers in the lower list"},
+                                      {"left, right", "Sort by another column"},
+                                      {"0 to 8, tab", "Choose a tab; Diff compares with the time just before"},
+                                      {"/", "Filter as you type; enter keeps it, escape drops it"},
+                                      {"space, end", "Freeze; go to the present, or to all of a file"},
+                                      {"[ and ]", "Step through history; { and } take 30 steps"}});
   const Partition& partition = Partition::Of(summary.source());
   page.Notes(std::vector{absl::StrCat(
       "SHARE is a row's percentage of all ", partition.cost_name, ", which is also what the timeline draws. ",
-      IsCpuTime(summary) ? absl::StrCat("OF CPU is its percentage of all CPU time of its workload or process. ", kCeilingNote, " ") : "",
+      IsCpuTime(summary)
+          ? absl::StrCat("OF CPU is its percentage of all CPU time of its workload or process. ", kCeilingNote, " ")
+          : "",
       partition.legend, " ~ marks a rough value, < an upper bound, and ? too few samples.")});
   page.Notes(SummaryLines(summary, summary.row_count()));
   return page;

@@ -12,15 +12,15 @@
 namespace memd {
 
 // The number of each is also the key that shows it.
-enum class Tab : uint8_t { kFindings, kOverview, kSharing, kLatency, kTlb, kNuma, kDiff, kAnnotate };
-inline constexpr int kTabCount = 8;
+enum class Tab : uint8_t { kFindings, kOverview, kSharing, kLatency, kTlb, kNuma, kDiff, kAnnotate, kCallers };
+inline constexpr int kTabCount = 9;
 
 absl::string_view NameOf(Tab tab);
 // Whether the source can fill it. The others are left out of the line of tabs.
 bool CanShow(Tab tab, const v1::Abilities& abilities);
 // Whether it ignores the function or data that the user has drilled into. A line's verdict and a mapping's advice are
 // about all the functions that use them, and NUMA and Diff list functions themselves.
-inline bool IsOnlyAboutTasks(Tab tab) { return tab != Tab::kOverview && tab != Tab::kLatency; }
+inline bool IsOnlyAboutTasks(Tab tab) { return tab != Tab::kOverview && tab != Tab::kLatency && tab != Tab::kCallers; }
 
 struct TabRequest {
   v1::QueryRequest query;

@@ -6,9 +6,9 @@
 #include "absl/time/clock.h"
 #include "base/status_macros.h"
 #include "base/times.h"
+#include "client/top/keys.h"
 #include "client/top/screen.h"
 #include "client/top/view.h"
-#include "client/top/keys.h"
 
 namespace memd {
 namespace {

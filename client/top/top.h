@@ -13,7 +13,7 @@ namespace memd {
 struct TopOptions {
   v1::QueryRequest query;   // Its times and filters.
   std::string sort_column;  // Empty for the share.
-  std::string file;  // Empty for daemons.
+  std::string file;         // Empty for daemons.
 };
 
 // Without a terminal, it prints the view once.

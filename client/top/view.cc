@@ -26,12 +26,14 @@ bool HasCallers(const v1::Summary& summary) { return summary.source().abilities(
 // "10s ending 03:10:05, 1,200 samples"
 std::string CountsText(const v1::Summary& summary) {
   std::string text;
-  if (summary.has_start()) text = absl::StrCat(Rounded(FromProto(summary.covered())), " ending ", TimeText(summary.end()), ", ");
+  if (summary.has_start())
+    text = absl::StrCat(Rounded(FromProto(summary.covered())), " ending ", TimeText(summary.end()), ", ");
   absl::StrAppend(&text, WithCommas(summary.total().samples()), " samples");
   const uint64_t lost = summary.ledger().lost() + summary.ledger().overrun();
   if (lost > 0) absl::StrAppend(&text, ", ", WithCommas(lost), " lost");
   if (IsThinned(summary)) absl::StrAppend(&text, ", ", WithCommas(summary.row_samples()), " with detail");
-  if (summary.folded().samples() > 0) absl::StrAppend(&text, ", ", Tenths(FoldedPercent(summary)), "% folded by memd 0.3");
+  if (summary.folded().samples() > 0)
+    absl::StrAppend(&text, ", ", Tenths(FoldedPercent(summary)), "% folded by memd 0.3");
   return text;
 }
 
@@ -49,16 +51,21 @@ void TopView::RefreshTab() {
   TabRequest request{QueryFor(tab_), FromProto(shown.end()) - FromProto(shown.start()), function_};
   // The latency tab is grouped by whatever the user chose last.
   for (const DrillDown::Step& step : drill_down_.steps()) {
-    if (tab_ == Tab::kLatency && !step.values.empty()) request.query = WithOnlyKeys(request.query, step.dimension->keys);
+    if (tab_ == Tab::kLatency && !step.values.empty())
+      request.query = WithOnlyKeys(request.query, step.dimension->keys);
+  }
+  if (tab_ == Tab::kCallers && !overview_.selected().empty()) {
+    // It is about the selected row, as if the user had drilled into it.
+    DrillDown selected = drill_down_;
+    selected.Descend(overview_.selected(), "");
+    selected.Apply(/*only_tasks=*/false, request.query);
   }
   const absl::StatusOr<Page> page = AskTab(tab_, request, backend_);
   page_ = page.value_or(Page());
   if (!page.ok()) page_.Text(absl::StrCat("Nothing to show: ", page.status().message(), "."));
 }
 
-void TopView::RefreshFindings() {
-  findings_.expiry = absl::InfiniteFuture();
-}
+void TopView::RefreshFindings() { findings_.expiry = absl::InfiniteFuture(); }
 
 absl::Status TopView::Refresh(size_t width) {
   is_stale_ = false;
@@ -183,7 +190,7 @@ bool TopView::Handle(int pressed) {
   if (is_typing_ || (pressed == key::kEscape && !search_.empty())) {
     Type(pressed);
   } else if (pressed >= '0' && pressed < '0' + kTabCount) {
- ShowTab(static_cast<Tab>(pressed - '0'));
+    ShowTab(static_cast<Tab>(pressed - '0'));
   } else if (pressed == '\t' || pressed == key::kBackTab) {
     CycleTabs(pressed == '\t' ? 1 : -1);
   } else if (pressed == key::kEnter) {
@@ -202,7 +209,9 @@ bool TopView::Handle(int pressed) {
 
 Line TopView::StatusLine(size_t width) const {
   const v1::Summary& summary = overview_.summary();
-  Line line = {{SourceText(summary.source()) + "  ", Style::kTitle}, {time_.is_pinned() ? "FROZEN  " : "", Style::kWarning}, {CountsText(summary)}};
+  Line line = {{SourceText(summary.source()) + "  ", Style::kTitle},
+               {time_.is_pinned() ? "FROZEN  " : "", Style::kWarning},
+               {CountsText(summary)}};
   if (DisplayWidth(TextOf(line)) > width) line[0].text = BriefSourceText(summary.source()) + "  ";
   return line;
 }
@@ -227,10 +236,13 @@ Line TopView::NoticeLine() const {
 
 std::vector<Line> TopView::Body(size_t width, size_t height, bool has_colors) const {
   if (tab_ == Tab::kOverview && !shows_help_) {
-    const std::string hint = absl::StrCat("enter: drill down  d: data  f: fields  ", HasCallers(overview_.summary()) ? "c: callers  " : "", "/: filter  [ ]: time");
+    const std::string hint =
+        absl::StrCat("enter: drill down  d: data  f: fields  ", HasCallers(overview_.summary()) ? "c: callers  " : "",
+                     "/: filter  [ ]: time");
     return overview_.Render({width, height, has_colors, /*shows_selection=*/true, hint});
   }
-  std::vector<Line> lines = LayOut(shows_help_ ? HelpPage(overview_.summary()) : (tab_ == Tab::kFindings ? findings_.page : page_), width);
+  std::vector<Line> lines =
+      LayOut(shows_help_ ? HelpPage(overview_.summary()) : (tab_ == Tab::kFindings ? findings_.page : page_), width);
   std::erase_if(lines, [&](const Line& line) {
     return !shows_help_ && !line.empty() && line[0].style == Style::kPlain &&
            !absl::StrContains(absl::AsciiStrToLower(TextOf(line)), absl::AsciiStrToLower(search_));
@@ -245,15 +257,17 @@ Line TopView::Footer(size_t width) const {
   if (is_typing_) return {{"Filter: ", Style::kHelp}, {Printable(search_)}, {" ", Style::kSelected}};
   if (!search_.empty()) return {{"Filter: ", Style::kHelp}, {Printable(search_)}, {"   esc: clear", Style::kHelp}};
   Line line;
-  Span current;
   for (int number = 0; number < kTabCount; ++number) {
     const auto tab = static_cast<Tab>(number);
-    if (tab != tab_ && !CanShow(tab, overview_.summary().source().abilities())) continue;
-    line.insert(line.end(), {{absl::StrCat(number, " ", NameOf(tab)), tab == tab_ ? Style::kSelected : Style::kHelp}, {" "}});
-    if (tab == tab_) current = line[line.size() - 2];
+    if (tab == tab_ || CanShow(tab, overview_.summary().source().abilities()))
+      line.insert(line.end(),
+                  {{absl::StrCat(number, " ", NameOf(tab)), tab == tab_ ? Style::kSelected : Style::kHelp}, {" "}});
   }
   const auto fits = [&](absl::string_view more) { return DisplayWidth(TextOf(line)) + more.size() <= width; };
-  if (!fits(" ?: help")) line = {current, {" "}};
+  // On a narrow screen, the last tabs keep only their numbers.
+  for (auto span = line.rbegin(); span != line.rend() && !fits(" ?: help"); ++span) {
+    if (span->style == Style::kHelp) span->text.resize(1);
+  }
   line.push_back({fits(" ?: help  q: quit") ? " ?: help  q: quit" : " ?: help"});
   return line;
 }

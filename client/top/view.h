@@ -17,7 +17,11 @@ class TopView {
  public:
   // `query` has the user's times and filters. `file` is empty for daemons. `backend` must outlive the view.
   TopView(DebugBackend& backend, v1::QueryRequest query, std::string file)
-      : backend_(backend), query_(std::move(query)), file_(std::move(file)), time_(query_, file_.empty()), drill_down_(backend.HasManyHosts()) {}
+      : backend_(backend),
+        query_(std::move(query)),
+        file_(std::move(file)),
+        time_(query_, file_.empty()),
+        drill_down_(backend.HasManyHosts()) {}
 
   Overview& overview() { return overview_; }
 
@@ -58,7 +62,7 @@ class TopView {
   void CycleTabs(int step);
 
   Line StatusLine(size_t width) const;
-  
+
   Line NoticeLine() const;
   std::vector<Line> Body(size_t width, size_t height, bool has_colors) const;
   Line Footer(size_t width) const;

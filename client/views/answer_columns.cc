@@ -13,9 +13,9 @@
 #include "client/render/estimates.h"
 #include "client/render/ledger_text.h"
 #include "client/render/numbers.h"
+#include "profile/query/name_filter.h"
 #include "profile/schema/abilities.h"
 #include "profile/schema/measures_proto.h"
-#include "profile/query/name_filter.h"
 
 namespace memd {
 namespace {
@@ -23,9 +23,10 @@ namespace {
 using Abilities = v1::Abilities;
 
 // The keys that divide CPU time itself, and what each names, from the widest to the narrowest.
-constexpr std::pair<absl::string_view, absl::string_view> kTaskKeys[] = {{"time", "interval"},
-    {"host", "host"}, {"cpu_node", "node"},       {"cpu", "CPU"},      {"workload", "workload"}, {"cgroup", "cgroup"},
-    {"pod", "pod"},   {"container", "container"}, {"comm", "command"}, {"pid", "process"},       {"tid", "thread"}};
+constexpr std::pair<absl::string_view, absl::string_view> kTaskKeys[] = {
+    {"time", "interval"},     {"host", "host"},     {"cpu_node", "node"}, {"cpu", "CPU"},
+    {"workload", "workload"}, {"cgroup", "cgroup"}, {"pod", "pod"},       {"container", "container"},
+    {"comm", "command"},      {"pid", "process"},   {"tid", "thread"}};
 
 // The columns that a narrow table can do without, the least needed last. The digits of a share hint at its margin,
 // which has no heading, and so at the number of samples.

@@ -30,8 +30,8 @@ struct Partition {
   size_t bar_parts() const;
 
   v1::Abilities::Cost cost;
-  absl::string_view keys;       // That rows must have, separated by commas.
-  absl::string_view cost_name;  // As in "a share of all latency".
+  absl::string_view keys;        // That rows must have, separated by commas.
+  absl::string_view cost_name;   // As in "a share of all latency".
   absl::string_view divided_by;  // What the parts are, as in "by memory level".
   absl::string_view bar_heading;
   absl::string_view rest_name;  // For the cost that is in no part of a bar.

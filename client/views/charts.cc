@@ -53,8 +53,8 @@ std::string LatencyCharts(const v1::LatencyReport& report) {
       const bool is_floor = each.has_saturated_from() && cycles >= each.saturated_from();
       if (cycles > 0) absl::StrAppend(&caption, ", ", name, is_floor ? " at least " : " ", Whole(cycles));
     }
-    absl::StrAppend(&html, "<figure><figcaption>", caption, "</figcaption>", svg::Picture(320, bottom + 18, each.level(), shapes),
-                    "</figure>");
+    absl::StrAppend(&html, "<figure><figcaption>", caption, "</figcaption>",
+                    svg::Picture(320, bottom + 18, each.level(), shapes), "</figure>");
   }
   return absl::StrCat("<div class=\"grid\">", html, "</div>");
 }
@@ -66,10 +66,13 @@ std::string CostBar(const Partition& partition, const Breakdown& row, const Meas
   double x = 0;
   for (size_t part = 0; part < costs.size(); ++part) {
     const double width = kBar.width * Ratio(costs[part], row.total().CostWithin(whole));
-    if (width > 0) shapes += Rect({x, 0, width, kBar.height}, ColorOfPart(partition, part), NameOfPart(partition, part));
+    if (width > 0)
+      shapes += Rect({x, 0, width, kBar.height}, ColorOfPart(partition, part), NameOfPart(partition, part));
     x += width;
   }
-  return shapes.empty() ? "" : svg::Picture(kBar.width, kBar.height, absl::StrCat("The parts of its ", partition.cost_name), shapes);
+  return shapes.empty()
+             ? ""
+             : svg::Picture(kBar.width, kBar.height, absl::StrCat("The parts of its ", partition.cost_name), shapes);
 }
 
 }  // namespace memd

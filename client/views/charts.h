@@ -6,8 +6,8 @@
 
 #include "absl/strings/string_view.h"
 #include "client/views/breakdown.h"
-#include "proto/analysis.pb.h"
 #include "client/views/markup.h"
+#include "proto/analysis.pb.h"
 
 namespace memd {
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
@@ -13,12 +14,12 @@
 #include "client/views/answer_columns.h"
 #include "client/views/cells.h"
 #include "client/views/charts.h"
+#include "client/views/flame_graph.h"
+#include "client/views/markup.h"
 #include "client/views/pages.h"
+#include "client/views/timeline_chart.h"
 #include "profile/analysis/analyses.h"
 #include "profile/schema/measures_proto.h"
-#include "client/views/markup.h"
-#include "client/views/timeline_chart.h"
-#include "absl/strings/match.h"
 
 namespace memd {
 namespace {
@@ -126,7 +127,8 @@ absl::StatusOr<std::string> TopRows(const v1::QueryRequest& asked, absl::string_
 // of the page stands.
 template <typename Result, typename Render>
 std::string Section(absl::string_view title, absl::StatusOr<Result> result, Render render) {
-  if (absl::IsFailedPrecondition(result.status()) && absl::StrContains(result.status().message(), "cannot tell")) return "";
+  if (absl::IsFailedPrecondition(result.status()) && absl::StrContains(result.status().message(), "cannot tell"))
+    return "";
   const std::string body = result.ok() ? render(*result) : Element("p", result.status().message(), "warning");
   return body.empty() ? "" : absl::StrCat(Element("h2", title), "\n", body, "\n");
 }
@@ -134,7 +136,8 @@ std::string Section(absl::string_view title, absl::StatusOr<Result> result, Rend
 std::string AnalysisSections(const v1::AnalysisRequest& request, DebugBackend& backend) {
   const auto as_page = [](const auto& report) { return report.rows().empty() ? "" : PageHtml(PageOf(report)); };
   std::string html = Section("Latency of loads", AnalyzeLatency(request, backend), [](const v1::LatencyReport& report) {
-    return report.rows().empty() ? "" : LatencyCharts(report) + Element("p", absl::StrJoin(report.notes(), " "), "note");
+    return report.rows().empty() ? ""
+                                 : LatencyCharts(report) + Element("p", absl::StrJoin(report.notes(), " "), "note");
   });
   html += Section("Contended lines", AnalyzeSharing(request, backend), [&](v1::SharingReport& report) {
     Enrich(backend.keys(), report);
@@ -167,6 +170,7 @@ absl::StatusOr<std::string> HtmlReport(const v1::QueryRequest& query, DebugBacke
   html += Section("Cost over time", TimelineHtml(pinned, partition, backend), as_is);
   html += Section("Top workloads", TopRows(pinned, "workload", partition, backend), as_is);
   html += Section("Top code", TopRows(pinned, CodeKeysOf(query), partition, backend), as_is);
+  if (summary.source().abilities().stacks()) html += Section("Call stacks", FlameGraphHtml(pinned, backend), as_is);
   html += Section("Top data", TopRows(pinned, kDataKeys, partition, backend), as_is);
   html += Section("Top fields", TopRows(pinned, kFieldKeys, partition, backend), as_is);
   if (partition.cost != v1::Abilities::COST_FAULTS) html += AnalysisSections(RequestOf(pinned), backend);

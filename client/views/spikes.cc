@@ -25,7 +25,8 @@ double MedianOf(std::span<const TimeSlice> slices, const auto& rate_of) {
 }
 
 double RelativeError(const Measures& part, const Measures& whole) {
-  return Ratio(std::sqrt(whole.scaled_weight > 0 ? part.cycles_variance : part.accesses_variance), part.CostWithin(whole));
+  return Ratio(std::sqrt(whole.scaled_weight > 0 ? part.cycles_variance : part.accesses_variance),
+               part.CostWithin(whole));
 }
 
 // Sets the spike's workload, and returns how far its slices together rose above the usual rate.
@@ -39,9 +40,9 @@ double Attribute(std::span<const TimeSlice> slices, const Measures& whole, Spike
   }
   for (auto& entry : rises) {
     entry.second -= static_cast<double>(own.size()) * MedianOf(slices, [&](const TimeSlice& slice) {
-      const auto found = slice.workloads.find(entry.first);
-      return found == slice.workloads.end() ? 0 : slice.RateOf(found->second, whole);
-    });
+                      const auto found = slice.workloads.find(entry.first);
+                      return found == slice.workloads.end() ? 0 : slice.RateOf(found->second, whole);
+                    });
   }
   const auto& [workload, rise] = *std::ranges::max_element(rises, {}, [](const auto& entry) { return entry.second; });
   spike.workload = workload;

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "client/views/breakdown.h"
 #include "profile/schema/measures.h"
 #include "proto/memd.pb.h"
-#include "client/views/breakdown.h"
 
 namespace memd {
 
@@ -30,7 +30,7 @@ struct Spike {
   size_t peak_slice;
   double usual_rate;  // The median over all slices.
   double peak_rate;
-  std::string workload;   // The one that rose most above its own median.
+  std::string workload;    // The one that rose most above its own median.
   double percent_of_rise;  // That workload's part of the rise.
 };
 

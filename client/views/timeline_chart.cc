@@ -50,9 +50,32 @@ double RoundCeiling(double value) {
 absl::Duration TickStep(absl::Duration length) {
   constexpr int kMostTicks = 8;
   constexpr int64_t kSecond = 1000, kMinute = 60 * kSecond, kHour = 60 * kMinute;
-  for (const int64_t step_ms : std::initializer_list<int64_t>{
-           1, 2, 5, 10, 20, 50, 100, 200, 500, kSecond, 2 * kSecond, 5 * kSecond, 10 * kSecond, 15 * kSecond, 30 * kSecond,
-           kMinute, 2 * kMinute, 5 * kMinute, 10 * kMinute, 15 * kMinute, 30 * kMinute, kHour, 2 * kHour, 3 * kHour, 6 * kHour, 12 * kHour}) {
+  for (const int64_t step_ms : std::initializer_list<int64_t>{1,
+                                                              2,
+                                                              5,
+                                                              10,
+                                                              20,
+                                                              50,
+                                                              100,
+                                                              200,
+                                                              500,
+                                                              kSecond,
+                                                              2 * kSecond,
+                                                              5 * kSecond,
+                                                              10 * kSecond,
+                                                              15 * kSecond,
+                                                              30 * kSecond,
+                                                              kMinute,
+                                                              2 * kMinute,
+                                                              5 * kMinute,
+                                                              10 * kMinute,
+                                                              15 * kMinute,
+                                                              30 * kMinute,
+                                                              kHour,
+                                                              2 * kHour,
+                                                              3 * kHour,
+                                                              6 * kHour,
+                                                              12 * kHour}) {
     if (length <= kMostTicks * absl::Milliseconds(step_ms)) return absl::Milliseconds(step_ms);
   }
   return absl::Ceil(length / kMostTicks, absl::Hours(24));
@@ -124,7 +147,8 @@ class Timeline {
     return layers;
   }
 
-  std::string Chart(absl::string_view divided_by, const std::vector<Layer>& layers, const std::vector<Spike>& spikes) const {
+  std::string Chart(absl::string_view divided_by, const std::vector<Layer>& layers,
+                    const std::vector<Spike>& spikes) const {
     std::string picture = Axes();
     std::string legend;
     std::vector<double> stacked(slices_.size());
@@ -136,7 +160,8 @@ class Timeline {
         const v1::Summary& slice = slices_[i].summary;
         const double x = XOf(FromProto(slice.start()));
         stacked[i] += layer.rates[i];
-        picture += svg::Rect({x, YOf(stacked[i]), std::max(XOf(FromProto(slice.end())) - x - 1, 0.5), kBottom - YOf(layer.rates[i])},
+        picture += svg::Rect(
+            {x, YOf(stacked[i]), std::max(XOf(FromProto(slice.end())) - x - 1, 0.5), kBottom - YOf(layer.rates[i])},
             layer.color, absl::StrCat(TimeText(slice.start()), " ", layer.name, ": ", RateText(layer.rates[i])));
       }
     }
@@ -146,7 +171,8 @@ class Timeline {
       picture += svg::Label(x, YOf(spikes[i].peak_rate) - 6, "middle", SpikeName(i));
     }
     const std::string title = absl::StrCat(unit(), " in each second, by ", divided_by);
-    return absl::StrCat(Element("h3", title), svg::Picture(kWidth, kBottom + 24, title, picture), "<p class=\"legend\">", legend, "</p>");
+    return absl::StrCat(Element("h3", title), svg::Picture(kWidth, kBottom + 24, title, picture),
+                        "<p class=\"legend\">", legend, "</p>");
   }
 
   static std::string SpikeName(size_t index) { return {static_cast<char>('A' + index)}; }
@@ -159,20 +185,26 @@ class Timeline {
   std::string Axes() const {
     std::string axes;
     for (const double rate : {0.0, top_ / 2, top_}) {
-      axes += svg::Rule(kPlot.x, YOf(rate), kPlot.x + kPlot.width, YOf(rate)) + svg::Label(kPlot.x - 6, YOf(rate) + 4, "end", RateText(rate));
+      axes += svg::Rule(kPlot.x, YOf(rate), kPlot.x + kPlot.width, YOf(rate)) +
+              svg::Label(kPlot.x - 6, YOf(rate) + 4, "end", RateText(rate));
     }
     // A daemon's windows are whole seconds, so it gets no finer ticks.
     const bool has_windows = slices_.front().summary.has_longest_window();
     const absl::Duration step = std::max(TickStep(end_ - start_), absl::Seconds(has_windows ? 1 : 0));
     // Ticks fall on round local times, whatever the zone's offset is.
-    const absl::Time origin = IsWallTime(ToProto(start_)) ? absl::FromCivil(absl::ToCivilDay(start_, absl::LocalTimeZone()), absl::LocalTimeZone()) : absl::UnixEpoch();
+    const absl::Time origin =
+        IsWallTime(ToProto(start_))
+            ? absl::FromCivil(absl::ToCivilDay(start_, absl::LocalTimeZone()), absl::LocalTimeZone())
+            : absl::UnixEpoch();
     for (absl::Time tick = origin + absl::Ceil(start_ - origin, step); tick <= end_; tick += step)
-      axes += svg::Rule(XOf(tick), kPlot.y, XOf(tick), kBottom + 4) + svg::Label(XOf(tick), kBottom + 18, "middle", TickText(tick, step));
+      axes += svg::Rule(XOf(tick), kPlot.y, XOf(tick), kBottom + 4) +
+              svg::Label(XOf(tick), kBottom + 18, "middle", TickText(tick, step));
     return axes;
   }
 
   std::string TickText(absl::Time tick, absl::Duration step) const {
-    if (!IsWallTime(ToProto(tick)) || step < absl::Minutes(1)) return TimeText(ToProto(tick), step < absl::Seconds(1) ? 3 : 0);
+    if (!IsWallTime(ToProto(tick)) || step < absl::Minutes(1))
+      return TimeText(ToProto(tick), step < absl::Seconds(1) ? 3 : 0);
     return absl::FormatTime(end_ - start_ > absl::Hours(24) ? "%b %e %H:%M" : "%H:%M", tick, absl::LocalTimeZone());
   }
 
@@ -185,14 +217,17 @@ class Timeline {
 };
 
 // The function that cost most in a workload between two times. Empty if it has no name or cannot be had.
-std::string CostliestFunction(v1::QueryRequest query, const std::string& workload, const v1::Summary& range, Backend& backend) {
+std::string CostliestFunction(v1::QueryRequest query, const std::string& workload, const v1::Summary& range,
+                              Backend& backend) {
   query = OverTimeOf(range, WithOnlyKeys(query, "workload,symbol"));
   if (!range.has_longest_window()) {
     // A recording's times count back from its end.
     const absl::StatusOr<v1::Status> status = backend.GetStatus();
     if (!status.ok()) return "";
-    *query.mutable_since()->mutable_ago() = ToProto(FromProto(status->end()) - FromProto(range.start()) + absl::Nanoseconds(1));
-    *query.mutable_until()->mutable_ago() = ToProto(std::max(FromProto(status->end()) - FromProto(range.end()), absl::ZeroDuration()));
+    *query.mutable_since()->mutable_ago() =
+        ToProto(FromProto(status->end()) - FromProto(range.start()) + absl::Nanoseconds(1));
+    *query.mutable_until()->mutable_ago() =
+        ToProto(std::max(FromProto(status->end()) - FromProto(range.end()), absl::ZeroDuration()));
   }
   std::string function;
   const auto take = [&](const TypedRow& row) {
@@ -201,18 +236,22 @@ std::string CostliestFunction(v1::QueryRequest query, const std::string& workloa
   return AskRows(backend, query, take).ok() && IsKnown(function) ? ShortName(function) : "";
 }
 
-std::string SpikesHtml(const Timeline& timeline, const std::vector<Spike>& spikes, const v1::QueryRequest& query, Backend& backend) {
+std::string SpikesHtml(const Timeline& timeline, const std::vector<Spike>& spikes, const v1::QueryRequest& query,
+                       Backend& backend) {
   std::string html;
   for (size_t i = 0; i < spikes.size(); ++i) {
     const Spike& spike = spikes[i];
     v1::Summary range = timeline.slices()[spike.first_slice].summary;
     *range.mutable_end() = timeline.slices()[spike.last_slice].summary.end();
     // For a recording this takes another pass, which only the largest spike is worth.
-    const std::string function = i == 0 || !backend.HasAddresses() ? CostliestFunction(query, spike.workload, range, backend) : "";
-    html += Element("p", absl::StrCat("Spike ", Timeline::SpikeName(i), ", from ", TimeText(range.start()), " to ", TimeText(range.end()), ", reached ",
-        timeline.RateText(spike.peak_rate), " a second, against a usual ", timeline.RateText(spike.usual_rate), ". ",
-        Whole(spike.percent_of_rise), "% of the rise was in ", spike.workload,
-        function.empty() ? "" : absl::StrCat(", whose costliest function then was ", function), "."));
+    const std::string function =
+        i == 0 || !backend.HasAddresses() ? CostliestFunction(query, spike.workload, range, backend) : "";
+    html += Element(
+        "p", absl::StrCat("Spike ", Timeline::SpikeName(i), ", from ", TimeText(range.start()), " to ",
+                          TimeText(range.end()), ", reached ", timeline.RateText(spike.peak_rate),
+                          " a second, against a usual ", timeline.RateText(spike.usual_rate), ". ",
+                          Whole(spike.percent_of_rise), "% of the rise was in ", spike.workload,
+                          function.empty() ? "" : absl::StrCat(", whose costliest function then was ", function), "."));
   }
   return html;
 }
@@ -230,9 +269,11 @@ absl::StatusOr<std::string> TimelineHtml(const v1::QueryRequest& query, const Pa
     slices[slice].parts.Add(partition, row);
     slices[slice].workloads[row["workload"]] += row.measures();
   };
-  ASSIGN_OR_RETURN(const std::vector<v1::Summary> summaries, AskSlices(backend, SliceQuery(query, partition), kSlices, take));
+  ASSIGN_OR_RETURN(const std::vector<v1::Summary> summaries,
+                   AskSlices(backend, SliceQuery(query, partition), kSlices, take));
   for (size_t i = 0; i < summaries.size(); ++i) slices[i].summary = summaries[i];
-  std::erase_if(slices, [](const TimeSlice& slice) { return FromProto(slice.summary.covered()) <= absl::ZeroDuration(); });
+  std::erase_if(slices,
+                [](const TimeSlice& slice) { return FromProto(slice.summary.covered()) <= absl::ZeroDuration(); });
   if (slices.size() < 2) return "";
 
   const Timeline timeline(partition, std::move(slices));
@@ -240,7 +281,8 @@ absl::StatusOr<std::string> TimelineHtml(const v1::QueryRequest& query, const Pa
   const std::vector<Layer> workloads = timeline.LayersByWorkload(spikes);
   const bool has_several_workloads = workloads.size() > 2;
   return absl::StrCat(has_several_workloads ? timeline.Chart("workload", workloads, spikes) : "",
-                      timeline.Chart(partition.divided_by, timeline.LayersByPart(), spikes), SpikesHtml(timeline, spikes, query, backend));
+                      timeline.Chart(partition.divided_by, timeline.LayersByPart(), spikes),
+                      SpikesHtml(timeline, spikes, query, backend));
 }
 
 }  // namespace memd

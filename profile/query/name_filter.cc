@@ -20,7 +20,8 @@ std::string FilterText(const v1::Filter& filter) {
 }
 
 bool HoldsCppNames(const Key& key) {
-  return key.kind == Key::Kind::kSymbol || key.name == "stack" || key.name == "caller" || key.name == "type" || key.name == "field";
+  return key.kind == Key::Kind::kSymbol || key.name == "stack" || key.name == "caller" || key.name == "type" ||
+         key.name == "field";
 }
 
 std::string ShortFrames(absl::string_view stack) {

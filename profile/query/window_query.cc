@@ -57,7 +57,8 @@ absl::Status AddWindow(const Window& window, int64_t step_seconds, Query& query)
   if (Contains(query.NeededKeys(), KeyNamed("time")))
     rows.AddColumn(KeyNamed("time"), absl::ToUnixNanos(absl::FromUnixSeconds(window.BoundOf(step_seconds))));
   // The tables of lines and of stacks have only some of the samples, so their own totals are never used.
-  if (for_rows == nullptr || (for_rows->kept_samples >= for_total->kept_samples && !for_rows->Is(Role::Kind::kLines) && !for_rows->Is(Role::Kind::kStacks))) {
+  if (for_rows == nullptr || (for_rows->kept_samples >= for_total->kept_samples && !for_rows->Is(Role::Kind::kLines) &&
+                              !for_rows->Is(Role::Kind::kStacks))) {
     query.Add(rows);
     return absl::OkStatus();
   }

@@ -85,7 +85,7 @@ TEST_F(ViewsTest, TopStepsBackResizesAndOutlastsTheDaemon) {
       Eventually([&] { return (frozen - end_shown() + absl::Hours(24)) % absl::Hours(24) == absl::Seconds(20); }));
   Expect("End", Not(HasSubstr("FROZEN")));
   Shell(Tmux("resize-window -x 50 -y 12"));
-  Expect("", ::testing::EndsWith("\n1 Top  ?: help  q: quit\n"));
+  Expect("", ::testing::EndsWith("\n0 Findings 1 Top 2 Sharing 3 4 5 6 7  ?: help\n"));
   daemon_.reset();
   Expect("", HasSubstr("Trying again"));
   Replay();
