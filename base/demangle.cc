@@ -38,11 +38,17 @@ bool Run(decltype(cplus_demangle_v3_callback)* demangler, const char* symbol, in
   return demangler(symbol, options, Append, &output) != 0;
 }
 
-// Rust's "for<'a>" comes with a count of lifetimes. In the parts of a symbol that are not printed, libiberty counts
-// them off all the same, so that a full buffer does not stop it. No real count has three digits.
+// Rust's "for<'a>" is a G and a count of lifetimes. In the parts of a symbol that are not printed, libiberty counts
+// them off all the same, so that a full buffer does not stop it. No real count has three digits, but the same letters
+// occur in names and hashes, as in "10CFGBuilder_". An H in place of the G is an error in the first case only.
 bool MayCountForEver(const std::string& symbol) {
   static const RE2& long_count = *new RE2("[FD]G[0-9a-zA-Z]{3,}_", RE2::Latin1);
-  return symbol.starts_with("_R") && RE2::PartialMatch(symbol, long_count);
+  if (!symbol.starts_with("_R")) return false;
+  std::string probe = symbol;
+  for (re2::StringPiece match; long_count.Match(probe, 0, probe.size(), RE2::UNANCHORED, &match, 1);)
+    probe[match.data() - probe.data() + 1] = 'H';
+  Output output;
+  return probe != symbol && !Run(rust_demangle_callback, probe.c_str(), DMGL_NO_OPTS, output);
 }
 
 std::string DemangleAnew(const std::string& symbol, bool with_parameters) {

@@ -15,7 +15,7 @@ struct MemoryShares {
         tallies(budget * 8 / 100),
         open_windows(budget * 10 / 100),
         queue(budget * 8 / 100),
-        mappings(budget * 20 / 100) {}
+        mappings(budget * 24 / 100) {}
 
   size_t history, symbols, tallies, open_windows, queue, mappings;
 };

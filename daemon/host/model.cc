@@ -1,6 +1,7 @@
 #include "daemon/host/model.h"
 
 #include <algorithm>
+#include <functional>
 #include <queue>
 #include <utility>
 
@@ -10,16 +11,13 @@ namespace memd {
 namespace {
 
 constexpr size_t kFirstSweep = 4096;
-// A loader maps a binary's .bss right after its data.
-constexpr uint64_t kLoadingNs = 1'000'000'000;
-
-constexpr size_t kMappingBytes = 80;
-// The kernel spends as much on a process, so whatever limits their number limits this.
+// About 800 mappings. Few programs have more.
 constexpr size_t kUsualSpaceBytes = size_t{64} << 10;
-
-size_t BytesOf(const Object& object) {
-  return 2 * sizeof(Object) + 2 * (object.name.size() + (object.file ? object.file->path.size() : 0));
-}
+// Reading a process's maps takes its lock for a moment, so the interval doubles from a second up to this while nothing
+// suggests a change.
+constexpr uint32_t kLongestCheckIntervalSeconds = 64;
+// Rounds come about once a second, and one that is a little early must not count as too soon.
+constexpr uint64_t kSecondNs = 900'000'000;
 
 template <typename T>
 void Inherit(const Timeline<T>& parent, Timeline<T>& child) {
@@ -34,14 +32,19 @@ HostModel::HostModel(size_t max_mapping_bytes)
     : kernel_object_(catalog_.Intern({.name = std::string(Object::kKernelName), .memory_kind = "kernel"})),
       guest_object_(InternName("[guest]")),
       idle_name_(InternName("swapper")),
+      mapper_(catalog_),
       sweep_above_(kFirstSweep),
       max_mapping_bytes_(max_mapping_bytes) {}
 
 void HostModel::Apply(const perf::SideBand& record) {
   std::visit([&](const auto& what) { On(record.time_ns, what); }, record.what);
+  if (record.time_ns != kUnknown) newest_ns_ = std::max(newest_ns_, record.time_ns);
+  if (mapper_.added_bytes() > max_mapping_bytes_ / 4) TrimMappings();
 }
 
 void HostModel::On(uint64_t time_ns, const perf::Fork& fork) {
+  // /proc is read again after lost records, and tells of tasks that are known already.
+  if (!fork.inherits && Latest(fork.child) != nullptr && tasks_.at(fork.child.tid).exit_ns == kUnknown) return;
   const TaskState* latest = Latest(fork.parent);
   TaskState child = latest != nullptr && fork.inherits ? *latest : TaskState{};
   if (fork.child.tid != fork.child.pid) {
@@ -49,9 +52,10 @@ void HostModel::On(uint64_t time_ns, const perf::Fork& fork) {
       child.process = LatestOrNew({fork.child.pid, fork.child.pid}).process;
     }
   } else {
-    const std::shared_ptr<Process> parent = std::exchange(child.process, NewProcess(fork.child.pid));
+    const std::shared_ptr<Process> parent =
+        std::exchange(child.process, NewProcess(fork.child.pid, fork.inherits ? time_ns : 0));
     if (parent != nullptr) {
-      child.process->space = parent->space.Inherit();
+      mapper_.Fork(parent->memory, fork.child.pid, child.process->memory);
       Inherit(parent->command, child.process->command);
       Inherit(parent->placement, child.process->placement);
     }
@@ -71,9 +75,9 @@ void HostModel::On(uint64_t time_ns, const perf::Comm& comm) {
   TaskState state = LatestOrNew(comm.task);
   const ObjectId name = InternName(comm.name);
   if (comm.exec) {
-    const std::shared_ptr<Process> before = std::exchange(state.process, NewProcess(comm.task.pid));
+    const std::shared_ptr<Process> before = std::exchange(state.process, NewProcess(comm.task.pid, time_ns));
     Inherit(before->placement, state.process->placement);
-    state.process->awaits_heap = true;
+    state.process->memory.awaits_heap = true;
   } else if (state.comm == name) {
     return;
   } else if (state.comm == kNoObject) {
@@ -90,106 +94,132 @@ void HostModel::On(uint64_t time_ns, const perf::Comm& comm) {
 void HostModel::On(uint64_t time_ns, const perf::Mmap& mmap) {
   // Tasks outside the reader's pid namespace all have the id 0.
   if (mmap.size == 0 || mmap.start == kUnknown || (mmap.task.tid == 0 && mmap.task.pid == 0 && !mmap.kernel)) return;
-  // What is read from /proc comes late, and must not bring a forgotten process back.
-  if (time_ns == 0 && forgotten_ns_ > 0 && !mmap.kernel && Latest(mmap.task) == nullptr) return;
-  const bool is_file = IsFilePath(mmap.path) && !mmap.kernel;
-  Mapping mapping{
-      .addresses = Span(mmap.start, mmap.size),
-      .executable = mmap.executable,
-      // For anything but a file the kernel puts the address here, which must not leak out as an offset.
-      .offset = is_file ? mmap.file_offset : 0,
-      // The kernel reports a stack's growth after the fault that caused it.
-      .since_ns = mmap.path == "[stack]" ? 0 : time_ns,
-      .shared = mmap.shared && is_file,
-  };
-  Process* const process = mmap.kernel ? nullptr : LatestOrNew(mmap.task).process.get();
-  AddressSpace& space = process == nullptr ? kernel_space_ : process->space;
-  Object object = Object::Of(mmap);
-  const bool is_plain = !is_file && !mmap.executable && (object.memory_kind == "anon" || object.memory_kind == "heap");
-  if (is_plain && process != nullptr && process->BeginsHeap(mapping.addresses))
-    object = {.name = "[heap]", .memory_kind = "heap"};
-  const bool is_heap = object.memory_kind == "heap";
-  if (is_plain) ExtendBinary(space, time_ns, object, mapping);
-  const bool is_binary = object.kernel || (object.file && (is_plain || mmap.executable || !mmap.file.build_id.empty()));
-  const size_t known = catalog_.size();
-  mapping.object = catalog_.Intern(std::move(object));
-  if (catalog_.size() > known) mapped_bytes_ += BytesOf(catalog_[mapping.object]);
-  if (is_binary) binaries_.insert(mapping.object);
-  if (process != nullptr) process->NoteMapping(mapping, is_file, is_heap);
-  space.Forget(forgotten_ns_);
-  mapped_bytes_ += kMappingBytes * space.Map(mapping);
-  if (mapped_bytes_ > max_mapping_bytes_ / 2) TrimMappings();
+  if (mmap.kernel) {
+    kernel_space_.Forget(forgotten_ns_);
+    return mapper_.MapKernel(time_ns, mmap, kernel_space_);
+  }
+  const TaskState* state = Latest(mmap.task);
+  ProcessMemory& memory = (state != nullptr ? state->process.get() : LatestOrNew(mmap.task).process.get())->memory;
+  memory.space.Forget(forgotten_ns_);
+  mapper_.Map(time_ns, mmap, memory);
 }
 
-// The kernel does not report munmap, so any user can leave mappings here that cost the kernel nothing, and have them
-// copied by forking.
-void HostModel::TrimMappings() {
+void HostModel::On(uint64_t /*time_ns*/, const perf::Maps& maps) {
+  // It comes late, and must neither bring a forgotten process back nor describe a program that an exec has replaced.
+  const TaskState* known = Latest(maps.task);
+  if (known == nullptr ? maps.as_of_ns < forgotten_ns_ : known->process->since_ns > maps.as_of_ns) return;
+  const bool has_later_name = known != nullptr && tasks_.at(maps.task.tid).states.latest_change_ns() > maps.as_of_ns;
+  if (!maps.comm.empty() && !has_later_name) On(maps.as_of_ns, perf::Comm{maps.task, maps.comm});
+  const TaskState state = LatestOrNew(maps.task);
+  mapper_.Reconcile(maps, state.comm, state.process->memory);
+}
+
+void HostModel::On(uint64_t /*time_ns*/, const perf::StampedFile& stamped) { mapper_.NoteStamp(newest_ns_, stamped); }
+
+void HostModel::On(uint64_t time_ns, const perf::SkippedMmaps& skipped) {
+  if (const TaskState* state = Latest(skipped.task)) mapper_.Skip(time_ns, skipped, state->process->memory);
+}
+
+// Any process may have mapped anything.
+void HostModel::On(uint64_t /*time_ns*/, const perf::Loss& /*loss*/) {
+  ForEachProcess([&](Process& process) { mapper_.SetComplete(false, process.memory); });
+}
+
+std::vector<uint32_t> HostModel::NoteSampled(std::vector<uint32_t>& pids, uint64_t time_ns) {
+  std::erase_if(pids, [&](uint32_t pid) { return Latest({pid, pid}) != nullptr && LivingProcess(pid) == nullptr; });
+  std::vector<uint32_t> due;
+  for (const uint32_t pid : pids) {
+    if (Process* const process = LivingProcess(pid)) {
+      process->active_ns = time_ns;
+      ProcessMemory& memory = process->memory;
+      uint32_t& interval = process->check_interval_seconds;
+      // A kernel thread has no mappings to be had, so a process that stays empty is asked less and less often too.
+      if (memory.space.TakeGapAccess() || memory.has_new_file || (!memory.is_complete && !memory.space.empty()))
+        interval = std::min(interval, 1U);
+      if (time_ns - process->checked_ns < interval * kSecondNs) continue;
+      process->checked_ns = time_ns;
+      interval = std::clamp(2 * interval, 1U, kLongestCheckIntervalSeconds);
+    }
+    due.push_back(pid);
+  }
+  return due;
+}
+
+std::vector<std::pair<HostModel::Process*, size_t>> HostModel::MeasureMappings() {
+  std::vector<std::pair<Process*, size_t>> measured;
+  ForEachProcess([&](Process& process) { measured.emplace_back(&process, 0); });
+  std::ranges::sort(measured, std::greater(),
+                    [](const auto& each) { return std::pair(each.first->active_ns, each.first->space_id); });
   absl::flat_hash_set<const void*> seen;
   std::vector<bool> is_counted(catalog_.id_limit());
-  std::priority_queue<std::pair<size_t, AddressSpace*>> large;
-  size_t total = 0;
-  ForEachProcess([&](Process& process) {
-    process.space.Forget(forgotten_ns_);
-    size_t bytes = 0;
-    process.space.ForEachObject(seen, [&](ObjectId id) {
-      bytes += kMappingBytes;
+  for (auto& each : measured) {
+    AddressSpace& space = each.first->memory.space;
+    space.Forget(forgotten_ns_);
+    space.ForEachObject(seen, [&](ObjectId id) {
+      each.second += AddressSpace::kMappingBytes;
       if (id == kNoObject || is_counted[id]) return;
       is_counted[id] = true;
-      bytes += BytesOf(catalog_[id]);
+      each.second += Mapper::BytesOf(catalog_[id]);
     });
-    if (bytes <= kUsualSpaceBytes) return;
-    large.emplace(bytes, &process.space);
-    total += bytes;
-  });
-  while (total > max_mapping_bytes_ / 2 && large.top().first > kUsualSpaceBytes) {
-    const auto [bytes, space] = large.top();
-    large.pop();
-    space->Halve();
-    large.emplace(bytes - bytes / 2, space);
-    total -= bytes / 2;
   }
-  mapped_bytes_ = 0;
+  return measured;
+}
+
+size_t HostModel::TaskBytes(size_t processes) const {
+  constexpr size_t kAllocationBytes = 32;  // The counts of a shared_ptr, and malloc's header.
+  return tasks_.capacity() * sizeof(decltype(tasks_)::value_type) + processes * (sizeof(Process) + kAllocationBytes);
+}
+
+size_t HostModel::CountBytes() {
+  const std::vector<std::pair<Process*, size_t>> measured = MeasureMappings();
+  size_t total = TaskBytes(measured.size());
+  for (const auto& [process, bytes] : measured) total += bytes;
+  return total;
+}
+
+// It leaves a quarter of the limit free, and runs when that much has been added.
+void HostModel::TrimMappings() {
+  std::vector<std::pair<Process*, size_t>> measured = MeasureMappings();
+  const size_t quarter = max_mapping_bytes_ / 4;
+  const size_t allowed = 3 * quarter - std::min(TaskBytes(measured.size()), 2 * quarter);
+
+  // The kernel does not report munmap, so any user can leave mappings here that cost the kernel nothing.
+  std::priority_queue<std::pair<size_t, size_t>> large;  // Bytes, and the index in `measured`.
+  size_t large_bytes = 0;
+  for (size_t i = 0; i < measured.size(); ++i) {
+    if (measured[i].second <= kUsualSpaceBytes) continue;
+    large.emplace(measured[i].second, i);
+    large_bytes += measured[i].second;
+  }
+  while (large_bytes > allowed * 2 / 3 && large.top().first > kUsualSpaceBytes) {
+    const size_t index = large.top().second;
+    large.pop();
+    auto& [process, bytes] = measured[index];
+    process->memory.space.Halve();
+    large_bytes -= bytes / 2;
+    large.emplace(bytes -= bytes / 2, index);
+  }
+
+  size_t kept = 0;
+  for (const auto& [process, bytes] : measured) {
+    kept += bytes;
+    if (kept <= allowed) continue;
+    process->memory.space.Reset({});
+    process->memory.jit_starts = nullptr;
+    process->check_interval_seconds = 0;
+    mapper_.SetComplete(false, process->memory);
+  }
+  mapper_.ResetAddedBytes();
   sweep_above_ = 0;
 }
 
 void HostModel::ForEachProcess(absl::FunctionRef<void(Process&)> visit) {
-  absl::flat_hash_set<const Process*> seen;
+  absl::flat_hash_set<const Process*> seen;  // Those that several states have, and so may come up again.
   for (const auto& [tid, task] : tasks_) {
     task.states.ForEach([&](const TaskState& state) {
-      if (seen.insert(state.process.get()).second) visit(*state.process);
+      if (state.process.use_count() == 1 || seen.insert(state.process.get()).second) visit(*state.process);
     });
   }
-}
-
-// The kernel calls the heap by its name only from its second growth on. The first is small, and lies a random way above
-// the program, far from where other memory is mapped.
-bool HostModel::Process::BeginsHeap(Interval addresses) const {
-  constexpr uint64_t kMaxDistance = Bit(30) + Bit(20), kMaxBytes = 512 << 10;
-  return awaits_heap && program != kNoObject && addresses.begin > program_end &&
-         addresses.begin - program_end <= kMaxDistance && addresses.end - addresses.begin <= kMaxBytes;
-}
-
-void HostModel::Process::NoteMapping(const Mapping& mapping, bool is_file, bool is_heap) {
-  if (!awaits_heap) return;
-  if (is_file && program == kNoObject) program = mapping.object;
-  const bool is_bss = !is_file && mapping.addresses.begin <= program_end;
-  if (mapping.object == program || is_bss) program_end = std::max(program_end, mapping.addresses.end);
-  // A program that lies among its libraries has its heap elsewhere.
-  awaits_heap = !is_heap && !(is_file && mapping.object != program && mapping.addresses.begin < program_end + Bit(31));
-}
-
-// Only the binary's symbols can tell where its .bss ends and other memory begins, so the mapping keeps its own name.
-void HostModel::ExtendBinary(const AddressSpace& space, uint64_t time_ns, Object& object, Mapping& mapping) const {
-  const uint64_t start = mapping.addresses.begin;
-  const Mapping below = space.Find(start - 1, kUnknown).mapping;
-  if (below.object == kNoObject || !IsBinary(below.object)) return;
-  const uint64_t offset = below.offset + (start - below.addresses.begin);
-  // The kernel reports it again whenever a neighbour is merged into it.
-  const Mapping before = space.Find(start, kUnknown).mapping;
-  const bool was_so = before.object != kNoObject && IsBinary(before.object) && before.offset == offset;
-  if (!was_so && time_ns - below.since_ns > kLoadingNs) return;
-  object.file = catalog_[below.object].file;
-  mapping.offset = offset;
 }
 
 void HostModel::On(uint64_t time_ns, const perf::KernelSymbol& symbol) {
@@ -227,7 +257,7 @@ const HostModel::TaskState* HostModel::Latest(perf::TaskId id) const {
 HostModel::TaskState HostModel::LatestOrNew(perf::TaskId id) {
   if (const TaskState* state = Latest(id)) return *state;
   const perf::TaskId leader{id.pid, id.pid};
-  if (Latest(leader) == nullptr) SetState(id.pid, 0, {NewProcess(id.pid)});
+  if (Latest(leader) == nullptr) SetState(id.pid, 0, {NewProcess(id.pid, 0)});
   TaskState state{Latest(leader)->process};
   SetState(id.tid, 0, state);
   return state;
@@ -236,8 +266,31 @@ HostModel::TaskState HostModel::LatestOrNew(perf::TaskId id) {
 void HostModel::SetState(uint32_t tid, uint64_t time_ns, TaskState state) {
   Task& task = tasks_[tid];
   if (task.states.latest() != nullptr && time_ns > task.states.latest_change_ns()) stale_.emplace_back(time_ns, tid);
+  if (const TaskState* before = task.states.latest(); before != nullptr && before->process->pid != tid)
+    --before->process->threads;
+  if (state.process->pid != tid) ++state.process->threads;
   task.states.Set(time_ns, std::move(state));
   task.exit_ns = kUnknown;
+}
+
+HostModel::Process* HostModel::LivingProcess(uint32_t pid) const {
+  const TaskState* state = Latest({pid, pid});
+  return state != nullptr && (tasks_.at(pid).exit_ns == kUnknown || state->process->threads > 0) ? state->process.get()
+                                                                                                 : nullptr;
+}
+
+// A process is known by its first thread, so that stays until the others have gone too.
+void HostModel::EraseTask(uint32_t tid) {
+  const std::shared_ptr<Process> process = tasks_.at(tid).states.latest()->process;
+  if (process->pid != tid) {
+    tasks_.erase(tid);
+    --process->threads;
+  }
+  const auto first = tasks_.find(process->pid);
+  if (process->threads == 0 && first != tasks_.end() && first->second.exit_ns < forgotten_ns_ &&
+      first->second.states.latest()->process == process) {
+    tasks_.erase(first);
+  }
 }
 
 ObjectId HostModel::InternName(absl::string_view name) { return catalog_.Intern(Object::Named(name)); }
@@ -257,8 +310,9 @@ void HostModel::Forget(uint64_t before_ns) {
     const auto task = tasks_.find(stale_.front().second);
     if (task == tasks_.end()) continue;
     task->second.states.Forget(before_ns);
-    if (task->second.exit_ns < before_ns) tasks_.erase(task);
+    if (task->second.exit_ns < before_ns) EraseTask(task->first);
   }
+  mapper_.Forget(before_ns);
   for (Timeline<perf::TaskId>& running : running_) running.Forget(before_ns);
 }
 
@@ -270,6 +324,7 @@ void HostModel::Clear() {
   kernel_space_ = {};
   processes_ = 0;
   forgotten_ns_ = 0;
+  newest_ns_ = 0;
 }
 
 HostModel::TaskView HostModel::FindTask(uint64_t pid, uint64_t tid, uint64_t time_ns) const {
@@ -287,7 +342,7 @@ HostModel::TaskView HostModel::FindTask(uint64_t pid, uint64_t tid, uint64_t tim
     return view;
   }
   view.pid = state->process->pid;
-  view.space = &state->process->space;
+  view.space = &state->process->memory.space;
   view.space_id = state->process->space_id;
   const ObjectId* command = state->process->command.At(time_ns, view.valid);
   view.workload = command == nullptr ? view.comm : *command;
@@ -309,7 +364,7 @@ void HostModel::Sweep() {
   const auto mark = [&](ObjectId id) {
     if (id != kNoObject) in_use[id] = true;
   };
-  for (const ObjectId id : {kernel_object_, guest_object_, idle_name_}) mark(id);
+  for (const ObjectId id : {kernel_object_, guest_object_, idle_name_, mapper_.anonymous()}) mark(id);
   const auto mark_both = [&](const Placement& placement) {
     mark(placement.cgroup);
     mark(placement.workload);
@@ -321,10 +376,11 @@ void HostModel::Sweep() {
   ForEachProcess([&](const Process& process) {
     process.command.ForEach(mark);
     process.placement.ForEach(mark_both);
-    process.space.ForEachObject(seen, mark);
+    mark(process.memory.program);
+    process.memory.space.ForEachObject(seen, mark);
   });
   catalog_.Sweep(in_use);
-  absl::erase_if(binaries_, [&](ObjectId id) { return id == kNoObject || !in_use[id]; });
+  mapper_.Sweep(in_use);
   sweep_above_ = std::max(kFirstSweep, 2 * catalog_.size());
 }
 

@@ -5,12 +5,14 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "daemon/host/address_space.h"
 #include "daemon/host/catalog.h"
+#include "daemon/host/mapper.h"
 #include "daemon/host/timeline.h"
 #include "decoders/perf/side_band.h"
 
@@ -37,12 +39,17 @@ class HostModel {
 
   static constexpr size_t kDefaultMappingBytes = size_t{512} << 20;
 
-  // Processes with far more mappings than is usual share about `max_mapping_bytes`; the largest give way.
+  // Tasks and their mappings take about `max_mapping_bytes`. Processes with far more mappings than is usual give way
+  // first. Then those that have been quiet for longest lose all theirs, until they are sampled and /proc is read again.
   explicit HostModel(size_t max_mapping_bytes = kDefaultMappingBytes);
 
   // Records come in time order, whichever CPU reported them. Switches need be in order only for their CPU.
   void Apply(const perf::SideBand& record);
   void Switch(uint64_t time_ns, const perf::Switch& change);
+
+  // Takes note of processes that were sampled just before `time_ns`, and removes those that have ended. Returns the
+  // ones whose mappings are due to be compared with /proc.
+  std::vector<uint32_t> NoteSampled(std::vector<uint32_t>& pids, uint64_t time_ns);
 
   // Treats each task that is older than `time_ns` and not among `alive` as having exited then.
   void KeepOnly(const absl::flat_hash_set<uint32_t>& alive, uint64_t time_ns);
@@ -65,7 +72,7 @@ class HostModel {
   ObjectId kernel_object() const { return kernel_object_; }
   ObjectId guest_object() const { return guest_object_; }
   // Whether offsets within the object can have names. In other objects they would only multiply rows.
-  bool IsBinary(ObjectId object) const { return binaries_.contains(object); }
+  bool IsBinary(ObjectId object) const { return mapper_.IsBinary(object); }
 
   Catalog::Snapshot SnapshotCatalog() { return catalog_.TakeSnapshot(); }
   // Frees the ids that no task uses. Tables that hold ids must have been handed on, with a snapshot, before.
@@ -76,24 +83,25 @@ class HostModel {
   uint64_t epoch() const { return epoch_; }
 
   size_t task_count() const { return tasks_.size(); }
+  // About what tasks and mappings take. It visits them all.
+  size_t CountBytes();
 
  private:
   // One program run by one pid: exec starts another.
   struct Process {
-    Process(uint32_t id, uint64_t serial) : pid(id), space_id(serial) {}
+    Process(uint32_t id, uint64_t serial, uint64_t time_ns)
+        : pid(id), space_id(serial), since_ns(time_ns), active_ns(time_ns) {}
 
     const uint32_t pid;
+    uint32_t check_interval_seconds = 0;  // Between the last comparison with /proc and the next.
     const uint64_t space_id;
+    const uint64_t since_ns;
+    uint64_t active_ns;  // When it was last sampled, or began.
+    uint64_t checked_ns = 0;
     Timeline<ObjectId> command;
     Timeline<Placement> placement;
-    AddressSpace space;
-    // From an exec until the heap has begun: the program's binary, and where that ends in memory.
-    bool awaits_heap = false;
-    ObjectId program = kNoObject;
-    uint64_t program_end = 0;
-
-    bool BeginsHeap(Interval addresses) const;
-    void NoteMapping(const Mapping& mapping, bool is_file, bool is_heap);
+    ProcessMemory memory;
+    uint32_t threads = 0;  // Those beside the first that have not been forgotten.
   };
   struct TaskState {
     std::shared_ptr<Process> process;
@@ -110,27 +118,36 @@ class HostModel {
   void On(uint64_t time_ns, const perf::Mmap& mmap);
   void On(uint64_t time_ns, const perf::KernelSymbol& symbol);
   void On(uint64_t time_ns, const perf::Cgroup& cgroup);
+  void On(uint64_t time_ns, const perf::Maps& maps);
+  void On(uint64_t time_ns, const perf::StampedFile& stamped);
+  void On(uint64_t time_ns, const perf::SkippedMmaps& skipped);
+  void On(uint64_t time_ns, const perf::Loss& loss);
   void On(uint64_t /*time_ns*/, const auto& /*irrelevant*/) {}
 
-  // Lets `mapping` go on with the binary below it, if it may be that binary's .bss.
-  void ExtendBinary(const AddressSpace& space, uint64_t time_ns, Object& object, Mapping& mapping) const;
-  std::shared_ptr<Process> NewProcess(uint32_t pid) { return std::make_shared<Process>(pid, ++processes_); }
+  std::shared_ptr<Process> NewProcess(uint32_t pid, uint64_t time_ns) {
+    return std::make_shared<Process>(pid, ++processes_, time_ns);
+  }
+  // Null unless a thread of it is running.
+  Process* LivingProcess(uint32_t pid) const;
+  void EraseTask(uint32_t tid);
   const TaskState* Latest(perf::TaskId id) const;
   // Makes up a task that began unseen, as having always been there.
   TaskState LatestOrNew(perf::TaskId id);
   void SetState(uint32_t tid, uint64_t time_ns, TaskState state);
   ObjectId InternName(absl::string_view name);
   void ForEachProcess(absl::FunctionRef<void(Process&)> visit);
+  // Each process, with what its mappings take. What several share counts for the one that was active last.
+  std::vector<std::pair<Process*, size_t>> MeasureMappings();
+  size_t TaskBytes(size_t processes) const;
   void TrimMappings();
 
   Catalog catalog_;
   const ObjectId kernel_object_;
   const ObjectId guest_object_;
   const ObjectId idle_name_;
-  absl::flat_hash_set<ObjectId> binaries_;
+  Mapper mapper_;
   size_t sweep_above_;
   const size_t max_mapping_bytes_;
-  size_t mapped_bytes_ = 0;  // Since they were last trimmed.
 
   absl::flat_hash_map<uint32_t, Task> tasks_;        // By tid.
   std::deque<std::pair<uint64_t, uint32_t>> stale_;  // When a task got something to forget, and its tid.
@@ -140,6 +157,7 @@ class HostModel {
   uint64_t processes_ = 0;
   uint64_t epoch_ = 0;
   uint64_t forgotten_ns_ = 0;
+  uint64_t newest_ns_ = 0;
 };
 
 }  // namespace memd

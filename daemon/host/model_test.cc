@@ -196,6 +196,31 @@ TEST(AddressSpaceTest, AgreesWithAListOfEverythingEverMapped) {
   }
 }
 
+TEST(AddressSpaceTest, ForkedSpacesAgreeWithCopies) {
+  constexpr uint64_t kAddresses = 300;
+  std::mt19937_64 random(1);
+  std::vector<AddressSpace> spaces(1);
+  std::vector<std::vector<ObjectId>> copies = {std::vector<ObjectId>(kAddresses, kNoObject)};
+  for (uint32_t step = 1; step < 2000; ++step) {
+    const size_t chosen = random() % 2 == 0 ? 0 : random() % spaces.size();
+    if (size_t copied = 0; random() % 10 == 0) {
+      spaces.push_back(spaces[chosen].Inherit(copied));
+      copies.push_back(std::vector(copies[chosen]));
+      continue;
+    }
+    const uint64_t start = random() % (kAddresses - 10);
+    const uint64_t size = 1 + random() % 10;
+    const ObjectId object = step % 5 == 0 ? kNoObject : step;
+    spaces[chosen].Map({{start, start + size}, object, false, 0, step % 2 == 0 ? step : 0});
+    std::fill_n(&copies[chosen][start], size, object);
+  }
+  for (size_t i = 0; i < spaces.size(); ++i) {
+    std::vector<ObjectId> found;
+    spaces[i].ForEachIn({0, kAddresses}, [&](const Mapping& part) { found.resize(part.addresses.end, part.object); });
+    ASSERT_EQ(found, copies[i]) << i;
+  }
+}
+
 TEST(AddressSpaceTest, EndlessMappingsPushOutOldDataButNotCode) {
   AddressSpace space;
   space.Map({{0, 10}, 1, /*executable=*/true});
@@ -219,31 +244,18 @@ TEST(ProcTest, ParsesMaps) {
   EXPECT_EQ(maps[1].path, "");
 }
 
-TEST(MappingBudgetTest, ForksOfAHugeProcessCostItsOwnSmallMappingsAndNobodyElses) {
-  constexpr uint32_t kChildren = 300, kMappings = 20'000;
-  HostModel model(/*max_mapping_bytes=*/4 << 20);
-  uint64_t time_ns = 0;
-  const auto map = [&](uint32_t pid, uint64_t start, uint64_t size) {
-    model.Apply({++time_ns, Mmap{{pid, pid}, start, size, 0, "//anon"}});
-  };
-  const auto has = [&](uint32_t pid, uint64_t address) {
-    return model.FindTask(pid, pid, time_ns).space->Find(address, time_ns).mapping.object != kNoObject;
-  };
-  for (uint64_t i = 1; i <= 500; ++i) map(1, i << 16, 4096);
-  map(2, Bit(40), Bit(30));
-  for (uint64_t i = 1; i <= kMappings; ++i) map(2, i << 16, 4096);
-  for (uint32_t child = 3; child < 3 + kChildren; ++child) {
-    model.Apply({++time_ns, Fork{{child, child}, {2, 2}}});
-    map(child, 4096, 4096);
-  }
-  absl::flat_hash_set<const void*> seen;
-  size_t held = 0;
-  for (uint32_t pid = 1; pid < 3 + kChildren; ++pid)
-    model.FindTask(pid, pid, time_ns).space->ForEachObject(seen, [&](ObjectId) { ++held; });
-  EXPECT_LT(held, kChildren * 1000);
-  EXPECT_TRUE(has(1, 1 << 16));
-  EXPECT_TRUE(has(2, Bit(40)));
-  EXPECT_TRUE(has(2 + kChildren, 4096));
+TEST(ProcTest, CodeThatWasCopiedOntoHugePagesGoesBackToItsBinary) {
+  std::vector<Mmap> maps = ParseMaps(
+      "400000-401000 r--p 00000000 fe:01 12 /bin/db\n"
+      "401000-600000 r-xp 00001000 fe:01 12 /bin/db\n"
+      "600000-a00000 r-xp 00000000 00:00 0 \n"
+      "a00000-a10000 r-xp 00600000 fe:01 12 /bin/db\n"
+      "7f0000000000-7f0000200000 r-xp 00000000 00:00 0 \n"
+      "7f0000200000-7f0000201000 r--p 00000000 fe:01 13 /lib/libc.so\n",
+      7);
+  RestoreCopiedCode(maps);
+  EXPECT_EQ(std::tuple(maps.at(2).path, maps.at(2).file_offset), std::tuple("/bin/db", 0x200000));
+  EXPECT_EQ(maps.at(4).path, "");
 }
 
 }  // namespace

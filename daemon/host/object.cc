@@ -1,6 +1,7 @@
 #include "daemon/host/object.h"
 
 #include <algorithm>
+#include <limits>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -65,21 +66,22 @@ Object KernelObject(const perf::Mmap& mmap) {
 bool IsFilePath(absl::string_view path) { return absl::StartsWith(path, "/") && !absl::StartsWith(path, "//"); }
 
 std::string MappedFile::Identity() const {
-  return absl::StrCat(Printable(path), "@",
-                      id.build_id.empty() ? absl::StrCat(id.major, ":", id.minor, ":", id.inode, ":", id.generation)
-                                          : absl::BytesToHexString(id.build_id));
+  if (!id.build_id.empty()) return absl::StrCat(Printable(path), "@", absl::BytesToHexString(id.build_id));
+  return absl::StrCat(Printable(path), "@", id.major, ":", id.minor, ":", id.inode, ":", id.generation,
+                      id.stamp == 0 ? "" : absl::StrCat(":", id.stamp));
 }
 
 std::optional<MappedFile> MappedFile::FromIdentity(absl::string_view identity) {
   const absl::string_view id = identity.substr(identity.rfind('@') + 1);
-  const std::vector<std::string> numbers = absl::StrSplit(id, ':');
+  std::vector<std::string> numbers = absl::StrSplit(id, ':');
+  if (numbers.size() == 4) numbers.emplace_back("0");  // No stamp.
   MappedFile file{std::string(identity.substr(0, identity.rfind('@')))};
   if (!IsFilePath(file.path)) return std::nullopt;
   if (std::ranges::all_of(id, absl::ascii_isxdigit)) {
     file.id.build_id = absl::HexStringToBytes(id);
-  } else if (numbers.size() != 4 || !absl::SimpleAtoi(numbers[0], &file.id.major) ||
+  } else if (numbers.size() != 5 || !absl::SimpleAtoi(numbers[0], &file.id.major) ||
              !absl::SimpleAtoi(numbers[1], &file.id.minor) || !absl::SimpleAtoi(numbers[2], &file.id.inode) ||
-             !absl::SimpleAtoi(numbers[3], &file.id.generation)) {
+             !absl::SimpleAtoi(numbers[3], &file.id.generation) || !absl::SimpleAtoi(numbers[4], &file.id.stamp)) {
     return std::nullopt;
   }
   return file;
@@ -103,7 +105,12 @@ Object Object::Of(const perf::Mmap& mmap) {
   if (mmap.shared) object.shared_inode = mmap.file.inode;
   if (IsFilePath(path) && known.name.empty()) {
     object.file = MappedFile{std::string(path), mmap.file, mmap.task.pid, mmap.start, mmap.start + mmap.size};
+    // /proc does not tell the generation, and processes must agree on what they share however each became known.
+    if (mmap.shared && !mmap.executable) object.file->id.generation = 0;
   }
+  // A 32-bit process has another vDSO than memd's own, which only a build id could tell apart.
+  if (path == "[vdso]" && (!mmap.file.build_id.empty() || mmap.start > std::numeric_limits<uint32_t>::max()))
+    object.vdso = VdsoCode{mmap.file.build_id};
   if (mmap.executable && known.may_hold_jit && mmap.file.build_id.empty()) {
     object.jit = JitCode{mmap.task.pid};
     object.address = mmap.start - (IsFilePath(path) ? mmap.file_offset : 0);
@@ -124,7 +131,8 @@ Object Object::Of(const perf::Cgroup& cgroup) {
 // The parts are printable, so none has a line feed.
 std::string Object::Identity() const {
   return absl::StrCat(name, "\n", pod, "\n", container, "\n", memory_kind, "\n", symbol, "\n",
-                      file ? file->Identity() : "", "\n", jit ? jit->pid : 0, "\n", kernel ? kernel->Identity() : "",
+                      file ? file->Identity() : "", "\n", vdso ? "vdso:" + absl::BytesToHexString(vdso->build_id) : "",
+                      "\n", jit ? jit->pid : 0, "\n", jit ? jit->ancestor : 0, "\n", kernel ? kernel->Identity() : "",
                       "\n", address, "\n", shared_inode);
 }
 

@@ -38,12 +38,14 @@ absl::StatusOr<Fd> Walk(const std::string& root, const std::string& path, User r
   return handle;
 }
 
-std::string RootOf(uint32_t pid) { return absl::StrCat("/proc/", pid, "/root"); }
+std::string DirectoryOf(uint32_t pid) { return absl::StrCat("/proc/", RunningThreadOf("/proc", pid)); }
+std::string RootOf(uint32_t pid) { return DirectoryOf(pid) + "/root"; }
 
 absl::StatusOr<Fd> HandleOf(const BinaryLocation& at) {
   switch (at.via) {
     case BinaryLocation::Via::kMapping:
-      return Open(absl::StrCat("/proc/", at.pid, "/map_files/", absl::Hex(at.start), "-", absl::Hex(at.end)), O_PATH);
+      return Open(absl::StrCat(DirectoryOf(at.pid), "/map_files/", absl::Hex(at.start), "-", absl::Hex(at.end)),
+                  O_PATH);
     case BinaryLocation::Via::kProcessRoot:
       return Walk(RootOf(at.pid), at.path, at.reader);
     case BinaryLocation::Via::kOwnRoot:
@@ -97,7 +99,7 @@ absl::StatusOr<Fd> CommandOpener::OpenEvent(const perf::Attr& attr, uint32_t cpu
   return event;
 }
 
-absl::StatusOr<Fd> DirectOpener::OpenMaps(uint32_t pid) { return Open(absl::StrCat("/proc/", pid, "/maps"), O_RDONLY); }
+absl::StatusOr<Fd> DirectOpener::OpenMaps(uint32_t pid) { return Open(DirectoryOf(pid) + "/maps", O_RDONLY); }
 
 absl::StatusOr<Fd> DirectOpener::OpenKernelSymbols() { return Open("/proc/kallsyms", O_RDONLY); }
 
@@ -111,7 +113,7 @@ absl::StatusOr<Fd> DirectOpener::OpenBinary(const BinaryLocation& location) {
 }
 
 absl::StatusOr<Fd> DirectOpener::OpenJitMap(uint32_t pid) {
-  const std::optional<ProcessFacts> process = ProcessFacts::Read("/proc", pid);
+  const std::optional<ProcessFacts> process = ProcessFacts::Read("/proc", RunningThreadOf("/proc", pid));
   if (!process) return ErrnoStatus(ESRCH, "the process");
   const std::string path = absl::StrCat("/tmp/perf-", process->inner_pid, ".map");
   const absl::StatusOr<Fd> handle = Walk(RootOf(pid), path, {process->uid, process->gid});

@@ -7,6 +7,7 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <functional>
 #include <semaphore>
 #include <thread>
 #include <vector>
@@ -35,7 +36,7 @@ struct Answer {
   Fd fd = {};
   std::vector<uint8_t> bytes = {};
 };
-using Policy = absl::StatusOr<Answer>(const OpenerRequest& request, const Fd& leader);
+using Policy = std::function<absl::StatusOr<Answer>(const OpenerRequest& request, const Fd& leader)>;
 
 absl::StatusOr<Answer> With(absl::StatusOr<Fd> opened) {
   ASSIGN_OR_RETURN(Fd fd, std::move(opened));
@@ -54,11 +55,11 @@ absl::StatusOr<Answer> GrantToBoth(const OpenerRequest& request) {
       {request.via, TextOf(request), request.cpu_or_pid, request.start, request.end, request.reader}));
 }
 
-absl::StatusOr<Answer> GrantToDaemon(const OpenerRequest& request, const Fd& leader) {
+absl::StatusOr<Answer> GrantToDaemon(bool call_chains, const OpenerRequest& request, const Fd& leader) {
   DirectOpener opener;
   switch (request.kind) {
     case Kind::kEvent:
-      if (!IsAllowedEvent(request.attr, "/sys/bus/event_source/devices")) return ErrnoStatus(ENOENT, "");
+      if (!IsAllowedEvent(request.attr, "/sys/bus/event_source/devices", call_chains)) return ErrnoStatus(ENOENT, "");
       return With(opener.OpenEvent(request.attr, request.cpu_or_pid, leader.valid() ? &leader : nullptr));
     case Kind::kJitMap:
       return With(opener.OpenJitMap(request.cpu_or_pid));
@@ -113,7 +114,7 @@ void Reply(const Fd& socket, const absl::StatusOr<Answer>& answer) {
 }
 
 // Until the other end closes. `threads` must last as long as the process.
-void Serve(const Fd& socket, Policy* grant, std::counting_semaphore<kMaxFileThreads>& threads) {
+void Serve(const Fd& socket, const Policy& grant, std::counting_semaphore<kMaxFileThreads>& threads) {
   while (true) {
     OpenerRequest request;
     auto attached = ReceiveDatagram(socket, std::as_writable_bytes(std::span(&request, 1)));
@@ -153,7 +154,7 @@ absl::StatusOr<std::unique_ptr<OpenerProcess>> OpenerProcess::Start(Options opti
   std::counting_semaphore<kMaxFileThreads> daemon_threads(kMaxFileThreads);
   std::counting_semaphore<kMaxFileThreads> resolver_threads(kMaxFileThreads);
   if (options.samples) std::thread([&] { Serve(resolver[kServer], GrantToResolver, resolver_threads); }).detach();
-  Serve(daemon[kServer], GrantToDaemon, daemon_threads);
+  Serve(daemon[kServer], std::bind_front(GrantToDaemon, options.call_chains), daemon_threads);
   _exit(0);
 }
 

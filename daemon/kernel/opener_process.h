@@ -19,6 +19,7 @@ class OpenerProcess final : public OpenerClient {
     // Otherwise it keeps only the right to read files.
     bool samples = true;
     absl::Duration patience = absl::Seconds(5);  // See OpenerClient.
+    bool call_chains = false;                    // Whether the daemon's own events may have the kernel's call chains.
   };
 
   // Forks, so the caller must have no other thread yet. The child lives until this is destroyed or the caller dies.

@@ -36,11 +36,23 @@ std::optional<ProcessFacts> ProcessFacts::Read(const std::string& proc, uint32_t
       !LastNumber(status, "Gid", facts.gid)) {
     return std::nullopt;
   }
-  if (!LastNumber(status, "NSpid", facts.inner_pid)) facts.inner_pid = pid;
+  if (!LastNumber(status, "NStgid", facts.inner_pid)) facts.inner_pid = pid;
   timespec uptime{};
   clock_gettime(CLOCK_BOOTTIME, &uptime);
   facts.age = absl::DurationFromTimespec(uptime) - absl::Seconds(start_ticks) / sysconf(_SC_CLK_TCK);
   return facts;
+}
+
+uint32_t RunningThreadOf(const std::string& proc, uint32_t pid) {
+  // Its first number is the size of the address space, which anyone may read.
+  const auto has_memory = [&](uint32_t id) {
+    return !ReadText(absl::StrCat(proc, "/", id, "/statm")).value_or("0 ").starts_with("0 ");
+  };
+  if (has_memory(pid)) return pid;
+  for (const std::string& name : ListDirectory(absl::StrCat(proc, "/", pid, "/task"))) {
+    if (uint32_t tid = 0; absl::SimpleAtoi(name, &tid) && tid != pid && has_memory(tid)) return tid;
+  }
+  return pid;
 }
 
 }  // namespace memd

@@ -21,4 +21,8 @@ struct ProcessFacts {
   absl::Duration age;
 };
 
+// Once a process's first thread has exited, /proc/PID shows neither mappings nor a root directory, while /proc/TID of
+// any other thread does. Gives such a thread's id in that case, and else `pid`.
+uint32_t RunningThreadOf(const std::string& proc, uint32_t pid);
+
 }  // namespace memd

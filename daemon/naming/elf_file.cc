@@ -104,17 +104,16 @@ std::vector<GElf_Phdr> ElfFile::ProgramHeaders(uint32_t type) const {
 }
 
 std::string ElfFile::BuildId() const {
-  const std::endian order = OrderOf(header_.e_ident[EI_DATA]);
   // Modules have no segments, and those of debug files lead nowhere.
   if (const Section* notes = Find(".note.gnu.build-id")) {
-    if (std::string id = BuildIdIn(Read(*notes, kMaxSmallBytes), order); !id.empty()) return id;
+    if (std::string id = BuildIdIn(Read(*notes, kMaxSmallBytes), order()); !id.empty()) return id;
   }
   for (const GElf_Phdr& notes : ProgramHeaders(PT_NOTE)) {
     const std::string bytes = ReadAt(*fd_, notes.p_offset, std::min<uint64_t>(notes.p_filesz, kMaxSmallBytes));
-    if (std::string id = BuildIdIn(bytes, order, notes.p_align == 8 ? 8 : 4); !id.empty()) return id;
+    if (std::string id = BuildIdIn(bytes, order(), notes.p_align == 8 ? 8 : 4); !id.empty()) return id;
   }
   const Section* notes = Find(".notes");  // The kernel's.
-  return notes == nullptr ? "" : BuildIdIn(Read(*notes, kMaxSmallBytes), order);
+  return notes == nullptr ? "" : BuildIdIn(Read(*notes, kMaxSmallBytes), order());
 }
 
 std::optional<ElfFile::DebugLink> ElfFile::ReadDebugLink() const {
@@ -122,7 +121,7 @@ std::optional<ElfFile::DebugLink> ElfFile::ReadDebugLink() const {
   const Section* section = Find(".gnu_debuglink");
   const std::string bytes = section == nullptr ? "" : Read(*section, kMaxBytes);
   if (bytes.size() <= sizeof(uint32_t)) return std::nullopt;
-  ByteReader in(BytesOf(bytes), OrderOf(header_.e_ident[EI_DATA]));
+  ByteReader in(BytesOf(bytes), order());
   DebugLink link{std::string(in.Text(bytes.size() - sizeof(uint32_t))), in.U32()};
   return link.name.empty() || link.name.find('/') != std::string::npos ? std::nullopt : std::optional(link);
 }
@@ -149,6 +148,11 @@ std::string ElfFile::Read(const Section& section, size_t max_bytes) const {
   return section.sh_size > max_bytes || section.sh_type == SHT_NOBITS
              ? ""
              : ReadAt(*fd_, section.sh_offset, section.sh_size);
+}
+
+std::string ElfFile::ReadPart(const Section& section, uint64_t offset, size_t size) const {
+  if (offset >= section.sh_size || section.sh_type == SHT_NOBITS) return "";
+  return ReadAt(*fd_, section.sh_offset + offset, std::min<uint64_t>(size, section.sh_size - offset));
 }
 
 bool ElfFile::ReadPieces(const Section& section, absl::FunctionRef<bool(absl::string_view)> take) const {

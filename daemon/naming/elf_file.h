@@ -31,6 +31,7 @@ class ElfFile {
   static std::optional<ElfFile> Open(const Fd& fd);
 
   const GElf_Ehdr& header() const { return header_; }
+  std::endian order() const { return header_.e_ident[EI_DATA] == ELFDATA2MSB ? std::endian::big : std::endian::little; }
   const std::vector<Section>& sections() const { return sections_; }
   // Both give null if there is none.
   const Section* Find(absl::string_view name) const;
@@ -44,6 +45,8 @@ class ElfFile {
 
   // Empty if it is larger than `max_bytes`.
   std::string Read(const Section& section, size_t max_bytes) const;
+  // Up to `size` bytes from `offset` within it.
+  std::string ReadPart(const Section& section, uint64_t offset, size_t size) const;
   // These stop when `take` returns false, and return whether they reached the end.
   bool ReadPieces(const Section& section, absl::FunctionRef<bool(absl::string_view)> take) const;
   bool ReadSymbols(const Section& section, absl::FunctionRef<bool(const GElf_Sym&)> take) const;

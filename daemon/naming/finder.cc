@@ -1,6 +1,8 @@
 #include "daemon/naming/finder.h"
 
 #include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
 
 #include <cerrno>
 #include <cstdlib>
@@ -25,6 +27,21 @@ constexpr absl::string_view kDebugDirectory = "/usr/lib/debug";
 std::string IdPath(const std::string& build_id) {
   const std::string hex = absl::BytesToHexString(build_id);
   return absl::StrCat("/.build-id/", hex.substr(0, 2), "/", hex.substr(2));
+}
+
+// The same whatever the file holds at the moment.
+std::string HeldKey(MappedFile file) {
+  file.id.stamp = 0;
+  return file.Identity();
+}
+
+// The kernel maps the whole ELF file, which ends with its section headers.
+Fd CopyOwnVdso() {
+  const auto* image = reinterpret_cast<const Elf64_Ehdr*>(getauxval(AT_SYSINFO_EHDR));  // NOLINT(*-no-int-to-ptr)
+  if (image == nullptr) return {};
+  Fd file(memfd_create("vdso", MFD_CLOEXEC));
+  const size_t size = image->e_shoff + size_t{image->e_shnum} * image->e_shentsize;
+  return WriteAll(file, {reinterpret_cast<const char*>(image), size}).ok() ? std::move(file) : Fd();
 }
 
 }  // namespace
@@ -74,9 +91,11 @@ Fd Finder::OpenBinary(const MappedFile& file, uint32_t pid) {
   const auto open = [&](const BinaryLocation& place, bool is_vouched_for = false) {
     Fd fd = opener_.OpenBinary(place).value_or(Fd());
     const std::string& build_id = file.id.build_id;
-    const bool is_it =
-        fd.valid() && (build_id.empty() ? is_vouched_for || HasInode(fd, file.id) : HasBuildId(fd, build_id));
-    return is_it ? std::move(fd) : Fd();
+    if (!fd.valid()) return fd;
+    if (!build_id.empty()) return HasBuildId(fd, build_id) ? std::move(fd) : Fd();
+    // A process that still has the file mapped runs what it holds now, so a mere `touch` costs that one no names.
+    const bool is_unchanged = file.id.stamp == 0 || place.via == Via::kMapping || StampOf(fd) == file.id.stamp;
+    return is_vouched_for || (is_unchanged && HasInode(fd, file.id)) ? std::move(fd) : Fd();
   };
   Fd fd = options_.symfs.empty() ? Fd() : open({.path = options_.symfs + file.path}, /*is_vouched_for=*/true);
   for (const BinaryLocation& place : PlacesOf(file, pid)) {
@@ -132,24 +151,56 @@ Fd Finder::OpenDebugFile(const MappedFile& file, uint32_t pid, const Fd& binary)
 
 bool Finder::Holds(const MappedFile& file) {
   const MutexLock lock(mutex_);
-  return binaries_.contains(file.Identity());
+  return binaries_.contains(HeldKey(file));
+}
+
+std::shared_ptr<const BinaryFiles> Finder::Reuse(const MappedFile& file) {
+  std::shared_ptr<const BinaryFiles> files;
+  {
+    const MutexLock lock(mutex_);
+    const auto held = binaries_.find(HeldKey(file));
+    if (held == binaries_.end()) return nullptr;
+    held->second.since = clock_.Uptime();
+    files = held->second.files;
+  }
+  const bool is_wanted = file.id.stamp == 0 || file.id.stamp == files->stamp;
+  return is_wanted && StampOf(files->binary) == files->stamp ? files : nullptr;
 }
 
 std::shared_ptr<const BinaryFiles> Finder::Find(const MappedFile& file, uint32_t pid) {
-  const std::string identity = file.Identity();
-  {
-    const MutexLock lock(mutex_);
-    if (const auto held = binaries_.find(identity); held != binaries_.end()) {
-      held->second.since = clock_.Uptime();
-      return held->second.files;
-    }
-  }
+  if (std::shared_ptr<const BinaryFiles> held = Reuse(file)) return held;
   const auto files = std::make_shared<BinaryFiles>();
   files->binary = OpenBinary(file, pid);
   if (!files->binary.valid()) return nullptr;
+  files->stamp = StampOf(files->binary);
+  if (const std::optional<ElfFile> elf = ElfFile::Open(files->binary)) files->build_id = elf->BuildId();
   files->debug = OpenDebugFile(file, pid, files->binary);
+  const std::string key = HeldKey(file);
   const MutexLock lock(mutex_);
-  if (options_.live && binaries_.size() < kMaxHeld) binaries_.insert({identity, {files, clock_.Uptime()}});
+  if (options_.live && (binaries_.size() < kMaxHeld || binaries_.contains(key)))
+    binaries_[key] = {files, clock_.Uptime()};
+  return files;
+}
+
+std::optional<MappedFile> Finder::Identify(const MappedFile& file, uint32_t pid) {
+  const std::shared_ptr<const BinaryFiles> files = Find(file, pid);
+  if (files == nullptr) return std::nullopt;
+  MappedFile identified = file;
+  identified.id.stamp = files->stamp;
+  if (!files->build_id.empty()) identified.id = {.build_id = files->build_id};
+  return identified;
+}
+
+std::shared_ptr<const BinaryFiles> Finder::FindVdso(const VdsoCode& vdso) {
+  const auto files = std::make_shared<BinaryFiles>();
+  files->binary = CopyOwnVdso();
+  bool is_it = vdso.build_id.empty() ? options_.live : HasBuildId(files->binary, vdso.build_id);
+  for (size_t i = 0; !is_it && !vdso.build_id.empty() && i < caches_.size(); ++i) {
+    files->binary = opener_.OpenBinary({.path = caches_[i] + IdPath(vdso.build_id) + "/vdso"}).value_or(Fd());
+    is_it = HasBuildId(files->binary, vdso.build_id);
+  }
+  if (!is_it) return nullptr;
+  files->debug = OpenDebugFile({.path = "[vdso]"}, 0, files->binary);
   return files;
 }
 

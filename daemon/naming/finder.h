@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,6 +19,9 @@ namespace memd {
 struct BinaryFiles {
   Fd binary;
   Fd debug;  // May be missing.
+  // The binary's, when it was opened.
+  uint64_t stamp = 0;
+  std::string build_id = {};
 };
 
 // Any thread may call it, and may then wait for a disk.
@@ -39,6 +43,10 @@ class Finder {
   // Null unless a file can be shown to be the one that was mapped. `pid` is another process that may have it mapped,
   // or its root, or else 0.
   std::shared_ptr<const BinaryFiles> Find(const MappedFile& file, uint32_t pid = 0);
+  // The file as it is now, by its build id if it has one, and else by its inode and stamp. Nothing if it is not found.
+  std::optional<MappedFile> Identify(const MappedFile& file, uint32_t pid = 0);
+  // Null unless it is memd's own or, for a recording, in perf's cache.
+  std::shared_ptr<const BinaryFiles> FindVdso(const VdsoCode& vdso);
   // Null if there is none that can be trusted.
   std::shared_ptr<const Fd> FindJitMap(uint32_t pid);
   // Lists of symbols in the kernel's format, and images. Best first.
@@ -63,6 +71,8 @@ class Finder {
   std::vector<BinaryLocation> PlacesOf(const MappedFile& file, uint32_t pid) const;
   // Where binaries or debug files are kept under their build ids.
   std::vector<std::string> PathsOfId(const std::string& build_id, bool is_debug) const;
+  // Null unless it is held and has not been overwritten since.
+  std::shared_ptr<const BinaryFiles> Reuse(const MappedFile& file);
   Fd OpenBinary(const MappedFile& file, uint32_t pid);
   Fd OpenDebugFile(const MappedFile& file, uint32_t pid, const Fd& binary);
   absl::StatusOr<Fd> OpenRecordedJitMap(uint32_t pid) const;
@@ -73,7 +83,7 @@ class Finder {
   std::vector<std::string> caches_;  // perf's, by build id.
 
   Mutex mutex_;
-  absl::flat_hash_map<std::string, Held<BinaryFiles>> binaries_ ABSL_GUARDED_BY(mutex_);  // By identity.
+  absl::flat_hash_map<std::string, Held<BinaryFiles>> binaries_ ABSL_GUARDED_BY(mutex_);  // By HeldKey().
   absl::flat_hash_map<uint32_t, Held<Fd>> jit_maps_ ABSL_GUARDED_BY(mutex_);              // By pid.
 };
 

@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/time/time.h"
+#include "base/bits.h"
 #include "daemon/discovery/proc.h"
 #include "daemon/naming/elf_file.h"
 
@@ -46,12 +48,21 @@ bool HasBuildId(const Fd& file, const std::string& recorded) {
 bool HasInode(const Fd& file, const perf::FileId& id) {
   if (id.inode == 0) return false;
   // File systems reuse inode numbers at once; the generation tells the new file from the old.
+  // `perf inject --jit` gives each file that it makes the generation 1, whatever the real one is.
+  constexpr uint64_t kMadeUpGeneration = 1;
   uint64_t generation = 0;
-  if (id.generation != 0 && ioctl(file.get(), FS_IOC_GETVERSION, &generation) == 0 && generation != id.generation) {
+  if (id.generation > kMadeUpGeneration && ioctl(file.get(), FS_IOC_GETVERSION, &generation) == 0 &&
+      generation != id.generation) {
     return false;
   }
   const struct stat status = StatusOf(file);
   return (status.st_ino == id.inode && status.st_dev == makedev(id.major, id.minor)) || MapsAs(file, id);
+}
+
+uint64_t StampOf(const Fd& file) {
+  const struct stat status = StatusOf(file);
+  const auto written_ns = static_cast<uint64_t>(absl::ToUnixNanos(absl::TimeFromTimespec(status.st_mtim)));
+  return (written_ns * kHashMultiplier + status.st_size) * 2 + 1;
 }
 
 bool HasChecksum(const Fd& file, uint32_t crc) {

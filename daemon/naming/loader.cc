@@ -8,6 +8,8 @@
 #include "absl/cleanup/cleanup.h"
 #include "daemon/discovery/kallsyms.h"
 #include "daemon/naming/elf_file.h"
+#include "daemon/naming/function_starts.h"
+#include "daemon/naming/go_symbols.h"
 #include "daemon/naming/plt.h"
 
 namespace memd {
@@ -16,6 +18,37 @@ namespace {
 using Builder = SymbolTable::Builder;
 using enum SymbolTable::Binding;
 
+// How far code may reach whose symbol has no size, as assembly often has not. 0 if the symbol is not on code.
+uint64_t ReachOf(const GElf_Sym& symbol, const ElfFile& elf, const FunctionStarts* starts) {
+  if (symbol.st_shndx >= elf.sections().size()) return 0;
+  const ElfFile::Section& section = elf.sections()[symbol.st_shndx];
+  const uint64_t within = symbol.st_value - section.sh_addr;
+  if ((section.sh_flags & SHF_EXECINSTR) == 0 || within >= section.sh_size) return 0;
+  const uint64_t to_next = starts == nullptr ? kUnknown : starts->After(symbol.st_value) - symbol.st_value;
+  return std::min(section.sh_size - within, to_next);
+}
+
+// Arm and RISC-V mark where code and data begin with symbols such as $x, and some tools keep the assembler's .L labels.
+class LabelFilter {
+ public:
+  // Takes the string table in pieces.
+  void Note(absl::string_view piece) {
+    for (size_t at = piece.find_first_of("$."); at != absl::string_view::npos; at = piece.find_first_of("$.", at + 1)) {
+      if (starts_.size() < kMaxStarts && (at == 0 || piece[at - 1] == '\0')) starts_.push_back(size_ + at);
+    }
+    size_ += piece.size();
+  }
+  bool IsName(uint32_t offset) const {
+    return starts_.size() < kMaxStarts && !std::ranges::binary_search(starts_, offset);
+  }
+
+ private:
+  static constexpr size_t kMaxStarts = 1 << 18;  // With more, no label is taken for a name.
+
+  std::vector<uint32_t> starts_;
+  size_t size_ = 0;
+};
+
 void AddSection(const ElfFile& elf, uint32_t section_type, Builder& table) {
   const ElfFile::Section* section = elf.Find(section_type);
   if (section == nullptr || section->sh_link >= elf.sections().size()) return;
@@ -23,13 +56,19 @@ void AddSection(const ElfFile& elf, uint32_t section_type, Builder& table) {
   const uint32_t names_at = table.names_end();
   const std::vector<PltStub> stubs = section_type == SHT_DYNSYM ? FindPltStubs(elf) : std::vector<PltStub>();
   constexpr uint64_t kMaxReserved = 1 << 24;
+  LabelFilter labels;
+  const auto add_names = [&](absl::string_view piece) {
+    labels.Note(piece);
+    return table.AddNames(piece);
+  };
   if (!table.Reserve(std::min(section->sh_size / sizeof(GElf_Sym), kMaxReserved) + stubs.size()) ||
-      !elf.ReadPieces(names, [&](absl::string_view piece) { return table.AddNames(piece); }) ||
-      !table.AddNames({"", 1})) {
+      !elf.ReadPieces(names, add_names) || !table.AddNames({"", 1})) {
     return;
   }
   // A module's values count from their sections' starts.
   const ElfFile::Section* only_in = elf.header().e_type == ET_REL ? elf.Find(".text") : nullptr;
+  // Among exported symbols, the next one may be many functions away.
+  const std::optional<FunctionStarts> starts = section_type == SHT_DYNSYM ? FunctionStarts::Of(elf) : std::nullopt;
   auto stub = stubs.begin();
   uint32_t index = 0;
   elf.ReadSymbols(*section, [&](const GElf_Sym& symbol) {
@@ -41,13 +80,43 @@ void AddSection(const ElfFile& elf, uint32_t section_type, Builder& table) {
     const int type = GELF_ST_TYPE(symbol.st_info);
     const int binding = GELF_ST_BIND(symbol.st_info);
     const bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC;
-    const bool is_mark = type == STT_NOTYPE && binding == STB_GLOBAL;
     const bool is_placed = only_in != nullptr ? symbol.st_shndx == only_in - elf.sections().data()
                                               : symbol.st_shndx != SHN_UNDEF && symbol.st_shndx != SHN_ABS;
-    if (!has_name || !is_placed || !(is_function || is_mark || type == STT_OBJECT)) return true;
+    if (!has_name || !is_placed) return true;
+    const bool is_label = type == STT_NOTYPE && labels.IsName(symbol.st_name);
     const bool has_thumb_bit = is_function && elf.header().e_machine == EM_ARM;
-    return table.AddSymbol(symbol.st_value & ~uint64_t{has_thumb_bit}, symbol.st_size, names_at + symbol.st_name,
-                           binding == STB_WEAK ? kWeak : (binding == STB_LOCAL ? kLocal : kGlobal));
+    const uint64_t address = symbol.st_value & ~uint64_t{has_thumb_bit};
+    const uint32_t name = names_at + symbol.st_name;
+    const SymbolTable::Binding rank = binding == STB_WEAK ? kWeak : (binding == STB_LOCAL ? kLocal : kGlobal);
+    const bool can_reach = section_type == SHT_SYMTAB || (starts && is_function);
+    if (symbol.st_size == 0 && (is_function || is_label) && can_reach) {
+      const uint64_t reach = ReachOf(symbol, elf, starts ? &*starts : nullptr);
+      if (reach > 0) return table.AddOpenSymbol(address, reach, name, rank);
+    }
+    const bool is_wanted = is_function || type == STT_OBJECT || (type == STT_NOTYPE && binding == STB_GLOBAL);
+    return !is_wanted || table.AddSymbol(address, symbol.st_size, name, rank);
+  });
+}
+
+// On x86, an exported function of the vDSO is often one jump to a function that has no symbol, and does all the work.
+// That gets the exported one's name. The names must be the first that `table` was given.
+void AddJumpTargets(const ElfFile& elf, Builder& table) {
+  constexpr size_t kJumpBytes = 5, kMaxStubBytes = 16;  // With an endbr64, and a frame that is made and taken down.
+  constexpr char kJump = '\xE9';
+  const ElfFile::Section* symbols = elf.Find(SHT_DYNSYM);
+  const ElfFile::Section* text = elf.Find(".text");
+  const std::optional<FunctionStarts> starts = FunctionStarts::Of(elf);
+  if (elf.header().e_machine != EM_X86_64 || symbols == nullptr || text == nullptr || !starts) return;
+  elf.ReadSymbols(*symbols, [&](const GElf_Sym& symbol) {
+    if (GELF_ST_BIND(symbol.st_info) != STB_GLOBAL || symbol.st_size < kJumpBytes || symbol.st_size > kMaxStubBytes)
+      return true;
+    const uint64_t end = symbol.st_value + symbol.st_size;
+    const std::string jump = elf.ReadPart(*text, end - kJumpBytes - text->sh_addr, kJumpBytes);
+    if (jump.size() != kJumpBytes || jump[0] != kJump) return true;
+    GElf_Sym target = symbol;
+    target.st_value = end + static_cast<int32_t>(Load<uint32_t>(&BytesOf(jump)[1], elf.order()));
+    return starts->After(target.st_value - 1) != target.st_value ||
+           table.AddOpenSymbol(target.st_value, ReachOf(target, elf, &*starts), symbol.st_name, kGlobal);
   });
 }
 
@@ -82,6 +151,7 @@ void AddFullSymbols(const ElfFile& elf, const Fd& debug_file, size_t max_bytes, 
     return AddSection(*debug, SHT_SYMTAB, table);
   }
   if (elf.Find(SHT_SYMTAB) != nullptr) return AddSection(elf, SHT_SYMTAB, table);
+  AddGoFunctions(elf, table);
   constexpr size_t kMaxUnpackedBytes = size_t{256} << 20;
   const Fd unpacked = UnpackMiniDebugInfo(elf, std::min(max_bytes / 2, kMaxUnpackedBytes));
   if (const std::optional<ElfFile> mini = ElfFile::Open(unpacked)) AddSection(*mini, SHT_SYMTAB, table);
@@ -95,6 +165,17 @@ SymbolTable LoadSymbols(const BinaryFiles& files, size_t max_bytes) {
   Builder table(max_bytes);
   for (const Segment& segment : elf->Segments()) table.AddSegment(segment);
   AddSection(*elf, SHT_DYNSYM, table);
+  AddFullSymbols(*elf, files.debug, max_bytes, table);
+  return std::move(table).Build();
+}
+
+SymbolTable LoadVdsoSymbols(const BinaryFiles& files, size_t max_bytes) {
+  const std::optional<ElfFile> elf = ElfFile::Open(files.binary);
+  if (!elf) return {};
+  Builder table(max_bytes);
+  for (const Segment& segment : elf->Segments()) table.AddSegment(segment);
+  AddSection(*elf, SHT_DYNSYM, table);
+  AddJumpTargets(*elf, table);
   AddFullSymbols(*elf, files.debug, max_bytes, table);
   return std::move(table).Build();
 }

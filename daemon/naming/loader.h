@@ -12,6 +12,7 @@ namespace memd {
 
 // By file offset.
 SymbolTable LoadSymbols(const BinaryFiles& files, size_t max_bytes);
+SymbolTable LoadVdsoSymbols(const BinaryFiles& files, size_t max_bytes);
 
 // By the address that `kernel` ran at. Empty unless the finder has that very kernel.
 SymbolTable LoadSymbols(const KernelCode& kernel, Finder& finder, size_t max_bytes);

@@ -1,13 +1,40 @@
 #include "daemon/naming/symbol_table.h"
 
 #include <algorithm>
-#include <limits>
 #include <ranges>
 #include <tuple>
 
+#include "absl/strings/ascii.h"
+#include "base/bits.h"
+#include "daemon/host/object.h"
+
 namespace memd {
+namespace {
+
+// Cuts "memcpy@@GLIBC_2.14" down to "memcpy". A name with other characters is a JIT's, such as
+// "JS:*run /app/@scope/a.js", and stays whole.
+void StripVersion(std::string& name) {
+  const size_t at = name.find('@');
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(c) || absl::string_view("_.$@+-").find(c) != absl::string_view::npos;
+  };
+  if (at != std::string::npos && at > 0 && std::ranges::all_of(name, is_plain)) name.resize(at);
+}
+
+std::optional<uint64_t> AddressInMemory(const std::vector<Segment>& segments, uint64_t offset, Interval& offsets) {
+  offsets.Narrow({.begin = kOffsetInMemory});
+  if (segments.empty()) return std::nullopt;
+  return segments.front().address - segments.front().file_offset + (offset - kOffsetInMemory);
+}
+
+}  // namespace
 
 std::optional<uint64_t> AddressOf(const std::vector<Segment>& segments, uint64_t file_offset, Interval& offsets) {
+  // The kernel's table, whose one segment has no end, is by address.
+  if (segments.size() != 1 || segments.front().file_bytes != ~uint64_t{0}) {
+    if (file_offset >= kOffsetInMemory) return AddressInMemory(segments, file_offset, offsets);
+    offsets.Narrow({.end = kOffsetInMemory});
+  }
   // What is zero-filled follows a segment's bytes in memory, where in the file another segment may. Of several
   // segments, it is the last that ends in .bss.
   for (const auto extent : {&Segment::file_bytes, &Segment::memory_bytes}) {
@@ -29,7 +56,7 @@ std::optional<uint64_t> AddressOf(const std::vector<Segment>& segments, uint64_t
 
 std::string SymbolTable::NameOf(const Symbol& symbol) const {
   std::string name = names_.At(symbol.name);
-  name.resize(std::min(name.find('@'), name.size()));
+  StripVersion(name);
   return symbol.binding == static_cast<uint32_t>(Binding::kPltStub) && !name.empty() ? name + "@plt" : name;
 }
 
@@ -83,28 +110,41 @@ bool SymbolTable::Builder::Reserve(size_t more_symbols) {
 
 bool SymbolTable::Builder::AddSymbol(uint64_t address, uint64_t size, uint32_t name_offset, Binding binding) {
   if (table_.bytes() > max_bytes_) return false;
-  const auto capped_size = static_cast<uint32_t>(std::min<uint64_t>(size, std::numeric_limits<uint32_t>::max()));
-  table_.symbols_.push_back({address, capped_size, name_offset, static_cast<uint32_t>(binding)});
+  const auto capped_size = static_cast<uint32_t>(std::min(size, LowBits(31)));
+  table_.symbols_.push_back({address, capped_size, false, name_offset, static_cast<uint32_t>(binding)});
+  return true;
+}
+
+bool SymbolTable::Builder::AddOpenSymbol(uint64_t address, uint64_t max_size, uint32_t name_offset, Binding binding) {
+  if (!AddSymbol(address, max_size, name_offset, binding)) return false;
+  table_.symbols_.back().is_open = true;
   return true;
 }
 
 std::optional<uint64_t> SymbolTable::Builder::FindAddress(absl::string_view name) const {
   for (const Symbol& symbol : table_.symbols_) {
-    if (symbol.size == 0 && table_.NameOf(symbol) == name) return symbol.address;
+    if ((symbol.size == 0 || symbol.is_open) && table_.NameOf(symbol) == name) return symbol.address;
   }
   return std::nullopt;
 }
 
 SymbolTable SymbolTable::Builder::Build(bool ends_at_next) && {
   std::vector<Symbol>& symbols = table_.symbols_;
-  // Find() looks at the last aliases only, so the preferred ones go there.
+  // Find() looks at the last aliases only, so the preferred ones go there. Those with a size come before the open ones.
   std::ranges::sort(symbols, {}, [](const Symbol& symbol) {
-    return std::tuple(symbol.address, ~uint32_t{symbol.binding}, uint32_t{symbol.name});
+    return std::pair(symbol.address,
+                     uint64_t{symbol.is_open} << 62 | uint64_t{3U - symbol.binding} << 32 | symbol.name);
   });
   uint64_t next = ~uint64_t{0};
-  for (size_t i = symbols.size(); ends_at_next && i-- > 0;) {
+  for (size_t i = symbols.size(); i-- > 0;) {
     if (i + 1 < symbols.size() && symbols[i + 1].address != symbols[i].address) next = symbols[i + 1].address;
-    symbols[i].size = std::min<uint64_t>(symbols[i].size, next - symbols[i].address);
+    if (ends_at_next || symbols[i].is_open)
+      symbols[i].size = std::min<uint64_t>(symbols[i].size, next - symbols[i].address);
+  }
+  uint64_t covered_until = 0;
+  for (Symbol& symbol : symbols) {
+    if (!symbol.is_open) covered_until = std::max(covered_until, symbol.address + symbol.size);
+    if (symbol.is_open && symbol.address < covered_until) symbol.size = 0;
   }
   std::erase_if(symbols, [](const Symbol& symbol) { return symbol.size == 0; });
   if (symbols.size() < symbols.capacity() * 3 / 4) symbols.shrink_to_fit();

@@ -19,7 +19,8 @@ struct Segment {
   uint64_t memory_bytes;
 };
 
-// The address that `file_offset` is loaded at, if any. Narrows `offsets` to those in the same segment.
+// The address that `file_offset`, which may have kOffsetInMemory, is loaded at, if any. Narrows `offsets` to those in
+// the same segment.
 std::optional<uint64_t> AddressOf(const std::vector<Segment>& segments, uint64_t file_offset, Interval& offsets);
 
 class SymbolTable {
@@ -42,7 +43,8 @@ class SymbolTable {
  private:
   struct Symbol {
     uint64_t address;
-    uint32_t size;
+    uint32_t size : 31;
+    uint32_t is_open : 1;  // While it is built: it had no size, and ends at the next symbol at the latest.
     uint32_t name : 30;
     uint32_t binding : 2;
   };
@@ -66,6 +68,9 @@ class SymbolTable::Builder {
   bool AddNames(absl::string_view names);
   bool Reserve(size_t more_symbols);
   bool AddSymbol(uint64_t address, uint64_t size, uint32_t name_offset, Binding binding);
+  // For code whose symbol has no size. It reaches to the next symbol, and no further than `max_size`. Within a symbol
+  // that has a size it is a mere label, and is left out.
+  bool AddOpenSymbol(uint64_t address, uint64_t max_size, uint32_t name_offset, Binding binding);
 
   // Searches all that have been added.
   std::optional<uint64_t> FindAddress(absl::string_view name) const;

@@ -15,30 +15,44 @@ namespace {
 constexpr absl::Duration kLongestWait = absl::Seconds(2);
 // So one slow file does not hold up the others' names.
 constexpr size_t kMaxLoading = 2;
-// Each second of reading is paid off in twenty, and up to 15 seconds may be owed.
-constexpr int kPayOffFactor = 20;
-constexpr absl::Duration kMostOwed = absl::Seconds(kPayOffFactor * 15);
+// Reading files may take this share of the time, and that long at a stretch.
+constexpr double kReadingShare = 0.05;
+constexpr absl::Duration kLongestReading = absl::Seconds(15);
 constexpr absl::Duration kJitMapInterval = absl::Milliseconds(200);
+constexpr absl::Duration kIdentifyInterval = absl::Milliseconds(500);
+// Tables that do not fit together would push each other out for every new function, many times a window. So one that
+// has just been read stays until that window is named, even a little over the budget. Once dropped, it is read again
+// for at most one part in this many of the time.
+constexpr absl::Duration kLeastKept = absl::Milliseconds(300);
+constexpr size_t kMostBytesOver = size_t{8} << 20;
+constexpr int kReloadFactor = 50;
 constexpr absl::Duration kLongestBackOff = absl::Minutes(1);
 
 }  // namespace
 
 struct Symbolizer::Entry {
-  static constexpr size_t kOverheadBytes = 512;
+  static constexpr size_t kOverheadBytes = 640;
 
   NamedRanges names;
   std::optional<SymbolTable> table;
   std::future<Loaded> loading;
   JitMap jit_map;
   uint64_t last_use = 0;
+  absl::Duration loaded_at;
+  absl::Duration next_load = -absl::InfiniteDuration();
   // After a file was not found. Each sample's process is a new place to look, so the first one is tried at once.
   absl::Duration next_try = -absl::InfiniteDuration();
   absl::Duration back_off = absl::Milliseconds(500);
   bool has_tried_a_pid = false;
+
+  // For a running file that is known by its inode: the identity of what it held when it was last looked at.
+  std::string content;
+  absl::Duration next_look = -absl::InfiniteDuration();
+  absl::Duration look_interval = kIdentifyInterval;
 };
 
 Symbolizer::Symbolizer(Finder& finder, size_t max_bytes)
-    : finder_(finder), clock_(finder.clock()), max_bytes_(max_bytes) {}
+    : finder_(finder), clock_(finder.clock()), max_bytes_(max_bytes), allowance_(kReadingShare, kLongestReading) {}
 
 Symbolizer::~Symbolizer() = default;
 
@@ -52,20 +66,47 @@ Symbolizer::Entry& Symbolizer::EntryOf(const std::string& identity) {
   return *entry;
 }
 
-Symbolizer::Handle Symbolizer::Open(const Object& object) {
-  Handle handle;
-  if (object.file) handle.table = &EntryOf(object.file->Identity());
-  if (object.kernel) handle.table = &EntryOf(object.kernel->Identity());
-  if (object.jit) {
-    handle.jit = &EntryOf(absl::StrCat("jit:", object.jit->pid));
-    UpdateJit(*handle.jit, object.jit->pid);
+// Tables are kept by content, so a library that many containers have at the same path has one, and a binary that is
+// overwritten in place gets another.
+const std::string& Symbolizer::Identify(const MappedFile& file, uint32_t pid) {
+  const std::string identity = file.Identity();
+  Entry& entry = EntryOf(identity);
+  if (entry.content.empty()) entry.content = identity;
+  const absl::Duration now = clock_.Uptime();
+  if (!finder_.is_live() || !file.id.build_id.empty() || entry.next_look == absl::InfiniteDuration() ||
+      (now < entry.next_look && !finder_.Holds(file)) || !HasTime() || !loading_.empty()) {
+    return entry.content;
   }
+  const std::optional<MappedFile> found = finder_.Identify(file, pid);
+  if (found) entry.content = found->Identity();
+  // With a stamp, `file` stands for one content. Without, that is whatever it holds at the time.
+  entry.next_look = found && file.id.stamp != 0 ? absl::InfiniteDuration() : now + entry.look_interval;
+  entry.look_interval = found ? kIdentifyInterval : std::min(2 * entry.look_interval, kLongestBackOff);
+  Spend(now);
+  return entry.content;
+}
+
+std::string Symbolizer::IdentityOf(const Object& object, uint32_t pid) {
+  if (!object.file) return "";
+  // A file that has never been asked for a symbol most likely holds data, and is not worth opening.
+  std::string identity = object.file->Identity();
+  return entries_.contains(identity) || finder_.Holds(*object.file) ? Identify(*object.file, pid) : identity;
+}
+
+Symbolizer::Handle Symbolizer::Open(const Object& object, uint32_t pid) {
+  Handle handle;
+  if (object.file) handle.table = &EntryOf(Identify(*object.file, pid));
+  if (object.kernel) handle.table = &EntryOf(object.kernel->Identity());
+  if (object.vdso) handle.table = &EntryOf("vdso:" + object.vdso->build_id);
+  if (object.jit) handle.jit = &OpenJit(object.jit->pid);
+  if (object.jit && object.jit->ancestor != 0) handle.ancestors_jit = &OpenJit(object.jit->ancestor);
   return handle;
 }
 
-void Symbolizer::UpdateJit(Entry& entry, uint32_t pid) {
+Symbolizer::Entry& Symbolizer::OpenJit(uint32_t pid) {
+  Entry& entry = EntryOf(absl::StrCat("jit:", pid));
   const absl::Duration now = clock_.Uptime();
-  if (now < entry.next_try || !HasTime() || !loading_.empty()) return;
+  if (now < entry.next_try || !HasTime() || !loading_.empty()) return entry;
   entry.next_try = finder_.is_live() ? now + kJitMapInterval : absl::InfiniteDuration();
   name_bytes_ -= entry.names.bytes();
   if (const std::shared_ptr<const Fd> file = finder_.FindJitMap(pid)) {
@@ -78,12 +119,15 @@ void Symbolizer::UpdateJit(Entry& entry, uint32_t pid) {
   }
   name_bytes_ += entry.names.bytes();
   Spend(now);
+  return entry;
 }
 
 absl::string_view Symbolizer::NameAt(Handle handle, const Object& object, uint64_t offset, uint32_t pid) {
   if (!object.symbol.empty()) return object.symbol;
   const std::string* name = nullptr;
-  if (handle.jit != nullptr) name = handle.jit->names.Find(object.address + offset);
+  for (const Entry* jit : {handle.jit, handle.ancestors_jit}) {
+    if (name == nullptr && jit != nullptr) name = jit->names.Find(object.address + offset);
+  }
   if (name == nullptr && handle.table != nullptr) {
     name = LookUp(*handle.table, object, object.kernel ? object.address + offset : offset, pid);
   }
@@ -105,6 +149,7 @@ const std::string* Symbolizer::LookUp(Entry& entry, const Object& object, uint64
 void Symbolizer::Load(Entry& entry, const Object& object, uint32_t pid) {
   const absl::Duration now = clock_.Uptime();
   const bool is_live = finder_.is_live();
+  if (now < entry.next_load) return;
   if (now < entry.next_try) {
     // It has been run again since, and seen in time.
     const bool is_held = is_live && object.file && !entry.has_tried_a_pid && finder_.Holds(*object.file);
@@ -118,13 +163,19 @@ void Symbolizer::Load(Entry& entry, const Object& object, uint32_t pid) {
 
   const auto load = [&finder = finder_, object, pid, max_bytes = max_bytes_ / 4 * 3]() -> Loaded {
     if (object.kernel) return LoadSymbols(*object.kernel, finder, max_bytes);
+    if (object.vdso) {
+      const std::shared_ptr<const BinaryFiles> files = finder.FindVdso(*object.vdso);
+      return files == nullptr ? Loaded() : LoadVdsoSymbols(*files, max_bytes);
+    }
     const std::shared_ptr<const BinaryFiles> files = object.file ? finder.Find(*object.file, pid) : nullptr;
     return files == nullptr ? Loaded() : LoadSymbols(*files, max_bytes);
   };
+  ++loads_;
   loading_.push_back(&entry);
   entry.loading = std::async(is_live ? std::launch::async : std::launch::deferred, load);
   entry.loading.wait_for(absl::ToChronoNanoseconds(kLongestWait));
   TakeLoaded();
+  if (is_live && entry.table) entry.next_load = now + kReloadFactor * (clock_.Uptime() - now);
   Spend(now);
 }
 
@@ -134,6 +185,7 @@ void Symbolizer::TakeLoaded() {
     entry->table = entry->loading.get();
     if (!entry->table) return true;
     entry->next_try = -absl::InfiniteDuration();
+    entry->loaded_at = clock_.Uptime();
     entry->last_use = ++uses_;
     table_bytes_ += entry->table->bytes();
     DropTablesBut(entry);
@@ -149,6 +201,8 @@ void Symbolizer::DropTablesBut(const Entry* kept) {
   }
   std::ranges::sort(loaded, {}, &Entry::last_use);
   for (auto entry = loaded.begin(); entry != loaded.end() && bytes() > max_bytes_; ++entry) {
+    const bool is_fresh = finder_.is_live() && clock_.Uptime() - (*entry)->loaded_at < kLeastKept;
+    if (is_fresh && bytes() - max_bytes_ <= kMostBytesOver) continue;
     table_bytes_ -= (*entry)->table.value().bytes();
     (*entry)->table.reset();
   }
@@ -172,10 +226,8 @@ void Symbolizer::EndRound() {
   DropTablesBut(nullptr);
 }
 
-bool Symbolizer::HasTime() { return !finder_.is_live() || spent_until_ - clock_.Uptime() < kMostOwed; }
+bool Symbolizer::HasTime() { return !finder_.is_live() || !allowance_.IsSpent(clock_.Uptime()); }
 
-void Symbolizer::Spend(absl::Duration since) {
-  spent_until_ = std::max(spent_until_, since) + kPayOffFactor * (clock_.Uptime() - since);
-}
+void Symbolizer::Spend(absl::Duration since) { allowance_.Spend(since, clock_.Uptime() - since); }
 
 }  // namespace memd

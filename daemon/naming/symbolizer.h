@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "daemon/kernel/time_allowance.h"
 #include "daemon/naming/finder.h"
 #include "daemon/naming/jit_map.h"
 #include "daemon/naming/named_ranges.h"
@@ -29,24 +30,30 @@ class Symbolizer {
   struct Handle {
     Entry* table = nullptr;
     Entry* jit = nullptr;
+    Entry* ancestors_jit = nullptr;
   };
 
   // `finder` must outlive it.
   explicit Symbolizer(Finder& finder, size_t max_bytes = ~size_t{0});
   ~Symbolizer();
 
-  Handle Open(const Object& object);
+  Handle Open(const Object& object, uint32_t pid = 0);
+  // The value of the key `binary`, or empty. For a running binary it has the build id, which no live record tells.
+  std::string IdentityOf(const Object& object, uint32_t pid = 0);
   // Printable, mangled, and valid until the next call; empty if unknown. `pid` is that of a sample there, or 0.
   absl::string_view NameAt(Handle handle, const Object& object, uint64_t offset, uint32_t pid = 0);
   void EndRound();
 
   size_t bytes() const { return table_bytes_ + name_bytes_; }
+  // How often it has set out to read a symbol table.
+  uint64_t loads() const { return loads_; }
 
  private:
   using Loaded = std::optional<SymbolTable>;  // Nothing if there is no file.
 
   Entry& EntryOf(const std::string& identity);
-  void UpdateJit(Entry& entry, uint32_t pid);
+  const std::string& Identify(const MappedFile& file, uint32_t pid);
+  Entry& OpenJit(uint32_t pid);
   const std::string* LookUp(Entry& entry, const Object& object, uint64_t at, uint32_t pid);
   void Load(Entry& entry, const Object& object, uint32_t pid);
   void TakeLoaded();
@@ -62,7 +69,8 @@ class Symbolizer {
   size_t table_bytes_ = 0;
   size_t name_bytes_ = 0;
   uint64_t uses_ = 0;
-  absl::Duration spent_until_ = -absl::InfiniteDuration();
+  uint64_t loads_ = 0;
+  TimeAllowance allowance_;
 
   // Other threads read the files, so that one that hangs costs only names.
   std::vector<Entry*> loading_;

@@ -31,6 +31,12 @@ Object FileObject(const std::string& path, const perf::FileId& id) {
   return {.name = "", .file = MappedFile{path, id}};
 }
 
+perf::FileId InodeOf(const std::string& path) {
+  struct stat status = {};
+  EXPECT_EQ(stat(path.c_str(), &status), 0);
+  return {"", major(status.st_dev), minor(status.st_dev), status.st_ino};
+}
+
 class SymbolizerTest : public ::testing::Test {
  protected:
   std::string Find(const Object& object, uint64_t offset, const std::string& symfs = "") {
@@ -61,6 +67,10 @@ class SymbolizerTest : public ::testing::Test {
                          {"__copy", kText + 0x200, 8},
                          {"copy@@LIB_2.0", kText + 0x200, 8},
                          {"cut\xE6\x97", kText + 0x300, 8},
+                         {"JS:*run /app/@scope/a.js:1", kText + 0x400, 8},
+                         {"label", kText + 0x40, 0},
+                         {"sizeless", kText + 0x500, 0},
+                         {"last", kText + 0x600, 8},
                          {"g_table", ElfImage::kData + 0x40, 0x40}}};
   const perf::FileId id_{image_.build_id};
   const fixtures::TempDir directory_;
@@ -78,6 +88,10 @@ TEST_F(SymbolizerTest, NamesFunctionsAndGlobalsByFileOffsetInAnyOrder) {
                                                          {kText + 0x100, ""},
                                                          {kText + 0x200, "copy"},
                                                          {kText + 0x300, R"(cut\xe6\x97)"},
+                                                         {kText + 0x400, "JS:*run /app/@scope/a.js:1"},
+                                                         {kText + 0x41, "outer"},
+                                                         {kText + 0x5FF, "sizeless"},
+                                                         {kText + 0x608, ""},
                                                          {ElfImage::kDataOffset + 0x7F, "g_table"},
                                                          {kText - 1, ""},
                                                          {ElfImage::kDataOffset + 0x80, ""}};
@@ -99,13 +113,72 @@ TEST_F(SymbolizerTest, OnlyTheRecordedBuildGivesNames) {
 }
 
 TEST_F(SymbolizerTest, WithoutABuildIdItTakesTheSameFileOrSymfs) {
-  struct stat status = {};
-  ASSERT_EQ(stat(path_.c_str(), &status), 0);
-  const perf::FileId same{"", major(status.st_dev), minor(status.st_dev), status.st_ino};
+  const perf::FileId same = InodeOf(path_);
   EXPECT_EQ(Find(path_, same), "outer");
   EXPECT_EQ(Find(directory_.Write("copy.so", image_.Encode()), same), "");
   EXPECT_EQ(Find(path_, {}), "");
   EXPECT_EQ(Find("/lib/a.so", {}, kText, directory_.path()), "outer");
+}
+
+TEST_F(SymbolizerTest, TakesTheMadeUpGenerationOfPerfInject) {
+  perf::FileId id = InodeOf(path_);
+  id.generation = 1;
+  EXPECT_EQ(Find(path_, id), "outer");
+}
+
+TEST_F(SymbolizerTest, ARunningBinaryThatIsOverwrittenInPlaceNeverGetsTheOtherVersionsNames) {
+  Finder finder(opener_, clock_, {.live = true});
+  Symbolizer symbolizer(finder);
+  const auto deploy = [&](const std::string& function) {
+    const std::string path = directory_.Write("service", ElfImage{"", {{function, kText, 8}}}.Encode());
+    Object object = FileObject(path, InodeOf(path));
+    object.file.value().id.stamp = finder.Find(object.file.value())->stamp;
+    return object;
+  };
+  const Object first = deploy("first");
+  const Object unstamped = FileObject(directory_ / "service", InodeOf(directory_ / "service"));
+  EXPECT_EQ(NameAt(symbolizer, first, kText), "first");
+  EXPECT_EQ(NameAt(symbolizer, unstamped, kText), "first");
+  const Object second = deploy("the_second");
+  const Object third = deploy("and_the_third");
+  ASSERT_EQ(third.file.value().id.inode, first.file.value().id.inode);
+  EXPECT_EQ(NameAt(symbolizer, first, kText), "first");
+  EXPECT_EQ(NameAt(symbolizer, second, kText), "");
+  EXPECT_EQ(NameAt(symbolizer, third, kText), "and_the_third");
+  EXPECT_EQ(NameAt(symbolizer, unstamped, kText), "and_the_third");
+}
+
+TEST_F(SymbolizerTest, ARunningBinaryIsKnownByItsPathAndBuildId) {
+  Finder finder(opener_, clock_, {.live = true});
+  Symbolizer symbolizer(finder);
+  const Object object = FileObject(path_, InodeOf(path_));
+  EXPECT_EQ(NameAt(symbolizer, object, kText), "outer");
+  EXPECT_EQ(symbolizer.IdentityOf(object), (MappedFile{path_, id_}.Identity()));
+  directory_.Write("copy", image_.Encode());
+  std::filesystem::rename(directory_ / "copy", path_);
+  EXPECT_EQ(NameAt(symbolizer, FileObject(path_, InodeOf(path_)), kText + 0x10), "inner");
+  EXPECT_EQ(symbolizer.loads(), 1);
+}
+
+TEST_F(SymbolizerTest, ARecordedVdsoIsNamedOnlyFromItsOwnBuild) {
+  const auto vdso = [](const perf::FileId& id) { return Object::Of(perf::Mmap{{}, Bit(46), 8192, 0, "[vdso]", id}); };
+  EXPECT_EQ(Find(vdso(id_), kText), "");
+  directory_.Write(Cached("/vdso"), image_.Encode());
+  EXPECT_EQ(Find(vdso(id_), kText, directory_ / "root"), "outer");
+  for (uint64_t offset = 0; offset < 8192; offset += 64) ASSERT_EQ(Find(vdso({}), offset), "");
+}
+
+TEST_F(SymbolizerTest, TablesThatDoNotFitTogetherAreReadOnceForAWindow) {
+  constexpr uint64_t kFunctions = 25'000;
+  const std::vector<Object> objects = {Large("first", kFunctions), Large("second", kFunctions),
+                                       Large("third", kFunctions)};
+  Finder finder(opener_, clock_, {.live = true});
+  Symbolizer symbolizer(finder, 1 << 20);
+  for (uint64_t i = 0; i < 100; ++i) ASSERT_EQ(NameAt(symbolizer, objects[i % 3], kText + 16 * i), LongName(i));
+  EXPECT_EQ(symbolizer.loads(), 3);
+  clock_.SleepFor(absl::Seconds(1));
+  symbolizer.EndRound();
+  EXPECT_LE(symbolizer.bytes(), 1 << 20);
 }
 
 TEST_F(SymbolizerTest, FindsWhatIsGoneInPerfsCache) {

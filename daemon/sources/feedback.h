@@ -25,6 +25,8 @@ struct Feedback {
   std::vector<SuspectLine> suspect_lines;
   // Some of the processes that were sampled. The more samples one has, the likelier it is among them.
   std::vector<uint32_t> sampled_pids;
+  // Those of them whose mappings are due to be compared with /proc.
+  std::vector<uint32_t> pids_to_check;
   // What sampling, naming and storing have cost since the start.
   absl::Duration cpu_time;
 };

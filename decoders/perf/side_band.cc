@@ -110,17 +110,24 @@ What ReadBody(const Record& record, const Trailer& trailer, ByteReader& in) {
   }
 }
 
+std::optional<SideBand> Parse(const Record& record, const Trailer& trailer, std::endian order) {
+  // Some writers leave the trailer out of the records that they make up, so the body may run on into its place.
+  ByteReader in(record.body, order);
+  SideBand parsed{trailer.time_ns, ReadBody(record, trailer, in)};
+  if (!in.ok()) return std::nullopt;
+  return parsed;
+}
+
 }  // namespace
 
 std::optional<SideBand> ParseSideBand(const Record& record, const EventSet& events) {
   if (!Matters(record.type)) return SideBand{};
   const std::optional<Trailer> trailer = events.ReadTrailer(record.body);
-  if (!trailer) return std::nullopt;
-  // Some writers leave the trailer out of the records that they make up, so the body may run on into its place.
-  ByteReader in(record.body, events.order());
-  SideBand parsed{trailer->time_ns, ReadBody(record, *trailer, in)};
-  if (!in.ok()) return std::nullopt;
-  return parsed;
+  return trailer ? Parse(record, *trailer, events.order()) : std::nullopt;
+}
+
+std::optional<SideBand> ParseSideBand(const Record& record, uint64_t time_ns) {
+  return Parse(record, {.time_ns = time_ns}, std::endian::native);
 }
 
 }  // namespace memd::perf

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "decoders/perf/event_set.h"
 #include "decoders/perf/record.h"
@@ -29,6 +30,8 @@ struct FileId {
   uint32_t minor = 0;
   uint64_t inode = 0;
   uint64_t generation = 0;
+  // Changes when the file is overwritten in place. No record of the kernel has it.
+  uint64_t stamp = 0;
 
   bool operator==(const FileId&) const = default;
 };
@@ -61,6 +64,28 @@ struct Mmap {
   bool kernel = false;
   bool shared = false;
   bool writable = false;  // Only an MMAP2 record tells.
+};
+
+// From /proc: all that a process had mapped, a little after `as_of_ns`.
+struct Maps {
+  TaskId task;
+  std::vector<Mmap> mappings;  // By address.
+  uint64_t as_of_ns = 0;
+  std::string comm = {};  // Empty if it was not read.
+};
+
+// From a look at a binary just after a process mapped it: the file, with its stamp.
+struct StampedFile {
+  TaskId task;
+  FileId file;
+};
+
+// A process has mapped data between two addresses, and the mmap records were skipped to save CPU time.
+struct SkippedMmaps {
+  TaskId task;
+  uint64_t start = 0;
+  uint64_t end = 0;
+  bool has_files = false;  // If not, all of it was anonymous memory.
 };
 
 // The kernel has made code at run time.
@@ -110,10 +135,14 @@ struct Loss {
 struct SideBand {
   uint64_t time_ns = kUnknown;
   // The empty alternative is a record that does not matter here.
-  std::variant<std::monostate, Fork, Exit, Comm, Mmap, KernelSymbol, Cgroup, Switch, Aux, Loss> what;
+  std::variant<std::monostate, Fork, Exit, Comm, Mmap, KernelSymbol, Cgroup, Switch, Aux, Loss, Maps, StampedFile,
+               SkippedMmaps>
+      what;
 };
 
 // Gives nothing for a malformed record.
 std::optional<SideBand> ParseSideBand(const Record& record, const EventSet& events);
+// The same for a fork, exit, comm or mmap record in this machine's byte order, whose time is known already.
+std::optional<SideBand> ParseSideBand(const Record& record, uint64_t time_ns);
 
 }  // namespace memd::perf

@@ -26,6 +26,9 @@ class LiveTest : public LiveFixture {
 
 TEST_F(LiveTest, AShortLivedProgramsFaultsAreAllUnderItsFunction) {
   Start("--source faults --period 1");
+  // A ring holds a few hundredths of a second of such a burst, and a busy machine could keep the daemon waiting longer.
+  for (const std::string& tid : ListDirectory(absl::StrCat("/proc/", daemon_->pid(), "/task")))
+    setpriority(PRIO_PROCESS, std::stoi(tid), PRIO_MIN);
   Process toucher({kToucher, "50000"});
   const pid_t pid = toucher.pid();
   ASSERT_EQ(toucher.Wait().status, 0);

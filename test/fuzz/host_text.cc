@@ -41,6 +41,10 @@ void Maps(absl::string_view text) {
     Require(space->Find(mmap.start, mappings.size() / 2).mapping.addresses.Contains(mmap.start),
             "an address is within what is found for it");
   }
+  perf::Maps maps{{1, 1}, mappings, mappings.size() / 2};
+  RestoreCopiedCode(maps.mappings);
+  model.Apply({0, maps});
+  model.Apply({mappings.size(), perf::Fork{{2, 2}, {1, 1}}});
   MappedFile::FromIdentity(text);
 }
 
@@ -64,15 +68,17 @@ void Process(absl::string_view text) {
   const Clock clock;
   Workloads(machine, clock).Of(1);
   ProcessFacts::Read(machine.PathOf("/proc"), 1);
+  ReadActivity(machine.PathOf("/proc"), 1);
   StablePodName(text);
 }
 
 void Hardware(absl::string_view text) {
   const std::string pmu = "sys/bus/event_source/devices/cpu/";
   const Machine machine(
-      Lay({"proc/cpuinfo", "proc/uptime", "sys/devices/system/cpu/online", pmu + "events/loads", pmu + "format/event"},
+      Lay({"proc/cpuinfo", "proc/stat", "sys/devices/system/cpu/online", pmu + "events/loads", pmu + "format/event"},
           text));
-  machine.IdleTime();
+  machine.BusyTimes();
+  machine.IsolatedCpus();
   Pmu::List(machine, "cpu").front().Encode("loads").IgnoreError();
 }
 
@@ -82,7 +88,7 @@ constexpr std::array kReaders = {Maps, Kallsyms, Jit, Process, Hardware};
 
 std::vector<std::string> Seeds() {
   const std::string process =
-      "\f1 (a b) S 0 1 1 0 -1 256 0 0 0 0 0 0 0 0 20 0 1 0 77 0\fName:\ta\nUid:\t0\t0\nGid:\t0\t0\nNSpid:\t1\t2\n\f";
+      "\f1 (a b) S 0 1 1 0 -1 256 0 0 0 0 0 0 0 0 20 0 1 0 77 0\fName:\ta\nUid:\t0\t0\nGid:\t0\t0\nNStgid:\t1\t2\n\f";
   const std::string names =
       absl::StrCat(R"({"Name":"/web"})", "\f", R"([{"id":")", kContainerId, R"(","names":["db"]}])");
   return {
@@ -98,7 +104,8 @@ std::vector<std::string> Seeds() {
       Chosen(3, absl::StrCat("1:name=systemd:/libpod-", kContainerId, "\n0::/a.service", process, names)),
       Chosen(3, "0::/kubepods/pod01234567-0123-0123-0123-0123456789ab/web-5d9c7b6f4-x2x4z"),
       Chosen(4,
-             "vendor_id : GenuineIntel\ncpu family : 6\nmodel : 143\n\f1.5 2.5\f0-3,8\fevent=0xcd\fconfig:0-7,32-35"),
+             "vendor_id : GenuineIntel\ncpu family : 6\nmodel : 143\n\fcpu0 1 2 3 4 5 6 7 "
+             "8\f0-3,8\fevent=0xcd\fconfig:0-7,32-35"),
       Chosen(4, "revision : 2.2 (pvr 004e 1202)\nCPU implementer : 0x41\n"),
   };
 }

@@ -9,21 +9,29 @@
 namespace memd {
 namespace {
 
-// It may follow execs for 300 ms without a pause, but in the long run for only one part in this many of the time.
-constexpr int kRestFactor = 200;
-constexpr absl::Duration kMostOwed = absl::Milliseconds(kRestFactor * 300);
+// The shares of a core for following execs and for reading sampled processes again, and the most that each saves up.
+// The opener's part of the work comes on top, and is up to as much again.
+constexpr double kExecsShare = 0.0015, kRefreshShare = 0.001;
+constexpr absl::Duration kExecsSaved = absl::Milliseconds(200), kRefreshSaved = absl::Milliseconds(100);
+// Waking for each record is most of what an exec costs. So as the allowance runs out, records are left to gather for up
+// to this long.
+constexpr absl::Duration kLongestGathering = absl::Milliseconds(20);
+constexpr double kUsedBeforeGathering = 0.25;
 constexpr absl::Duration kChoresInterval = absl::Seconds(1);
-constexpr int kChoresBetweenCpuChecks = 10;  // A check wakes every CPU.
-constexpr size_t kMaxFindings = 65536;       // They pile up only while the sampling thread is stalled.
+constexpr size_t kMaxFindings = 65536;  // They pile up only while the sampling thread is stalled.
 
 }  // namespace
 
 DiscoveryThread::DiscoveryThread(Environment environment, Options options)
     : environment_(environment),
       options_(options),
-      execs_({environment.opener, io_}, environment.machine, environment.finder, environment.workloads),
+      execs_({environment.opener, io_}, options.exec_event, environment.finder, environment.workloads),
       kernel_(environment.opener, environment.machine),
-      processes_(environment.opener, environment.workloads, environment.clock) {}
+      processes_(environment.machine, environment.opener, environment.workloads, environment.clock),
+      execs_allowance_(kExecsShare, kExecsSaved),
+      refresh_allowance_(kRefreshShare, kRefreshSaved) {
+  if (!options.follows_cpus) execs_.FollowCpus(environment.machine.OnlineCpus());
+}
 
 void DiscoveryThread::Start() { thread_ = std::jthread(std::bind_front(&DiscoveryThread::Run, this)); }
 
@@ -37,26 +45,30 @@ void DiscoveryThread::Run(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "memd-discover");
   const Clock& clock = environment_.clock;
   absl::Duration next_chores = clock.Uptime();
-  absl::Duration rested_at = next_chores;
-  for (int chores = 0; !stop.stop_requested();) {
-    if (rested_at - clock.Uptime() < kMostOwed) {
-      const absl::Duration before = CpuTime(CLOCK_THREAD_CPUTIME_ID);
-      Report(execs_.Drain());
-      rested_at = std::max(rested_at, clock.Uptime()) + kRestFactor * (CpuTime(CLOCK_THREAD_CPUTIME_ID) - before);
-    }
+  absl::Duration charged = CpuTime(CLOCK_THREAD_CPUTIME_ID);
+  while (!stop.stop_requested()) {
+    const bool listens = !execs_allowance_.IsSpent(clock.Uptime());
+    if (listens) Report(execs_.Drain());
+    // With the wake-up that led here.
+    if (listens) execs_allowance_.Spend(clock.Uptime(), CpuTime(CLOCK_THREAD_CPUTIME_ID) - charged);
     RefreshSampled();
     if (clock.Uptime() >= next_chores) {
       next_chores = clock.Uptime() + kChoresInterval;
       environment_.finder.ReleaseOld();
-      if (options_.follows_cpus && ++chores % kChoresBetweenCpuChecks == 0) execs_.FollowCpus();
+      if (const std::optional<std::vector<uint32_t>> cpus = TakeNewCpus()) execs_.FollowCpus(*cpus);
       ReadKernel();
     }
     environment_.meter.ChargeThisThread();
 
-    const absl::Duration rest = rested_at - clock.Uptime() - kMostOwed;
-    const bool rests = rest > absl::ZeroDuration();
-    const std::vector<int> failed = io_.Wait(rests ? std::vector<int>() : execs_.fds(),
-                                             std::min(next_chores - clock.Uptime(), rests ? rest : kChoresInterval));
+    charged = CpuTime(CLOCK_THREAD_CPUTIME_ID);
+    const absl::Duration now = clock.Uptime();
+    const double used = std::clamp(1 - absl::FDivDuration(execs_allowance_.Left(now), kExecsSaved), 0.0, 1.0);
+    if (used > kUsedBeforeGathering) {
+      const absl::Duration rest = execs_allowance_.TimeToWait(now) + kLongestGathering * used * used;
+      io_.Wait({}, std::min(rest, next_chores - now));
+      if (execs_allowance_.IsSpent(clock.Uptime()) || stop.stop_requested() || HasRequests()) continue;
+    }
+    const std::vector<int> failed = io_.Wait(execs_.fds(), next_chores - clock.Uptime());
     if (!failed.empty()) Report(execs_.Drain());  // A command's events end with it.
     execs_.CloseFailed(failed);
   }
@@ -69,13 +81,48 @@ void DiscoveryThread::ReadKernel() {
   if (!has_read_kernel_.exchange(true)) has_read_kernel_.notify_all();
 }
 
+void DiscoveryThread::FollowCpus(std::vector<uint32_t> cpus) {
+  if (!thread_.joinable()) return execs_.FollowCpus(cpus);
+  const MutexLock lock(mutex_);
+  new_cpus_ = std::move(cpus);
+}
+
+std::optional<std::vector<uint32_t>> DiscoveryThread::TakeNewCpus() {
+  const MutexLock lock(mutex_);
+  return std::exchange(new_cpus_, std::nullopt);
+}
+
+bool DiscoveryThread::HasRequests() {
+  const MutexLock lock(mutex_);
+  return !sampled_.empty() || !to_check_.empty();
+}
+
 void DiscoveryThread::RefreshSampled() {
-  std::vector<uint32_t> pids;
+  std::vector<uint32_t> sampled;
+  std::vector<uint32_t> to_check;
+  uint64_t as_of_ns = 0;
   {
     const MutexLock lock(mutex_);
-    pids.swap(sampled_);
+    sampled.swap(sampled_);
+    to_check.swap(to_check_);
+    as_of_ns = check_as_of_ns_;
   }
-  for (const uint32_t pid : pids) Report(processes_.Refresh(pid));
+  const auto refresh = [&](auto read) {
+    const absl::Duration now = environment_.clock.Uptime();
+    if (refresh_allowance_.IsSpent(now)) return;
+    const absl::Duration before = CpuTime(CLOCK_THREAD_CPUTIME_ID);
+    if (auto found = read()) {
+      std::vector<perf::SideBand> records;
+      records.push_back({0, *std::move(found)});
+      Report(std::move(records));
+    }
+    refresh_allowance_.Spend(now, CpuTime(CLOCK_THREAD_CPUTIME_ID) - before);
+  };
+  // The two kinds take turns, so that neither starves the other when the allowance is short.
+  for (size_t i = 0; i < std::max(sampled.size(), to_check.size()); ++i) {
+    if (i < sampled.size()) refresh([&] { return processes_.ReadCgroup(sampled[i]); });
+    if (i < to_check.size()) refresh([&] { return processes_.ReadMaps(to_check[i], as_of_ns); });
+  }
 }
 
 void DiscoveryThread::Report(std::vector<perf::SideBand> records) {
@@ -95,6 +142,16 @@ void DiscoveryThread::Refresh(std::span<const uint32_t> pids) {
   {
     const MutexLock lock(mutex_);
     sampled_.assign(pids.begin(), pids.end());
+  }
+  io_.Wake();
+}
+
+void DiscoveryThread::CheckMaps(std::span<const uint32_t> pids, uint64_t as_of_ns) {
+  if (pids.empty()) return;
+  {
+    const MutexLock lock(mutex_);
+    to_check_.assign(pids.begin(), pids.end());
+    check_as_of_ns_ = as_of_ns;
   }
   io_.Wake();
 }

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <thread>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "daemon/discovery/kernel_layout.h"
 #include "daemon/discovery/process_refresher.h"
 #include "daemon/kernel/cpu_meter.h"
+#include "daemon/kernel/time_allowance.h"
 #include "daemon/sources/live/exec_listener.h"
 
 namespace memd {
@@ -29,8 +31,10 @@ class DiscoveryThread {
     Workloads& workloads;
   };
   struct Options {
-    bool follows_cpus = true;  // Not for one command, whose events have to be there before it starts.
+    // Whether FollowCpus() will tell which. If not, as for one command, it listens to all that are online.
+    bool follows_cpus = true;
     bool reads_kernel = true;
+    EventPlan exec_event = ExecEvent();
   };
 
   // Listens from now on, but has no thread until Start().
@@ -44,12 +48,18 @@ class DiscoveryThread {
   // Any thread may call these. What was found comes as side band, which applies from its time or, if that is 0, to all
   // samples not yet counted.
   std::vector<perf::SideBand> TakeFindings();
-  // For processes that have been sampled lately.
+  // Listens for execs on these CPUs. Before Start(), it does so at once.
+  void FollowCpus(std::vector<uint32_t> cpus);
+  // Reads the cgroups of processes that have been sampled lately.
   void Refresh(std::span<const uint32_t> pids);
+  // Reads their mappings. `as_of_ns` is the time of the newest side band that has been handed on.
+  void CheckMaps(std::span<const uint32_t> pids, uint64_t as_of_ns);
 
  private:
   void Run(const std::stop_token& stop);
   void ReadKernel();
+  std::optional<std::vector<uint32_t>> TakeNewCpus();
+  bool HasRequests();
   void RefreshSampled();
   void Report(std::vector<perf::SideBand> records);
 
@@ -59,11 +69,16 @@ class DiscoveryThread {
   ExecListener execs_;
   KernelLayout kernel_;
   ProcessRefresher processes_;
+  TimeAllowance execs_allowance_;
+  TimeAllowance refresh_allowance_;
   std::atomic<bool> has_read_kernel_ = false;  // Set by the thread, after it has reported the layout.
 
   Mutex mutex_;
   std::vector<perf::SideBand> findings_ ABSL_GUARDED_BY(mutex_);
   std::vector<uint32_t> sampled_ ABSL_GUARDED_BY(mutex_);
+  std::optional<std::vector<uint32_t>> new_cpus_ ABSL_GUARDED_BY(mutex_);
+  std::vector<uint32_t> to_check_ ABSL_GUARDED_BY(mutex_);
+  uint64_t check_as_of_ns_ ABSL_GUARDED_BY(mutex_) = 0;
 
   std::jthread thread_;
 };

@@ -13,14 +13,13 @@ constexpr size_t kMaxParents = 4096;  // A parent is needed only within millisec
 
 }  // namespace
 
-ExecListener::ExecListener(Kernel kernel, const Machine& machine, Finder& finder, Workloads& workloads)
-    : kernel_(kernel), machine_(machine), finder_(finder), workloads_(workloads) {
-  FollowCpus();
-}
-
-void ExecListener::FollowCpus() {
-  std::erase_if(listeners_, [](const auto& entry) { return !entry.second->CheckAlive().ok(); });
-  for (const uint32_t cpu : machine_.OnlineCpus()) {
+void ExecListener::FollowCpus(std::span<const uint32_t> cpus) {
+  std::erase_if(listeners_, [&](const auto& entry) {
+    // The first check may be left open by recent records.
+    return std::ranges::count(cpus, entry.first) == 0 || !entry.second->CheckAlive().ok() ||
+           !entry.second->CheckAlive().ok();
+  });
+  for (const uint32_t cpu : cpus) {
     std::vector<std::string> losses;
     if (listeners_.contains(cpu) || (!event_.fallbacks.empty() && !Negotiate(kernel_.opener, cpu, event_, losses).ok()))
       continue;
@@ -36,7 +35,11 @@ std::vector<perf::SideBand> ExecListener::Drain() {
   }
   if (parents_.size() > kMaxParents) parents_.clear();
   // Cgroups come first, since they are quick to read and vanish with their process.
-  std::vector<perf::SideBand> cgroups;
+  std::vector<perf::SideBand> findings;
+  absl::flat_hash_set<uint32_t> ended;
+  for (const perf::SideBand& record : records) {
+    if (const auto* exit = std::get_if<perf::Exit>(&record.what)) ended.insert(exit->task.tid);
+  }
   for (const perf::SideBand& record : records) {
     if (const auto* fork = std::get_if<perf::Fork>(&record.what);
         fork != nullptr && fork->child.pid == fork->child.tid) {
@@ -45,8 +48,9 @@ std::vector<perf::SideBand> ExecListener::Drain() {
     const auto* comm = std::get_if<perf::Comm>(&record.what);
     if (comm == nullptr || !comm->exec) continue;
     finder_.ReleaseJitMap(comm->task.pid);
+    if (ended.contains(comm->task.pid)) continue;
     if (std::optional<perf::Cgroup> cgroup = workloads_.Of(comm->task.pid))
-      cgroups.push_back({record.time_ns, *std::move(cgroup)});
+      findings.push_back({record.time_ns, *std::move(cgroup)});
   }
   absl::flat_hash_set<uint32_t> jit_pids;
   for (const perf::SideBand& record : records) {
@@ -55,10 +59,16 @@ std::vector<perf::SideBand> ExecListener::Drain() {
     const Object object = Object::Of(*mmap);
     // If the process has gone, its parent most likely sees the same files.
     const auto parent = parents_.find(mmap->task.pid);
-    if (object.file) finder_.Find(*object.file, parent == parents_.end() ? 0 : parent->second);
+    const std::shared_ptr<const BinaryFiles> files =
+        object.file ? finder_.Find(*object.file, parent == parents_.end() ? 0 : parent->second) : nullptr;
+    if (files != nullptr) {
+      perf::StampedFile stamped{mmap->task, mmap->file};
+      stamped.file.stamp = files->stamp;
+      findings.push_back({0, std::move(stamped)});
+    }
     if (object.jit && jit_pids.insert(mmap->task.pid).second) finder_.FindJitMap(mmap->task.pid);
   }
-  return cgroups;
+  return findings;
 }
 
 std::vector<int> ExecListener::fds() const {

@@ -20,14 +20,16 @@ namespace memd {
 // misses costs only names.
 class ExecListener {
  public:
-  // All of these must outlive it. It listens from now on.
-  ExecListener(Kernel kernel, const Machine& machine, Finder& finder, Workloads& workloads);
+  // All of these must outlive it. It listens to nothing yet.
+  ExecListener(Kernel kernel, EventPlan event, Finder& finder, Workloads& workloads)
+      : kernel_(kernel), finder_(finder), workloads_(workloads), event_(std::move(event)) {}
 
-  // Opens the rings of CPUs that have come online, however briefly they were gone.
-  void FollowCpus();
+  // Listens to these CPUs from now on, with new rings for any that have been offline, however briefly. It wakes them
+  // all.
+  void FollowCpus(std::span<const uint32_t> cpus);
 
-  // Makes the Finder hold the new binaries and JIT maps, and returns the cgroups of the processes that have called
-  // exec.
+  // Makes the Finder hold the new binaries and JIT maps. Returns the cgroups of the processes that have called exec,
+  // and the stamps of their binaries.
   std::vector<perf::SideBand> Drain();
 
   std::vector<int> fds() const;
@@ -35,10 +37,9 @@ class ExecListener {
 
  private:
   const Kernel kernel_;
-  const Machine& machine_;
   Finder& finder_;
   Workloads& workloads_;
-  EventPlan event_ = ExecEvent();
+  EventPlan event_;
   std::map<uint32_t, std::unique_ptr<Listener>> listeners_;  // By CPU.
   absl::flat_hash_map<uint32_t, uint32_t> parents_;          // Of recent forks.
 };

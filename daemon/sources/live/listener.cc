@@ -24,18 +24,31 @@ absl::Status Listener::HearSwitches(bool on) {
   return kernel_.io.SetOutput(switches_, ring_->fds().event);
 }
 
+// An event that died after the last check has still been enabled for a while since. A second read shows whether that
+// goes on, unless records have shown that the CPU is awake, in which case the next check settles it.
 absl::Status Listener::CheckAlive() {
-  ASSIGN_OR_RETURN(const EventCounts counts, kernel_.io.Read(ring_->fds().event));
-  const EventCounts before = std::exchange(counts_, counts);
-  losses_.AddFromCounter(counts_.lost - before.lost);
-  return counts_.enabled_ns == before.enabled_ns ? ErrnoStatus(ENODEV, "the CPU was offline") : absl::OkStatus();
+  for (int reads = std::exchange(has_drained_, false) ? 1 : 2; reads > 0; --reads) {
+    ASSIGN_OR_RETURN(const EventCounts counts, kernel_.io.Read(ring_->fds().event));
+    const EventCounts before = std::exchange(counts_, counts);
+    losses_.AddFromCounter(counts_.lost - before.lost);
+    if (counts_.enabled_ns == before.enabled_ns) return ErrnoStatus(ENODEV, "the CPU was offline");
+  }
+  return absl::OkStatus();
 }
 
 uint64_t Listener::Drain(absl::FunctionRef<void(perf::SideBand)> take) {
+  return Drain([](const perf::Record&, const perf::EventSet&) { return false; }, take);
+}
+
+uint64_t Listener::Drain(Interceptor intercept, absl::FunctionRef<void(perf::SideBand)> take) {
   v1::Ledger unused;
   uint64_t malformed = 0;
   for (Bytes records : ring_->records().TakeRecords()) {
-    while (const std::optional<perf::Record> record = perf::TakeRecord(records, std::endian::native)) {
+    while (std::optional<perf::Record> record = perf::TakeRecord(records, std::endian::native)) {
+      has_drained_ = true;
+      // memd never asks for build ids. If another profiler does, Linux 5.12 to 6.12 set the flag in memd's records too.
+      if (record->type == perf::RecordType::kMmap2) record->misc &= ~perf::misc::kMmapBuildId;
+      if (intercept(*record, events_)) continue;
       std::optional<perf::SideBand> parsed = perf::ParseSideBand(*record, events_);
       if (!parsed) {
         ++malformed;

@@ -28,6 +28,9 @@ class Listener {
 
   // Gives `take` the forks, execs, exits, mappings and switches since the last call. Returns how many were lost.
   uint64_t Drain(absl::FunctionRef<void(perf::SideBand)> take);
+  // The same, but `intercept` sees each record before it is parsed, and returns true for those that it has dealt with.
+  using Interceptor = absl::FunctionRef<bool(const perf::Record&, const perf::EventSet&)>;
+  uint64_t Drain(Interceptor intercept, absl::FunctionRef<void(perf::SideBand)> take);
 
   int fd() const { return ring_->fds().event.get(); }
 
@@ -42,6 +45,7 @@ class Listener {
   Fd switches_;
   EventCounts counts_;
   LossCount losses_;
+  bool has_drained_ = false;  // Whether there have been records since the last CheckAlive().
 };
 
 }  // namespace memd

@@ -29,14 +29,26 @@ constexpr absl::Duration kLeastTaskMemory = absl::Milliseconds(200);
 // A shorter stretch says little about the rate.
 constexpr absl::Duration kLeastSteeredOver = absl::Milliseconds(500);
 constexpr double kWatchShareOfBudget = 0.25;  // The most that watchpoints may take of --cpu-budget.
+constexpr double kSideBandShareOfBudget = 0.25;
+// A fixed period has no CPU budget, so side band is skipped only where one thread could hardly keep up.
+constexpr double kUnbudgetedSideBandCores = 0.25;
+// With fewer records than this, finding those that explain no sample costs more than it saves.
+constexpr size_t kLeastRecordsToSift = 256;
 
-// A page's node is worth a system call for each sample only where there are several.
-std::unique_ptr<TimerFeed> NewTimerFeed(const LiveSource::Options& options,
-                                        const LiveSource::Environment& environment) {
+std::unique_ptr<TimerFeed> NewTimerFeed(const LiveSource::Options& options, const LiveSource::Environment& environment,
+                                        const SamplingPlan& plan) {
+  if (plan.method != Method::kTimer) return nullptr;
+  // A page's node is worth a system call for each sample only where there are several.
+  const bool wants_nodes = options.sampling.physical_addresses && environment.machine.HasSeveralNodes();
   return std::make_unique<TimerFeed>(*environment.resolver, environment.clock,
                                      TimerFeed::Options{.is_period_fixed = options.rate.fixed_period != 0,
-                                                        .physical_addresses = options.sampling.physical_addresses &&
-                                                                              environment.machine.HasSeveralNodes()});
+                                                        .physical_addresses = wants_nodes,
+                                                        .stacks = plan.has_stacks});
+}
+
+std::unique_ptr<TimerFeed> NewFaultStacksFeed(const LiveSource::Environment& environment, const SamplingPlan& plan) {
+  if (plan.method != Method::kFaults || !plan.has_stacks || environment.resolver == nullptr) return nullptr;
+  return std::make_unique<TimerFeed>(*environment.resolver, environment.clock, TimerFeed::Options::ForFaults());
 }
 
 // It depends on the capabilities of the moment.
@@ -64,7 +76,8 @@ absl::StatusOr<std::unique_ptr<LiveSource>> LiveSource::Open(const Options& opti
     source->discovery_.emplace(
         DiscoveryThread::Environment{environment.kernel.opener, environment.machine, environment.clock,
                                      environment.meter, *environment.finder, source->workloads_},
-        DiscoveryThread::Options());
+        DiscoveryThread::Options{.exec_event = ExecEvent(source->cpus_.plan())});
+    source->discovery_->FollowCpus(source->cpus_.HeardCpus());
   }
   source->Report();
   return source;
@@ -76,21 +89,25 @@ LiveSource::LiveSource(const Options& options, Environment environment, Choice c
       environment_(environment),
       why_not_better_(std::move(choice.why_not_better)),
       own_resolver_(std::move(own_resolver)),
-      timer_(choice.plan.method == Method::kTimer ? NewTimerFeed(options, environment) : nullptr),
+      timer_(NewTimerFeed(options, environment, choice.plan)),
+      fault_stacks_(NewFaultStacksFeed(environment, choice.plan)),
       control_(environment.clock, [this] { Wake(); }),
       rate_(options.rate, choice.plan.period),
       cpus_(environment.kernel, environment.machine, std::move(choice.plan),
-            {rate_.period(), options.ring_budget_bytes, timer_.get()}),
+            {rate_.period(), options.ring_budget_bytes, timer_.get(), /*for_command=*/false, fault_stacks_.get()}),
       health_monitor_(
           environment.machine,
           cpus_.plan().method != Method::kFaults && !options.sampling.is_selective() && options.rate.fixed_period == 0,
           environment.clock.Uptime()),
+      backlog_(options.rate.fixed_period != 0 ? kUnbudgetedSideBandCores
+                                              : kSideBandShareOfBudget * options.rate.cpu_budget),
       online_(environment.machine.OnlineCpus()),
       topology_(environment.machine.ReadTopology()),
       steered_at_(environment.clock.Uptime()),
       hold_until_(steered_at_ + kLongestHold),
       workloads_(environment.machine, environment.clock, &environment.kernel.opener),
-      scan_(environment.machine.PathOf("/proc"), environment.kernel.opener, workloads_, environment.finder) {}
+      scan_(environment.machine.PathOf("/proc"), environment.kernel.opener, environment.clock, workloads_,
+            environment.finder) {}
 
 absl::StatusOr<Round> LiveSource::NextRound() {
   const Clock& clock = environment_.clock;
@@ -100,7 +117,8 @@ absl::StatusOr<Round> LiveSource::NextRound() {
   if (done_version_ != settings_.version) Report();
   cpus_.Wait(TimeToWait(control_.settings()));
 
-  const bool was_paused = std::exchange(settings_, control_.settings()).paused;
+  const Control::Settings before = std::exchange(settings_, control_.settings());
+  const bool was_paused = before.paused;
   const absl::Time now = clock.Now();
   const bool is_tick = now >= next_tick_ || next_tick_ - now > absl::Seconds(1);  // The clock may have been set back.
   if (is_tick) next_tick_ = FloorToSecond(now - kTickDelay) + absl::Seconds(1) + kTickDelay;
@@ -110,10 +128,20 @@ absl::StatusOr<Round> LiveSource::NextRound() {
   // Samples are taken before the side band is read, so that it has all that came before them.
   Round round;
   const bool can_place = perf_clock_.is_set();
+  // At the start it waits for the processes that are running, and for the others as long as that takes only a moment.
+  const absl::Duration hold_until =
+      hold_until_ + (scan_.lacks_active_processes() ? kLongestHold : absl::ZeroDuration());
   const bool hold =
-      !can_place || ((wants_scan_ || scan_.is_running()) && released_ns_ == 0 && clock.Uptime() < hold_until_);
-  if (!hold || settings_.paused) CollectAndSteer(is_tick, now, round);
-  ReadSideBand(hold, round);
+      !can_place || ((wants_scan_ || scan_.is_running()) && released_ns_ == 0 && clock.Uptime() < hold_until);
+  // The timer's samples wait in the resolver, so a ring of side band that fills up is no reason to ask for them.
+  const bool is_due = timer_ == nullptr || is_tick || is_holding_ || backlog_.IsFull() || timer_->is_behind() ||
+                      before.version != settings_.version || was_paused != settings_.paused ||
+                      before.boost != settings_.boost || rate_.period() != cpus_.period();
+  if ((!hold && is_due) || settings_.paused) CollectAndSteer(is_tick, now, round);
+  round.ledger_ns = perf_clock_.PerfNanos(now);
+  const uint64_t in_hand_until_ns = DrainSideBand(round);
+  if (!hold && is_due) ReleaseSideBand(in_hand_until_ns, is_tick, round);
+  Scan(round);
   is_holding_ = hold && cpus_.has_samplers();
   std::ranges::stable_sort(round.switches, {}, &Round::TimedSwitch::time_ns);
 
@@ -125,7 +153,7 @@ absl::StatusOr<Round> LiveSource::NextRound() {
   round.topology = &topology_;
   round.boost = settings_.boost;
   round.ledger_ns = perf_clock_.PerfNanos(now);
-  if (can_place && !hold) round.forget_before_ns = TimeToForget(now);
+  if (can_place && !hold && is_due) round.forget_before_ns = TimeToForget(now);
   health_monitor_.Note(clock.Uptime(), cpus_.has_samplers(), !round.chunks.empty(), round.ledger);
   if (is_tick || was_paused != settings_.paused) Report();
   return round;
@@ -133,9 +161,12 @@ absl::StatusOr<Round> LiveSource::NextRound() {
 
 void LiveSource::TakeFeedback(const Feedback& feedback) {
   spent_ = feedback.cpu_time;
-  if (discovery_) discovery_->Refresh(feedback.sampled_pids);
+  if (discovery_) {
+    discovery_->CheckMaps(feedback.pids_to_check, released_ns_);
+    discovery_->Refresh(feedback.sampled_pids);
+  }
   if (timer_ == nullptr) return;
-  const double cores = std::min(options_.watch_cores_per_cpu * static_cast<double>(online_.size()),
+  const double cores = std::min(options_.watch_cores_per_cpu * static_cast<double>(cpus_.coverage().wanted),
                                 kWatchShareOfBudget * options_.rate.cpu_budget);
   timer_->Watch(feedback.suspect_lines, cores * settings_.boost);
 }
@@ -150,7 +181,7 @@ uint64_t LiveSource::TimeToForget(absl::Time now) const {
 
 absl::Duration LiveSource::TimeToWait(const Control::Settings& settings) const {
   absl::Duration wait = std::min({next_tick_ - environment_.clock.Now(), settings.change_in, absl::Seconds(1)});
-  if (scan_.is_running()) wait = std::min(wait, kScanPoll);
+  if (scan_.is_reading()) wait = std::min(wait, kScanPoll);
   const bool period_is_due = rate_.period() != cpus_.period();
   if (settings.paused != settings_.paused || settings.boost != settings_.boost || period_is_due) {
     return absl::ZeroDuration();
@@ -167,7 +198,10 @@ void LiveSource::FollowCpus() {
     absl::StatusOr<SamplingPlan> plan = kind->plan(machine, options_.sampling);
     if (plan.ok()) cpus_.Replan(*std::move(plan));
   }
-  wants_scan_ |= cpus_.OpenMissing(online_, /*sample=*/!settings_.paused);
+  const std::vector<uint32_t> heard = cpus_.HeardCpus();
+  const bool has_new_cpu = cpus_.OpenMissing(online_, /*sample=*/!settings_.paused);
+  wants_scan_ |= has_new_cpu;
+  if (discovery_ && (has_new_cpu || heard != cpus_.HeardCpus())) discovery_->FollowCpus(cpus_.HeardCpus());
 }
 
 void LiveSource::CollectAndSteer(bool is_tick, absl::Time now, Round& round) {
@@ -189,37 +223,60 @@ void LiveSource::CollectAndSteer(bool is_tick, absl::Time now, Round& round) {
   cpus_.ResetSampleCounts();
 }
 
-void LiveSource::ReadSideBand(bool hold, Round& round) {
-  const auto take = [this](perf::SideBand record) {
-    perf_clock_.Observe(record);
-    newest_ns_ = std::max(newest_ns_, record.time_ns);
+uint64_t LiveSource::DrainSideBand(Round& round) {
+  // First, so that the records that they follow from are in this round too.
+  for (perf::SideBand& finding : discovery_ ? discovery_->TakeFindings() : std::vector<perf::SideBand>())
+    side_band_.Add(std::move(finding));
+  uint64_t lost = 0;
+  const auto drain = [&](Listener& listener) {
+    bool had_records = false;
+    const auto intercept = [&](const perf::Record& record, const perf::EventSet& events) {
+      had_records = true;
+      if (record.type == perf::RecordType::kComm && (record.misc & perf::misc::kCommExec) == 0)
+        perf_clock_.Observe(perf::ParseSideBand(record, events).value_or(perf::SideBand()));
+      return backlog_.Add(record, events);
+    };
+    lost += listener.Drain(intercept, [&](perf::SideBand record) {
+      newest_ns_ = std::max(newest_ns_, record.time_ns);
+      side_band_.Add(std::move(record));
+    });
+    return had_records;
+  };
+  cpus_.ForEachListener(drain);
+  const uint64_t in_hand_until_ns = newest_ns_ = std::max(newest_ns_, backlog_.newest_ns());
+  cpus_.ForEachListener(drain);
+  round.ledger.set_lost_side_band(lost);
+  if (lost > 0) side_band_.Add({in_hand_until_ns, perf::Loss{perf::Loss::Cause::kFullRing, lost}});
+  wants_scan_ |= lost > 0;
+  return in_hand_until_ns;
+}
+
+void LiveSource::ReleaseSideBand(uint64_t until_ns, bool is_tick, Round& round) {
+  const bool has_all_samples = !cpus_.plan().buffers && (timer_ == nullptr || !timer_->is_behind()) &&
+                               (fault_stacks_ == nullptr || (is_tick && !fault_stacks_->is_behind()));
+  const std::optional<SampledTasks> sampled = has_all_samples && backlog_.size() >= kLeastRecordsToSift
+                                                  ? SampledTasks::In(round.chunks, round.ledger_ns)
+                                                  : std::nullopt;
+  backlog_.Release(until_ns, sampled, environment_.clock.Uptime(), [this](perf::SideBand record) {
     const auto* exit = std::get_if<perf::Exit>(&record.what);
-    if ((exit != nullptr && exit->task.pid == exit->task.tid) ||
-        (!std::holds_alternative<perf::Switch>(record.what) && ++records_ % kRecordsPerChange == 0)) {
+    if ((exit != nullptr && exit->task.pid == exit->task.tid) || ++records_ % kRecordsPerChange == 0) {
       changes_ns_.push_back(record.time_ns);
       if (changes_ns_.size() > kMaxChanges) changes_ns_.pop_front();
     }
     side_band_.Add(std::move(record));
-  };
-  // First, so that the records that they follow from are in this round too.
-  for (perf::SideBand& finding : discovery_ ? discovery_->TakeFindings() : std::vector<perf::SideBand>())
-    side_band_.Add(std::move(finding));
-  uint64_t lost = cpus_.DrainSideBand(take);
-  const uint64_t in_order_until_ns = newest_ns_;
-  lost += cpus_.DrainSideBand(take);
-  round.ledger.set_lost_side_band(lost);
-  if (!hold) side_band_.Release(released_ns_ = in_order_until_ns, round);
+  });
+  side_band_.Release(released_ns_ = until_ns, round);
+}
 
-  wants_scan_ |= lost > 0;
+void LiveSource::Scan(Round& round) {
   scan_.Continue(released_ns_, round);
   if (proc_hides_others_) round.census.reset();  // They would all pass for ended.
   const absl::Duration now = environment_.clock.Uptime();
-  if (wants_scan_ && !scan_.is_running() && now >= next_scan_) {
-    wants_scan_ = false;
-    next_scan_ = now + kLeastBetweenScans;
-    proc_hides_others_ = ProcHidesOthers(environment_.machine);
-    scan_.Start(released_ns_);
-  }
+  if (!wants_scan_ || !scan_.CanStart() || now < next_scan_) return;
+  wants_scan_ = false;
+  next_scan_ = now + kLeastBetweenScans;
+  proc_hides_others_ = ProcHidesOthers(environment_.machine);
+  scan_.Start(released_ns_);
 }
 
 void LiveSource::Report() {
@@ -237,6 +294,10 @@ v1::Source LiveSource::Describe() const {
     source.add_warnings(
         "/proc hides other users' processes, so cgroups and older processes have no names; add memd's user to the "
         "group that its gid= option names");
+  }
+  if (backlog_.IsSkipping(environment_.clock.Uptime())) {
+    source.add_warnings(
+        "processes map memory faster than --cpu-budget lets memd follow, so some data counts as unknown memory");
   }
   if (rate_.is_limited()) source.add_warnings("the sample rate is lowered to keep within --cpu-budget");
   return source;

@@ -19,6 +19,7 @@
 #include "daemon/sources/live/perf_clock.h"
 #include "daemon/sources/live/proc_scan.h"
 #include "daemon/sources/live/rate_controller.h"
+#include "daemon/sources/live/side_band_backlog.h"
 #include "daemon/sources/pmu/choice.h"
 #include "daemon/sources/source.h"
 
@@ -60,7 +61,7 @@ class LiveSource final : public Source {
   // Starts a thread, so it comes after the process has given up its privileges. The environment must have a Finder.
   void StartDiscovery() { discovery_.value().Start(); }
   Control& control() { return control_; }
-  bool uses_resolver() const { return timer_ != nullptr; }
+  bool uses_resolver() const { return timer_ != nullptr || fault_stacks_ != nullptr; }
   // Why the source is no PMU, if a better one was looked for.
   const std::optional<Diagnosis>& why_not_better() const { return why_not_better_; }
 
@@ -71,7 +72,10 @@ class LiveSource final : public Source {
   absl::Duration TimeToWait(const Control::Settings& settings) const;
   void FollowCpus();
   void CollectAndSteer(bool is_tick, absl::Time now, Round& round);
-  void ReadSideBand(bool hold, Round& round);
+  // Returns the time up to which all records are in hand.
+  uint64_t DrainSideBand(Round& round);
+  void ReleaseSideBand(uint64_t until_ns, bool is_tick, Round& round);
+  void Scan(Round& round);
   uint64_t TimeToForget(absl::Time now) const;
   void Report();
 
@@ -79,12 +83,14 @@ class LiveSource final : public Source {
   const Environment environment_;
   const std::optional<Diagnosis> why_not_better_;
   const std::unique_ptr<ResolverLink> own_resolver_;
-  const std::unique_ptr<TimerFeed> timer_;  // Null for any other source.
+  const std::unique_ptr<TimerFeed> timer_;         // Null for any other source.
+  const std::unique_ptr<TimerFeed> fault_stacks_;  // Null unless page faults are sampled with stacks.
   Control control_;
   RateController rate_;
   CpuSet cpus_;
   HealthMonitor health_monitor_;
   PerfClock perf_clock_;
+  SideBandBacklog backlog_;
   SideBandQueue side_band_;
   std::vector<uint32_t> online_;
   Topology topology_;
