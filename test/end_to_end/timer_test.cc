@@ -1,9 +1,13 @@
-// The timer source on this machine.
+// The resolver on this machine: the timer source, and the stacks of timer samples and page faults.
 
 #include <fcntl.h>
 
+#include <sys/mman.h>
+
 #include <csignal>
+#include <cstring>
 #include <random>
+#include <thread>
 
 #include "daemon/discovery/proc.h"
 #include "test/end_to_end/live_fixture.h"
@@ -12,6 +16,7 @@ namespace memd::fixtures {
 namespace {
 
 using ::testing::AllOf, ::testing::HasSubstr, ::testing::Not;
+using ::testing::ContainsRegex;
 
 constexpr const char* kSharer = "test/vm/sharer";
 
@@ -30,10 +35,65 @@ bool Holds(pid_t pid, uint64_t word) {
   return false;
 }
 
+// Two callers of the C library's memset, which has no frame pointer. With `is_fresh`, each of its pages faults.
+class TwoCallers {
+ public:
+  explicit TwoCallers(bool is_fresh)
+      : thread_([is_fresh](const std::stop_token& stop) {
+          void* const memory = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+          madvise(memory, kBytes, MADV_NOHUGEPAGE);
+          while (!stop.stop_requested()) {
+            Often(memory, is_fresh);
+            Seldom(memory, is_fresh);
+          }
+          munmap(memory, kBytes);
+        }) {}
+
+ private:
+  static constexpr size_t kBytes = 256 << 10;
+
+  // The empty statements keep the calls from becoming jumps, which would leave no frame.
+  [[gnu::always_inline]] static void Fill(void* memory, bool is_fresh) {
+    void* (*volatile const fill)(void*, int, size_t) = std::memset;
+    if (is_fresh) madvise(memory, kBytes, MADV_DONTNEED);
+    fill(memory, 1, kBytes);
+    asm volatile("");
+  }
+  [[gnu::noinline]] static void Often(void* memory, bool is_fresh) {
+    for (int i = 0; i < 3; ++i) Fill(memory, is_fresh);
+  }
+  [[gnu::noinline]] static void Seldom(void* memory, bool is_fresh) { Fill(memory, is_fresh); }
+
+  std::jthread thread_;
+};
+
 class TimerTest : public LiveFixture {
  protected:
   bool Sees(absl::string_view filters) const {
     return Eventually([&] { return !Count(Ask("comm", filters)).empty(); });
+  }
+
+  // For a daemon that samples a TwoCallers of this process.
+  void ExpectThreeToOne() const {
+    constexpr uint64_t kEnoughSamples = 1500;  // The share's standard error is then about a point.
+    const std::string own = absl::StrCat("pid=", getpid());
+    double often = 0, seldom = 0;
+    ASSERT_TRUE(Eventually([&] {
+      v1::Answer answer;
+      EXPECT_TRUE(DaemonClient(Target()).Query(Ask("caller", own), Into(answer)).ok());
+      uint64_t samples = 0;
+      for (const v1::Row& row : answer.rows()) {
+        if (!absl::StrContains(row.values(0), "TwoCallers::")) continue;
+        samples += row.measures().samples() - row.measures().dropped_samples();
+        if (absl::StrContains(row.values(0), "::Often")) often = static_cast<double>(row.measures().accesses());
+        if (absl::StrContains(row.values(0), "::Seldom")) seldom = static_cast<double>(row.measures().accesses());
+      }
+      return samples >= kEnoughSamples;
+    }));
+    EXPECT_NEAR(often / (often + seldom), 0.75, 0.07);
+    // The costliest stack is whole.
+    const std::string folded = Shell(Command("report --format folded --limit 1 --filter " + own)).out;
+    EXPECT_THAT(folded, AllOf(ContainsRegex(";[^;]*::Often[^;]*;[^;]+ [0-9]+\n$"), Not(HasSubstr("[truncated]"))));
   }
 };
 
@@ -57,6 +117,20 @@ TEST_F(TimerTest, EstimatesMatchTheKernelsCpuTimeWhileTheRateChanges) {
   EXPECT_NEAR(Estimate(filters) / used_ns, 1, 0.15);
 }
 
+TEST_F(TimerTest, TellsTwoCallersApart) {
+  Start("--source timer --period 500000");
+  const TwoCallers callers(/*is_fresh=*/false);
+  ExpectThreeToOne();
+  EXPECT_THAT(Shell(Command("report --format html")).out, ContainsRegex("<title>[^<]*::Often"));
+  EXPECT_THAT(Shell(Command("report --format pprof") + " | gunzip").out, HasSubstr("::Seldom"));
+}
+
+TEST_F(TimerTest, TellsTwoCallersOfPageFaultsApart) {
+  Start("--source faults");
+  const TwoCallers callers(/*is_fresh=*/true);
+  ExpectThreeToOne();
+}
+
 TEST_F(TimerTest, RegistersReachOnlyTheResolverWhichIsConfined) {
   if (geteuid() != 0) GTEST_SKIP() << "reading the resolver's memory needs root";
   const std::string state = directory_ / "state";
@@ -77,7 +151,7 @@ TEST_F(TimerTest, RegistersReachOnlyTheResolverWhichIsConfined) {
   EXPECT_THAT(daemon_->Wait().err, HasSubstr("resolver process has died"));
 }
 
-TEST_F(TimerTest, APauseClosesTheResolversEventsAndAnotherSourceHasNoResolver) {
+TEST_F(TimerTest, APauseClosesTheResolversEventsAndFaultsWithoutStacksHaveNoResolver) {
   if (geteuid() != 0) GTEST_SKIP() << "listing the resolver's descriptors needs root";
   Start("--source timer");
   const std::string list = absl::StrCat("ls -l /proc/", ChildPid("memd-resolver"), "/fd");
@@ -85,8 +159,9 @@ TEST_F(TimerTest, APauseClosesTheResolversEventsAndAnotherSourceHasNoResolver) {
               AllOf(HasSubstr("socket"), Not(HasSubstr("perf_event"))));
   EXPECT_TRUE(Eventually([&] { return absl::StrContains(Shell(list).out, "perf_event"); }));
   daemon_.reset();
-  Start("--source faults");
+  Start("--source faults --no-stacks");
   EXPECT_EQ(ChildPid("memd-resolver"), 0);
+  EXPECT_THAT(Shell(Command("report --format folded")).err, HasSubstr("have no call stacks"));
 }
 
 }  // namespace
