@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
-#include <span>
 
 #include "decoders/raw_stack.h"
 
@@ -99,19 +98,6 @@ class SampleBatch {
 
   size_t size() const { return size_; }
   void set_size(size_t size) { size_ = size; }
-
-  // Becomes some samples of `other`, in the columns that it wants.
-  void Gather(const SampleBatch& other, std::span<const uint16_t> indexes) {
-    size_ = indexes.size();
-    ColumnSet columns = {Column::kAccess, Column::kPeriod, Column::kLatency};
-    columns |= wanted_;
-    for (size_t column = 0; column < kColumnCount; ++column) {
-      if (!columns.Has(static_cast<Column>(column))) continue;
-      for (size_t i = 0; i < indexes.size(); ++i) columns_[column][i] = other.columns_[column][indexes[i]];
-    }
-    has_stacks_ = other.has_stacks_ && Wants(Column::kStack);
-    for (size_t i = 0; has_stacks_ && i < indexes.size(); ++i) stacks_[i] = other.stacks_[indexes[i]];
-  }
 
  private:
   // The slack keeps one sample's values out of a single cache set.

@@ -2,50 +2,20 @@
 
 #include <algorithm>
 
-#include "base/hot.h"
-
 namespace memd {
 namespace {
 
-// Enough for verdicts on a few dozen lines within seconds.
-constexpr double kEvidencePerSecond = 300;
-
-// The tables of many samples may take as much work as this many samples for each row of detail. A new row of theirs
-// takes as much as three samples. Of 192 CPUs, that leaves each some sixty samples a second.
-constexpr double kSamplesPerDetailRow = 22;
-constexpr size_t kSamplesPerRow = 3;
 // As for any thinning.
 constexpr uint64_t kLongestStride = 1 << 15;
-
-MEMD_HOT Counter::Times RangeOf(const uint64_t* times, size_t count) {
-  uint64_t first_ns = kUnknown;
-  uint64_t last_ns = 0;
-  for (size_t i = 0; i < count; ++i) {
-    first_ns = times[i] < first_ns ? times[i] : first_ns;
-    last_ns = times[i] > last_ns ? times[i] : last_ns;
-  }
-  return {times, first_ns, last_ns};
-}
-
-ColumnSet StackColumnsOf(const Plan& plan) {
-  ColumnSet columns = {Column::kTime};
-  for (const Plan::TablePlan& table : plan.tables) {
-    if (table.samples == Plan::Samples::kStacks) columns |= table.packer.columns();
-  }
-  return columns;
-}
 
 }  // namespace
 
 Worker::Worker(const Plan& plan, const HostModel& model, const WatchList& watched, size_t threads)
     : all_columns_(Attributor::WithInputs(Counter::ColumnsOf(plan))),
-      totals_columns_(Attributor::WithInputs(Counter::ColumnsOf(plan, /*with_detail=*/false))),
-      stack_columns_(Attributor::WithInputs(StackColumnsOf(plan))),
-      evidence_(kEvidencePerSecond / static_cast<double>(threads)),
-      many_thinner_(kSamplesPerDetailRow * plan.detail_rate / static_cast<double>(threads)),
-      few_thinner_(plan.detail_rate / static_cast<double>(threads)),
+      stack_columns_(Attributor::WithInputs(Counter::ColumnsOf(plan, Plan::Samples::kStacks))),
       attributor_(model, plan, watched),
-      counter_(plan) {}
+      counter_(plan),
+      thinning_(plan, threads, attributor_, counter_) {}
 
 void Worker::Begin(const Round& round, bool list) {
   round_ = &round;
@@ -62,6 +32,7 @@ void Worker::Work(size_t max_bytes) {
     const auto* const resolved = std::get_if<ResolvedSamples>(&chunk.format);
     resolved != nullptr && resolved->are_only_for_stacks ? ProcessStacks(chunk) : ProcessBatch(chunk);
   }
+  thinning_.Flush(*round_);
 }
 
 void Worker::TakeTallies(int64_t second, std::vector<Tally>& tallies) {
@@ -93,31 +64,9 @@ void Worker::OpenChunk(const Chunk& chunk) {
 }
 
 void Worker::ProcessBatch(const Chunk& chunk) {
-  const bool thins_many = many_thinner_.is_thinning();
-  const bool thins_few = few_thinner_.is_thinning();
-  ColumnSet columns = thins_few && !list_ ? totals_columns_ : all_columns_;
-  if (thins_many || thins_few) columns |= {Column::kAddress};  // It tells which samples are on watched lines.
-  const uint64_t malformed = Decode(chunk, columns);
-  const Counter::Times times = Attribute(chunk, batch_, times_.data());
-  const int64_t second = absl::ToUnixSeconds(latest_);
-  const Counter::NewRows rows = counter_.Count(batch_, {}, times, round_->clock,
-                                               {true, !thins_many, !thins_few /*, !thins_few && batch_.has_stacks()*/});
-  size_t many_rows = rows[1];
-  size_t few_rows = rows[2];
-  if (thins_many || thins_few) {
-    importance_.Weigh(batch_, all_);
-    evidence_.Protect(batch_, second, all_);
-  }
-  if (thins_many) {
-    many_thinner_.Choose(all_, many_);
-    many_rows = CountMany(times);
-  }
-  if (thins_few) {
-    few_thinner_.Choose(thins_many ? many_ : all_, few_);
-    few_rows = CountFew(chunk);
-  }
-  many_thinner_.Note(second, (thins_many ? many_.size : batch_.size()) + kSamplesPerRow * many_rows, round_->boost);
-  few_thinner_.Note(second, few_rows, round_->boost);
+  const uint64_t malformed = Decode(chunk, list_ ? all_columns_ : thinning_.NextColumns());
+  const Counter::Times times = Attribute(chunk);
+  thinning_.Count(*round_, chunk, batch_, times, absl::ToUnixSeconds(latest_));
   counter_.Account(batch_, times, round_->clock, list_);
   CountMalformed(malformed);
   if (std::holds_alternative<ResolvedSamples>(chunk.format)) CountUnresolved();
@@ -135,8 +84,8 @@ void Worker::ProcessStacks(const Chunk& chunk) {
     strides[i] = static_cast<uint32_t>(std::clamp<uint64_t>(period / other_period, 1, kLongestStride));
     period = (period + strides[i] / 2) / strides[i];
   }
-  counter_.Count(batch_, std::span(strides).first(batch_.size()), Attribute(chunk, batch_, times_.data()),
-                 round_->clock, {false, false, false /*, true*/});
+  counter_.Count(batch_, std::span(strides).first(batch_.size()), Attribute(chunk), round_->clock,
+                 {false, false, false, true});
 }
 
 uint64_t Worker::Decode(const Chunk& chunk, ColumnSet columns) {
@@ -149,9 +98,10 @@ uint64_t Worker::Decode(const Chunk& chunk, ColumnSet columns) {
     if (rest_.empty() && chunk.cut_off) parser.Interrupt();
     malformed = parser.TakeMalformed();
   } else if (const auto* events = std::get_if<const perf::EventSet*>(&chunk.format)) {
-    batch_.set_wanted(all_columns_);  // Only SPE's records can be decoded a second time.
+    batch_.set_wanted(all_columns_);  // With stacks, which the chosen samples need.
     malformed = sample_decoder_.Decode(**events, rest_, batch_);
   } else {
+    batch_.set_wanted(all_columns_);
     DecodeResolvedSamples(std::get<ResolvedSamples>(chunk.format), rest_, batch_);
     footprints_.Fill(batch_);
   }
@@ -160,43 +110,21 @@ uint64_t Worker::Decode(const Chunk& chunk, ColumnSet columns) {
   return malformed;
 }
 
-size_t Worker::CountMany(Counter::Times times) {
-  chosen_.set_wanted(totals_columns_);
-  chosen_.Gather(batch_, many_.chosen());
-  std::ranges::transform(many_.chosen(), chosen_times_.begin(), [&](uint16_t index) { return times.each[index]; });
-  times.each = chosen_times_.data();
-  return counter_.Count(chosen_, many_.chosen_strides(), times, round_->clock, {false, true, false})[1];
-}
-
-size_t Worker::CountFew(const Chunk& chunk) {
-  if (few_.size == 0) return 0;
-  chosen_.set_wanted(all_columns_);
-  if (const auto* format = std::get_if<spe::Format>(&chunk.format)) {
-    spe_decoder_.DecodeAgain(*format, few_.chosen(), chosen_);
-    if (chunk.period != 0) std::fill_n(chosen_[Column::kPeriod], chosen_.size(), chunk.period);
-  } else {
-    chosen_.Gather(batch_, few_.chosen());
-  }
-  const Counter::Times times = Attribute(chunk, chosen_, chosen_times_.data());
-  evidence_.Learn(chosen_);
-  return counter_.Count(chosen_, few_.chosen_strides(), times, round_->clock,
-                        {false, false, true /*, chosen_.has_stacks()*/})[2];
-}
-
-Counter::Times Worker::Attribute(const Chunk& chunk, SampleBatch& batch, uint64_t* spare_times) {
-  const size_t size = batch.size();
-  const uint64_t* const own_times = batch[Column::kTime];
-  Counter::Times times = size == 0 ? Counter::Times{own_times, chunk.time_ns, chunk.time_ns} : RangeOf(own_times, size);
+Counter::Times Worker::Attribute(const Chunk& chunk) {
+  const size_t size = batch_.size();
+  const uint64_t* const own_times = batch_[Column::kTime];
+  Counter::Times times =
+      size == 0 ? Counter::Times{own_times, chunk.time_ns, chunk.time_ns} : Counter::Times::Of(own_times, size);
   // Listing overwrites the batch's own.
   if (size > 0 && (times.last_ns == kUnknown || list_)) {
-    std::replace_copy(own_times, own_times + size, spare_times, kUnknown, chunk.time_ns);
-    times = RangeOf(spare_times, size);
+    std::replace_copy(own_times, own_times + size, times_.data(), kUnknown, chunk.time_ns);
+    times = Counter::Times::Of(times_.data(), size);
   }
   latest_ = round_->clock.Wall(times.last_ns);
-  if (batch.has_stacks()) attributor_.stacks().NoteSecond(absl::ToUnixSeconds(latest_));
-  if (batch.Wants(Column::kAccessBytes) && !std::holds_alternative<ResolvedSamples>(chunk.format))
-    std::fill_n(batch[Column::kAccessBytes], size, kUnknown);
-  attributor_.Attribute(chunk, *round_->topology, times.each, batch);
+  if (batch_.has_stacks()) attributor_.stacks().NoteSecond(absl::ToUnixSeconds(latest_));
+  if (batch_.Wants(Column::kAccessBytes) && !std::holds_alternative<ResolvedSamples>(chunk.format))
+    std::fill_n(batch_[Column::kAccessBytes], size, kUnknown);
+  attributor_.Attribute(chunk, *round_->topology, times.each, batch_);
   return times;
 }
 

@@ -13,8 +13,7 @@
 #include "daemon/pipeline/attributor.h"
 #include "daemon/pipeline/counter.h"
 #include "daemon/pipeline/footprints.h"
-#include "daemon/pipeline/line_evidence.h"
-#include "daemon/pipeline/thinner.h"
+#include "daemon/pipeline/thinning_counter.h"
 #include "daemon/sources/source.h"
 #include "decoders/perf/sample_decoder.h"
 #include "decoders/spe/decoder.h"
@@ -55,10 +54,7 @@ class Worker {
   void ProcessStacks(const Chunk& chunk);
   // Fills `batch_`, and returns how many records were malformed.
   uint64_t Decode(const Chunk& chunk, ColumnSet columns);
-  // These count the chosen samples of `batch_`, and return the rows that they made.
-  size_t CountMany(Counter::Times times);
-  size_t CountFew(const Chunk& chunk);
-  Counter::Times Attribute(const Chunk& chunk, SampleBatch& batch, uint64_t* spare_times);
+  Counter::Times Attribute(const Chunk& chunk);
   void CountUnresolved();
   void CountMalformed(uint64_t count);
 
@@ -75,23 +71,13 @@ class Worker {
   spe::Decoder spe_decoder_;
   perf::SampleDecoder sample_decoder_;
   const ColumnSet all_columns_;
-  const ColumnSet totals_columns_;
   const ColumnSet stack_columns_;
   Footprints footprints_;
-  LineEvidence evidence_;
   SampleBatch batch_;
-  // On a busy host: all samples of the batch, and those for the tables of many and of few.
-  Importance importance_;
-  Thinner many_thinner_;
-  Thinner few_thinner_;
-  Candidates all_;
-  Candidates many_;
-  Candidates few_;
-  SampleBatch chosen_;
-  std::array<uint64_t, SampleBatch::kCapacity> chosen_times_{};
   std::array<uint64_t, SampleBatch::kCapacity> times_{};
   Attributor attributor_;
   Counter counter_;
+  ThinningCounter thinning_;
 };
 
 }  // namespace memd

@@ -139,10 +139,12 @@ TEST(UnwindTest, EndlessRecursionIsCutAtTheLimit) {
 }
 
 TEST(EhFrameTest, WhatCannotBeFollowedIsUnknown) {
-  const auto kind = [](const char* own) { return RuleOf(Architecture::kX86, "01 78 10 01 1b 0c0708 9001", own, 0).kind; };
+  const auto kind = [](const char* own) {
+    return RuleOf(Architecture::kX86, "01 78 10 01 1b 0c0708 9001", own, 0).kind;
+  };
   EXPECT_EQ(kind("0710"), Kind::kOutermost);
-  EXPECT_EQ(kind("0b"), Kind::kUnknown);        // No state was remembered.
-  EXPECT_EQ(kind("3f"), Kind::kUnknown);        // A vendor's instruction.
+  EXPECT_EQ(kind("0b"), Kind::kUnknown);         // No state was remembered.
+  EXPECT_EQ(kind("3f"), Kind::kUnknown);         // A vendor's instruction.
   EXPECT_EQ(kind("0f02 922e"), Kind::kUnknown);  // The frame's size depends on SVE's vector length.
 }
 
@@ -168,7 +170,8 @@ TEST(GoTableTest, GivesFrameSizesAndTheOutermostFunction) {
 
 TEST(ChainTest, HasAPartForEachContextAndBranchRecordsComeFirst) {
   constexpr uint64_t kKernel = 0xFFFF'8000'0000'0000;
-  const std::vector<uint64_t> chain = {-uint64_t{128}, kKernel + 1, kKernel + 16, -uint64_t{512}, 0x100, 0x200, kKernel + 9};
+  const std::vector<uint64_t> chain = {-uint64_t{128}, kKernel + 1, kKernel + 16, -uint64_t{512},
+                                       0x100,          0x200,       kKernel + 9};
   const std::vector<uint64_t> calls = {0x300, 0, 0, 0x400, 0, 0};
   RawStack stack{.chain = BytesOfWords(chain)};
   std::vector<uint64_t> callers;

@@ -1,7 +1,6 @@
 // The resolver on this machine: the timer source, and the stacks of timer samples and page faults.
 
 #include <fcntl.h>
-
 #include <sys/mman.h>
 
 #include <csignal>

@@ -10,6 +10,7 @@
 
 #include "base/byte_reader.h"
 #include "decoders/stacks/eh_frame.h"
+#include "decoders/stacks/plt.h"
 
 namespace memd {
 namespace {
@@ -50,6 +51,7 @@ std::unique_ptr<CodeFile> CodeFile::Open(Fd fd) {
   if (file->segments_.empty()) return nullptr;
   file->architecture_ = ArchitectureOf(elf->header().e_machine);
   file->FindFrameTable(*elf);
+  file->FindStubs(*elf);
   file->FindGoTable(*elf);
   if (file->frame_count_ == 0) file->ReadSymbols(*elf);
   return file;
@@ -93,6 +95,11 @@ void CodeFile::FindFrameTable(const ElfFile& elf) {
   block_starts_.resize((frame_count_ + kBlockEntries - 1) / kBlockEntries);
 }
 
+void CodeFile::FindStubs(const ElfFile& elf) {
+  if (const ElfFile::Section* plt = elf.Find(".plt")) plt_ = {plt->sh_addr, plt->sh_size};
+  if (const ElfFile::Section* plt = elf.Find(".plt.sec")) second_plt_ = {plt->sh_addr, plt->sh_size};
+}
+
 void CodeFile::FindGoTable(const ElfFile& elf) {
   const ElfFile::Section* table = elf.Find(".gopclntab");
   if (table == nullptr) table = elf.Find(".data.rel.ro.gopclntab");  // In a position-independent program.
@@ -107,6 +114,8 @@ stacks::FrameRule CodeFile::RuleAt(uint64_t file_offset) {
   const auto read = std::bind_front(&CodeFile::Read, this);
   if (const std::optional<Function> function = frame_count_ > 0 ? FindFunction(*address) : std::nullopt)
     return stacks::EhFrameRule(*architecture_, read, function->description, function->address, *address);
+  if (second_plt_.Contains(*address)) return stacks::StubRule(*architecture_);
+  if (plt_.Contains(*address)) return stacks::PltRule(*architecture_, *address - plt_.address, second_plt_.bytes != 0);
   const std::optional<stacks::FrameRule> rule =
       go_table_ ? go_table_->RuleAt(*architecture_, read, *address) : std::nullopt;
   return rule.value_or(stacks::FrameRule{.kind = stacks::FrameRule::Kind::kFramePointer});

@@ -65,6 +65,7 @@ class CodeFile {
 
   const Segment* FindSegment(uint64_t address) const;
   void FindFrameTable(const ElfFile& elf);
+  void FindStubs(const ElfFile& elf);
   void FindGoTable(const ElfFile& elf);
   void ReadSymbols(const ElfFile& elf);
   std::optional<Function> FindFrame(uint64_t address);
@@ -74,6 +75,8 @@ class CodeFile {
   std::optional<Architecture> architecture_;
   std::vector<Segment> segments_;
   std::optional<stacks::GoTable> go_table_;
+  Function plt_;
+  Function second_plt_;  // Where the PLT has landing pads, the stubs that are called lie here.
   // The table of .eh_frame_hdr stays in the file. Only the first start of each block of it is kept, once it is read.
   uint64_t frame_header_ = 0;
   uint32_t frame_count_ = 0;
