@@ -154,7 +154,7 @@ TEST_F(CliTest, TopSortsSelectsAndFitsAnySize) {
   Simulate();
   const std::unique_ptr<Backend> engine = NewEngine({.path = path_});
   DebugBackend backend(*engine, "");
-  TopView view(backend, {}, path_);
+  TopView view(backend, {.file = path_});
   ASSERT_TRUE(view.Refresh(100).ok());
   ASSERT_TRUE(view.overview().columns().SortBy("remote"));
   view.Handle('j');
@@ -209,7 +209,7 @@ TEST_F(CliTest, TopsLatencyTabKeepsToTheFunctionThatWasDrilledInto) {
   Simulate();
   const std::unique_ptr<Backend> engine = NewEngine({.path = path_});
   DebugBackend backend(*engine, "");
-  TopView view(backend, {}, path_);
+  TopView view(backend, {.file = path_});
   ASSERT_TRUE(view.overview().columns().SortBy("remote"));
   for (const int pressed : std::vector<int>{0, 'j', key::kEnter, 'j', key::kEnter, 'j', key::kEnter, '3'}) {
     view.Handle(pressed);

@@ -156,6 +156,14 @@ TEST(SpikesTest, BlameTheWorkloadThatRoseAndIgnoreNoise) {
   EXPECT_TRUE(spikes_of({{2, 0}, {1, 0}, {8, 0}, {2, 0}, {0, 0}, {3, 0}}).empty());
 }
 
+TEST_F(ScreensTest, FindingsLeadTopAndThePage) {
+  ASSERT_EQ(Run("top -i FILE"), 0);
+  EXPECT_THAT(out_, ContainsRegex("^[^\n]*\n[A-Z ]+ in [a-z]+, [^\n]* of its latency"));
+  ASSERT_EQ(Run("report -i FILE --format html"), 0);
+  EXPECT_EQ(out_.find("<h2>"), out_.find("<h2>Findings"));
+  EXPECT_THAT(out_, ContainsRegex("<pre>[^<]*memctl [^<]* -i " + path_));
+}
+
 TEST_F(ScreensTest, ThePagesTimelineHasRoundTimesAndNamesWorkloads) {
   ASSERT_EQ(Run("report -i FILE --format html"), 0);
   EXPECT_THAT(out_, AllOf(HasSubstr(">101.000s</text>"), HasSubstr(">101.500s</text>"), HasSubstr("by workload"),

@@ -15,6 +15,7 @@
 #include "client/app/declare_browsing.h"
 #include "client/app/declare_collect.h"
 #include "client/app/declare_controls.h"
+#include "client/app/declare_explain.h"
 #include "client/app/declare_exports.h"
 #include "client/app/declare_run.h"
 #include "client/render/page.h"
@@ -26,6 +27,7 @@ constexpr int kWrongUsage = 2;
 
 // Under each heading, the help lists the commands in this order.
 void DeclareCommands(CommandTable& table) {
+  DeclareExplain(table);
   DeclareRun(table);
   DeclareBrowsing(table);
   DeclareAnalyses(table);
@@ -52,7 +54,7 @@ std::string Overview(const CommandTable& table) {
     }
   }
   return text +
-         "\nTo begin, try `memctl run -- ./program`, or `memctl top` where memd runs.\n"
+         "\nTo begin, try `memctl run -- ./program`, or `memctl explain` where memd runs.\n"
          "`memctl COMMAND --help` lists a command's options; --version gives the version.\n";
 }
 

@@ -10,6 +10,7 @@
 #include "client/app/kept_keys.h"
 #include "client/backends/checked_backend.h"
 #include "client/commands/empty_answer.h"
+#include "client/explain/address.h"
 
 namespace memd {
 namespace {
@@ -46,6 +47,7 @@ CommandTable::Reader CommandTable::AddReaderWithExitStatus(const CommandName& na
     ASSIGN_OR_RETURN(const std::unique_ptr<Fleet> backend, Open(where, needs, console_));
     ASSIGN_OR_RETURN(Question question, flags.ToQuestion(backend->Now()));
     question.file = where.file.path;
+    question.address = AddressOf(where);
     const bool lists_samples = needs.socket == kAdminSocket;
     if (!backend->HasAddresses() && !lists_samples) RETURN_IF_ERROR(CheckKeysAreKept(question, arguments_));
     CheckedBackend checked(*backend, question.query);

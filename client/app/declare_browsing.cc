@@ -20,9 +20,7 @@ void DeclareTop(CommandTable& table) {
   auto& column = table.New<std::string>();
   const auto [command, question, where] =
       table.AddReader({Job::kFind, "top", "Show the costliest workloads and functions, live"}, kNeeds,
-                      [&column](const Question& asked, DebugBackend& backend, Console& console) {
-                        return Top({asked.query, column, asked.file}, backend, console);
-                      });
+                      std::bind_front(Top, std::cref(column)));
   AddTimes(command, question.query, "the last 10s");
   AddFilters(command, question.query);
   command.add_option("-s,--sort", column, "The column to sort by, such as ram, tlbmiss or large")->type_name("COLUMN");

@@ -8,6 +8,7 @@
 #include "absl/strings/string_view.h"
 #include "client/render/console.h"
 #include "client/render/format.h"
+#include "profile/explain/evidence_command.h"
 #include "profile/query/backend.h"
 
 namespace memd {
@@ -19,7 +20,8 @@ struct Question {
   v1::QueryRequest query = {};
   Format format = Format::kTable;
   bool has_keys = false;  // True even if the user chose none, for one row of totals.
-  std::string file = {};  // The one that is asked; empty for daemons.
+  std::string file = {};  // The file that is asked; empty for daemons.
+  Address address = {};   // How a printed command reaches the same samples.
 };
 
 // Whether the source in the question's time range is the timer, whose rows call for other keys. A recording's never is.

@@ -117,7 +117,7 @@ absl::Status Report(const Question& question, DebugBackend& backend, Console& co
   if (question.format == Format::kPprof) return WritePprof(question, backend, console);
   if (question.format == Format::kFolded) return WriteFolded(question, backend, console);
   if (question.format == Format::kHtml) {
-    ASSIGN_OR_RETURN(const std::string html, HtmlReport(question.query, backend));
+    ASSIGN_OR_RETURN(const std::string html, HtmlReport(question.query, question.address, backend));
     console.Write(html);
     return absl::OkStatus();
   }

@@ -42,12 +42,12 @@ void Interact(const Screen& screen, TopView& view) {
 
 }  // namespace
 
-absl::Status Top(const TopOptions& options, DebugBackend& backend, Console& console) {
-  v1::QueryRequest query = options.query;
-  if (options.file.empty() && !query.has_since() && !query.has_until())
+absl::Status Top(const std::string& sort_column, Question question, DebugBackend& backend, Console& console) {
+  v1::QueryRequest& query = question.query;
+  if (question.file.empty() && !query.has_since() && !query.has_until())
     *query.mutable_since()->mutable_ago() = ToProto(TimeCursor::kDefaultLength);
-  TopView view(backend, query, options.file);
-  if (!options.sort_column.empty() && !view.overview().columns().SortBy(options.sort_column)) {
+  TopView view(backend, question);
+  if (!sort_column.empty() && !view.overview().columns().SortBy(sort_column)) {
     return absl::InvalidArgumentError(
         absl::StrCat("top sorts by one of its columns: ", absl::StrJoin(TopColumns::SortNames(), ", "),
                      "; `memctl report --sort` groups by keys"));

@@ -10,6 +10,9 @@
 #include "base/status_macros.h"
 #include "base/times.h"
 #include "client/commands/empty_answer.h"
+#include "client/explain/finding_text.h"
+#include "client/explain/findings.h"
+#include "client/explain/findings_page.h"
 #include "client/render/ledger_text.h"
 #include "client/render/numbers.h"
 #include "client/render/text.h"
@@ -20,6 +23,8 @@ namespace {
 
 constexpr int kPageRows = 10;  // For PgUp and PgDn: about one list on 24 lines.
 constexpr int kLongStep = 30;  // For { and }: five minutes by default.
+constexpr uint32_t kMostFindings = 10;
+constexpr absl::Duration kFindingsInterval = absl::Seconds(5);
 
 bool HasCallers(const v1::Summary& summary) { return summary.source().abilities().stacks(); }
 
@@ -65,7 +70,23 @@ void TopView::RefreshTab() {
   if (!page.ok()) page_.Text(absl::StrCat("Nothing to show: ", page.status().message(), "."));
 }
 
-void TopView::RefreshFindings() { findings_.expiry = absl::InfiniteFuture(); }
+void TopView::RefreshFindings() {
+  const absl::Time start = absl::Now();
+  v1::QueryRequest query = QueryFor(Tab::kFindings);
+  query.set_limit(kMostFindings);
+  const absl::StatusOr<v1::ExplainReport> report =
+      AskFindings(query, backend_, {.compares = false, .address = address_});
+  findings_ = {};
+  if (report.ok()) {
+    findings_.headline = Headline(*report);
+    findings_.page = PageOf(*report);
+  } else {
+    findings_.page.Text(absl::StrCat("Nothing to show: ", report.status().message(), "."));
+  }
+  // Keys wait while the findings are asked for, so that is given at most a tenth of the time.
+  const absl::Time end = absl::Now();
+  findings_.expiry = time_.is_live() ? end + std::max(kFindingsInterval, 9 * (end - start)) : absl::InfiniteFuture();
+}
 
 absl::Status TopView::Refresh(size_t width) {
   is_stale_ = false;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "client/commands/question.h"
 #include "client/debug/debug_backend.h"
 #include "client/top/drill_down.h"
 #include "client/top/overview.h"
@@ -15,12 +16,12 @@ namespace memd {
 
 class TopView {
  public:
-  // `query` has the user's times and filters. `file` is empty for daemons. `backend` must outlive the view.
-  TopView(DebugBackend& backend, v1::QueryRequest query, std::string file)
+  // It starts with the question's times and filters. `backend` must outlive it.
+  TopView(DebugBackend& backend, const Question& question)
       : backend_(backend),
-        query_(std::move(query)),
-        file_(std::move(file)),
-        time_(query_, file_.empty()),
+        query_(question.query),
+        address_(question.address),
+        time_(query_, /*is_daemon=*/question.file.empty()),
         drill_down_(backend.HasManyHosts()) {}
 
   Overview& overview() { return overview_; }
@@ -69,7 +70,7 @@ class TopView {
 
   DebugBackend& backend_;
   const v1::QueryRequest query_;
-  const std::string file_;
+  const Address address_;
   TimeCursor time_;
   DrillDown drill_down_;
   Overview overview_;

@@ -10,6 +10,8 @@
 #include "absl/strings/str_join.h"
 #include "base/status_macros.h"
 #include "client/debug/enrich.h"
+#include "client/explain/findings.h"
+#include "client/explain/findings_page.h"
 #include "client/render/ledger_text.h"
 #include "client/views/answer_columns.h"
 #include "client/views/cells.h"
@@ -149,7 +151,10 @@ std::string AnalysisSections(const v1::AnalysisRequest& request, DebugBackend& b
 
 }  // namespace
 
-absl::StatusOr<std::string> HtmlReport(const v1::QueryRequest& query, DebugBackend& backend) {
+absl::StatusOr<std::string> HtmlReport(const v1::QueryRequest& query, const Address& address, DebugBackend& backend) {
+  // The page has all of a recording, unless it was given times, so there is seldom a time before to compare with.
+  const FindingsOptions findings{.compares = !backend.HasAddresses() || query.has_since(), .address = address};
+  ExpectFindings(RequestOf(query).query(), backend, findings);
   // Only an answer tells the source, and most recordings are of a PMU.
   const Partition& guess = Partition::Of({});
   ExpectQuestions(query, guess, backend);
@@ -167,6 +172,12 @@ absl::StatusOr<std::string> HtmlReport(const v1::QueryRequest& query, DebugBacke
   const Partition& partition = Partition::Of(summary.source());
   if (&partition != &guess) ExpectQuestions(pinned, partition, backend);
   const auto as_is = [](const std::string& text) { return text; };
+  html += Section("Findings", AskFindings(RequestOf(pinned).query(), backend, findings),
+                  [](const v1::ExplainReport& report) {
+                    Page page = PageOf(report);
+                    page.Notes(report.notes());
+                    return PageHtml(page);
+                  });
   html += Section("Cost over time", TimelineHtml(pinned, partition, backend), as_is);
   html += Section("Top workloads", TopRows(pinned, "workload", partition, backend), as_is);
   html += Section("Top code", TopRows(pinned, CodeKeysOf(query), partition, backend), as_is);

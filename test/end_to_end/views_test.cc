@@ -52,7 +52,9 @@ TEST_F(ViewsTest, TopDrillsFiltersAndShowsEachView) {
                    HasSubstr("\\x1b]2;x\\x07\xE6\x97\xA5<img")));
   EXPECT_THAT(Screen("-e"), ContainsRegex("\x1b\\[32m[^\n]*█"));
   EXPECT_NE(Shell(Tmux("display -p '#{pane_title}'")).out, "x\n");
-  Expect("/ c h e c k", AllOf(HasSubstr("Filter: check"), Not(HasSubstr("search"))));
+  Expect("", HasSubstr(" of its latency"));
+  Expect("0", AllOf(HasSubstr("Try: "), HasSubstr("$ memctl ")));
+  Expect("1 / c h e c k", AllOf(HasSubstr("Filter: check"), Not(HasSubstr("\nsearch"))));
   Expect("Enter Down", HasSubstr("FUNCTION in checkout"));
   Expect("Enter Down", AllOf(HasSubstr("PROCESS"), HasSubstr("FUNCTION in 1000")));
   Expect("Enter Down", AllOf(HasSubstr("DATA in Router::Pick"), HasSubstr("g_stats")));
