@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <map>
 #include <optional>
-#include <set>
 #include <utility>
 
+#include "absl/container/inlined_vector.h"
+#include "client/debug/type_costs.h"
 #include "profile/query/answer_sum.h"
+#include "profile/query/name_filter.h"
 #include "profile/schema/measures_proto.h"
 
 namespace memd {
@@ -29,10 +31,10 @@ class Translation {
     request.clear_filters();
     for (const v1::Filter& filter : filters_) {
       const Key* key = KeyNamed(filter.key());
-      IsDebugKey(key) ? void(allowed_[key].insert(filter.value())) : void(*request.add_filters() = filter);
+      IsDebugKey(key) ? allowed_[key].Add(filter) : void(*request.add_filters() = filter);
     }
     for (const Key* key : keys_) Ask(key);
-    for (const auto& [key, values] : allowed_) Ask(key);
+    for (const auto& [key, filter] : allowed_) Ask(key);
     request.clear_keys();
     for (const Key* key : asked_) request.add_keys(std::string(key->name));
   }
@@ -44,8 +46,8 @@ class Translation {
   // Nothing if the row is filtered out.
   std::optional<std::vector<std::string>> ValuesOf(const v1::Row& row) const {
     if (row.values_size() != std::ssize(asked_)) return std::nullopt;
-    for (const auto& [key, values] : allowed_) {
-      if (!values.contains(ValueOf(key, row))) return std::nullopt;
+    for (const auto& [key, filter] : allowed_) {
+      if (!filter.Allows(*key, ValueOf(key, row))) return std::nullopt;
     }
     std::vector<std::string> values;
     for (const Key* key : keys_) values.push_back(ValueOf(key, row));
@@ -67,25 +69,25 @@ class Translation {
 
  private:
   void Ask(const Key* wanted) {
+    std::vector<int>& columns = columns_[wanted] = {};
     for (const Key* key : IsDebugKey(wanted) ? InputsOf(wanted) : KeyList{wanted}) {
       if (!Contains(asked_, key)) asked_.push_back(key);
+      columns.push_back(static_cast<int>(std::ranges::find(asked_, key) - asked_.begin()));
     }
   }
 
   std::string ValueOf(const Key* key, const v1::Row& row) const {
-    const auto given = [&](const Key* each) -> const std::string& {
-      return row.values(static_cast<int>(std::ranges::find(asked_, each) - asked_.begin()));
-    };
-    if (!IsDebugKey(key)) return given(key);
-    const KeyList inputs = InputsOf(key);
-    return debug_.ValueOf(key, given(inputs[0]), given(inputs[1]));
+    absl::InlinedVector<absl::string_view, 8> inputs;
+    for (const int column : columns_.at(key)) inputs.push_back(row.values(column));
+    return IsDebugKey(key) ? debug_.ValueOf(key, inputs) : std::string(inputs[0]);
   }
 
   DebugKeys& debug_;
   const google::protobuf::RepeatedPtrField<v1::Filter> filters_;
   KeyList keys_;
   KeyList asked_;
-  std::map<const Key*, std::set<std::string>> allowed_;
+  std::map<const Key*, std::vector<int>> columns_;  // For each wanted key, where in `asked_` its inputs are.
+  std::map<const Key*, NameFilter> allowed_;
 };
 
 // Takes the parts of one answer after another, and gives them out translated.
@@ -122,17 +124,30 @@ class Regrouper {
 }  // namespace
 
 absl::Status DebugBackend::Query(const v1::QueryRequest& request, AnswerSink sink) {
-  if (!HasDebugKeys(request)) return inner_.Query(request, sink);
+  if (!HasDebugKeys(request)) return inner().Query(request, sink);
   v1::QueryRequest asked = request;
   Regrouper regrouper(asked, keys_);
-  return inner_.Query(asked, [&](const v1::Answer& part, bool last) { return regrouper.Take(part, last, sink); });
+  return inner().Query(asked, [&](const v1::Answer& part, bool last) { return regrouper.Take(part, last, sink); });
+}
+
+void DebugBackend::Expect(const v1::QueryRequest& request, uint32_t slices) {
+  const auto is_key = [](const std::string& name) { return KeyOrNull(name) != nullptr; };
+  if (!std::ranges::all_of(request.keys(), is_key) || !std::ranges::all_of(request.filters(), is_key, &v1::Filter::key))
+    return;
+  v1::QueryRequest asked = request;
+  const Translation translation(asked, keys_);
+  inner().Expect(asked, slices);
+}
+
+absl::StatusOr<TypeProfiles> DebugBackend::ProfileTypes(const v1::QueryRequest& query, const std::string& name) {
+  return CountCostsByMember(query, name, *this, keys_);
 }
 
 absl::Status DebugBackend::Watch(const v1::WatchRequest& request, WatchSink sink) {
-  if (!HasDebugKeys(request.query())) return inner_.Watch(request, sink);
+  if (!HasDebugKeys(request.query())) return inner().Watch(request, sink);
   v1::WatchRequest asked = request;
   Regrouper regrouper(*asked.mutable_query(), keys_);
-  return inner_.Watch(asked, [&](const v1::WatchResponse& response) {
+  return inner().Watch(asked, [&](const v1::WatchResponse& response) {
     if (!response.has_answer()) return sink(response);
     return regrouper.Take(response.answer(), !response.cursor().empty(), [&](const v1::Answer& part, bool last) {
       return sink(StreamPart(part, response.late(), last ? response.cursor() : ""));
@@ -141,12 +156,12 @@ absl::Status DebugBackend::Watch(const v1::WatchRequest& request, WatchSink sink
 }
 
 absl::Status DebugBackend::ListSamples(const v1::SamplesRequest& request, SamplesSink sink) {
-  if (!HasDebugKeys(request)) return inner_.ListSamples(request, sink);
+  if (!HasDebugKeys(request)) return inner().ListSamples(request, sink);
   v1::SamplesRequest asked = request;
   asked.clear_as_csv();
   const Translation translation(asked, keys_);
   Measures counted;
-  return inner_.ListSamples(asked, [&](const v1::Samples& samples) {
+  return inner().ListSamples(asked, [&](const v1::Samples& samples) {
     v1::Samples translated = samples;
     translated.clear_rows();
     for (const v1::Row& row : samples.rows()) {

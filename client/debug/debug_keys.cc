@@ -10,33 +10,71 @@
 namespace memd {
 namespace {
 
-constexpr std::pair<absl::string_view, std::string (DebugInfo::*)(uint64_t)> kLookUps[] = {
-    {"srcline", &DebugInfo::SourceLine},
-    {"inlined", &DebugInfo::Inlined},
-    {"type", &DebugInfo::Type},
-    {"field", &DebugInfo::Field}};
+// `binary` says whether the sample had lost its detail.
+std::string KeyText(const std::string& value, absl::string_view binary) {
+  if (!value.empty()) return Printable(value);
+  return std::string(binary == kFoldedText ? kFoldedText : kUnknownText);
+}
+
+// For any other sample of a timer, `code` may be an instruction that had not run yet.
+bool IsAccess(Op op) { return op != Op::kOther && op != Op::kBranch && op != Op::kUnknown; }
 
 }  // namespace
 
-DebugInfo& DebugKeys::InfoOf(const std::string& binary) {
-  const auto [entry, added] = binaries_.try_emplace(binary, binary, symfs_);
-  DebugInfo& info = entry->second;
-  if (added && !info.has_dwarf()) lacking_.push_back(Printable(info.path().substr(info.path().rfind('/') + 1)));
+DebugInfo& DebugKeys::InfoOf(absl::string_view binary) { return Open(binary, /*is_code=*/true); }
+
+DebugInfo& DebugKeys::Open(absl::string_view binary, bool is_code) {
+  if (const auto known = binaries_.find(binary); known != binaries_.end()) return known->second;
+  DebugInfo& info = binaries_.try_emplace(std::string(binary), std::string(binary), symfs_).first->second;
+  // Data may lie in a file that is no program.
+  if (!info.has_dwarf() && (is_code || info.is_program()))
+    lacking_.push_back(Printable(info.path().substr(info.path().rfind('/') + 1)));
   return info;
 }
 
-std::string DebugKeys::ValueOf(const Key* key, absl::string_view location, const std::string& binary) {
-  if (binary == kFoldedText) return binary;
+std::optional<DebugKeys::Place> DebugKeys::PlaceOf(absl::string_view location, absl::string_view binary, bool is_code) {
   const size_t plus = location.rfind('+');
   uint64_t offset = 0;
-  if (binary == kUnknownText || plus == absl::string_view::npos ||
+  if (binary.empty() || binary == kUnknownText || binary == kFoldedText || plus == absl::string_view::npos ||
       !absl::SimpleHexAtoi(location.substr(plus + 1), &offset)) {
-    return std::string(kUnknownText);
+    return std::nullopt;
   }
-  DebugInfo& info = InfoOf(binary);
-  const auto* look_up = std::ranges::find_if(kLookUps, [&](const auto& each) { return each.first == key->name; });
-  const std::string value = info.has_dwarf() ? (info.*look_up->second)(offset) : "";
-  return value.empty() ? std::string(kUnknownText) : Printable(value);
+  DebugInfo& info = Open(binary, is_code);
+  return info.has_dwarf() ? std::optional(Place{&info, offset}) : std::nullopt;
+}
+
+std::string DebugKeys::CodeText(absl::string_view code, absl::string_view binary,
+                                std::string (DebugInfo::*look_up)(uint64_t)) {
+  const std::optional<Place> place = PlaceOf(code, binary, /*is_code=*/true);
+  return KeyText(place ? (place->info->*look_up)(place->offset) : "", binary);
+}
+
+std::string DebugKeys::SourceLineOf(absl::string_view code, absl::string_view binary) {
+  return CodeText(code, binary, &DebugInfo::SourceLine);
+}
+
+LocatedData DebugKeys::Locate(const SampledAccess& sample) {
+  if (const std::optional<Place> data = PlaceOf(sample.data, sample.binary_daddr, /*is_code=*/false)) {
+    const DataAccess global = data->info->GlobalAt(data->offset);
+    if (global.global) return {global, data->info, sample.binary_daddr};
+  }
+  const std::optional<Place> code =
+      IsAccess(sample.op) ? PlaceOf(sample.code, sample.binary, /*is_code=*/true) : std::nullopt;
+  if (!code) return {};
+  return {code->info->AccessOf(code->offset, sample.op), code->info, sample.binary};
+}
+
+DataName DebugKeys::NameOf(const SampledAccess& sample) {
+  const DataName name = Locate(sample).access.Name();
+  return {KeyText(name.type, sample.binary), KeyText(name.field, sample.binary)};
+}
+
+std::string DebugKeys::ValueOf(const Key* key, std::span<const absl::string_view> inputs) {
+  if (key->column == Column::kCode)
+    return CodeText(inputs[0], inputs[1], key->name == "inlined" ? &DebugInfo::Inlined : &DebugInfo::SourceLine);
+  const auto op = static_cast<Op>(KeyNamed("op")->Parse(inputs[4]).value_or(static_cast<Code>(Op::kUnknown)));
+  DataName name = NameOf({inputs[0], inputs[1], inputs[2], inputs[3], op});
+  return std::move(key->name == "type" ? name.type : name.field);
 }
 
 std::string DebugKeys::Warning() const {

@@ -89,11 +89,10 @@ TEST_F(DebugTest, GivesLinesInlinedFunctionsTypesAndFields) {
   for (const char* flags : {"-O1 -g", "-O0 -gdwarf-4 -gz", "-O1 -g -gsplit-dwarf"}) {
     Build(flags);
     EXPECT_EQ(CountsOf(Query("symbol,srcline,inlined")), (Counts{{"main,app.cc:9,Inner < Outer", 4}})) << flags;
-    Counts fields = CountsOf(Query("type,field"));
-    // Only DWARF 5 counts a bit field's place from the start.
-    EXPECT_EQ(fields.erase("Stats,g_stats.slots[].high") + fields.erase("Stats,g_stats.slots[].low"), 1) << flags;
-    EXPECT_EQ(fields,
-              (Counts{{"Stats,g_stats.slots[].id", 1}, {"Stats,g_stats.slots[].hits", 1}, {"char*[],words[]", 1}}))
+    EXPECT_EQ(CountsOf(Query("type,field")), (Counts{{"Stats,g_stats.slots[].id", 1},
+                                                     {"Stats,g_stats.slots[].hits", 1},
+                                                     {"Stats,g_stats.slots[].high", 1},
+                                                     {"char*[],words[]", 1}}))
         << flags;
   }
 }

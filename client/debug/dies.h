@@ -5,10 +5,11 @@
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 
+#include <cstdint>
 #include <optional>
-#include <string>
 
 #include "absl/functional/function_ref.h"
+#include "absl/strings/string_view.h"
 #include "daemon/engine/binaries.h"
 
 namespace memd {
@@ -36,11 +37,35 @@ inline void ForEachRange(Dwarf_Die die, absl::FunctionRef<void(Interval)> visit)
   for (ptrdiff_t next = 0; (next = dwarf_ranges(&die, next, &base, &begin, &end)) > 0;) visit({begin, end});
 }
 
-// These look in its declaration too.
-inline std::string NameOf(Dwarf_Die die, unsigned attribute = DW_AT_name) {
+inline std::optional<uint64_t> NumberAt(Dwarf_Die die, unsigned attribute) {
   Dwarf_Attribute found;
-  const char* name = dwarf_formstring(dwarf_attr_integrate(&die, attribute, &found));
-  return name == nullptr ? "" : name;
+  Dwarf_Word number = 0;
+  return dwarf_formudata(dwarf_attr(&die, attribute, &found), &number) == 0 ? std::optional(number) : std::nullopt;
+}
+
+inline std::optional<Dwarf_Die> DieAt(Dwarf_Die die, unsigned attribute) {
+  Dwarf_Attribute found;
+  Dwarf_Die other;
+  return dwarf_formref_die(dwarf_attr(&die, attribute, &found), &other) != nullptr ? std::optional(other)
+                                                                                   : std::nullopt;
+}
+
+inline bool Has(Dwarf_Die die, unsigned attribute) { return dwarf_hasattr(&die, attribute) != 0; }
+inline int TagOf(Dwarf_Die die) { return dwarf_tag(&die); }
+constexpr bool IsStructTag(int tag) {
+  return tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type;
+}
+
+// The DW_LANG constant of its unit, or -1.
+inline int LanguageOf(Dwarf_Die die) {
+  Dwarf_Die unit;
+  return dwarf_diecu(&die, &unit, nullptr, nullptr) == nullptr ? -1 : dwarf_srclang(&unit);
+}
+
+// These two look in its declaration too. The name lives as long as the DWARF does.
+inline absl::string_view NameOf(Dwarf_Die die, unsigned attribute = DW_AT_name) {
+  Dwarf_Attribute found;
+  return absl::NullSafeStringView(dwarf_formstring(dwarf_attr_integrate(&die, attribute, &found)));
 }
 
 inline std::optional<Dwarf_Die> TypeOf(Dwarf_Die die) {

@@ -1,9 +1,12 @@
 #include "client/debug/enrich.h"
 
+#include <algorithm>
 #include <map>
+#include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "base/demangle.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
@@ -19,7 +22,7 @@ constexpr size_t kShortFunction = 60;
 constexpr size_t kContext = 3;
 
 // "call 0x1040" gets the name of the function that starts there.
-std::string WithTarget(const std::string& text, const DebugInfo& info) {
+std::string WithTarget(const std::string& text, DebugInfo& info) {
   const size_t at = text.rfind("0x");
   uint64_t target = 0;
   const bool is_branch = text.starts_with("call") || text.starts_with('j') || text.starts_with('b');
@@ -42,7 +45,7 @@ void KeepNearSamples(std::map<uint64_t, Instruction>& all) {
   std::erase_if(all, [&](const auto& /*entry*/) { return !is_kept[index++]; });
 }
 
-absl::Status AddCode(const DebugInfo& info, std::map<uint64_t, Instruction>& all) {
+absl::Status AddCode(DebugInfo& info, std::map<uint64_t, Instruction>& all) {
   uint64_t first_offset = 0;
   const std::optional<MachineCode> code = info.FunctionAround(all.begin()->first, first_offset);
   if (!code) return absl::NotFoundError("its code was not found; point --symfs at its binary, or set DEBUGINFOD_URLS");
@@ -58,14 +61,20 @@ absl::Status AddCode(const DebugInfo& info, std::map<uint64_t, Instruction>& all
 
 }  // namespace
 
+SampledAccess AccessAt(const v1::SharingReport::Offset& at) {
+  return {at.line_place(), at.binary_daddr(), at.code(), at.binary(), Op::kLoad};
+}
+
 void Enrich(DebugKeys& keys, v1::SharingReport& report) {
   for (v1::SharingReport::Line& line : *report.mutable_rows()) {
-    if (line.verdict() == "unclear") continue;
+    std::vector<std::string> fields;
     for (v1::SharingReport::Offset& at : *line.mutable_offsets()) {
-      at.set_srcline(keys.ValueOf(KeyNamed("srcline"), at.code(), at.binary()));
-      if (at.symbol_daddr() != kUnknownText)
-        at.set_field(keys.ValueOf(KeyNamed("field"), at.line_place(), at.binary_daddr()));
+      at.set_srcline(keys.SourceLineOf(at.code(), at.binary()));
+      at.set_field(keys.NameOf(AccessAt(at)).field);
+      const bool is_known = at.field() != kUnknownText && at.field() != kFoldedText;
+      if (is_known && std::ranges::count(fields, at.field()) == 0) fields.push_back(at.field());
     }
+    line.set_fields(absl::StrJoin(fields, " "));
   }
 }
 
@@ -89,6 +98,9 @@ void Enrich(DebugKeys& keys, v1::InstructionReport& report, bool whole) {
       instruction.set_srcline(Printable(info.SourceLine(offset)));
       if (const std::string inlined = info.Inlined(offset); inlined != "none")
         instruction.set_inlined(Printable(inlined));
+      const DataName data = info.AccessOf(offset, Op::kLoad).Name();
+      instruction.set_type(Printable(data.type));
+      instruction.set_field(Printable(data.field));
     }
     *report.add_rows() = std::move(instruction);
   }

@@ -7,10 +7,14 @@
 
 namespace memd {
 
-// Fields and source lines, for the lines that have a verdict.
+// By its costliest instruction. It refers to `at`.
+SampledAccess AccessAt(const v1::SharingReport::Offset& at);
+
+// Fields and source lines.
 void Enrich(DebugKeys& keys, v1::SharingReport& report);
 
-// Instructions and source lines. Of a long function, unless `whole`, only the parts that have samples.
+// Instructions, source lines and the data that each accesses. Of a long function, unless `whole`, only the parts that
+// have samples.
 void Enrich(DebugKeys& keys, v1::InstructionReport& report, bool whole);
 
 }  // namespace memd

@@ -10,6 +10,15 @@
 #include "profile/analysis/cpu_time.h"
 
 namespace memd {
+namespace {
+
+// A type without a field, such as `char`, is worth the room only where there are samples.
+std::string DataCell(const v1::InstructionReport::Instruction& instruction) {
+  if (!instruction.field().empty()) return instruction.field();
+  return instruction.samples() > 0 && !instruction.type().empty() ? instruction.type() : " ";
+}
+
+}  // namespace
 
 Page PageOf(const v1::InstructionReport& report) {
   using Instruction = v1::InstructionReport::Instruction;
@@ -29,7 +38,7 @@ Page PageOf(const v1::InstructionReport& report) {
     if (std::exchange(srcline, each.srcline()) != each.srcline() && IsKnown(srcline)) {
       const Estimate line = std::exchange(by_line[srcline], {});  // Once, though its code may lie in pieces.
       rows.push_back({blank, blank, blank, "",
-                      absl::StrCat(srcline, each.inlined().empty() ? "" : " in ", each.inlined()),
+                      absl::StrCat(srcline, each.inlined().empty() ? "" : " in ", each.inlined()), blank,
                       line.value > 0 ? "line: " + ShareCell(line.value, line.margin) : ""});
     }
     Cells& row = rows.emplace_back(Cells{blank, blank, blank});
@@ -37,16 +46,18 @@ Page PageOf(const v1::InstructionReport& report) {
       row = {ShareCell(each.share(), each.share_error()), WithCommas(each.samples()),
              MeanText(IfKnown(each.has_mean_latency(), each.mean_latency(), each.mean_latency_error()), 0)};
     }
-    row.insert(row.end(), {each.address().empty() ? absl::StrCat("+0x", absl::Hex(each.offset())) : each.address(),
-                           each.text().empty() ? "" : "  " + each.text(), each.levels() + each.footprint()});
-    if (!each.hazards().empty()) rows.push_back({blank, blank, blank, "", "", "why: " + each.hazards()});
+    row.insert(row.end(),
+               {each.address().empty() ? absl::StrCat("+0x", absl::Hex(each.offset())) : each.address(),
+                each.text().empty() ? "" : "  " + each.text(), DataCell(each), each.levels() + each.footprint()});
+    if (!each.hazards().empty()) rows.push_back({blank, blank, blank, "", "", blank, "why: " + each.hazards()});
   }
   const v1::Abilities& abilities = report.summary().source().abilities();
   page.AddTable({{"share", true},
-                 {"samples", true},
-                 {"avg", true},
-                 {"address"},
-                 {"instruction"},
+                 {.name = "samples", .is_number = true, .spare = 2},
+                 {.name = "latency", .is_number = true, .spare = 1},
+                 {.name = "address", .spare = 3},
+                 {.name = "instruction", .cut = Heading::Cut::kLast},
+                 {"data"},
                  {abilities.levels() ? "levels" : (abilities.footprints() ? "footprint" : "")}},
                 std::move(rows));
   page.Notes(report.notes());

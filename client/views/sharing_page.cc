@@ -1,5 +1,6 @@
 // Contended cache lines.
 
+#include <set>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -12,9 +13,19 @@ namespace {
 
 using SharedLine = v1::SharingReport::Line;
 
+// "Queue" for Queue.head and Queue.tail. Empty if the line holds several types, or none is known.
+std::string TypeOfFields(const SharedLine& line) {
+  std::set<std::string> types;
+  for (const v1::SharingReport::Offset& at : line.offsets()) {
+    if (IsKnown(at.field())) types.insert(at.field().substr(0, at.field().find('.')));
+  }
+  return types.size() == 1 ? *types.begin() : "";
+}
+
 std::string PlaceOf(const SharedLine& line) {
   const std::string place = IsKnown(line.place()) || line.address().empty() ? line.place() : line.address();
-  return IsKnown(line.variable()) ? absl::StrCat(ShortName(line.variable()), " (", place, ")") : place;
+  const std::string name = IsKnown(line.variable()) ? ShortName(line.variable()) : TypeOfFields(line);
+  return name.empty() ? place : absl::StrCat(name, " (", place, ")");
 }
 
 std::string CostText(const SharedLine& line) {
@@ -54,7 +65,7 @@ void AddOffsets(const SharedLine& line, const v1::Summary& summary, Page& page) 
                  {"readers", true},
                  {"writers", true},
                  {is_cpu_time ? "time" : (tells_hitm ? "hitm" : "peer"), true},
-                 {"avg", true},
+                 {"latency", true},
                  {"variable"},
                  {"code"}},
                 std::move(rows));

@@ -22,6 +22,17 @@ constexpr Word::Pattern kBranch = "0001 01", kCall = "1001 01", kBranchOnFlags =
                         kLoadIndexed = "xx11 1000 xx1x xxxx xxxx 10", kIntegerImmediate = "xxx1 00",
                         kIntegerRegister = "xxxx 101", kVectorArithmetic = "xxxx 111";
 
+constexpr Word::Pattern kSelect = "x001 1010 100x xxxx xxxx 00";  // csel
+constexpr Word::Pattern kConditionalCompare = "xx11 1010 010";
+constexpr Word::Pattern kBarrier = "1101 0101 0000 0011 0011";
+constexpr Word::Pattern kSignReturnAddress = "1101 0101 0000 0011 0010 0011";  // paciasp, autiasp and their kin
+constexpr Word::Pattern kReadSystemRegister = "1101 0101 0011";
+// The vector instructions that may write a general register: conversions and fmov, and then umov and smov.
+constexpr Word::Pattern kConvertInteger = "x0x1 1110 xx1x xxxx 0000 00", kConvertFixedPoint = "x0x1 1110 xx0",
+                        kCopyFromLane = "0x00 1110 000x xxxx 001x 11";
+
+constexpr int kLinkRegister = 30;
+
 // adrp counts in these.
 constexpr uint64_t kPageBytes = 4096;
 
@@ -75,12 +86,21 @@ class Arithmetic {
       case ARM64_INS_ANDS: return Combine(Operator::kAnd, true);
 #endif
       case ARM64_INS_MADD: return Write(Read(1) * Read(2) + Read(3));
+      case ARM64_INS_MSUB: return Write(Read(3) - Read(1) * Read(2));
+      case ARM64_INS_SMULL: return Write(SignExtend(Read(1), 4) * SignExtend(Read(2), 4));
+      case ARM64_INS_UMULL: return Write(ZeroExtend(Read(1), 4) * ZeroExtend(Read(2), 4));
+      case ARM64_INS_SMADDL: return Write(SignExtend(Read(1), 4) * SignExtend(Read(2), 4) + Read(3));
+      case ARM64_INS_UMADDL: return Write(ZeroExtend(Read(1), 4) * ZeroExtend(Read(2), 4) + Read(3));
       case ARM64_INS_LSL: return Write(Read(1) << ShiftCount());
       case ARM64_INS_LSR: return Write(Read(1) >> ShiftCount());
       case ARM64_INS_ASR: return Write(Apply(Operator::kShiftRightSigned, SignExtend(Read(1), bytes_), ShiftCount()));
       case ARM64_INS_SXTW: return Write(SignExtend(Read(1), 4));
       case ARM64_INS_UBFX: return Write((Read(1) >> Read(2)) & ((state_.Constant(1) << Read(3)) - 1));
       case ARM64_INS_UBFIZ: return Write((Read(1) & ((state_.Constant(1) << Read(3)) - 1)) << Read(2));
+      case ARM64_INS_SBFIZ: {
+        const Value unused_bits = state_.Constant(64) - Read(3);
+        return Write(Apply(Operator::kShiftRightSigned, Read(1) << unused_bits, unused_bits) << Read(2));
+      }
       case ARM64_INS_CMP: SetFlags(Operator::kSubtract, Read(0), Read(1)); return true;
       case ARM64_INS_CMN: SetFlags(Operator::kAdd, Read(0), Read(1)); return true;
       case ARM64_INS_TST: SetFlags(Operator::kAnd, Read(0), Read(1)); return true;
@@ -232,26 +252,49 @@ class Arm64 : public InstructionSet {
       return {.is_taken = IsZero(rt & Bit(word.Field(31, 31) * 32 + word.Field(23, 19))) ^ word.Has(24)};
     }
     if (word.Is(kZeroBlock)) return {.accesses = {{{.op = Op::kStore}, rt}}};
-    if (word.Is(kBranch) || word.Is(kNop) || word.Is(kBranchTargetMark)) return {};
+    if (word.Is(kBranch) || word.Is(kNop) || word.Is(kBranchTargetMark) || word.Is(kBarrier)) return {};
     if (word.Is(kPcRelative) && rd != kArm64Register31) {
       state.Set(rd, CountsPages(word) ? (ip & ~(kPageBytes - 1)) + PcRelativeOffset(word) * kPageBytes
                                       : ip + PcRelativeOffset(word));
       return {};
     }
-    const bool is_integer = word.Is(kIntegerImmediate) || word.Is(kIntegerRegister);
-    if (!is_integer && !word.Is(kVectorArithmetic)) {
+    if (Scan(instruction).flow == Flow::kCall) {
+      const Value callee = word.Is(kCall) ? ip + word.Signed(25, 0) * Word::kBytes : state.Get(word.Field(9, 5));
       state.ClobberAll();
-      return {};
+      return {.callee = callee};
     }
+    if (word.Is(kSelect) && rd != kArm64Register31) return Select(word, state);
+    const bool is_integer = word.Is(kIntegerImmediate) || word.Is(kIntegerRegister);
     const cs_insn* decoded = is_integer ? capstone_->Decode(instruction, 0) : nullptr;
-    if (decoded == nullptr || !Arithmetic(*decoded, word, state).Run()) {
-      state.Clobber(rd);
-      state.ClobberFlags();
-    }
+    if (decoded == nullptr || !Arithmetic(*decoded, word, state).Run()) Forget(word, is_integer, state);
     return {};
   }
 
  private:
+  static Effect Select(Word word, MachineState& state) {
+    const auto read = [&](int reg) {
+      return reg == kArm64Register31 ? state.Constant(0) : ZeroExtend(state.Get(reg), word.Has(31) ? 8 : 4);
+    };
+    const Choice choice{word.Field(4, 0), read(word.Field(9, 5)), read(word.Field(20, 16))};
+    state.Clobber(choice.reg);
+    return {.choice = choice};
+  }
+
+  // Forgets all that an instruction which is not modelled may change.
+  static void Forget(Word word, bool is_integer, MachineState& state) {
+    const int rd = word.Field(4, 0);
+    if (word.Is(kSignReturnAddress)) {
+      state.Clobber(kLinkRegister);
+    } else if (word.Is(kVectorArithmetic)) {
+      if (word.Is(kConvertInteger) || word.Is(kConvertFixedPoint) || word.Is(kCopyFromLane)) state.Clobber(rd);
+    } else if (is_integer || word.Is(kReadSystemRegister)) {
+      if (!word.Is(kConditionalCompare)) state.Clobber(rd);
+    } else {
+      state.ClobberAll();
+    }
+    state.ClobberFlags();
+  }
+
   const std::unique_ptr<Capstone> capstone_;
 };
 

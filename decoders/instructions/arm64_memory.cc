@@ -65,7 +65,11 @@ class Execution {
   void Single(Value address) {
     const int opc = word_.Field(23, 22), bytes = 1 << SingleScale();
     if (is_vector_) return Note(word_.Has(22) ? Op::kLoad : Op::kStore, bytes, address);
-    if (opc == 0) return Note(Op::kStore, bytes, address);
+    if (opc == 0) {
+      Note(Op::kStore, bytes, address);
+      effect_.accesses[0].stored = {Read(rt_)};
+      return;
+    }
     if (opc == 2 && bytes == 8) return Note(Op::kPrefetch, 0, address);
     Note(Op::kLoad, bytes, address);
     // An `opc` of 2 extends the sign to 8 bytes, and 3 to 4.
@@ -103,11 +107,17 @@ class Execution {
     if (size_ == 3 || (!is_vector_ && size_ == 1 && !is_load)) return;  // stgp, which also stores a tag.
     const int bytes = 4 << (is_vector_ ? size_ : size_ / 2);
     const Value moved = base_ + word_.Signed(21, 15) * bytes;
-    Note(is_load ? Op::kLoad : Op::kStore, 2 * bytes, is_post_indexed ? base_ : moved);
+    const Value address = is_post_indexed ? base_ : moved;
+    Note(is_load ? Op::kLoad : Op::kStore, 2 * bytes, address);
+    if (!is_load && !is_vector_) effect_.accesses[0].stored = {Read(rt_), Read(rt2_)};
     if (writes_back) state_.Set(rn_, moved);
     if (!is_load || is_vector_) return;
-    Clobber(rt_);
-    Clobber(rt2_);
+    const auto load = [&](Value from) {
+      const Value loaded = state_.Load(from, bytes);
+      return size_ == 1 ? SignExtend(loaded, bytes) : loaded;  // ldpsw
+    };
+    Write(rt_, load(address));
+    Write(rt2_, load(address + bytes));
   }
 
   // The load of an exclusive pair is a locked load, and its store a locked store.

@@ -81,6 +81,16 @@ TEST_F(Arm64Test, RecoversAnOverwrittenAddress) {
   EXPECT_EQ(After("600c7ed3 206860b8 ^c0035fd6"), "load 4 0x103c at -4");
   // adrp x0, 1 page on; ldr x0, [x0, #8]; ^ret
   EXPECT_EQ(After("000000b0 000440f9 ^c0035fd6"), "load 8 0x401008 at -4");
+  // smaddl x0, w2, w2, x1; ldr x0, [x0]; ^ret
+  EXPECT_EQ(After("4004229b 000040f9 ^c0035fd6"), "load 8 0x1009 at -4");
+  // mov x0, x1; fadd d0, d0, d0; dmb ish; ldr x0, [x0]; ^ret
+  EXPECT_EQ(After("e00301aa 0028601e bf3b03d5 000040f9 ^c0035fd6"), "load 8 0x1000 at -4");
+  // mov x0, x1; fmov x0, d0; ldr x0, [x0]; ^ret
+  EXPECT_EQ(After("e00301aa 0000669e 000040f9 ^c0035fd6"), "load 8 ? at -4");
+  // mov x0, x1; umov w0, v0.h[1]; ldr x0, [x0]; ^ret
+  EXPECT_EQ(After("e00301aa 003c060e 000040f9 ^c0035fd6"), "load 8 ? at -4");
+  // mov x0, x1; csel x0, x0, x2, eq; ldr x0, [x0]; ^ret
+  EXPECT_EQ(After("e00301aa 0000829a 000040f9 ^c0035fd6"), "load 8 ? at -4");
   // ldp x0, x1, [x1]; ^ret
   EXPECT_EQ(After("200440a9 ^c0035fd6"), "load 16 ? at -4");
   // 1: ldr x1, [x1, #8]; ^subs x2, x2, #1; b.hi 1b; ret

@@ -64,14 +64,25 @@ struct MemoryAccess {
   std::optional<Value> happens = {};  // If it may not: a `rep` instruction can have a count of 0.
   // Of a repeated access, whose `address` is that of the last element.
   std::optional<Value> first_address = {};
+  // What a plain store writes: one general register or constant, or a pair of them.
+  absl::InlinedVector<Value, 2> stored = {};
+};
+
+// A conditional move. Its register becomes unknown, but holds one of these two.
+struct Choice {
+  int reg = 0;
+  Value first;
+  Value second;
 };
 
 struct Effect {
   // The one that is most likely to be waited for comes first.
   absl::InlinedVector<MemoryAccess, 2> accesses = {};
   std::optional<Value> is_taken = {};  // Of a conditional branch.
-  bool is_understood = true;           // If not, it may have accesses that are not listed.
-  bool fuses_with_branch = false;      // It and a conditional branch after it may retire as one.
+  std::optional<Value> callee = {};    // The address that a call leads to.
+  std::optional<Choice> choice = {};
+  bool is_understood = true;       // If not, it may have accesses that are not listed.
+  bool fuses_with_branch = false;  // It and a conditional branch after it may retire as one.
 };
 
 // Where a sample keeps a register.

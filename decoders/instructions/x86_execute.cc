@@ -155,13 +155,14 @@ class Execution {
   Execution(const X86Encoding& in, const cs_insn& instruction, Value ip, MachineState& state)
       : in_(in),
         id_(instruction.id),
+        ip_(ip),
         address_(in.has_memory_operand ? EffectiveAddress(in, ip, state) : state.Unknown()),
         operands_(instruction, address_, state),
         state_(state) {}
 
   Effect Run() {
     NoteMemoryOperand();
-    if (!MoveStack() && !ComputeInteger()) Forget();
+    if (!MoveStack() && !ComputeInteger() && !MoveConditionally()) Forget();
     return effect_;
   }
 
@@ -203,15 +204,20 @@ class Execution {
     return state_.Load(top, bytes);
   }
 
-  // These two return whether the instruction is theirs.
+  // These three return whether the instruction is theirs.
   bool MoveStack() {
     const uint16_t bytes = in_.has_short_operand && !in_.is_wide ? 2 : kStackSlotBytes;
     switch (id_) {
       case X86_INS_PUSH:
-      case X86_INS_PUSHFQ:
+      case X86_INS_PUSHFQ: {
+        const Value pushed = operands_.Read(0);
         Push(bytes);
+        effect_.accesses.back().stored = {pushed};
         return true;
+      }
       case X86_INS_CALL:
+        // Capstone decoded it as if it lay at address 0.
+        effect_.callee = in_.immediate_bytes > 0 ? ip_ + operands_.Read(0) : operands_.Read(0);
         Push(kStackSlotBytes);
         return true;
       case X86_INS_POP:
@@ -251,11 +257,13 @@ class Execution {
       case X86_INS_NOP: case X86_INS_JMP:
         break;
       case X86_INS_MOV: case X86_INS_MOVABS:
+        if (operands_.FindMemory() == 0 && !effect_.accesses.empty()) effect_.accesses[0].stored = {operands_.Read(1)};
         write(operands_.Read(1));
         break;
       case X86_INS_MOVZX: write(ZeroExtend(operands_.Read(1), operands_.bytes(1))); break;
       case X86_INS_MOVSX: case X86_INS_MOVSXD: write(SignExtend(operands_.Read(1), operands_.bytes(1))); break;
       case X86_INS_CDQE: state_.Set(kRax, SignExtend(state_.Get(kRax), 4)); break;
+      case X86_INS_CDQ: case X86_INS_CQO: state_.Clobber(kRdx); break;
       case X86_INS_LEA: write(address_); break;
       case X86_INS_NOT: write(operands_.Read(0) ^ ~uint64_t{0}); break;
       case X86_INS_ADD: write(Add(operands_.Read(0), operands_.Read(1))); break;
@@ -284,6 +292,17 @@ class Execution {
         return false;
     }
     // clang-format on
+    return true;
+  }
+
+  bool MoveConditionally() {
+    constexpr int kFirstOpcode = 0x40, kConditions = 16;
+    if (in_.map != X86Encoding::kMap0F || in_.opcode < kFirstOpcode || in_.opcode >= kFirstOpcode + kConditions)
+      return false;
+    const int bytes = operands_.bytes(0);
+    if (bytes >= 4)
+      effect_.choice = {in_.reg, ZeroExtend(operands_.Read(0), bytes), ZeroExtend(operands_.Read(1), bytes)};
+    state_.Clobber(in_.reg);
     return true;
   }
 
@@ -320,8 +339,17 @@ class Execution {
         return;
       case X86_INS_INT: case X86_INS_XBEGIN: case X86_INS_XABORT:
         return state_.ClobberAll();
-      // Capstone does not list all the registers that these write.
+      // These leave their source as it is.
+      case X86_INS_MOVQ: case X86_INS_MOVD: case X86_INS_PINSRQ: case X86_INS_CVTSI2SD: case X86_INS_CVTSI2SS:
+      case X86_INS_ADC: case X86_INS_SBB: case X86_INS_POPCNT: case X86_INS_TZCNT: case X86_INS_LZCNT:
+      case X86_INS_BSF: case X86_INS_BSR:
+        operands_.Write(0, state_.Unknown());
+        return state_.ClobberFlags();
       case X86_INS_MUL: case X86_INS_IMUL: case X86_INS_DIV: case X86_INS_IDIV:
+        state_.Clobber(kRax);
+        state_.Clobber(kRdx);
+        return state_.ClobberFlags();
+      // Capstone does not list all the registers that these write.
       case X86_INS_CMPXCHG8B: case X86_INS_CMPXCHG16B:
         state_.Clobber(kRdx);
         [[fallthrough]];
@@ -342,6 +370,7 @@ class Execution {
 
   const X86Encoding& in_;
   const unsigned id_;
+  const Value ip_;
   const Value address_;
   X86Operands operands_;
   MachineState& state_;

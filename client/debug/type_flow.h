@@ -1,0 +1,57 @@
+// Finds what each instruction of a function accesses, by following types from its variables through its registers.
+
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/node_hash_map.h"
+#include "client/debug/dwarf_index.h"
+#include "client/debug/machine_step.h"
+#include "client/debug/value_facts.h"
+
+namespace memd {
+
+// What is known of the place that is accessed.
+struct DataAccess {
+  const MemberPaths* paths = nullptr;  // Null if nothing is.
+  uint64_t bytes = 0;                  // 0 if unknown.
+  std::optional<Dwarf_Die> global = {};
+
+  DataName Name() const;
+};
+
+// For one binary. It goes through a function once, when it is first asked about one of its instructions.
+class TypeFlow {
+ public:
+  // All three must outlive it.
+  TypeFlow(DebugFile& file, DwarfIndex& index, TypeTable& types);
+
+  // `op` is what a sample says that the instruction did. It tells apart the two accesses of `push [rdi]`.
+  DataAccess OfInstruction(uint64_t address, Op op);
+  DataAccess OfGlobal(Progression address, uint64_t bytes);
+
+ private:
+  class Function;
+  struct Found {
+    instructions::AccessKind kind;
+    DataAccess data;
+  };
+  using FoundByAddress = absl::flat_hash_map<uint64_t, absl::InlinedVector<Found, 1>>;
+
+  const FoundByAddress& Follow(Dwarf_Die function);
+  bool IsFolded(uint64_t entry);
+
+  DebugFile& file_;
+  DwarfIndex& index_;
+  TypeTable& types_;
+  FactRules rules_;
+  const CallingConvention* const convention_;
+  std::unique_ptr<instructions::InstructionSet> set_;           // Opened when it is first needed.
+  absl::node_hash_map<const void*, FoundByAddress> functions_;  // By their DIE's place in memory.
+};
+
+}  // namespace memd
