@@ -22,7 +22,7 @@ class HttpPages {
   HttpResponse Answer(const HttpRequest& request);
 
  private:
-  HttpResponse Profile(const HttpRequest& request);
+  HttpResponse Profile(const HttpRequest& http);
 
   Served& served_;
   const ProfileCounters& counters_;

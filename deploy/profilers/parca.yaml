@@ -2,6 +2,8 @@
 scrape_configs:
   - job_name: memd
     scrape_interval: 10s
+    # Parca drops a sample's labels, so these come as the outermost frames.
+    params: {frames: ["workload,level"], labels: [""]}
     static_configs:
       - targets: ["db-17:7640", "db-18:7640"]
     profiling_config:

@@ -116,14 +116,14 @@ TEST_F(DashboardsTest, PprofAgreesWithTheReport) {
     re2::StringPiece rest(outcome.out);
     std::string name;
     for (uint64_t flat = 0; RE2::FindAndConsume(&rest, R"((?m)^ *(\d+) +\S+% +\S+% +\d+ +\S+% +(.*)$)", &flat, &name);)
-      counts[name] += flat;
+      if (flat > 0) counts[name] += flat;
     return counts;
   };
   const auto report = [&](const std::string& options) {
     return SumCsv(Memctl(absl::StrCat("report --format csv --sort symbol --target ", host.socket(), " ", options)).out);
   };
   ASSERT_GT(report("").size(), 20);
-  for (const std::string& source : {Curl(host.http + "/debug/pprof/memaccess?seconds=5"),
+  for (const std::string& source : {Curl(host.http + "/debug/pprof/memaccess?seconds=5&labels=all"),
                                     "client/memctl report --format pprof --target " + host.socket(),
                                     "client/memctl report --format pprof -i " + host.directory + "/simulated.data"}) {
     ExpectSuccess(absl::StrCat(source, " >", profile));
@@ -133,7 +133,14 @@ TEST_F(DashboardsTest, PprofAgreesWithTheReport) {
                 AllOf(HasSubstr("latency/cycles[dflt]"), HasSubstr("SIMULATED"),
                       testing::ContainsRegex("/search [0-9a-f]{40} ")));
   }
+  // For Parca, which drops labels.
+  ExpectSuccess(Curl(host.http + "/debug/pprof/memaccess?seconds=5&frames=workload%2Clevel") + " >" + profile);
+  EXPECT_EQ(top("-sample_index=samples -focus=level:RAM"), report("--filter mem=RAM"));
+  EXPECT_THAT(Shell(Curl(host.http + "/debug/pprof/memaccess?frames=colour")).err, HasSubstr("400"));
+  // For Pyroscope, which makes a series of each set of labels.
   ExpectSuccess(Curl(host.http + "/debug/pprof/memaccess?seconds=2") + " >" + profile);
+  EXPECT_THAT(Shell("go tool pprof -symbolize=none -tags " + profile).out,
+              AllOf(HasSubstr("workload"), testing::Not(HasSubstr("level"))));
   EXPECT_THAT(Shell("go tool pprof -symbolize=none -top " + profile).out, HasSubstr("Duration: 2s"));
   EXPECT_THAT(Shell(Curl(host.http + "/debug/pprof/memaccess?seconds=x")).err, HasSubstr("400"));
 }

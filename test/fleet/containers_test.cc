@@ -5,8 +5,8 @@
 #include <csignal>
 #include <cstdlib>
 #include <memory>
-#include <nlohmann/json.hpp>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -17,7 +17,6 @@
 namespace memd::fixtures {
 namespace {
 
-using Json = nlohmann::json;
 using ::testing::HasSubstr, ::testing::Not;
 
 constexpr const char* kImage = "localhost/memd:test";
@@ -49,16 +48,10 @@ class ContainersTest : public OwnNodeTest {
   void ExpectRow(const std::string& keys, const std::string& row) const {
     Outcome report;
     const auto has_row = [&] {
-      report = Shell(absl::StrCat(memctl_, " report --format csv --limit 0 --since 3s --sort ", keys));
+      report = Shell(absl::StrCat(memctl_, " report --format csv --limit 0 --sort ", keys));
       return RE2::PartialMatch(report.out, absl::StrCat("(?m)^", row, ","));
     };
     EXPECT_TRUE(Eventually(has_row)) << row << "\n" << report.out << report.err;
-  }
-  Json Status() const {
-    Outcome status;
-    EXPECT_TRUE(Eventually([&] { return (status = Shell(memctl_ + " status --format json")).status == 0; }))
-        << status.err;
-    return Json::parse(status.out, nullptr, /*allow_exceptions=*/false);
   }
 
   std::string image_file_;
@@ -83,7 +76,7 @@ class PodmanTest : public ContainersTest {
     Must("install -d -o 999 -g 999 -m 700 /run/memd /var/lib/memd && install daemon/memd /var/lib/memd-program");
     return std::make_unique<Process>(std::vector<std::string>{
         "setpriv", "--reuid=999", "--regid=999", "--clear-groups", "--inh-caps=" + capabilities,
-        "--ambient-caps=" + capabilities, "/var/lib/memd-program"});
+        "--ambient-caps=" + capabilities, "/var/lib/memd-program", "--host=package"});
   }
 };
 
@@ -92,27 +85,24 @@ TEST_F(PodmanTest, ThePackageAndThenThePodNameContainersAndShareTheirHistory) {
   Podman("pod create --name shop --infra=false --share=''");
   Podman(absl::StrCat("run --detach --name web --entrypoint perl ", kImage, " -e ", kBusyScript));
   Podman(absl::StrCat("run --detach --name cart --pod shop --entrypoint perl ", kImage, " -e ", kBusyScript));
-  const auto expect_both = [&] {
+  const auto expect_both_on = [&](const std::string& host) {
     for (const char* name : {"web", "cart"})
-      ExpectRow("workload,dso,symbol", absl::StrCat("podman/", name, R"(,perl,Perl_\w+)"));
+      ExpectRow("host,workload,dso,symbol", absl::Substitute(R"($0,podman/$1,perl,Perl_\w+)", host, name));
   };
 
   const std::unique_ptr<Process> package = StartAsThePackageDoes();
-  expect_both();
+  expect_both_on("package");
   package->Signal(SIGTERM);
   EXPECT_EQ(package->Wait().status, 0);
-  const std::string packages_end = Must("date +%FT%T%:z | tr -d '\\n'");
 
   // The manifest itself. Podman does not fill in the node's name.
   Must("mkdir /var/log/pods /var/log/containers");
-  WriteFile("/run/manifest.yaml",
-            absl::StrReplaceAll(ReadText(kManifest).value(),
-                                {{Setting(kManifest, R"(image: (\S+))"), kImage}, {"$(NODE_NAME)", "node-1"}}));
+  WriteFile("/run/manifest.yaml", absl::StrReplaceAll(ReadText(kManifest).value(),
+       {{Setting(kManifest, R"(image: (\S+))"), kImage}, {"$(NODE_NAME)", "node-1"}, {"spec.nodeName", "metadata.name"}}));
   Podman("kube play --network host /run/manifest.yaml");
   memctl_ = "test/fleet/podman.sh exec memd-pod-memd memctl";
-  EXPECT_EQ(Status()["source"]["host"], "node-1");
-  ExpectRow("host,workload,dso,symbol", R"(node-1,podman/\w+,perl,Perl_\w+)");
-  EXPECT_THAT(Must(absl::StrCat(memctl_, " report --sort workload --until ", packages_end)), HasSubstr("podman/web"));
+  expect_both_on("node-1");
+  ExpectRow("host,workload", "package,podman/web");
   EXPECT_THAT(Must(memctl_ + " status"), Not(HasSubstr("memory only")));
   // The liveness probe, in both families.
   for (const char* address : {"127.0.0.1", "[::1]"})
@@ -175,8 +165,10 @@ TEST_F(ContainerdTest, APodInItsOwnCgroupNamespaceNamesPodsAndContainers) {
             absl::StrCat("shop/checkout,shop/checkout-7d9f8b6c54-x2k4p,server,", cgroup, R"(,perl,Perl_\w+)"));
   ExpectRow("workload,cgroup", "containerd/memd-test-cache,/default/memd-test-cache");
   EXPECT_THAT(ReadText("/var/log/memd-test-daemon.log").value(), Not(HasSubstr("cgroups")));
-  // It needs Capstone, which is loaded only now.
-  EXPECT_THAT(Must("ctr tasks exec --exec-id annotate memd-test-daemon memctl annotate Perl_pp_iter"),
+  // Both take Capstone, which no program links to.
+  ExpectRow("workload,symbol,op", "shop/checkout,Perl_pp_iter,load");
+  EXPECT_THAT(Must(absl::Substitute("ctr tasks exec --exec-id annotate memd-test-daemon memctl annotate Perl_pp_iter "
+                                    "--filter workload=shop/checkout --symfs /proc/$$(ctr tasks list | awk '/^$0/ {print $$2}')/root", id)),
               HasSubstr("mov"));
 }
 
