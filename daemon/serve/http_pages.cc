@@ -46,7 +46,7 @@ HttpResponse ErrorResponse(const absl::Status& status) {
 }  // namespace
 
 HttpResponse HttpPages::Answer(const HttpRequest& request) {
-  if (request.path == "/metrics") return {200, MetricsText(served_, counters_), kPrometheusTextType};
+  if (request.path == "/metrics") return {200, MetricsText(served_, counters_, findings_.Families()), kPrometheusTextType};
   if (request.path == "/debug/pprof/memaccess") {
     const absl::Cleanup leave = [this] { --profiles_; };
     if (++profiles_ > kMaxProfiles) return {503, "too many profiles are being made; ask again later\n"};

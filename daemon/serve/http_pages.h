@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "base/http_server.h"
+#include "daemon/serve/finding_metrics.h"
 #include "daemon/serve/served.h"
 #include "profile/export/counters.h"
 
@@ -26,6 +27,7 @@ class HttpPages {
 
   Served& served_;
   const ProfileCounters& counters_;
+  FindingMetrics findings_{served_};
   std::atomic<int> profiles_ = 0;  // Those being made now. It orders nothing.
 };
 

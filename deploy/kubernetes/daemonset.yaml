@@ -41,9 +41,10 @@ spec:
             seccompProfile: {type: RuntimeDefault}
             # AppArmor's default profile hides other containers' mappings.
             appArmorProfile: {type: Unconfined}
-          # A CPU limit would lose samples. Beside the 128 MiB of --memory-budget, rings take up to 0.75 MiB a CPU.
+          # On a saturated node memd gets only the CPU that it requests, and its start needs more than its budget of 2%.
+          # A CPU limit would lose samples. Rings take up to 0.75 MiB a CPU, beside the 128 MiB of --memory-budget.
           resources:
-            requests: {cpu: 20m, memory: 128Mi}
+            requests: {cpu: 100m, memory: 128Mi}
             limits: {memory: 512Mi}
           # A node that cannot be sampled still answers, and so does not hold up a rollout. The alerts in
           # deploy/prometheus/alerts.yml tell of such a node.

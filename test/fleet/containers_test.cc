@@ -11,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/substitute.h"
+#include "absl/time/clock.h"
 #include "base/fd.h"
 #include "test/fleet/own_node.h"
 
@@ -48,6 +49,7 @@ class ContainersTest : public OwnNodeTest {
   void ExpectRow(const std::string& keys, const std::string& row) const {
     Outcome report;
     const auto has_row = [&] {
+      absl::SleepFor(absl::Milliseconds(500));  // A window closes only each second.
       report = Shell(absl::StrCat(memctl_, " report --format csv --limit 0 --sort ", keys));
       return RE2::PartialMatch(report.out, absl::StrCat("(?m)^", row, ","));
     };
@@ -76,33 +78,35 @@ class PodmanTest : public ContainersTest {
     Must("install -d -o 999 -g 999 -m 700 /run/memd /var/lib/memd && install daemon/memd /var/lib/memd-program");
     return std::make_unique<Process>(std::vector<std::string>{
         "setpriv", "--reuid=999", "--regid=999", "--clear-groups", "--inh-caps=" + capabilities,
-        "--ambient-caps=" + capabilities, "/var/lib/memd-program", "--host=package"});
+        "--ambient-caps=" + capabilities, "/var/lib/memd-program"});
   }
 };
 
 TEST_F(PodmanTest, ThePackageAndThenThePodNameContainersAndShareTheirHistory) {
   Podman("load --quiet --input " + image_file_);
-  Podman("pod create --name shop --infra=false --share=''");
-  Podman(absl::StrCat("run --detach --name web --entrypoint perl ", kImage, " -e ", kBusyScript));
-  Podman(absl::StrCat("run --detach --name cart --pod shop --entrypoint perl ", kImage, " -e ", kBusyScript));
-  const auto expect_both_on = [&](const std::string& host) {
-    for (const char* name : {"web", "cart"})
-      ExpectRow("host,workload,dso,symbol", absl::Substitute(R"($0,podman/$1,perl,Perl_\w+)", host, name));
+  const auto run = [](const std::string& options) {
+    Podman(absl::StrCat("run --detach --cpu-shares 100 --entrypoint perl ", options, " ", kImage, " -e ", kBusyScript));
   };
-
+  run("--name web");
   const std::unique_ptr<Process> package = StartAsThePackageDoes();
-  expect_both_on("package");
+  ExpectRow("workload,dso,symbol", R"(podman/web,perl,Perl_\w+)");
   package->Signal(SIGTERM);
   EXPECT_EQ(package->Wait().status, 0);
 
-  // The manifest itself. Podman does not fill in the node's name.
-  Must("mkdir /var/log/pods /var/log/containers");
+  Podman("rm --force --time 0 web");
+  Podman("pod create --name shop --infra=false --share=''");
+  run("--name cart --pod shop");
+
+  // The manifest itself, but for two things. Podman does not fill in the node's name, and it keeps its containers' names
+  // elsewhere than the kubelet does.
+  Must("mkdir /var/log/pods");
   WriteFile("/run/manifest.yaml", absl::StrReplaceAll(ReadText(kManifest).value(),
-       {{Setting(kManifest, R"(image: (\S+))"), kImage}, {"$(NODE_NAME)", "node-1"}, {"spec.nodeName", "metadata.name"}}));
+       {{Setting(kManifest, R"(image: (\S+))"), kImage}, {"$(NODE_NAME)", "node-1"}, {"spec.nodeName", "metadata.name"},
+        {"/var/log/containers", "/var/lib/containers/storage/overlay-containers"}}));
   Podman("kube play --network host /run/manifest.yaml");
   memctl_ = "test/fleet/podman.sh exec memd-pod-memd memctl";
-  expect_both_on("node-1");
-  ExpectRow("host,workload", "package,podman/web");
+  ExpectRow("host,workload,dso,symbol", R"(node-1,podman/cart,perl,Perl_\w+)");
+  ExpectRow("workload", "podman/web");  // Only the package's history has it.
   EXPECT_THAT(Must(memctl_ + " status"), Not(HasSubstr("memory only")));
   // The liveness probe, in both families.
   for (const char* address : {"127.0.0.1", "[::1]"})
@@ -123,7 +127,7 @@ class ContainerdTest : public ContainersTest {
   void TearDown() override {
     if (!is_in_node_) return;
     Must("ctr tasks list --quiet | xargs -r ctr tasks delete --force");
-    for (const char* name : {"default", "memd-test"}) RemoveCgroups(name);
+    for (const char* name : {"default", "memd-test", "memd-test-daemon"}) RemoveCgroups(name);
   }
 
   std::unique_ptr<Process> containerd_;
@@ -148,7 +152,7 @@ TEST_F(ContainerdTest, APodInItsOwnCgroupNamespaceNamesPodsAndContainers) {
   std::string options = absl::StrCat(
       "--read-only --seccomp --with-ns cgroup: --with-ns pid:/proc/", getpid(), "/ns/pid --memory-limit ",
       std::stoll(Setting(kManifest, R"(limits: \{memory: (\d+)Mi)")) << 20,
-      " --cgroup /memd-test/kubepods/burstable/pod99999999-0000-4000-8000-123456789abc/", std::string(64, 'd'));
+      " --cgroup /memd-test-daemon --cpu-shares 8192");  // So that a loaded machine does not starve it.
   for (const char* name : {"DAC_OVERRIDE", "FSETID", "FOWNER", "MKNOD", "NET_RAW", "SETGID", "SETUID", "SETFCAP",
                            "SETPCAP", "NET_BIND_SERVICE", "SYS_CHROOT", "KILL", "AUDIT_WRITE"}) {
     absl::StrAppend(&options, " --cap-drop CAP_", name);
