@@ -1,5 +1,8 @@
 #include "daemon/serve/http_pages.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -46,7 +49,11 @@ HttpResponse ErrorResponse(const absl::Status& status) {
 }  // namespace
 
 HttpResponse HttpPages::Answer(const HttpRequest& request) {
-  if (request.path == "/metrics") return {200, MetricsText(served_, counters_, findings_.Families()), kPrometheusTextType};
+  if (request.path == "/metrics") {
+    std::vector<prometheus::MetricFamily> profile = counters_.Families();
+    std::ranges::move(findings_.Families(), std::back_inserter(profile));
+    return {200, MetricsText(served_, std::move(profile)), kPrometheusTextType};
+  }
   if (request.path == "/debug/pprof/memaccess") {
     const absl::Cleanup leave = [this] { --profiles_; };
     if (++profiles_ > kMaxProfiles) return {503, "too many profiles are being made; ask again later\n"};

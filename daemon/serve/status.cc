@@ -124,9 +124,9 @@ v1::Status DaemonStatus(const Served& served) {
   return status;
 }
 
-std::string MetricsText(const Served& served, const ProfileCounters& counters) {
+std::string MetricsText(const Served& served, std::vector<prometheus::MetricFamily> profile) {
   const v1::Status status = DaemonStatus(served);
-  Families families(counters.Families());
+  Families families(std::move(profile));
   AddLedger(status.ledger(), families);
   AddSource(status, families);
   AddDaemon(status.daemon(), families);

@@ -93,15 +93,20 @@ TEST_F(DashboardsTest, PrometheusHasTheTruthAndFillsTheDashboard) {
   EXPECT_EQ(Samples("sum by (level) (memd_latency_cycles_total)"), cycles);
   EXPECT_EQ(Samples("sum by (level) (memd_load_latency_cycles_sum)"), cycles);
 
+  // A daemon reuses its findings for a while. This one has its whole recording by the first scrape.
+  hosts_.front().process.reset();
+  hosts_.front().flags += " --speed max";
+  hosts_.front().Start();
   const Json dashboard = Json::parse(std::ifstream("deploy/grafana/memd.json"));
   ASSERT_GT(dashboard["panels"].size(), 0);
   for (const Json& panel : dashboard["panels"]) {
+    // These hosts replay SPE, and so have nothing for the timer's panels.
+    if (panel["title"].get<std::string>().starts_with("Timer")) continue;
     for (const Json& target : panel["targets"]) {
-      const auto values = Query(absl::StrReplaceAll(
-          target["expr"].get<std::string>(), {{"$instance", ".*"}, {"$workload", ".*"}, {"$__rate_interval", "1m"}}));
-      // These hosts replay SPE, and so have nothing for the timer's panels.
-      if (panel["title"].get<std::string>().starts_with("Timer")) continue;
-      EXPECT_TRUE(std::ranges::any_of(values, [](const auto& each) { return std::isfinite(each.second); })) << target;
+      const std::string expression = absl::StrReplaceAll(
+          target["expr"].get<std::string>(), {{"$instance", ".*"}, {"$workload", ".*"}, {"$__rate_interval", "5m"}});
+      const auto is_finite = [](const auto& each) { return std::isfinite(each.second); };
+      EXPECT_TRUE(Eventually([&] { return std::ranges::any_of(Query(expression), is_finite); })) << target;
     }
   }
 }

@@ -97,12 +97,15 @@ TEST_F(PodmanTest, ThePackageAndThenThePodNameContainersAndShareTheirHistory) {
   Podman("pod create --name shop --infra=false --share=''");
   run("--name cart --pod shop");
 
-  // The manifest itself, but for two things. Podman does not fill in the node's name, and it keeps its containers' names
-  // elsewhere than the kubelet does.
+  // The manifest itself, but for two things. Podman does not fill in the node's name, and it keeps its containers'
+  // names elsewhere than the kubelet does.
   Must("mkdir /var/log/pods");
-  WriteFile("/run/manifest.yaml", absl::StrReplaceAll(ReadText(kManifest).value(),
-       {{Setting(kManifest, R"(image: (\S+))"), kImage}, {"$(NODE_NAME)", "node-1"}, {"spec.nodeName", "metadata.name"},
-        {"/var/log/containers", "/var/lib/containers/storage/overlay-containers"}}));
+  WriteFile("/run/manifest.yaml",
+            absl::StrReplaceAll(ReadText(kManifest).value(),
+                                {{Setting(kManifest, R"(image: (\S+))"), kImage},
+                                 {"$(NODE_NAME)", "node-1"},
+                                 {"spec.nodeName", "metadata.name"},
+                                 {"/var/log/containers", "/var/lib/containers/storage/overlay-containers"}}));
   Podman("kube play --network host /run/manifest.yaml");
   memctl_ = "test/fleet/podman.sh exec memd-pod-memd memctl";
   ExpectRow("host,workload,dso,symbol", R"(node-1,podman/cart,perl,Perl_\w+)");
@@ -149,10 +152,10 @@ TEST_F(ContainerdTest, APodInItsOwnCgroupNamespaceNamesPodsAndContainers) {
   run("", "memd-test-cache", absl::StrCat("perl -e ", kBusyScript));
 
   // The manifest's settings, as containerd's plugin for Kubernetes would apply them.
-  std::string options = absl::StrCat(
-      "--read-only --seccomp --with-ns cgroup: --with-ns pid:/proc/", getpid(), "/ns/pid --memory-limit ",
-      std::stoll(Setting(kManifest, R"(limits: \{memory: (\d+)Mi)")) << 20,
-      " --cgroup /memd-test-daemon --cpu-shares 8192");  // So that a loaded machine does not starve it.
+  std::string options =
+      absl::StrCat("--read-only --seccomp --with-ns cgroup: --with-ns pid:/proc/", getpid(), "/ns/pid --memory-limit ",
+                   std::stoll(Setting(kManifest, R"(limits: \{memory: (\d+)Mi)")) << 20,
+                   " --cgroup /memd-test-daemon --cpu-shares 8192");  // So that a loaded machine does not starve it.
   for (const char* name : {"DAC_OVERRIDE", "FSETID", "FOWNER", "MKNOD", "NET_RAW", "SETGID", "SETUID", "SETFCAP",
                            "SETPCAP", "NET_BIND_SERVICE", "SYS_CHROOT", "KILL", "AUDIT_WRITE"}) {
     absl::StrAppend(&options, " --cap-drop CAP_", name);
@@ -171,8 +174,10 @@ TEST_F(ContainerdTest, APodInItsOwnCgroupNamespaceNamesPodsAndContainers) {
   EXPECT_THAT(ReadText("/var/log/memd-test-daemon.log").value(), Not(HasSubstr("cgroups")));
   // Both take Capstone, which no program links to.
   ExpectRow("workload,symbol,op", "shop/checkout,Perl_pp_iter,load");
-  EXPECT_THAT(Must(absl::Substitute("ctr tasks exec --exec-id annotate memd-test-daemon memctl annotate Perl_pp_iter "
-                                    "--filter workload=shop/checkout --symfs /proc/$$(ctr tasks list | awk '/^$0/ {print $$2}')/root", id)),
+  EXPECT_THAT(Must(absl::Substitute(
+                  "ctr tasks exec --exec-id annotate memd-test-daemon memctl annotate Perl_pp_iter "
+                  "--filter workload=shop/checkout --symfs /proc/$$(ctr tasks list | awk '/^$0/ {print $$2}')/root",
+                  id)),
               HasSubstr("mov"));
 }
 
