@@ -117,7 +117,7 @@ class Namer {
       case kMemoryKind:
         return Add(std::string(object.memory_kind));
       case kBinary:
-        return Add(object.file ? object.file->Identity() : "");
+        return Add(symbolizer_.IdentityOf(object, pid));
       case kSymbol:
         return has_offset ? Share(SymbolAt(object, offset, pid)) : kUnknownCode;
       case kLocation:
@@ -160,7 +160,7 @@ class Namer {
   // Valid until the next call.
   absl::string_view SymbolAt(const Object& object, uint64_t offset, uint32_t pid) {
     const auto [handle, is_new] = handles_.try_emplace(&object);
-    if (is_new) handle->second = symbolizer_.Open(object);
+    if (is_new) handle->second = symbolizer_.Open(object, pid);
     return symbolizer_.NameAt(handle->second, object, offset, pid);
   }
 

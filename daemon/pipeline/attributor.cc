@@ -271,7 +271,8 @@ RangeCache::Range Attributor::Locate(uint64_t address, uint64_t time_ns, bool ke
                                      RangeCache& cache) const {
   const bool upper = kUpperHalf.Contains(address);
   AddressSpace::Found found;
-  if (task_.space != nullptr) found = task_.space->Find(address, time_ns);
+  if (task_.space != nullptr)
+    found = is_data ? task_.space->FindData(address, time_ns) : task_.space->Find(address, time_ns);
   if (found.mapping.object == kNoObject) {
     // The kernel of a 32-bit machine lies in the lower half, where only the mode gives it away.
     if (!upper && !kernel_mode) return kNowhere;

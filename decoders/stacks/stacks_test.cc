@@ -97,6 +97,9 @@ TEST(UnwindTest, Arm64FindsATablesFrameAgainAfterJitCode) {
   thread.rules[0x1FFF] = Arm64Rule(16);
   EXPECT_EQ(thread.Unwind(Architecture::kArm64), StackEnd::kComplete);
   EXPECT_THAT(thread.callers, ElementsAre(0x1FFF, 0x8FFF));
+  thread.registers[30] = 0xF000;  // It was called from there, and has made no frame.
+  EXPECT_EQ(thread.Unwind(Architecture::kArm64), StackEnd::kCut);
+  EXPECT_THAT(thread.callers, IsEmpty());
 }
 
 TEST(UnwindTest, PowerFollowsTheLinkRegisterThroughR0) {

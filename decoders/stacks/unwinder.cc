@@ -16,6 +16,9 @@ constexpr uint64_t kFrameRecordBytes = 2 * kWordBytes;
 // Above these, arm64 may keep a return address's signature.
 constexpr int kArm64AddressBits = 48;
 
+// Few functions without tables are longer.
+constexpr uint64_t kLongestFunction = 16 << 10;
+
 // Positions in perf's mask of registers.
 constexpr int kX86Ip = 8, kRiscIp = 32, kPowerLink = 36;
 constexpr std::array<uint8_t, 16> kX86Positions = {0, 3, 2, 1, 4, 5, 6, 7, 16, 17, 18, 19, 20, 21, 22, 23};
@@ -145,7 +148,13 @@ class Cursor {
 
   // Whether the frame pointer may still be that of a function further out, so that following it would skip callers.
   bool MayLackFrame(uint64_t record, FindRule find_rule) const {
-    if (architecture_ != Architecture::kX86 || !is_innermost_) return false;
+    if (!is_innermost_) return false;
+    if (architecture_ == Architecture::kArm64) {
+      // With a frame, the link register has what the record has, or is left from a call that this function made.
+      const uint64_t link = Stripped(Sampled(names_.link).value_or(0));
+      return link != Stripped(Read(record + kWordBytes).value_or(0)) &&
+             link - frame_.address + kLongestFunction > 2 * kLongestFunction && find_rule(link - 1).has_value();
+    }
     // Before the frame is set up and after it is gone, the return address is on top, or just below the saved pointer.
     const Word top = Read(top_ + (Read(top_) == record ? kWordBytes : 0));
     return top && find_rule(*top - 1).has_value();

@@ -50,10 +50,11 @@ absl::StatusOr<std::unique_ptr<CommandSource>> CommandSource::Open(const Options
   std::unique_ptr<CommandSource> source(new CommandSource(options.pid));
   RETURN_IF_ERROR(source->OpenEvents(options));
   if (const absl::Status status = source->SetClock(); !status.ok()) return Refusal(status, source->machine_);
-  source->discovery_.emplace(
-      DiscoveryThread::Environment{source->opener_, source->machine_, source->clock_, source->meter_, finder,
-                                   source->workloads_},
-      DiscoveryThread::Options{.follows_cpus = false, .reads_kernel = !source->opener_.is_user_only()});
+  source->discovery_.emplace(DiscoveryThread::Environment{source->opener_, source->machine_, source->clock_,
+                                                          source->meter_, finder, source->workloads_},
+                             DiscoveryThread::Options{.follows_cpus = false,
+                                                      .reads_kernel = !source->opener_.is_user_only(),
+                                                      .exec_event = ExecEvent(source->cpus_.value().plan())});
   source->discovery_->Start();
   return source;
 }
@@ -144,12 +145,13 @@ void CommandSource::ReadSideBand(bool is_last, Round& round) {
   const uint64_t in_order_until_ns = is_last ? kUnknown : newest_ns_;
   lost += cpus_.value().DrainSideBand(take);
   round.ledger.set_lost_side_band(lost);
-  side_band_.Release(in_order_until_ns, round);
+  side_band_.Release(released_ns_ = in_order_until_ns, round);
   std::ranges::stable_sort(round.switches, {}, &Round::TimedSwitch::time_ns);
 }
 
 void CommandSource::TakeFeedback(const Feedback& feedback) {
   if (timer_) timer_->Watch(feedback.suspect_lines, kWatchCores);
+  discovery_.value().CheckMaps(feedback.pids_to_check, released_ns_);
   discovery_.value().Refresh(feedback.sampled_pids);
 }
 

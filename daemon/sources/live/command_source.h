@@ -62,6 +62,7 @@ class CommandSource final : public Source {
   PerfClock perf_clock_;
   SideBandQueue side_band_;
   uint64_t newest_ns_ = 0;
+  uint64_t released_ns_ = 0;             // Side band has been handed on up to this time.
   std::atomic<bool> has_ended_ = false;  // Set by Finish(). Wake() orders it.
 };
 
