@@ -43,8 +43,9 @@ class RecordingTablesTest : public ::testing::Test {
     *sliced.mutable_query() = question.query;
     sliced.set_slices(question.slices);
     const absl::Status status =
-        question.slices == 0 ? backend.Query(question.query, take)
-                             : backend.Watch(sliced, [&](const v1::WatchResponse& each) { return take(each.answer()); });
+        question.slices == 0
+            ? backend.Query(question.query, take)
+            : backend.Watch(sliced, [&](const v1::WatchResponse& each) { return take(each.answer()); });
     EXPECT_TRUE(status.ok()) << status;
     EXPECT_NE(text.find("rows {"), std::string::npos) << question.query.DebugString();
     return text;

@@ -56,6 +56,7 @@ Feedback Pipeline::GatherFeedback(const Round& round) {
     worker->attributor().TakeSampledPids(feedback.sampled_pids);
     waits_.TakeAll(worker->attributor().waits());
   }
+  if (needs_model_) feedback.pids_to_check = model_.NoteSampled(feedback.sampled_pids, round.ledger_ns);
   feedback.suspect_lines = waits_.Suspects(round.ledger_ns, model_);
   return feedback;
 }

@@ -63,12 +63,6 @@ MEMD_HOT void Decoder::Decode(const Format& format, Parser& stream, Bytes& bytes
   Fill(format, batch);
 }
 
-void Decoder::DecodeAgain(const Format& format, std::span<const uint16_t> indexes, SampleBatch& batch) {
-  count_ = indexes.size();
-  for (size_t i = 0; i < count_; ++i) found_[i] = found_[indexes[i]];
-  Fill(format, batch);
-}
-
 // With a common size, the next record's address does not wait for this one's layout, and records overlap in the CPU.
 template <bool kCommonSize>
 void Decoder::Recognize(Bytes& bytes) {

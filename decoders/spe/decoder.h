@@ -37,9 +37,6 @@ class Decoder {
   // `stream` carries a cut-off record to the next call, and counts the damaged ones.
   void Decode(const Format& format, Parser& stream, Bytes& bytes, SampleBatch& batch);
 
-  // Fills `batch` with some records of the last Decode(), whose bytes are still there. `indexes` rise.
-  void DecodeAgain(const Format& format, std::span<const uint16_t> indexes, SampleBatch& batch);
-
   // How many records took the general parser.
   uint64_t parsed_records() const { return parsed_records_; }
 
