@@ -48,6 +48,33 @@ groups:
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.workload }} on {{ $labels.instance }} contends more for cache lines; see `memctl sharing`"
+      # Sharing is nearly always a mistake, so it is worth an alert even if it has always been there.
+      - alert: MemdSharingCostly
+        expr: |
+          memd_finding_cost_ratio{kind=~"false-sharing|true-sharing"} > 0.1
+          and memd_finding_host_cost_ratio > 0.01
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: >-
+            {{ $labels.kind }} takes up to {{ $value | humanizePercentage }} of the cost of {{ $labels.workload }}
+            on {{ $labels.instance }}; `memctl explain` there names the variable
+      # Any kind that takes a fifth of a workload's cost, which is twice what it took an hour ago. The workload must have
+      # been running then, or each new one that misses the caches would count.
+      - alert: MemdFindingGrew
+        expr: |
+          (
+            memd_finding_cost_ratio > 0.2
+            unless memd_finding_cost_ratio < 2 * max_over_time(memd_finding_cost_ratio[15m] offset 1h)
+          )
+          and memd_finding_host_cost_ratio > 0.01
+          and on (job, instance, workload) memd_workload_samples_total offset 1h
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.kind }} in {{ $labels.workload }} on {{ $labels.instance }} has grown to
+            {{ $value | humanizePercentage }} of its cost; see `memctl explain --since 1h`
       - alert: MemdHistoryNotStored
         expr: memd_history_disk_failing == 1
         for: 10m
