@@ -6,16 +6,23 @@
 namespace memd {
 namespace {
 
+absl::string_view OrUnknown(const std::string& value) { return value.empty() ? kUnknownText : value; }
+
 class DebugNames final : public SourceNames {
  public:
   explicit DebugNames(DebugBackend& backend) : backend_(backend) {}
 
   std::string FieldOf(const Site& site) override {
-    return backend_.keys().ValueOf(KeyNamed("field"), site.data(), site.binary_daddr());
+    const Op op = site.is_store() ? Op::kStore : Op::kLoad;
+    return backend_.keys()
+        .NameOf({OrUnknown(site.data()), OrUnknown(site.binary_daddr()), OrUnknown(site.code()),
+                 OrUnknown(site.binary()), op})
+        .field;
   }
   std::string SourceLineOf(const Site& site) override {
-    return backend_.keys().ValueOf(KeyNamed("srcline"), site.code(), site.binary());
+    return backend_.keys().SourceLineOf(site.code(), site.binary());
   }
+  TypeProfiler& types() override { return backend_; }
 
  private:
   DebugBackend& backend_;

@@ -18,6 +18,7 @@
 #include "profile/explain/find_misses.h"
 #include "profile/explain/find_sharing.h"
 #include "profile/explain/fleet_findings.h"
+#include "profile/explain/layouts.h"
 #include "profile/explain/sites.h"
 #include "profile/explain/source_names.h"
 #include "profile/query/missing_hosts.h"
@@ -93,7 +94,7 @@ void AddChanges(Changes changes, Findings& findings) {
     for (const Finding& finding : findings) {
       const bool is_same_code = finding.workload() == regression.workload() && !finding.sites().empty() &&
                                 !regression.sites().empty() &&
-                                finding.sites(0).symbol() == regression.sites(0).symbol();
+                                CostliestFunction(finding) == CostliestFunction(regression);
       const double excess = regression.share() - finding.share();
       if (is_same_code && excess > 0 && excess < finding.share() / 2) regression.set_share(finding.share());
     }
@@ -155,10 +156,29 @@ absl::StatusOr<v1::ExplainReport> ExplainFleet(Asked asked, Backend& fleet, cons
   return report;
 }
 
-absl::Status AddNames(const Asked& /*asked*/, const HostDetails& /*hosts*/, SourceNames& names,
-                      v1::ExplainReport& report) {
-  for (int i = 0; i < std::min(report.rows_size(), kMostNamedFindings); ++i)
-    AddSourceNames(names, *report.mutable_rows(i));
+absl::Status AddNames(const Asked& asked, const HostDetails& hosts, SourceNames& names, v1::ExplainReport& report) {
+  // In percent of the workload's cost, as for any finding of cache misses.
+  constexpr double kLeastRestPercent = 10;
+  Findings findings;
+  for (int i = 0; i < report.rows_size(); ++i) {
+    Finding& finding = *report.mutable_rows(i);
+    Findings layouts;
+    if (i < kMostNamedFindings) AddSourceNames(names, finding);
+    if (i < kMostNamedFindings && finding.may_be_layout()) {
+      const std::string name = finding.hosts().empty() ? "" : finding.hosts(0);
+      const HostDetail& host = hosts.at(name);
+      const v1::QueryRequest own =
+          NarrowedTo(NarrowedTo(asked.query, "host", {}), "workload", {&finding.workload(), 1});
+      v1::QueryRequest query = KeptToMisses(OverTimeOf(host.summary, own), host.summary.source().abilities());
+      if (!name.empty()) query = NarrowedTo(std::move(query), "host", {&name, 1});
+      ASSIGN_OR_RETURN(layouts,
+                       SplitOffLayouts(names.types(), query, EvidenceCommand::Arguments(host.address, own), finding));
+    }
+    if (layouts.empty() || (finding.workload_share() >= kLeastRestPercent && !FunctionsOf(finding, 0).empty()))
+      findings.push_back(std::move(finding));
+    Append(std::move(layouts), findings);
+  }
+  report.mutable_rows()->Assign(findings.begin(), findings.end());
   return absl::OkStatus();
 }
 

@@ -50,6 +50,7 @@ void AddSites(const Line& line, double share, Finding& finding) {
     site.set_symbol_daddr(at.symbol_daddr());
     site.set_data(at.line_place());
     site.set_binary_daddr(at.binary_daddr());
+    site.set_is_store(at.loads() == 0);
     site.set_line_offset(at.offset());
     site.set_share(share * Ratio(at.contended_loads(), line.contended_loads()));
     if (!IsKnown(at.writer_symbol()) || at.writer_symbol() == at.symbol()) continue;
@@ -79,7 +80,8 @@ Finding FindingOf(const Problem& problem, const Survey& survey) {
       who, first.verdict() == "true" ? " use the same bytes" : " use different bytes of one cache line",
       ", and each write takes the line away from the others.",
       problem.lines.size() > 1 ? absl::StrCat(" ", problem.lines.size(), " lines are contended in this way.") : ""));
-  finding.set_advice(first.advice());
+  finding.set_advice(absl::StrCat(first.advice(),
+                                  first.verdict() == "true" ? "" : " In C and C++, `alignas(128)` starts a new line."));
   SetConfidence(Evidence::kMeasured,
                 survey.is_cpu_time() ? "threads were seen on the line at the same time, and so were the writes"
                                      : "the hardware saw other cores serve these loads",

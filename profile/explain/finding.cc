@@ -111,8 +111,14 @@ std::vector<FunctionCost> FunctionsOf(const Finding& finding, double least_part)
   return functions;
 }
 
+std::string CostliestFunction(const Finding& finding) {
+  const std::vector<FunctionCost> functions = FunctionsOf(finding, 0);
+  return functions.empty() ? std::string(kUnknownText) : functions.front().symbol;
+}
+
 void NameFromSites(Finding& finding) {
-  KeepTop(*finding.mutable_sites(), 0, [](const Site& site) { return site.share(); });
+  KeepTop(*finding.mutable_sites(), 0,
+          [](const Site& site) { return std::pair(-static_cast<int>(site.line_offset()), site.share()); });
   if (const std::vector<std::string> fields = FieldsOf(finding); !fields.empty()) finding.set_where(ListText(fields));
 
   std::vector<std::string> names;

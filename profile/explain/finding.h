@@ -56,6 +56,9 @@ struct FunctionCost {
 };
 std::vector<FunctionCost> FunctionsOf(const Finding& finding, double least_part);
 
+// "unknown" if there is none.
+std::string CostliestFunction(const Finding& finding);
+
 // Sorts the sites, and sets `code` from them. If they have fields, those replace `where`.
 void NameFromSites(Finding& finding);
 

@@ -180,7 +180,7 @@ void JoinFindings(std::vector<HostReport>& hosts, v1::ExplainReport& fleet) {
     const std::string place = finding.where().substr(0, is_line ? finding.where().find("+0x") : std::string::npos);
     const bool needs_function = place.size() < finding.where().size();
     const std::string detail =
-        finding.kind() == kind::kHazard ? finding.advice() : (needs_function ? finding.sites(0).symbol() : "");
+        finding.kind() == kind::kHazard ? finding.advice() : (needs_function ? CostliestFunction(finding) : "");
     Finding*& first = joined[{finding.kind(), finding.workload(), finding.cost(), place, detail}];
     if (first == nullptr) {
       *(first = fleet.add_rows()) = std::move(finding);

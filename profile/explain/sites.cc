@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <set>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -94,14 +95,14 @@ absl::Status FindMissingInstructions(const Survey& survey, std::span<Finding> fi
 
   struct Instructions {
     Measures all;
-    std::map<std::pair<std::string, std::string>, Measures> each;  // By code and binary.
+    std::map<std::tuple<std::string, std::string, Op>, Measures> each;  // By code, binary and operation.
   };
   std::map<WorkloadAndSymbol, Instructions> functions;
   const auto take = [&](const TypedRow& row) {
     if (!MissesCaches(row)) return;
     Instructions& function = functions[{row["workload"], row["symbol"]}];
     function.all += row.measures();
-    function.each[{row["code"], row["binary"]}] += row.measures();
+    function.each[{row["code"], row["binary"], row.access().op}] += row.measures();
   };
   RETURN_IF_ERROR(AskRows(survey.backend(), KeptToMisses(*query, survey.abilities()), take).status());
 
@@ -112,8 +113,10 @@ absl::Status FindMissingInstructions(const Survey& survey, std::span<Finding> fi
       if (function.each.empty()) *sites.Add() = whole;
       for (const auto& [place, measures] : function.each) {
         Site& site = *sites.Add() = whole;
-        site.set_code(place.first);
-        site.set_binary(place.second);
+        const auto& [code, binary, op] = place;
+        site.set_code(code);
+        site.set_binary(binary);
+        site.set_is_store(op == Op::kStore);
         site.set_share(whole.share() * measures.CostShare(function.all).value / 100);
       }
     }
@@ -127,8 +130,8 @@ absl::Status FindCallers(const Survey& survey, std::span<Finding> findings) {
   if (!survey.abilities().stacks()) return absl::OkStatus();
   std::set<WorkloadAndSymbol> wanted;
   for (const Finding& finding : findings) {
-    const std::vector<FunctionCost> functions = FunctionsOf(finding, 0);
-    if (!functions.empty() && IsKnown(functions[0].symbol)) wanted.emplace(finding.workload(), functions[0].symbol);
+    if (const std::string symbol = CostliestFunction(finding); IsKnown(symbol))
+      wanted.emplace(finding.workload(), symbol);
   }
   const std::optional<v1::QueryRequest> query = QueryForFunctions(survey.QueryBy("workload,symbol,dso,stack"), wanted);
   if (!query) return absl::OkStatus();
@@ -142,11 +145,11 @@ absl::Status FindCallers(const Survey& survey, std::span<Finding> findings) {
     stacks[{row["workload"], row["symbol"]}].push_back({std::move(callers), row.measures()});
     if (row["dso"].starts_with("lib")) in_libraries.emplace(row["workload"], row["symbol"]);
   };
-  RETURN_IF_ERROR(AskRows(survey.backend(), *query, take).status());
+  // A daemon does not keep stacks together with every key that the user may have filtered on.
+  if (const absl::Status asked = AskRows(survey.backend(), *query, take).status(); !absl::IsFailedPrecondition(asked))
+    RETURN_IF_ERROR(asked);
   for (Finding& finding : findings) {
-    const std::vector<FunctionCost> functions = FunctionsOf(finding, 0);
-    if (functions.empty()) continue;
-    const WorkloadAndSymbol function = {finding.workload(), functions[0].symbol};
+    const WorkloadAndSymbol function = {finding.workload(), CostliestFunction(finding)};
     finding.set_callers(CallersText(stacks[function], in_libraries.contains(function)));
   }
   return absl::OkStatus();

@@ -19,7 +19,7 @@ void AddFunctions(const FunctionCosts& functions, Finding& finding);
 
 // Replaces each site that is a whole function by that function's instructions that miss the caches.
 absl::Status FindMissingInstructions(const Survey& survey, std::span<Finding> findings);
-inline constexpr absl::string_view kInstructionKeys = "workload,symbol,code,binary,mem,hops,snoop";
+inline constexpr absl::string_view kInstructionKeys = "workload,symbol,code,binary,op,mem,hops,snoop";
 
 // Where the source has call stacks, says for whom each finding's costliest function works.
 absl::Status FindCallers(const Survey& survey, std::span<Finding> findings);

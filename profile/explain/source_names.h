@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "profile/analysis/type_profile.h"
 #include "profile/explain/finding.h"
 
 namespace memd {
@@ -16,6 +17,7 @@ class SourceNames {
   // These give "unknown" if they cannot tell.
   virtual std::string FieldOf(const Site& site) = 0;
   virtual std::string SourceLineOf(const Site& site) = 0;
+  virtual TypeProfiler& types() = 0;
 };
 
 // Sets the sites' fields and source lines, and uses them in `where`, `code` and `advice`.

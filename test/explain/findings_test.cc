@@ -17,7 +17,8 @@
 namespace memd::fixtures {
 namespace {
 
-using ::testing::AllOf, ::testing::Contains, ::testing::ElementsAre, ::testing::HasSubstr, ::testing::IsEmpty, ::testing::Not;
+using ::testing::AllOf, ::testing::Contains, ::testing::ElementsAre, ::testing::HasSubstr, ::testing::IsEmpty,
+    ::testing::Not;
 
 constexpr const char* kHit = "symbol=Loop mem=L1 hops=local tlb=hit";
 constexpr const char* kMiss = "symbol=Seek mem=RAM hops=local tlb=hit";
@@ -26,11 +27,14 @@ constexpr const char* kMiss = "symbol=Seek mem=RAM hops=local tlb=hit";
 std::vector<std::string> Brief(const v1::ExplainReport& report) {
   std::vector<std::string> lines;
   for (const auto& each : report.rows())
-    lines.push_back(absl::StrFormat("%s %s %s %s %.0f", each.kind(), each.workload(), each.where(), each.code(), each.share()));
+    lines.push_back(
+        absl::StrFormat("%s %s %s %s %.0f", each.kind(), each.workload(), each.where(), each.code(), each.share()));
   return lines;
 }
 
-v1::ExplainReport ReportOn(const Scene& scene, const v1::ExplainRequest& request = {}) { return Explain(request, *scene.Open()).value(); }
+v1::ExplainReport ReportOn(const Scene& scene, const v1::ExplainRequest& request = {}) {
+  return Explain(request, *scene.Open()).value();
+}
 
 v1::ExplainRequest AtSecond(int64_t second) {
   v1::ExplainRequest request;
@@ -44,7 +48,9 @@ v1::ExplainRequest AtSecond(int64_t second) {
 Scene& AddSharing(Scene& scene, int line, int second_offset) {
   for (const int thread : {0, 1}) {
     const int offset = thread * second_offset;
-    const std::string place = absl::StrFormat("symbol=Bump code=db+0x10 tid=%d line=%d line_offset=%d line_place=[heap]+0x%x ", thread, line, offset, 128 * line + offset);
+    const std::string place =
+        absl::StrFormat("symbol=Bump code=db+0x10 tid=%d line=%d line_offset=%d line_place=[heap]+0x%x ", thread, line,
+                        offset, 128 * line + offset);
     scene.Add({place + "mem=L2 hops=local snoop=hitm", 5, 200}).Add({place + "op=store", 5});
   }
   return scene;
@@ -57,7 +63,8 @@ TEST(FindingsTest, CacheHitsAreNoProblemHoweverMuchTimeTheyTake) {
 
 TEST(FindingsTest, RareMissesAreNoProblemEvenIfOnlyTheyHaveALatency) {
   EXPECT_THAT(Brief(ReportOn(Scene("ibs").Add({kHit, 5000}).Add({kMiss, 1, 300}))), IsEmpty());
-  EXPECT_THAT(Brief(ReportOn(Scene("ibs").Add({kHit, 5000}).Add({kMiss, 100, 300}))), ElementsAre("cache-misses db [heap] Seek 100"));
+  EXPECT_THAT(Brief(ReportOn(Scene("ibs").Add({kHit, 5000}).Add({kMiss, 100, 300}))),
+              ElementsAre("cache-misses db [heap] Seek 100"));
 }
 
 TEST(FindingsTest, ManyLinesOfOneFunctionAreOneFinding) {
@@ -66,49 +73,68 @@ TEST(FindingsTest, ManyLinesOfOneFunctionAreOneFinding) {
   for (const int line : {1, 2}) AddSharing(scene, line, 8);
   AddSharing(scene, 3, 0);
   const v1::ExplainReport report = ReportOn(scene);
-  EXPECT_THAT(Brief(report), ElementsAre("false-sharing db [heap]+0x80 Bump 40", "true-sharing db [heap]+0x180 Bump 20"));
+  EXPECT_THAT(Brief(report),
+              ElementsAre("false-sharing db [heap]+0x80 Bump 40", "true-sharing db [heap]+0x180 Bump 20"));
   EXPECT_THAT(report.rows(0).what(), HasSubstr("2 lines"));
 }
 
 TEST(FindingsTest, ContentionWithoutAVerdictIsSaidToBeUnsure) {
-  const v1::ExplainReport report = ReportOn(Scene("pebs").Add({kHit, 100, 8}).Add({"symbol=Lock mem=L2 hops=local snoop=hitm", 4, 200}));
+  const v1::ExplainReport report =
+      ReportOn(Scene("pebs").Add({kHit, 100, 8}).Add({"symbol=Lock mem=L2 hops=local snoop=hitm", 4, 200}));
   ASSERT_THAT(Brief(report), ElementsAre("contention db [heap] Lock 50"));
   EXPECT_EQ(report.rows(0).confidence(), "low");
 }
 
 TEST(FindingsTest, MissesOnSmallPagesAreOneFindingThatHugePagesRemove) {
   const auto scene = [](const std::string& page_size) {
-    return Scene("timer").Add({"op=other", 200}).Add({"symbol=Walk footprint=1GiB access_size=8 hot_range=1 mapping_size=1073741824 data_page_size=" + page_size, 800});
+    return Scene("timer")
+        .Add({"op=other", 200})
+        .Add(
+            {"symbol=Walk footprint=1GiB access_size=8 hot_range=1 mapping_size=1073741824 data_page_size=" + page_size,
+             800});
   };
   EXPECT_THAT(Brief(ReportOn(scene("4096"))), ElementsAre("huge-pages db [heap] Walk 80"));
   EXPECT_THAT(Brief(ReportOn(scene("2097152"))), ElementsAre("cache-misses db [heap] Walk 80"));
 }
 
 TEST(FindingsTest, RemoteMemoryNamesTheNodesAndIsNotAlsoCacheMisses) {
-  const v1::ExplainReport report = ReportOn(Scene("pebs").Add({kHit, 100, 10}).Add({kMiss + std::string(" cpu_node=1 data_node=0"), 10, 300}).Add({kMiss + std::string(" cpu_node=1 data_node=1"), 5, 200}));
+  const v1::ExplainReport report = ReportOn(Scene("pebs")
+                                                .Add({kHit, 100, 10})
+                                                .Add({kMiss + std::string(" cpu_node=1 data_node=0"), 10, 300})
+                                                .Add({kMiss + std::string(" cpu_node=1 data_node=1"), 5, 200}));
   ASSERT_THAT(Brief(report), ElementsAre("remote-memory db [heap] Seek 60"));
   EXPECT_THAT(report.rows(0).advice(), HasSubstr("--membind=1"));
 }
 
 TEST(FindingsTest, AHazardCountsOnlyIfItMakesAccessesSlow) {
-  const auto scene = [](uint64_t cycles) { return Scene("pebs").Add({kHit, 100, 10}).Add({"symbol=Parse mem=L1 hops=local blocked=data", 100, cycles}); };
+  const auto scene = [](uint64_t cycles) {
+    return Scene("pebs").Add({kHit, 100, 10}).Add({"symbol=Parse mem=L1 hops=local blocked=data", 100, cycles});
+  };
   EXPECT_THAT(Brief(ReportOn(scene(30))), ElementsAre("hazard db [heap] Parse 75"));
   EXPECT_THAT(Brief(ReportOn(scene(11))), IsEmpty());
-  EXPECT_THAT(Brief(ReportOn(Scene("power").Add({kHit, 100, 10}).Add({"symbol=Push mem=L1 hazard_stage=lsu hazard_reason=load-hit-store", 25, 40}))), ElementsAre("hazard db [heap] Push 50"));
+  EXPECT_THAT(Brief(ReportOn(Scene("power")
+                                 .Add({kHit, 100, 10})
+                                 .Add({"symbol=Push mem=L1 hazard_stage=lsu hazard_reason=load-hit-store", 25, 40}))),
+              ElementsAre("hazard db [heap] Push 50"));
 }
 
 TEST(FindingsTest, PageFaultsAreAProblemOnlyInAStorm) {
-  const auto scene = [](uint64_t thousands, const std::string& bytes) { return Scene("faults").Add({"op=fault symbol=Fill mapping_size=" + bytes, thousands}); };
+  const auto scene = [](uint64_t thousands, const std::string& bytes) {
+    return Scene("faults").Add({"op=fault symbol=Fill mapping_size=" + bytes, thousands});
+  };
   EXPECT_THAT(Brief(ReportOn(scene(2, "1048576"))), IsEmpty());
   EXPECT_THAT(Brief(ReportOn(scene(50, "1048576"))), ElementsAre("page-faults db [heap] Fill 100"));
   EXPECT_THAT(Brief(ReportOn(scene(50, "17179869184"))), ElementsAre("huge-pages db [heap] Fill 100"));
 }
 
 TEST(ChangesTest, ARegressionHasItsTimeItsFunctionAndACommand) {
-  const v1::ExplainReport report = ReportOn(Scene("spe").Add({kHit, 1000, 10}).Add({kMiss, 10, 300}).Add({"symbol=Scan mem=RAM hops=local", 40, 300, 40}));
+  const v1::ExplainReport report = ReportOn(
+      Scene("spe").Add({kHit, 1000, 10}).Add({kMiss, 10, 300}).Add({"symbol=Scan mem=RAM hops=local", 40, 300, 40}));
   ASSERT_THAT(Brief(report), ElementsAre("cache-misses db [heap] Scan and Seek 41", "regression db [heap] Scan 23"));
   EXPECT_EQ(report.rows(1).since().seconds(), kMidnight + 40);
-  EXPECT_EQ(report.rows(1).command(), "memctl diff --before 2027-01-16T00:00:00Z..2027-01-16T00:00:40Z --after 2027-01-16T00:00:40Z..2027-01-16T00:01:00Z --filter workload=db");
+  EXPECT_EQ(report.rows(1).command(),
+            "memctl diff --before 2027-01-16T00:00:00Z..2027-01-16T00:00:40Z --after "
+            "2027-01-16T00:00:40Z..2027-01-16T00:01:00Z --filter workload=db");
 }
 
 TEST(ChangesTest, ANeighbourThatSlowsMemoryForAllIsOneFindingThatNamesIt) {
@@ -121,12 +147,16 @@ TEST(ChangesTest, ANeighbourThatSlowsMemoryForAllIsOneFindingThatNamesIt) {
   for (const auto& each : report.rows()) {
     if (each.kind() == "regression") regressions.push_back(each.workload() + ": " + each.what() + " " + each.advice());
   }
-  EXPECT_THAT(regressions, ElementsAre(HasSubstr("etl: The workload started"), AllOf(HasSubstr("db: "), HasSubstr("also slows web"), HasSubstr("Suspect etl"))));
+  EXPECT_THAT(regressions,
+              ElementsAre(HasSubstr("etl: The workload started"),
+                          AllOf(HasSubstr("db: "), HasSubstr("also slows web"), HasSubstr("Suspect etl"))));
 }
 
 TEST(ChangesTest, AHealthyNewcomerAndAnImprovementAreNoFindings) {
   Scene scene("timer");
-  scene.Add({"footprint=4KiB", 500}).Add({"workload=job footprint=4KiB", 900, 0, 30}).Add({"footprint=1GiB", 60, 0, 0, 20});
+  scene.Add({"footprint=4KiB", 500})
+      .Add({"workload=job footprint=4KiB", 900, 0, 30})
+      .Add({"footprint=1GiB", 60, 0, 0, 20});
   EXPECT_THAT(Brief(ReportOn(scene)), IsEmpty());
   EXPECT_THAT(ReportOn(scene).changes(), IsEmpty());
   const v1::ExplainReport asked = ReportOn(scene, AtSecond(30));
@@ -183,19 +213,25 @@ TEST(FleetFindingsTest, AHostThatAFindingExplainsIsNotAlsoSlow) {
 }
 
 TEST(FleetFindingsTest, HostsWithDifferentSourcesAreAllExplained) {
-  EXPECT_THAT(Brief(ReportOnFleet({Host(0), Scene("timer", "vm").Add({"workload=web symbol=Walk footprint=1GiB", 500})})),
-              ElementsAre("cache-misses web [heap] Walk 50", "cache-misses db [heap] Seek 30"));
+  EXPECT_THAT(
+      Brief(ReportOnFleet({Host(0), Scene("timer", "vm").Add({"workload=web symbol=Walk footprint=1GiB", 500})})),
+      ElementsAre("cache-misses web [heap] Walk 50", "cache-misses db [heap] Seek 30"));
 }
 
 TEST(FindingsOutputTest, NamesStayTextInCommandsAndMarkdown) {
-  const v1::ExplainReport report = ReportOn(Scene("spe").Add({kHit, 10, 10}).Add({"workload=$(id)';<b>@you symbol=a`b mem=RAM", 50, 300}));
+  const v1::ExplainReport report =
+      ReportOn(Scene("spe").Add({kHit, 10, 10}).Add({"workload=$(id)';<b>@you symbol=a`b mem=RAM", 50, 300}));
   ASSERT_EQ(report.rows_size(), 1);
   EXPECT_THAT(report.rows(0).command(), HasSubstr(R"(--filter 'workload=$(id)'\'';<b>@you')"));
   EXPECT_THAT(MarkdownOf(report), AllOf(HasSubstr("in `$(id)';<b>@you`:"), HasSubstr("`` a`b ``")));
 }
 
 TEST(FindingsOutputTest, GaugesAddUpAWorkloadsFindingsOfOneKind) {
-  const v1::ExplainReport report = ReportOn(Scene("spe").Add({kHit, 100, 10}).Add({kMiss, 5, 200}).Add({kMiss + std::string(" dso_daddr=[anon]"), 10, 200}).Add({kHit + std::string(" workload=web"), 400, 10}));
+  const v1::ExplainReport report = ReportOn(Scene("spe")
+                                                .Add({kHit, 100, 10})
+                                                .Add({kMiss, 5, 200})
+                                                .Add({kMiss + std::string(" dso_daddr=[anon]"), 10, 200})
+                                                .Add({kHit + std::string(" workload=web"), 400, 10}));
   const std::vector<prometheus::MetricFamily> families = FindingGauges(report);
   ASSERT_EQ(families.at(0).metric.size(), 1);
   EXPECT_EQ(families[0].metric[0].label.at(1).value, "cache-misses");

@@ -26,7 +26,8 @@ std::vector<Code> CodesOf(const std::string& text, TableBuilder& table) {
   for (const absl::string_view each : absl::StrSplit(all, ' ', absl::SkipEmpty())) {
     const std::pair<std::string, std::string> pair = absl::StrSplit(each, absl::MaxSplits('=', 1));
     const Key* const key = KeyNamed(pair.first);
-    codes.at(std::ranges::find(keys, key) - keys.begin()) = key->is_name() ? table.Intern(pair.second) : key->Parse(pair.second).value();
+    codes.at(std::ranges::find(keys, key) - keys.begin()) =
+        key->is_name() ? table.Intern(pair.second) : key->Parse(pair.second).value();
   }
   return codes;
 }
@@ -54,7 +55,8 @@ std::unique_ptr<Backend> Scene::Open() const {
     TableBuilder all(RoleNamed("detail").keys);
     for (const Samples* samples : present) {
       Measures sum;
-      for (uint64_t i = 0; i < samples->per_second; ++i) sum += Measures::OfSample(period, samples->cycles == 0 ? kUnknown : samples->cycles);
+      for (uint64_t i = 0; i < samples->per_second; ++i)
+        sum += Measures::OfSample(period, samples->cycles == 0 ? kUnknown : samples->cycles);
       all.Add(CodesOf(samples->values, all), sum);
       window.ledger.set_decoded(window.ledger.decoded() + samples->per_second);
     }
