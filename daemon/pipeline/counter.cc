@@ -47,12 +47,10 @@ MEMD_HOT Counter::Times Counter::Times::Of(const uint64_t* each, size_t count) {
   return {each, first_ns, last_ns};
 }
 
-ColumnSet Counter::ColumnsOf(const Plan& plan, bool with_detail) {
+ColumnSet Counter::ColumnsOf(const Plan& plan) {
   ColumnSet columns = CommonColumnsOf(plan);
-  for (const Plan::TablePlan& table : plan.tables) {
-    if (with_detail || table.samples < Plan::Samples::kFew) columns |= table.packer.columns();
-  }
-  if (plan.listing && with_detail) columns |= plan.listing->columns();
+  for (const Plan::TablePlan& table : plan.tables) columns |= table.packer.columns();
+  if (plan.listing) columns |= plan.listing->columns();
   return columns;
 }
 

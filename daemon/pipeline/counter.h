@@ -33,7 +33,7 @@ class Counter {
   using NewRows = std::array<size_t, Plan::kKindsOfSamples>;
 
   // Those that counting reads: in all, or for one kind of table and without the listing.
-  static ColumnSet ColumnsOf(const Plan& plan, bool with_detail = true);
+  static ColumnSet ColumnsOf(const Plan& plan);
   static ColumnSet ColumnsOf(const Plan& plan, Plan::Samples kind);
 
   explicit Counter(const Plan& plan);
