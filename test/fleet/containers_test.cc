@@ -53,7 +53,8 @@ class ContainersTest : public OwnNodeTest {
       report = Shell(absl::StrCat(memctl_, " report --format csv --limit 0 --sort ", keys));
       return RE2::PartialMatch(report.out, absl::StrCat("(?m)^", row, ","));
     };
-    EXPECT_TRUE(Eventually(has_row)) << row << "\n" << report.out << report.err;
+    // On a loaded machine a container gets a small share of the CPUs, and memd then takes long to start.
+    EXPECT_TRUE(Eventually(has_row) || Eventually(has_row)) << row << "\n" << report.out << report.err;
   }
 
   std::string image_file_;
