@@ -22,8 +22,10 @@ namespace memd {
 inline void SetUpProgram(CLI::App& app) {
   struct Formatter : CLI::Formatter {
     std::string make_option_opts(const CLI::Option* option) const override {
+      // After a colon, CLI11 appends what each validator takes.
       const std::string type = option->get_type_name();
-      return option->get_expected_max() == 0 ? "" : " " + type.substr(0, type.find(':'));
+      return option->get_expected_max() == 0 ? ""
+                                             : " " + type.substr(0, type == "HOST:PORT" ? type.size() : type.find(':'));
     }
   };
   app.formatter(std::make_shared<Formatter>())->get_formatter()->column_width(31);

@@ -78,8 +78,11 @@ std::vector<CLI::Option*> AddLiveOptions(CLI::App& app, LiveSource::Options& liv
              "--cpus", set_cpus, "The CPUs to sample, such as 0-3,8 (default: all but the isolated and nohz_full ones)")
           ->type_name("LIST"),
       app.add_flag_function(
-          "--stacks,!--no-stacks", [&sampling](int64_t count) { sampling.stacks = count > 0; },
-          "Take call stacks, or not (default: only with the timer and page faults)"),
+          "--stacks", [&sampling](int64_t count) { sampling.stacks = count > 0; },
+          "Take call stacks with PEBS, IBS or POWER too, by frame pointers"),
+      app.add_flag_function(
+          "--no-stacks", [&sampling](int64_t count) { sampling.stacks = count <= 0; },
+          "Take no call stacks, which the timer and page faults have by default"),
       period->type_name("N")->transform(Number())->check(CLI::Range(uint64_t{1}, uint64_t{1} << 32)),
       app.add_option("--rate", live.rate.samples_per_second,
                      "Samples a second to steer toward, on a busy CPU (default: 1000, and 250 for the timer)")
@@ -186,8 +189,8 @@ void AddCommonOptions(CLI::App& app, Config& config) {
   AddSize(app, "--disk-budget", config.disk_budget_bytes, 1, "Disk space for history (default: 1GiB)");
   app.add_option_function<uint32_t>(
          "--detail", [&config](uint32_t rate) { config.detail_rate = rate; },
-         "Samples a second that get more than their class and workload; 0 is all (default: 3000 to 1000, by the number "
-         "of CPUs, and all with --period or --speed max)")
+         "Samples a second that keep their function and data; 0 is all (default: 3000, and down to 1000 with many "
+         "CPUs)")
       ->type_name("N")
       ->transform(Number());
   AddSpeTableOption(app, config.live.sampling.spe_table);

@@ -365,7 +365,8 @@ absl::Status RunDaemon(const Config& config) {
   std::signal(SIGXFSZ, SIG_IGN);
   if (config.replay.path.empty()) PrepareToSample();
   ASSIGN_OR_RETURN(const std::unique_ptr<OpenerProcess> opener,
-                   OpenerProcess::Start({.samples = config.replay.path.empty(), .call_chains = config.live.sampling.stacks == true}));
+                   OpenerProcess::Start(
+                       {.samples = config.replay.path.empty(), .call_chains = config.live.sampling.stacks == true}));
   // The source is not chosen yet, but this is the last moment at which the process has one thread and has read nothing.
   std::unique_ptr<ResolverProcess> resolver;
   if (config.replay.path.empty()) {

@@ -243,7 +243,7 @@ TEST_F(SmallVolumeTest, HistoryShrinksOnlyForAFillThatLastsAndThenGrowsAgain) {
   }
   EXPECT_LT(usage().disk_bytes, before);
   std::filesystem::remove(volume_ / "filler");
-  Run(3);
+  Run(10);  // More windows are waiting than the volume holds, so they take several rounds.
   EXPECT_EQ(usage().disk_error, "");
   EXPECT_GT(usage().disk_bytes, before);
   Start();

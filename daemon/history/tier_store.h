@@ -47,7 +47,8 @@ class TierStore {
   const Clock& clock_;
   const uint64_t budget_bytes_;
   uint64_t peak_bytes_ = 0;
-  absl::Duration fitted_at_ = -absl::InfiniteDuration();  // When the disk last had room for all of history and its next window.
+  absl::Duration fitted_at_ =
+      -absl::InfiniteDuration();  // When the disk last had room for all of history and its next window.
   absl::Duration synced_at_;
   absl::Status write_status_;
   absl::Status sync_status_;
