@@ -17,6 +17,7 @@
 #include "client/app/declare_controls.h"
 #include "client/app/declare_explain.h"
 #include "client/app/declare_exports.h"
+#include "client/app/declare_layout.h"
 #include "client/app/declare_run.h"
 #include "client/render/page.h"
 
@@ -31,6 +32,7 @@ void DeclareCommands(CommandTable& table) {
   DeclareRun(table);
   DeclareBrowsing(table);
   DeclareAnalyses(table);
+  DeclareLayout(table);
   DeclareExports(table);
   DeclareCollect(table);
   DeclareControls(table);
