@@ -39,16 +39,19 @@ std::vector<std::string> DrillDown::Ascend() {
   return step.values;
 }
 
-void DrillDown::Apply(bool only_tasks, v1::QueryRequest& query) const {
+void DrillDown::AddFilters(const Dimension& dimension, std::span<const std::string> values, v1::QueryRequest& query) {
   auto& filters = *query.mutable_filters();
+  const std::vector<std::string> keys = absl::StrSplit(dimension.keys, ',');
+  for (size_t k = 0; k < std::min(values.size(), keys.size()); ++k) {
+    filters.erase(std::ranges::remove(filters, keys[k], &v1::Filter::key).begin(), filters.end());
+    filters.Add()->set_key(keys[k]);
+    filters.rbegin()->set_value(values[k]);
+  }
+}
+
+void DrillDown::Apply(bool only_tasks, v1::QueryRequest& query) const {
   for (const Step& step : steps_) {
-    if (only_tasks && !step.dimension->is_task) continue;
-    const std::vector<std::string> keys = absl::StrSplit(step.dimension->keys, ',');
-    for (size_t k = 0; k < step.values.size(); ++k) {
-      filters.erase(std::ranges::remove(filters, keys[k], &v1::Filter::key).begin(), filters.end());
-      filters.Add()->set_key(keys[k]);
-      filters.rbegin()->set_value(step.values[k]);
-    }
+    if (!only_tasks || step.dimension->is_task) AddFilters(*step.dimension, step.values, query);
   }
 }
 

@@ -50,7 +50,9 @@ class DrillDown {
   // Returns the values of the row that it leaves. There must be a step.
   std::vector<std::string> Ascend();
 
-  // Adds a filter for each step, in place of the query's own filters on those keys.
+  // Keeps `query` to one row, in place of its own filters on that row's keys.
+  static void AddFilters(const Dimension& dimension, std::span<const std::string> values, v1::QueryRequest& query);
+  // The same for the row of each step.
   void Apply(bool only_tasks, v1::QueryRequest& query) const;
   // "checkout > 1000 > Router::Pick"
   std::string PathText(bool only_tasks) const;

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "base/status_macros.h"
 #include "base/times.h"
 #include "client/debug/enrich.h"
 #include "client/render/ledger_text.h"
@@ -33,6 +34,16 @@ v1::QueryRequest Earlier(v1::QueryRequest query, absl::Duration length) {
   return query;
 }
 
+absl::StatusOr<std::string> CostliestFunction(const v1::QueryRequest& query, Backend& backend) {
+  std::string function;
+  const auto take = [&](const TypedRow& row) {
+    if (function.empty() && IsKnown(row["symbol"])) function = row["symbol"];
+  };
+  RETURN_IF_ERROR(AskRows(backend, WithOnlyKeys(query, "symbol"), take).status());
+  if (function.empty()) return absl::NotFoundError("no function in the selection has a name");
+  return function;
+}
+
 }  // namespace
 
 absl::string_view NameOf(Tab tab) {
@@ -51,7 +62,7 @@ absl::StatusOr<Page> AskTab(Tab tab, const TabRequest& asked, DebugBackend& back
   v1::AnalysisRequest request;
   *request.mutable_query() = asked.query;
   request.mutable_query()->set_limit(kTabRows);
-  if (tab == Tab::kCallers) return CallersPage(request.query(), backend);
+  if (tab == Tab::kCallers) return CallersPage(asked.selection, backend);
   if (tab == Tab::kLatency) return PageOr(AnalyzeLatency(request, backend));
   if (tab == Tab::kTlb) return PageOr(AnalyzeTlb(request, backend));
   if (tab == Tab::kNuma) return PageOr(AnalyzeNuma(request, backend));
@@ -61,8 +72,8 @@ absl::StatusOr<Page> AskTab(Tab tab, const TabRequest& asked, DebugBackend& back
     return PageOr(report);
   }
   if (tab == Tab::kAnnotate) {
-    if (asked.function.empty()) return absl::NotFoundError("the Top tab lists no function that has a name");
-    request.set_symbol(asked.function);
+    ASSIGN_OR_RETURN(*request.mutable_symbol(),
+                     asked.function.empty() ? CostliestFunction(asked.selection, backend) : asked.function);
     absl::StatusOr<v1::InstructionReport> report = AnalyzeInstructions(request, backend);
     if (report.ok()) Enrich(backend.keys(), *report, /*whole=*/false);
     return PageOr(report);

@@ -24,8 +24,9 @@ inline bool IsOnlyAboutTasks(Tab tab) { return tab != Tab::kOverview && tab != T
 
 struct TabRequest {
   v1::QueryRequest query;
+  v1::QueryRequest selection;   // With all the filters that lead to the selected row.
   absl::Duration shown_length;  // Diff compares with as long a time just before.
-  std::string function;         // For Annotate.
+  std::string function;         // For Annotate. If it is empty, the costliest function of the selection is taken.
 };
 
 // Not for the overview or the findings, which the view keeps itself.

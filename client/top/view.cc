@@ -53,18 +53,14 @@ v1::QueryRequest TopView::QueryFor(Tab tab) const {
 
 void TopView::RefreshTab() {
   const v1::Summary& shown = overview_.summary();
-  TabRequest request{QueryFor(tab_), FromProto(shown.end()) - FromProto(shown.start()), function_};
+  TabRequest request{QueryFor(tab_), QueryFor(Tab::kOverview), FromProto(shown.end()) - FromProto(shown.start()),
+                     function_};
   // The latency tab is grouped by whatever the user chose last.
   for (const DrillDown::Step& step : drill_down_.steps()) {
     if (tab_ == Tab::kLatency && !step.values.empty())
       request.query = WithOnlyKeys(request.query, step.dimension->keys);
   }
-  if (tab_ == Tab::kCallers && !overview_.selected().empty()) {
-    // It is about the selected row, as if the user had drilled into it.
-    DrillDown selected = drill_down_;
-    selected.Descend(overview_.selected(), "");
-    selected.Apply(/*only_tasks=*/false, request.query);
-  }
+  DrillDown::AddFilters(drill_down_.upper(), overview_.selected(), request.selection);
   const absl::StatusOr<Page> page = AskTab(tab_, request, backend_);
   page_ = page.value_or(Page());
   if (!page.ok()) page_.Text(absl::StrCat("Nothing to show: ", page.status().message(), "."));

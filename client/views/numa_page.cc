@@ -24,7 +24,13 @@ void AddCulprits(const google::protobuf::RepeatedPtrField<v1::NumaReport::Culpri
                     ShareCell(each.not_local(), each.not_local_error()), NodeName(each.cpu_node()),
                     NodeName(each.data_node()), ShortName(each.with())});
   }
-  page.AddTable({{what}, {"workload"}, {"share", true}, {"not local", true}, {"threads on"}, {"pages on"}, {with}},
+  page.AddTable({{what},
+                 {"workload"},
+                 {"share", true},
+                 {"not local", true},
+                 {"threads on"},
+                 {"pages on"},
+                 {.name = with, .spare = 1}},
                 std::move(rows));
 }
 

@@ -153,7 +153,8 @@ class Timeline {
     std::string legend;
     std::vector<double> stacked(slices_.size());
     for (const Layer& layer : layers) {
-      if (std::ranges::max(layer.rates) == 0) continue;
+      // A layer that is nowhere half a pixel high would be in the legend alone.
+      if (kBottom - YOf(std::ranges::max(layer.rates)) < 0.5) continue;
       absl::StrAppend(&legend, "<span><i class=\"p", layer.color, "\"></i>", EscapeHtml(layer.name), "</span>");
       for (size_t i = 0; i < slices_.size(); ++i) {
         if (layer.rates[i] == 0) continue;

@@ -66,12 +66,12 @@ Page PageOf(const v1::TlbReport& report) {
   const bool is_timed = !report.rows().empty() && report.rows(0).has_translation_share();
   page.AddTable({{"mapping"},
                  {"process"},
-                 {"size", true},
+                 {.name = "size", .is_number = true, .spare = 2},
                  {"pages", true},
-                 {is_cpu_time ? "time" : "misses", true},
+                 {.name = is_cpu_time ? "time" : "misses", .is_number = true, .spare = is_cpu_time ? 3 : 0},
                  {is_cpu_time ? "of cpu" : (is_timed ? "translation" : "latency"), true},
-                 {"hot 2M", true},
-                 {"advice"}},
+                 {.name = "hot 2M", .is_number = true, .spare = 1},
+                 {.name = "advice", .cut = Heading::Cut::kLast}},
                 std::move(rows));
   page.Notes(report.notes());
   return page;
