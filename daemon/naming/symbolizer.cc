@@ -1,5 +1,7 @@
 #include "daemon/naming/symbolizer.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <future>
 #include <utility>
@@ -37,6 +39,7 @@ struct Symbolizer::Entry {
   std::optional<SymbolTable> table;
   std::future<Loaded> loading;
   JitMap jit_map;
+  bool is_jit_known = false;  // Its map was read, or it is running and has none.
   uint64_t last_use = 0;
   absl::Duration loaded_at;
   absl::Duration next_load = -absl::InfiniteDuration();
@@ -99,7 +102,9 @@ Symbolizer::Handle Symbolizer::Open(const Object& object, uint32_t pid) {
   if (object.kernel) handle.table = &EntryOf(object.kernel->Identity());
   if (object.vdso) handle.table = &EntryOf("vdso:" + object.vdso->build_id);
   if (object.jit) handle.jit = &OpenJit(object.jit->pid);
-  if (object.jit && object.jit->ancestor != 0) handle.ancestors_jit = &OpenJit(object.jit->ancestor);
+  // Only where it is known what the child has compiled itself, which may lie where the parent has since put other code.
+  if (object.jit && object.jit->ancestor != 0 && handle.jit->is_jit_known && clock_.Uptime() < handle.jit->next_try)
+    handle.ancestors_jit = &OpenJit(object.jit->ancestor);
   return handle;
 }
 
@@ -107,9 +112,10 @@ Symbolizer::Entry& Symbolizer::OpenJit(uint32_t pid) {
   Entry& entry = EntryOf(absl::StrCat("jit:", pid));
   const absl::Duration now = clock_.Uptime();
   if (now < entry.next_try || !HasTime() || !loading_.empty()) return entry;
-  entry.next_try = finder_.is_live() ? now + kJitMapInterval : absl::InfiniteDuration();
   name_bytes_ -= entry.names.bytes();
-  if (const std::shared_ptr<const Fd> file = finder_.FindJitMap(pid)) {
+  const std::shared_ptr<const Fd> file = finder_.FindJitMap(pid);
+  entry.is_jit_known = file != nullptr || !finder_.is_live() || access(absl::StrCat("/proc/", pid).c_str(), F_OK) == 0;
+  if (file != nullptr) {
     // Maps that are in use at the same time share what there is.
     const size_t room = max_bytes_ / 2 - std::min(name_bytes_, max_bytes_ / 2);
     entry.jit_map.Update(*file, std::clamp(room, max_bytes_ / 256, max_bytes_ / 4), entry.names);
@@ -118,6 +124,7 @@ Symbolizer::Entry& Symbolizer::OpenJit(uint32_t pid) {
     entry.jit_map = {};
   }
   name_bytes_ += entry.names.bytes();
+  entry.next_try = finder_.is_live() ? clock_.Uptime() + kJitMapInterval : absl::InfiniteDuration();
   Spend(now);
   return entry;
 }

@@ -11,6 +11,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/notification.h"
+#include "base/demangle.h"
 #include "test/fixtures/elf_image.h"
 #include "test/fixtures/files.h"
 #include "test/fixtures/windows.h"
@@ -118,6 +119,23 @@ TEST_F(SymbolizerTest, WithoutABuildIdItTakesTheSameFileOrSymfs) {
   EXPECT_EQ(Find(directory_.Write("copy.so", image_.Encode()), same), "");
   EXPECT_EQ(Find(path_, {}), "");
   EXPECT_EQ(Find("/lib/a.so", {}, kText, directory_.path()), "outer");
+}
+
+TEST_F(SymbolizerTest, NamesAStrippedGoProgramInEachFormat) {
+  for (const uint32_t format : {0xFFFFFFFA, 0xFFFFFFF0, 0xFFFFFFF1}) {
+    const ElfImage image{"go", {{"runtime.main", kText, 0x20}, {"main.(*Cache).fill", kText + 0x20, 0x40}}, format};
+    const std::string path = directory_.Write("go", image.Encode());
+    EXPECT_EQ(Find(path, {"go"}, kText + 0x1F), "runtime.main") << format;
+    EXPECT_EQ(Find(path, {"go"}, kText + 0x5F), "main.(*Cache).fill") << format;
+    EXPECT_EQ(Find(path, {"go"}, kText + 0x60), "") << format;
+  }
+}
+
+TEST(RustNamesTest, LettersThatLookLikeAnEndlessBinderAreHarmlessInNamesAndHashes) {
+  EXPECT_EQ(Demangle("_RNvNtC5rustc14CFGBuilder_new5build"), "rustc::CFGBuilder_new::build");
+  EXPECT_EQ(Demangle("_RNvCs1DGa9bc_5serde5parse"), "serde::parse");
+  const std::string endless = "_RNvCs1DGa9bc_1a1bINvC1a1bFGzzzzzzzzz_EuE";
+  EXPECT_EQ(Demangle(endless), endless);
 }
 
 TEST_F(SymbolizerTest, TakesTheMadeUpGenerationOfPerfInject) {

@@ -1,6 +1,6 @@
 // Keeps doing what is hardest on a daemon, until it is killed.
 //
-//   churn faults | threads | mappings | processes DIRECTORY | cgroups CGROUP
+//   churn faults | threads | mappings | buffers | processes DIRECTORY | cgroups CGROUP
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -68,6 +68,11 @@ void Mappings(uint64_t step, const std::string& /*place*/) {
   AwaitChildren();
 }
 
+// As a program does that frees and allocates large buffers.
+void Buffers(uint64_t /*step*/, const std::string& /*place*/) {
+  for (int i = 0; i < 10'000; ++i) Touch(nullptr, 1);
+}
+
 // Each time from a new binary, which is then deleted.
 void Processes(uint64_t step, const std::string& directory) {
   const std::string program = directory + "/brief-" + std::to_string(step);
@@ -92,7 +97,8 @@ void Cgroups(uint64_t step, const std::string& parent) {
 
 int main(int argc, char** argv) {
   const std::map<std::string, void (*)(uint64_t, const std::string&)> kinds = {
-      {"faults", Faults}, {"threads", Threads}, {"mappings", Mappings}, {"processes", Processes}, {"cgroups", Cgroups}};
+      {"faults", Faults},   {"threads", Threads},     {"mappings", Mappings},
+      {"buffers", Buffers}, {"processes", Processes}, {"cgroups", Cgroups}};
   const auto kind = kinds.find(argc > 1 ? argv[1] : "");
   if (kind == kinds.end()) return 2;
   // Bursts at full speed, with rests that leave room for the others.

@@ -31,6 +31,39 @@ function touchPages(pages) { for (let i = 0; i < pages.length; i += 4096) pages[
 for (let i = 0; i < 10; i++) touchPages(new Uint8Array(40 << 20));
 )";
 
+// Each function causes 60 faults, in a situation that leaves profilers without a name or with a wrong one.
+constexpr const char* kAwkwardProgram = R"(
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <time.h>
+#include <unistd.h>
+#define TOUCHER(name) __attribute__((noinline)) void name(volatile char* at) { for (int i = 0; i < 60; ++i) at[i << 16] = 1; }
+#define BYTES (60 << 16)
+__attribute__((aligned(65536))) char g_zeroed[BYTES], g_filled[BYTES] = {1};
+TOUCHER(InBss) TOUCHER(AfterMremap) TOUCHER(AfterMain)
+static char* Map(int flags, int fd) { return mmap(0, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | flags, fd, 0); }
+static void* Worker(void* go) {
+  while (access(go, F_OK) != 0) usleep(10000);
+  AfterMain(Map(MAP_ANONYMOUS, -1));
+  usleep(100000);
+  return 0;
+}
+int main(int argc, char** argv) {
+  pthread_t thread;
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+  if (argc > 1 && pthread_create(&thread, 0, Worker, argv[1]) == 0) pthread_exit(0);
+  InBss(g_zeroed);
+  munmap(Map(0, open("awkward.c", O_RDONLY)), BYTES);
+  char* small = mmap(0, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  AfterMremap(mremap(small, 1 << 20, BYTES, MREMAP_MAYMOVE));
+  char* times = Map(MAP_ANONYMOUS, -1);
+  for (int i = 0; i < 60; ++i) clock_gettime(CLOCK_REALTIME_COARSE, (struct timespec*)(times + (i << 16)));
+  usleep(100000);
+})";
+
 class NamesTest : public LiveFixture {
  protected:
   void SetUp() override {
@@ -122,6 +155,24 @@ TEST_F(NamesTest, StrippedProgramsAreNamedFromDebugFilesButNotFromAnothersPrivat
   StartSampling();
   Run("for each in stale private linked by_crc mini; do ./$each; done");
   ExpectEventually(Touches("comm"), {{"linked", 60}, {"by_crc", 60}, {"mini", 60}});
+}
+
+TEST_F(NamesTest, AwkwardProgramsGetTheirOwnNames) {
+  directory_.Write("awkward.c", kAwkwardProgram);
+  // Only x86-64 has the code model that puts initialized data after the .bss.
+  Run("gcc -O1 -pthread $(uname -m | grep -q x86_64 && echo -mcmodel=medium) awkward.c -o awkward");
+  const std::string go = directory_ / "go";
+  const Process headless({directory_ / "awkward", go});
+  ASSERT_TRUE(
+      Eventually([&] { return ReadText(absl::StrCat("/proc/", headless.pid(), "/maps")).value_or("?").empty(); }));
+  StartSampling();
+  AwaitFirstSeconds();
+  Run("./awkward; touch go");
+  ExpectEventually(Ask("symbol_daddr", "comm=awkward symbol=InBss"), {{"g_zeroed", 60}});
+  ExpectEventually(Ask("data_kind", "comm=awkward symbol=AfterMremap"), {{"anon", 60}});
+  ExpectEventually(Ask("dso,data_kind", "comm=awkward symbol=AfterMain"), {{"awkward,anon", 60}});
+  EXPECT_THAT(Count(Ask("symbol", "comm=awkward dso=[vdso] data_kind=anon")),
+              Contains(::testing::Pair(HasSubstr("clock_gettime"), 60)));
 }
 
 TEST_F(NamesTest, KernelCodeAndKindsOfMemoryHaveNames) {

@@ -71,6 +71,33 @@ struct Footprint {
   }
 };
 
+// A memory cgroup, in which the kernel kills a daemon that goes past its limit, as it would in a pod.
+class MemoryCgroup {
+ public:
+  explicit MemoryCgroup(const std::string& name) {
+    for (const absl::string_view line : absl::StrSplit(ReadText("/proc/self/cgroup").value_or(""), '\n')) {
+      const size_t at = line.find(":memory:");
+      if (at != absl::string_view::npos)
+        parent_ = absl::StrCat("/sys/fs/cgroup/memory", line.substr(line.find('/', at)));
+    }
+    const bool is_version1 = parent_ != "/sys/fs/cgroup";
+    path_ = absl::StrCat(parent_, "/", name, "-", getpid());
+    limit_file_ = path_ + (is_version1 ? "/memory.limit_in_bytes" : "/memory.max");
+    mkdir(path_.c_str(), 0755);
+  }
+  ~MemoryCgroup() { rmdir(path_.c_str()); }
+
+  bool works() const { return std::filesystem::exists(limit_file_); }
+  // A shell command that moves the shell into it.
+  std::string Enter() const { return absl::StrCat("echo $$ >", path_, "/cgroup.procs; "); }
+  void SetLimit(int64_t mib) const { WriteFile(limit_file_, absl::StrCat(mib << 20)); }
+
+ private:
+  std::string parent_ = "/sys/fs/cgroup";
+  std::string path_;
+  std::string limit_file_;
+};
+
 // It has sent `text`, and will never read.
 template <typename Address>
 Fd Stalled(const Address& address, const std::string& text) {
@@ -83,10 +110,30 @@ Fd Stalled(const Address& address, const std::string& text) {
 
 class SoakTest : public LiveFixture {
  protected:
+  void TearDown() override {
+    daemon_.reset();
+    timer_.reset();
+  }
+
+  // The small disk is in memory, and the kernel charges history on it to the daemon.
+  void FollowHistoryWithLimit() {
+    constexpr int64_t kGrowthMib = 8;  // The most that it grows by between two calls.
+    int64_t bytes = 0;
+    const std::string history = absl::StrCat("/proc/", daemon_->pid(), "/root", state_, "/history/");
+    for (const std::string& name : ListDirectory(history)) {
+      std::error_code deleted;
+      const uintmax_t size = std::filesystem::file_size(history + name, deleted);
+      bytes += deleted ? 0 : static_cast<int64_t>(size);
+    }
+    // Segments that have just been deleted stay charged while a query holds them, so the limit never falls.
+    most_history_mib_ = std::max(most_history_mib_, bytes >> 20);
+    memory_.SetLimit(kBudgetMib + kRingsMib + most_history_mib_ + kGrowthMib);
+  }
+
   void StartOnSmallDisk() {
     daemon_ = std::make_unique<Process>(std::vector<std::string>{
         "unshare", "--mount", "sh", "-ec",
-        absl::StrCat("mkdir ", state_, "; mount -t tmpfs -o size=160m none ", state_, "; exec ", kMemd,
+        absl::StrCat(memory_.Enter(), "mkdir ", state_, "; mount -t tmpfs -o size=160m none ", state_, "; exec ", kMemd,
                      " --source faults --period 1 --ring-budget ", kRingsMib, "MiB --disk-budget 128MiB --run-dir ",
                      run_dir_, " --state-dir ", state_, " --http ", http_)});
     ASSERT_TRUE(Eventually([&] { return DaemonClient(Target()).GetStatus().ok(); })) << daemon_->err();
@@ -94,17 +141,22 @@ class SoakTest : public LiveFixture {
 
   // A second daemon goes through the same storms with the timer, and has a line to watch.
   void StartTimer() {
-    timer_ =
-        Spawn(absl::StrCat(kMemd, " --source timer --rate 1000 --cpu-budget 100 --run-dir ", directory_ / "timer"));
+    timer_memory_.SetLimit(kBudgetMib + kRingsMib);
+    timer_ = std::make_unique<Process>(
+        std::vector<std::string>{"sh", "-ec",
+                                 absl::StrCat(timer_memory_.Enter(), "exec ", kMemd,
+                                              " --source timer --rate 1000 --cpu-budget 100 --ring-budget ", kRingsMib,
+                                              "MiB --disk-budget 8MiB --run-dir ", directory_ / "timer",
+                                              " --state-dir ", directory_ / "timer")});
     ASSERT_TRUE(Eventually([&] { return DaemonClient(TimerTarget()).GetStatus().ok(); })) << timer_->err();
   }
   std::string TimerTarget() const { return absl::StrCat("unix:", directory_ / "timer/memd.sock"); }
 
   void ExpectTimerIsSound(const Footprint& before) {
     // It keeps up to 64 binaries open, and page tables for a few seconds.
-    constexpr int64_t kMostResolverMib = 96, kMoreDescriptors = 80;
-    std::cout << "The timer's resolver at its peak: " << resolver_peak_.Text() << '\n';
-    EXPECT_LE(resolver_peak_.memory_mib, kMostResolverMib);
+    constexpr int64_t kMoreDescriptors = 80;
+    std::cout << "The timer's daemon at its peak: " << timer_peak_.Text() << '\n';
+    EXPECT_LE(timer_peak_.memory_mib, kBudgetMib + kRingsMib);
     EXPECT_TRUE(Eventually([&] { return MeasureResolver().descriptors <= before.descriptors + kMoreDescriptors; }));
     const v1::Ledger ledger = DaemonClient(TimerTarget()).GetStatus().value().ledger();
     std::cout << "The timer's ledger: " << ledger.ShortDebugString() << '\n';
@@ -118,7 +170,12 @@ class SoakTest : public LiveFixture {
     EXPECT_EQ(timer_->Wait().status, 0);
   }
 
-  Footprint Measure() const { return MeasureAll({daemon_->pid(), OpenerPid()}); }
+  static std::vector<pid_t> ProcessesOf(const Process& daemon) {
+    std::vector<pid_t> pids = {daemon.pid(), ChildPid(daemon, "memd-opener"), ChildPid(daemon, "memd-resolver")};
+    std::erase(pids, 0);
+    return pids;
+  }
+  Footprint Measure() const { return MeasureAll(ProcessesOf(*daemon_)); }
   Footprint MeasureResolver() const { return MeasureAll({ChildPid(*timer_, "memd-resolver")}); }
   Footprint MeasureAll(const std::vector<pid_t>& pids) const {
     Footprint sum;
@@ -163,11 +220,12 @@ class SoakTest : public LiveFixture {
     for (int tenth = 1; tenth <= 10; ++tenth) {
       at(tenth / 10.0);
       peak.Widen(Measure());
+      FollowHistoryWithLimit();
       for (size_t i = 0; tenth == 1 && i < clients.size(); ++i) clients[i]->Signal(SIGSTOP);
       for (const Process* daemon : {daemon_.get(), timer_.get()}) {
         if (tenth == 3 || tenth == 5) daemon->Signal(tenth == 3 ? SIGSTOP : SIGCONT);
       }
-      if (tenth == 5) resolver_peak_.Widen(MeasureResolver());
+      if (tenth == 5) timer_peak_.Widen(MeasureAll(ProcessesOf(*timer_)));
       if (tenth == 7) ExpectBalanced(Ask("workload,symbol"));
     }
     EXPECT_TRUE(Eventually([&] { return Status().daemon().disk_error().empty() != fills_disk; }));
@@ -188,7 +246,7 @@ class SoakTest : public LiveFixture {
   // The peaks of each quarter of the time.
   std::array<Footprint, 4> Soak(int minutes, const std::string& cgroup) {
     std::vector<std::unique_ptr<Process>> churns;
-    for (const std::string& kind : std::vector<std::string>{"faults", "threads", "mappings",
+    for (const std::string& kind : std::vector<std::string>{"faults", "threads", "mappings", "buffers",
                                                             "processes " + directory_.path(), "cgroups " + cgroup})
       churns.push_back(Spawn("test/end_to_end/churn " + kind));
     churns.push_back(Spawn("test/vm/sharer 1000000"));
@@ -211,7 +269,10 @@ class SoakTest : public LiveFixture {
   const std::string state_ = directory_ / "state";
   const std::string http_ = FreeAddress();
   std::unique_ptr<Process> timer_;
-  Footprint resolver_peak_;
+  Footprint timer_peak_;
+  const MemoryCgroup memory_{"memd-soak-faults"};
+  const MemoryCgroup timer_memory_{"memd-soak-timer"};
+  int64_t most_history_mib_ = 0;
 };
 
 TEST_F(SoakTest, TheDaemonStaysFlatAndAccountsForEveryFault) {
@@ -221,6 +282,7 @@ TEST_F(SoakTest, TheDaemonStaysFlatAndAccountsForEveryFault) {
   const absl::Cleanup remove = [&] {
     Eventually([&] { return Shell("find " + cgroup + " -depth -type d -delete").status == 0; });
   };
+  if (!memory_.works()) GTEST_SKIP() << "no memory cgroup can be made here";
   FaultCount faults;
   if (!faults.Start().ok()) GTEST_SKIP() << "this kernel does not count lost samples";
   std::cout << std::unitbuf;
@@ -239,8 +301,7 @@ TEST_F(SoakTest, TheDaemonStaysFlatAndAccountsForEveryFault) {
     EXPECT_LE(peaks[3].memory_mib, peaks[1].memory_mib * 110 / 100);
     EXPECT_LE(peaks[3].threads, peaks[1].threads + 4);
   }
-  // The shares of the budget are all in use here, and the program and a stalled `samples` come on top.
-  for (const Footprint& peak : peaks) EXPECT_LE(peak.memory_mib, kBudgetMib * 115 / 100 + kRingsMib);
+  for (const Footprint& peak : peaks) EXPECT_LE(peak.memory_mib, kBudgetMib + kRingsMib);
 
   // What stays open is a file for each 60 windows or so, and gRPC's pools keep a few threads and two for each CPU.
   const int64_t pooled = 6 + 2 * std::ssize(Machine().OnlineCpus());

@@ -35,6 +35,39 @@ TEST_F(StormTest, AHundredThousandShortLivedProcesses) {
   EXPECT_LT(counts["unknown"], counts["brief"] / 1000);
 }
 
+TEST_F(StormTest, FourThousandWorkersWithManyMappingsBeforeAndAfterTheStart) {
+  directory_.Write("server.c", R"(
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+int main(int argc, char** argv) {
+  for (int i = 0; i < 700; ++i) mmap(0, 1, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  for (int i = 0; i < 4000; ++i) {
+    if (fork() != 0) continue;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    *(char*)mmap(0, 1 << 20, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 1;
+    pause();
+  }
+  creat(argv[1], 0600);
+  pause();
+})");
+  Run("gcc server.c -o server");
+  Start("--source faults --period 1");
+  const Process server({directory_ / "server", directory_ / "ready"});
+  ASSERT_TRUE(Eventually([&] { return std::filesystem::exists(directory_ / "ready"); }));
+  AwaitFirstSeconds();
+  ExpectWithinBudget();
+
+  daemon_.reset();
+  Start("--source faults --period 1");
+  Run("head -c 1G /dev/zero | tail -c 256M >/dev/null");  // Faults, while /proc is being read.
+  AwaitFirstSeconds();
+  AwaitFirstSeconds();
+  ExpectWithinBudget();
+}
+
 TEST_F(StormTest, ABinaryWithHalfAMillionSymbols) {
   const auto name_of = [](uint64_t index) {
     return absl::StrCat(

@@ -21,6 +21,7 @@ void ReadElf(absl::string_view bytes) {
   elf->BuildId();
   elf->ReadDebugLink();
   const SymbolTable table = LoadSymbols(files, 1 << 20);
+  LoadVdsoSymbols(files, 1 << 20);
   for (const Segment& segment : elf->Segments()) {
     for (const uint64_t offset : {0, 16, 0x120}) table.Find(segment.file_offset + offset);
   }
@@ -36,6 +37,8 @@ std::vector<std::string> Seeds() {
   const std::string real = ReadAll(Open("/usr/bin/true", O_RDONLY).value()).value();
   return {Chosen(0, image.Encode()),
           Chosen(0, real),
+          Chosen(0, ElfImage{"", {{"main.main", ElfImage::kText, 32}}, /*go_format=*/0xFFFFFFF1}.Encode()),
+          Chosen(1, "_RNvNtCsDGabc_5rustc14CFGBuilder_new5build"),
           Chosen(1, "_Z1fI1AIiiES0_IS1_S1_EEvv@plt"),
           Chosen(1, "_ZN4core3ptr13drop_in_place17h0123456789abcdefE"),
           Chosen(1, "_RNvC1a1bINvC1a1bFG0_EuE"),

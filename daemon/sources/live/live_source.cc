@@ -16,7 +16,7 @@ using Method = SamplingPlan::Method;
 
 // Long enough for the samples taken just before a second's end to have reached their rings.
 constexpr absl::Duration kTickDelay = absl::Milliseconds(20);
-// At the start, samples wait in their rings this long at most for /proc to be read.
+// At the start, samples wait this long for /proc to be read, and twice as long for the processes that are running.
 constexpr absl::Duration kLongestHold = absl::Seconds(1);
 constexpr absl::Duration kScanPoll = absl::Milliseconds(2);
 constexpr absl::Duration kLeastBetweenScans = absl::Seconds(5);
@@ -128,16 +128,14 @@ absl::StatusOr<Round> LiveSource::NextRound() {
   // Samples are taken before the side band is read, so that it has all that came before them.
   Round round;
   const bool can_place = perf_clock_.is_set();
-  // At the start it waits for the processes that are running, and for the others as long as that takes only a moment.
-  const absl::Duration hold_until =
-      hold_until_ + (scan_.lacks_active_processes() ? kLongestHold : absl::ZeroDuration());
-  const bool hold =
-      !can_place || ((wants_scan_ || scan_.is_running()) && released_ns_ == 0 && clock.Uptime() < hold_until);
+  const bool may_hold = can_place && !settings_.paused && AwaitsScan();
+  const bool hold = !can_place || (may_hold && HoldSamples(now, round));
   // The timer's samples wait in the resolver, so a ring of side band that fills up is no reason to ask for them.
   const bool is_due = timer_ == nullptr || is_tick || is_holding_ || backlog_.IsFull() || timer_->is_behind() ||
                       before.version != settings_.version || was_paused != settings_.paused ||
                       before.boost != settings_.boost || rate_.period() != cpus_.period();
-  if ((!hold && is_due) || settings_.paused) CollectAndSteer(is_tick, now, round);
+  if ((!may_hold && !hold && is_due) || settings_.paused) CollectAndSteer(is_tick, now, round);
+  if (!hold) held_.Release(round);
   round.ledger_ns = perf_clock_.PerfNanos(now);
   const uint64_t in_hand_until_ns = DrainSideBand(round);
   if (!hold && is_due) ReleaseSideBand(in_hand_until_ns, is_tick, round);
@@ -145,7 +143,8 @@ absl::StatusOr<Round> LiveSource::NextRound() {
   is_holding_ = hold && cpus_.has_samplers();
   std::ranges::stable_sort(round.switches, {}, &Round::TimedSwitch::time_ns);
 
-  const bool is_complete = (!hold || !cpus_.has_samplers()) && (timer_ == nullptr || !timer_->is_behind());
+  const bool is_complete =
+      ((!hold && !may_hold) || !cpus_.has_samplers()) && (timer_ == nullptr || !timer_->is_behind());
   if (is_tick && is_complete) settled_ = now - kTickDelay / 2;
   round.settled = settled_;
   round.clock = perf_clock_.wall_clock();
@@ -221,6 +220,19 @@ void LiveSource::CollectAndSteer(bool is_tick, absl::Time now, Round& round) {
   steered_at_ += length;
   spent_when_steered_ = spent;
   cpus_.ResetSampleCounts();
+}
+
+bool LiveSource::AwaitsScan() const {
+  const absl::Duration extra = scan_.lacks_active_processes() ? kLongestHold : absl::ZeroDuration();
+  return (wants_scan_ || scan_.is_running()) && released_ns_ == 0 && environment_.clock.Uptime() < hold_until_ + extra;
+}
+
+bool LiveSource::HoldSamples(absl::Time now, Round& round) {
+  if (timer_ != nullptr) return true;  // The resolver has room for them.
+  CollectAndSteer(/*is_tick=*/false, now, round);
+  // Chunks refer to their CPU's events, which are closed after this round if they have failed.
+  const CpuSet::Coverage coverage = cpus_.coverage();
+  return held_.Take(round, coverage.sampled + coverage.starved);
 }
 
 uint64_t LiveSource::DrainSideBand(Round& round) {

@@ -16,6 +16,7 @@
 #include "daemon/sources/live/cpu_set.h"
 #include "daemon/sources/live/discovery_thread.h"
 #include "daemon/sources/live/health_monitor.h"
+#include "daemon/sources/live/held_chunks.h"
 #include "daemon/sources/live/perf_clock.h"
 #include "daemon/sources/live/proc_scan.h"
 #include "daemon/sources/live/rate_controller.h"
@@ -72,6 +73,9 @@ class LiveSource final : public Source {
   absl::Duration TimeToWait(const Control::Settings& settings) const;
   void FollowCpus();
   void CollectAndSteer(bool is_tick, absl::Time now, Round& round);
+  bool AwaitsScan() const;
+  // Empties the rings into `held_`. Returns false, with the new samples in `round`, if that cannot go on.
+  bool HoldSamples(absl::Time now, Round& round);
   // Returns the time up to which all records are in hand.
   uint64_t DrainSideBand(Round& round);
   void ReleaseSideBand(uint64_t until_ns, bool is_tick, Round& round);
@@ -97,7 +101,8 @@ class LiveSource final : public Source {
 
   Control::Settings settings_;
   uint64_t done_version_ = 0;
-  bool is_holding_ = false;  // Samples wait in their rings, and a new period with them.
+  bool is_holding_ = false;  // Samples wait for /proc to be read.
+  HeldChunks held_;
   absl::Time next_tick_ = absl::InfinitePast();
   absl::Time settled_ = absl::InfinitePast();
   uint64_t newest_ns_ = 0;
