@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Runs clang-tidy on every source file, with the compile_commands.json that `./dev lint` leaves.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+# Clang objects to what libstdc++ 12 uses within itself. GCC still checks our own code for that.
+git ls-files --cached --others --exclude-standard -- '*.cc' |
+  xargs -P "$(nproc)" -n 1 clang-tidy-22 --quiet -p . --extra-arg=-Wno-deprecated-declarations 2>&1 |
+  { grep -v 'warnings\? generated' || true; }
