@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Times memd through the interfaces that users call, beside $PERF where that can do the same.
-# Usage: run.sh [files] [daemon] [live] [timer] [fleet] [arm64] [accuracy]
+# Usage: run.sh [files] [real] [daemon] [live] [timer] [fleet] [arm64] [accuracy]
 # FILES names more recordings for `files`, and LOAD one of a busy host for `daemon`, `fleet` and `accuracy`.
-# `live` and `timer` need root.
+# `real`, `live` and `timer` need root.
 # `arm64` runs ARM64_MEMCTL, a command.
 set -euo pipefail
 
@@ -63,7 +63,7 @@ files() {
   race "medium.data, samples with perf's fields" samples -i "$file" --format csv \
     --fields comm,tid,cpu,time,period,ip,symbol,dso -- script -i "$file" --itrace=M
   race "medium.data, sharing" sharing -i "$file" -- c2c report -i "$file" --stdio
-  for command in latency tlb numa hazards "annotate FindEntry" "report --format html" "report --format pprof" \
+  for command in explain latency tlb numa hazards "annotate FindEntry" "report --format html" "report --format pprof" \
     "snapshot --output $work/snapshot"; do
     # shellcheck disable=SC2086  # A command's words.
     echo "medium.data, ${command%% --output*} (CPU s, wall s, MiB): $(cost "$memctl" $command -i "$file")"
@@ -72,6 +72,20 @@ files() {
   # shellcheck disable=SC2002  # It has to be a pipe.
   echo "padded.data from a pipe: $(cat "$work/padded.data" | RUNS=1 cost "$memctl" report -i - --sort comm,dso,symbol,mem)"
   latency "tiny.data" 100 "$memctl" report -i "$work/tiny.data" --sort comm,dso,symbol,mem
+  rm "$work"/*.data
+}
+
+# Recordings of real programs on this machine: the page faults of a compiler.
+real() {
+  local record=("$perf" record -q -d -e page-faults) build=(g++ -std=c++20 -O2 -I. -c base/demangle.cc -o /dev/null)
+  # shellcheck disable=SC2016  # That shell expands it.
+  "${record[@]}" -z -g -c 1 -o "$work/chains.data" -- sh -c 'for _ in 1 2 3 4 5 6 7 8; do "$@"; done' sh "${build[@]}"
+  race "A build's faults with stacks, zstd, by symbol" report -i "$work/chains.data" --sort symbol --limit 0 -- \
+    report -i "$work/chains.data" --stdio --no-children -g none --sort symbol
+  "${record[@]}" --call-graph dwarf -c 3 -m 64M -o "$work/dwarf.data" -- "${build[@]}"
+  race "Its stacks, from --call-graph dwarf" report -i "$work/dwarf.data" --format folded -- \
+    report -i "$work/dwarf.data" --stdio --no-children --no-inline -g folded,0 --sort symbol
+  latency "memctl run -- true" 20 "$memctl" run -- true
   rm "$work"/*.data
 }
 
@@ -129,7 +143,8 @@ daemon() {
       --since "${range% *}"
   done
   latency "Levels of 24h" 20 "$memctl" report "${target[@]}" --sort mem --since 24h
-  for command in sharing latency tlb numa hazards; do
+  latency "explain of 24h" 5 "$memctl" explain "${target[@]}" --since 24h
+  for command in explain sharing latency tlb numa hazards; do
     latency "$command of 1m" 10 "$memctl" "$command" "${target[@]}" --since 1m
   done
   latency "Starting memctl" 100 "$memctl" --version
@@ -277,7 +292,7 @@ fleet() {
     round(sum(bytes_on_disk) / windows) AS on_disk_each FROM system.parts WHERE active AND table = 'windows' FORMAT TSKV"
 }
 
-(($# > 0)) || set -- files daemon live timer fleet
+(($# > 0)) || set -- files real daemon live timer fleet
 for part in "$@"; do
   echo "== $part"
   "$part"
