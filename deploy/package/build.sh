@@ -28,11 +28,8 @@ share() {
   ln -s memctl "$1/bash-completion/completions/memd"
   put -t "$1/doc/memd" README.md CHANGELOG.md
   put LICENSE "$1/doc/memd/copyright"
-  put -t "$1/doc/memd/docs" docs/*
-  put -t "$1/doc/memd/proto" proto/{memd,window,analysis,stored}.proto
-  for directory in clickhouse grafana kubernetes profilers prometheus systemd; do
-    put -t "$1/doc/memd/deploy/$directory" "deploy/$directory"/*
-  done
+  find docs proto/*.proto deploy/{clickhouse,grafana,kubernetes,profilers,prometheus,systemd} -type f ! -name BUILD.bazel |
+    while read -r file; do put "$file" "$1/doc/memd/$file"; done
   # Of what is linked in.
   for package in libabsl-dev libcli11-dev libgrpc++-dev libiberty-dev libncurses-dev libprotobuf-dev libre2-dev \
     libzstd-dev nlohmann-json3-dev; do
