@@ -49,9 +49,9 @@ Heading HeadingOf(const Key& key, const Question& question) {
   if (question.has_keys) return heading;
   const auto* const spare = std::ranges::find(kSpareKeys, key.name);
   heading.spare = spare == std::end(kSpareKeys) ? 0 : static_cast<int>(spare - kSpareKeys) + 1;
-  // Through a pipe, only the samples show which keys the source can tell.
-  heading.hide_if_unknown =
-      Contains(Keys("mem,snoop,tlb,local_weight"), &key) && !question.file.empty() && !IsRegularFile(question);
+  // A recording may lack the CPU. Through a pipe, only the samples show what else its source can tell.
+  const KeyList doubtful = Keys(IsRegularFile(question) ? "cpu" : "cpu,mem,snoop,tlb,local_weight");
+  heading.hide_if_unknown = !question.file.empty() && Contains(doubtful, &key);
   return heading;
 }
 

@@ -27,7 +27,7 @@ void WriteText(const v1::Status& status, Console& console) {
   line("Events", absl::StrJoin(source.events(), "\n           "));
   line("Latency", source.latency_kind().empty() ? "not measured" : absl::StrCat("cycles, ", source.latency_kind()));
   if (source.abilities().cost() == v1::Abilities::COST_CPU_TIME)
-    line("Cost", "CPU time at loads and stores, which is a ceiling on what a fix can save");
+    line("Cost", "CPU time at loads and stores; a fix can save at most that much");
   if (status.has_start()) line("Time", RangeText(status.start(), status.end()));
   line("Ledger", LedgerText(status.ledger()));
   line("", TimerLedgerText(status.ledger()));

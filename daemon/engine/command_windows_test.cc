@@ -2,14 +2,15 @@
 
 #include <gmock/gmock.h>
 
+#include "base/times.h"
 #include "test/fixtures/windows.h"
 
 namespace memd::fixtures {
 namespace {
 
-v1::Summary SummaryOf(CommandWindows windows) {
+v1::Summary SummaryOf(CommandWindows windows, const v1::Source& source = {}) {
   v1::Answer answer;
-  EXPECT_TRUE(std::move(windows).ToBackend({})->Query(Ask("symbol"), Into(answer)).ok());
+  EXPECT_TRUE(std::move(windows).ToBackend(source)->Query(Ask("symbol"), Into(answer)).ok());
   return answer.summary();
 }
 
@@ -20,6 +21,16 @@ TEST(CommandWindowsTest, AShortRunKeepsEverySecond) {
   const v1::Summary summary = SummaryOf(std::move(windows));
   EXPECT_EQ(summary.row_samples(), 3 * Load().samples);
   EXPECT_EQ(summary.longest_window().seconds(), 1);
+}
+
+TEST(CommandWindowsTest, CoversOnlyTheTimeThatTheCommandRan) {
+  CommandWindows windows({.max_bytes = 1 << 20, .max_window_bytes = 1 << 16});
+  for (int second = 0; second < 2; ++second) windows.Add(At(Load().Second(), second));
+  const absl::Time start = windows.windows().front()->coverage.start();
+  v1::Source source;
+  *source.mutable_run()->mutable_start() = ToProto(start + absl::Milliseconds(900));
+  *source.mutable_run()->mutable_end() = ToProto(start + absl::Milliseconds(1200));
+  EXPECT_EQ(FromProto(SummaryOf(std::move(windows), source).covered()), absl::Milliseconds(300));
 }
 
 TEST(CommandWindowsTest, ALongRunStaysWithinItsLimitsAndCountsEachSampleOnce) {
