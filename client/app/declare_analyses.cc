@@ -66,7 +66,7 @@ void DeclareDiff(CommandTable& table) {
   CLI::App& diff = table.Add({Job::kFind, "diff", "Compare two times, files or hosts"},
                              [&table, &flags] { return RunDiff(flags, table.console()); });
   AddBackend(diff, flags.where, kReadSocket);
-  AddTimes(diff, flags.question.query, "last 5m");
+  AddTimes(diff, flags.question.query, "the last 5m");
   AddFilters(diff, flags.question.query);
   AddFormat(diff, flags.question.format);
   AddTableLimit(diff, flags.question, 10);

@@ -37,7 +37,9 @@ void AddFindingFlags(CLI::App& command, QuestionFlags& question, std::vector<std
   AddFormat(command, question.format, {"markdown"});
   std::vector<std::string> kinds(std::begin(kind::kAll), std::end(kind::kAll));
   kinds.emplace_back(kAnyKind);
-  command.add_option("--fail-on", fail_on, "Exit with 3 if a finding is of such a kind: " + absl::StrJoin(kinds, ", "))
+  command
+      .add_option("--fail-on", fail_on,
+                  "Exit with 3 if there is a finding of one of these kinds: " + absl::StrJoin(kinds, ", "))
       ->type_name("KIND,KIND")
       ->delimiter(',')
       ->allow_extra_args(false)
@@ -52,7 +54,7 @@ void DeclareExplain(CommandTable& table) {
         return RunExplain(flags, question, backend, console);
       });
   flags.where = &explain.where;
-  AddTimes(explain.command, explain.question.query, "last 5m");
+  AddTimes(explain.command, explain.question.query, "the last 5m");
   explain.command.get_option("--at")->description("Explain the two minutes around this time, and what changed then");
   AddFilters(explain.command, explain.question.query);
   AddFindingFlags(explain.command, explain.question, flags.fail_on);

@@ -21,12 +21,13 @@ v1::AnalysisRequest RequestFor(const Question& question) {
   return request;
 }
 
-// The costliest function that is called `name` within some namespace or class.
+// The costliest function that is called `name` within some namespace or class, or that is a template of that name.
 std::optional<std::string> FindUnqualified(const std::string& name, const v1::QueryRequest& query, Backend& backend) {
   std::optional<std::string> found;
   const auto take = [&](const TypedRow& row) {
     const std::string short_name = ShortName(row["symbol"]);
-    if (!found && (short_name == name || short_name.ends_with("::" + name))) found = row["symbol"];
+    const auto is_it = [&](const std::string& each) { return each == name || each.ends_with("::" + name); };
+    if (!found && (is_it(short_name) || is_it(short_name.substr(0, short_name.find('<'))))) found = row["symbol"];
   };
   AskRows(backend, WithOnlyKeys(query, "symbol"), take).IgnoreError();
   return found;

@@ -3,6 +3,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "base/short_name.h"
 #include "client/render/ledger_text.h"
 #include "client/views/cells.h"
 #include "profile/analysis/typed_row.h"
@@ -25,6 +26,21 @@ std::string SubjectOf(const Finding& finding) {
   return OnHost(finding.workload(), finding.hosts().empty() ? "" : finding.hosts(0));
 }
 
+// What a finding's share is of.
+const char* WholeName(const v1::Summary& summary) {
+  if (!summary.filters().empty()) return "selection's";
+  if (summary.source().has_run()) return "whole run's";
+  return summary.hosts() > 1 ? "fleet's" : "host's";
+}
+
+// The data, or the code if all that is known of the data is a mapping such as [heap].
+std::string PlaceText(const Finding& finding) {
+  if (finding.kind() == kind::kSlowHost) return "";
+  if (IsKnown(finding.where()) && !finding.where().starts_with('[')) return " on " + finding.where();
+  const std::string function = CostliestFunction(finding);
+  return IsKnown(function) ? " at " + ShortName(function) : "";
+}
+
 std::string ScopeText(const v1::Summary& summary) {
   const std::string source = SourceText(summary.source());
   return summary.has_covered() ? absl::StrCat(source, ", ", RangeText(summary.start(), summary.end())) : source;
@@ -39,8 +55,7 @@ std::string TitleOf(const Finding& finding, const v1::Summary& summary) {
   if (100 * finding.share() >= kAloneShare * finding.workload_share() &&
       finding.share() <= finding.workload_share() + 1)
     return title;
-  return absl::StrCat(title, ", ", ShareCell(finding.share(), finding.share_error()), " of the ",
-                      summary.hosts() > 1 ? "fleet's" : (summary.filters().empty() ? "host's" : "selection's"));
+  return absl::StrCat(title, ", ", ShareCell(finding.share(), finding.share_error()), " of the ", WholeName(summary));
 }
 
 std::vector<Detail> DetailsOf(const Finding& finding) {
@@ -51,7 +66,7 @@ std::vector<Detail> DetailsOf(const Finding& finding) {
     details.push_back({"Hosts", ListText({finding.hosts().begin(), finding.hosts().end()}, /*most=*/6), true});
   if (finding.has_since()) details.push_back({"Since", TimeText(finding.since())});
   details.push_back({"Try", finding.advice()});
-  details.push_back({"Confidence", absl::StrCat(finding.confidence(), ": ", finding.basis(), ".")});
+  details.push_back({"Confidence", absl::StrCat(finding.confidence(), ", because ", finding.basis(), ".")});
   return details;
 }
 
@@ -87,10 +102,10 @@ std::string Headline(const v1::ExplainReport& report) {
   if (report.rows().empty()) return "";
   const Finding& first = report.rows(0);
   const uint64_t more = std::max<uint64_t>(report.summary().row_count(), report.rows_size()) - 1;
-  return absl::StrCat(KindText(first), " in ", SubjectOf(first), ", ",
+  // The place comes early, since a narrow screen cuts the end off.
+  return absl::StrCat(KindText(first), PlaceText(first), " in ", SubjectOf(first), ": ",
                       ShareCell(first.workload_share(), first.workload_share_error()), " of its ", first.cost(),
-                      more > 0 ? absl::StrCat(" (and ", more, " more)") : "",
-                      IsKnown(first.where()) ? ": " + first.where() : "");
+                      more > 0 ? absl::StrCat(" (+", more, " more)") : "");
 }
 
 }  // namespace memd

@@ -46,7 +46,8 @@ struct Asked {
     }
     // It stays relative, since it goes by the daemon's clock.
     *query.mutable_since()->mutable_ago() = ToProto(now - since + kBeforeMoment);
-    *query.mutable_until()->mutable_ago() = ToProto(std::max(now - since - kAfterMoment, absl::ZeroDuration()));
+    query.clear_until();
+    if (now - since > kAfterMoment) *query.mutable_until()->mutable_ago() = ToProto(now - since - kAfterMoment);
   }
 
   v1::QueryRequest query;
@@ -190,7 +191,8 @@ void ExpectExplain(const v1::ExplainRequest& request, Backend& backend) {
   *analysis.mutable_query() = asked.query;
   ExpectSharing(analysis, backend);
   ExpectTlb(analysis, backend);
-  backend.Expect(WithKeys(asked.query, kMissKeys), /*slices=*/0);
+  for (const absl::string_view keys : {kMissKeys, kInstructionKeys})
+    backend.Expect(WithKeys(asked.query, keys), /*slices=*/0);
   backend.Expect(WithKeys(WithKeys(asked.query, "workload,mem,hops,snoop"), HazardReport::kKeys), /*slices=*/0);
   if (asked.compares && !asked.query.has_since())
     backend.Expect(Activity::QueryFor(asked.query, /*is_cpu_time=*/false), kChangeSlices);

@@ -175,8 +175,8 @@ class Writer {
 
   std::string MissText() const {
     if (survey_.is_cpu_time())
-      return absl::StrCat("Accesses miss the caches, since they range over up to ", misses_.footprint.Winner(),
-                          " of data");
+      return absl::StrCat("Accesses miss the caches, since they are spread over as much as ",
+                          misses_.footprint.Winner(), " of data");
     const std::optional<Estimate> mean = misses_.all.MeanLatency();
     return absl::StrCat("Accesses miss the caches",
                         mean ? absl::StrFormat(" and wait %.0f cycles for memory", mean->value) : "");

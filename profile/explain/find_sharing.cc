@@ -80,8 +80,9 @@ Finding FindingOf(const Problem& problem, const Survey& survey) {
       who, first.verdict() == "true" ? " use the same bytes" : " use different bytes of one cache line",
       ", and each write takes the line away from the others.",
       problem.lines.size() > 1 ? absl::StrCat(" ", problem.lines.size(), " lines are contended in this way.") : ""));
-  finding.set_advice(absl::StrCat(first.advice(),
-                                  first.verdict() == "true" ? "" : " In C and C++, `alignas(128)` starts a new line."));
+  finding.set_advice(
+      absl::StrCat(first.advice(),
+                   first.verdict() == "true" ? "" : " In C and C++, `alignas(128)` moves data to a new cache line."));
   SetConfidence(Evidence::kMeasured,
                 survey.is_cpu_time() ? "threads were seen on the line at the same time, and so were the writes"
                                      : "the hardware saw other cores serve these loads",

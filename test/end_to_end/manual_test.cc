@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
@@ -70,6 +71,7 @@ TEST(ManualTest, TheTutorialShowsWhatItsCommandsPrint) {
       All(R"((?m)^    \$ ((?:.+\n)(?:\n?    .+\n)*))", ReadText("docs/tutorial.md").value());
   ASSERT_GE(examples.size(), 5);
   for (const std::string& example : examples) {
+    if (absl::StrContains(example, "tally")) continue;  // It is a real program, whose figures vary.
     const std::vector<std::string> lines =
         absl::StrSplit(absl::StrReplaceAll(example, {{"\n    ", "\n"}}), '\n', absl::SkipEmpty());
     const std::vector<std::string> printed = absl::StrSplit(

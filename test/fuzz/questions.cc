@@ -4,6 +4,7 @@
 #include "base/status_macros.h"
 #include "daemon/engine/engine.h"
 #include "profile/analysis/analyses.h"
+#include "profile/explain/explain.h"
 #include "profile/export/pprof.h"
 #include "test/fixtures/answers.h"
 #include "test/fixtures/files.h"
@@ -62,6 +63,7 @@ void AskQuestion(size_t index, Backend& backend) {
       [&] { AnalyzeNuma(analysis, backend).IgnoreError(); },
       [&] { AnalyzeInstructions(analysis, backend).IgnoreError(); },
       [&] { AnalyzeDiff({}, backend, backend).IgnoreError(); },
+      [&] { Explain({}, backend).IgnoreError(); },
       [&] { MakePprof({}, backend).IgnoreError(); },
   };
   questions.at(index)();

@@ -15,7 +15,7 @@ std::optional<v1::Answer> CheckedAnswer(Backend& backend, absl::string_view keys
 
 absl::StatusOr<std::string> SnapshotOf(Backend& backend);
 
-inline constexpr size_t kQuestions = 12;
+inline constexpr size_t kQuestions = 13;
 void AskQuestion(size_t index, Backend& backend);
 
 // A hundred made-up samples in each second, with something for each analysis to find.

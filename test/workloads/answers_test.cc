@@ -43,6 +43,10 @@ class AnswersTest : public LiveFixture {
     return text;
   }
   std::string FindingOf(const std::string& pattern) const { return Finding(*Profile(kPatterns + pattern)); }
+  // The CSV that `memctl run` prints.
+  static std::string Explained(const std::string& pattern) {
+    return Shell(absl::StrCat(kMemctl, " run --source timer --format csv -- ", kPatterns, pattern)).out;
+  }
   std::string AdviceFor(const std::string& pattern) const {
     return AnalyzeTlb({}, *Profile(kPatterns + pattern)).value().rows(0).advice();
   }
@@ -75,6 +79,11 @@ TEST_F(AnswersTest, FixedAndHealthyProgramsGetNoVerdict) {
   for (const char* pattern :
        {"neighbours-fixed", "heartbeat-fixed", "tickets-fixed", "prefork-fixed", "readers", "relay"})
     EXPECT_THAT(FindingOf(absl::StrCat(pattern, " 1")), IsEmpty()) << pattern;
+}
+
+TEST_F(AnswersTest, RunLeadsWithTheRightFindingAndHasNoneForCacheHits) {
+  EXPECT_THAT(Explained("big-table 1"), ::testing::ContainsRegex("\nkind,[^\n]*\nhuge-pages,patterns,[^\n]*LookUp"));
+  EXPECT_THAT(Explained("small-table 0.5"), ::testing::ContainsRegex("\nkind,[^\n]*\n$"));
 }
 
 TEST_F(AnswersTest, OnlyABigTableOnSmallPagesGetsHugePageAdvice) {

@@ -1,6 +1,5 @@
-// Programs with one memory problem each, or none. `patterns NAME [SECONDS]` prints its rate of work. A name that ends
-// in
-// "-fixed" does the same work without the problem.
+// Programs with one memory problem each, or none. `patterns NAME [SECONDS]` prints its rate of work. A name that
+// ends in "-fixed" does the same work without the problem.
 
 #include <sys/mman.h>
 #include <sys/wait.h>
