@@ -3,6 +3,7 @@
 #include <httplib.h>
 #include <re2/re2.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "absl/strings/ascii.h"
@@ -70,8 +71,14 @@ ClickHouse::ClickHouse(std::string url, std::string path, std::unique_ptr<httpli
 
 ClickHouse::~ClickHouse() = default;
 
-absl::StatusOr<std::string> ClickHouse::Run(const std::string& request) {
-  httplib::Result result = client_->Post(path_, request, "application/octet-stream");
+absl::StatusOr<std::string> ClickHouse::Run(absl::string_view statement, std::span<const absl::string_view> data) {
+  size_t size = statement.size();
+  for (const absl::string_view piece : data) size += piece.size();
+  const auto send_all = [&](size_t /*offset*/, size_t /*length*/, httplib::DataSink& sink) {
+    const auto send = [&](absl::string_view piece) { return sink.write(piece.data(), piece.size()); };
+    return send(statement) && std::ranges::all_of(data, send);
+  };
+  httplib::Result result = client_->Post(path_, size, send_all, "application/octet-stream");
   if (!result)
     return absl::UnavailableError(
         absl::StrCat("ClickHouse at ", url_, " does not answer (", to_string(result.error()), ")"));

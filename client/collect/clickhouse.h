@@ -3,9 +3,11 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 
 namespace httplib {
 class Client;
@@ -21,8 +23,8 @@ class ClickHouse {
   static absl::StatusOr<std::unique_ptr<ClickHouse>> Open(const std::string& url, const std::string& query_id);
   ~ClickHouse();
 
-  // `request` is a statement, and after an INSERT's its data.
-  absl::StatusOr<std::string> Run(const std::string& request);
+  // `data` follows an INSERT's statement. It is sent piece by piece, since joining a batch would copy 30 MB.
+  absl::StatusOr<std::string> Run(absl::string_view statement, std::span<const absl::string_view> data = {});
 
  private:
   ClickHouse(std::string url, std::string path, std::unique_ptr<httplib::Client> client);
