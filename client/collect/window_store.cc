@@ -72,8 +72,7 @@ absl::Status WindowStore::MarkReplaced(const HistoryId& id, const Window& window
 }
 
 absl::Status WindowStore::Insert(const WindowRows& format, const std::vector<absl::string_view>& rows) {
-  return server_
-      .Run(absl::StrCat("INSERT INTO ", name_, " (", format.Columns(), ") FORMAT RowBinary\n"), rows)
+  return server_.Run(absl::StrCat("INSERT INTO ", name_, " (", format.Columns(), ") FORMAT RowBinary\n"), rows)
       .status();
 }
 
