@@ -3,16 +3,14 @@
 #include <algorithm>
 #include <optional>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "base/status_macros.h"
 #include "client/render/estimates.h"
 #include "client/render/json.h"
 #include "client/render/page.h"
-#include "client/render/text.h"
+#include "client/views/answer_columns.h"
 #include "profile/analysis/hazards.h"
 #include "profile/schema/abilities.h"
 
@@ -25,34 +23,38 @@ Estimate MeanCycles(const HazardReport::Stage& stage, const Group& group) {
   return group.measures.CyclesPerAccess(stage.cycles(group.measures));
 }
 
-// Two lines for each group: its cycles and name, and under the name its causes.
-void WriteText(const HazardReport& report, const std::vector<const Group*>& groups, const std::string& title,
-               Console& console) {
-  constexpr size_t kWidth = 7, kSamplesWidth = 11;  // For "100.00%" and "10,000,000".
+// A row of a table for each group, and under the row its causes.
+void WriteText(const HazardReport& report, const std::vector<const Group*>& groups,
+               const std::vector<std::string>& keys, Console& console) {
   const std::vector<HazardReport::Stage> stages = report.Stages();
-  const auto numbers = [&](const std::string& share, const std::string& margin, const std::string& samples,
-                           const auto& cell) {
-    std::string text = Fit(share, kWidth, true) + Fit(margin, kWidth, true) + Fit(samples, kSamplesWidth, true);
-    for (const HazardReport::Stage& stage : stages)
-      absl::StrAppendFormat(&text, " %*s", std::max(stage.name.size() + 1, kWidth), cell(stage));
-    return text + "  ";
+  std::vector<Heading> headings = {
+      {"share", true}, {.name = "", .is_number = true, .spare = 3}, {.name = "samples", .is_number = true, .spare = 2}};
+  for (const HazardReport::Stage& stage : stages) headings.push_back({std::string(stage.name), true});
+  for (const std::string& key : keys) {
+    headings.push_back(HeadingOfKey(*KeyNamed(key)));
+    if (key == "dso" && keys.size() > 1) headings.back().spare = 1;
+  }
+  size_t rows_written = 0;
+  const auto write_line = [&](const std::string& line) {
+    constexpr size_t kIndent = 7;  // Past the share.
+    console.Write(line + "\n");
+    // The first line is that of the headings.
+    if (const size_t row = rows_written++; row > 0 && !groups[row - 1]->causes.empty()) {
+      Page causes;
+      causes.Text("why: " + groups[row - 1]->CausesText(), kIndent);
+      WritePage(causes, console);
+    }
   };
-  const auto write = [&](const std::string& line) {
-    console.Write(absl::StrCat(
-        absl::StripTrailingAsciiWhitespace(Fit(line, console.table_width().value_or(DisplayWidth(line)), false)),
-        "\n"));
-  };
-  const auto shorten = [&](std::string* out, const std::string& name) {
-    *out += console.table_width() ? ShortName(name) : name;
-  };
-  write(absl::AsciiStrToUpper(numbers("share", "", "samples", [](const auto& stage) { return stage.name; }) + title));
+  const std::unique_ptr<RowWriter> table =
+      NewTextTable(headings, console.table_width(), write_line, [&] { console.SetHasCut(); });
   for (const Group* group : groups) {
     const Estimate share = report.Share(*group);
-    write(numbers(ShareText(share), MarginText(share), SamplesText(group->measures),
-                  [&](const auto& stage) { return MeanText(MeanCycles(stage, *group)); }) +
-          absl::StrJoin(group->values, "  ", shorten));
-    if (!group->causes.empty()) write(Fit("why: ", 2 * kWidth + kSamplesWidth + 2, true) + group->CausesText());
+    std::vector<std::string> cells = {ShareText(share), MarginText(share), SamplesText(group->measures)};
+    for (const HazardReport::Stage& stage : stages) cells.push_back(MeanText(MeanCycles(stage, *group)));
+    cells.insert(cells.end(), group->values.begin(), group->values.end());
+    table->Add(cells);
   }
+  table->Flush();
   Page notes;
   if (!stages.empty())
     notes.Text("Each stage is in mean cycles for an access, and each cause in percent of the row's accesses.");
@@ -156,7 +158,7 @@ absl::Status Hazards(const Question& question, Backend& backend, Console& consol
   summary.mutable_keys()->Assign(keys.begin(), keys.end());
   if (limit != 0 && limit < groups.size()) groups.resize(limit);
   if (question.format == Format::kTable) {
-    WriteText(*report, groups, absl::StrJoin(keys, "  "), console);
+    WriteText(*report, groups, keys, console);
   } else {
     WriteForPrograms(*report, groups, keys, summary, question.format, console);
   }

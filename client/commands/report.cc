@@ -6,14 +6,11 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "client/commands/folded.h"
-#include "client/render/estimates.h"
 #include "client/render/json.h"
-#include "client/render/ledger_text.h"
 #include "client/render/page.h"
 #include "client/views/answer_columns.h"
 #include "client/views/html.h"
 #include "profile/export/pprof.h"
-#include "profile/schema/measures_proto.h"
 
 namespace memd {
 namespace {
@@ -31,35 +28,31 @@ absl::Status WritePprof(const Question& question, Backend& backend, Console& con
   return absl::OkStatus();
 }
 
+struct WrittenRows {
+  v1::Summary summary = {};
+  uint64_t rows = 0;
+  std::vector<std::string> notes = {};  // What a table's columns mean.
+};
+
 // Writes the parts of one answer as they come.
 class AnswerWriter {
  public:
-  struct Options {
-    Format format;
-    bool has_default_keys;
-    bool only_ranked;
-  };
-
-  AnswerWriter(const v1::QueryRequest& query, const v1::Summary& summary, const OwnCpuTime* own_time, Options options,
-               Console& console)
-      : options_(options),
-        total_(FromProto(summary.total())),
+  AnswerWriter(const Question& question, const v1::QueryRequest& query, const v1::Summary& summary,
+               const OwnCpuTime* own_time, Console& console)
+      : format_(question.format),
         columns_(query.keys(), summary,
-                 {.format = options.format, .own_time = own_time, .has_default_keys = options.has_default_keys}),
+                 {.format = format_, .own_time = own_time, .has_default_keys = !question.has_keys}),
         console_(console),
         written_{.summary = summary} {
-    const Format format = options.format;
-
-    if (format == Format::kJson) {
+    if (format_ == Format::kJson) {
       console.Write(OpenJson(summary) + ",\"rows\":[");
     } else {
-      rows_ = NewRowWriter(format, columns_.headings(), console);
+      rows_ = NewRowWriter(format_, columns_.headings(), console);
     }
   }
 
   absl::Status Write(const v1::Answer& part) {
     for (const v1::Row& row : part.rows()) {
-      if (options_.only_ranked && written_.rows > 0 && IsOnlyBound(FromProto(row.measures()).CostShare(total_))) break;
       if (rows_ != nullptr) {
         rows_->Add(columns_.Cells(row));
       } else {
@@ -68,7 +61,7 @@ class AnswerWriter {
       }
       ++written_.rows;
     }
-    if (options_.format == Format::kCsv) rows_->Flush();
+    if (format_ == Format::kCsv) rows_->Flush();
     return console_.Flush();
   }
 
@@ -79,19 +72,14 @@ class AnswerWriter {
   }
 
  private:
-  const Options options_;
-  const Measures total_;
+  const Format format_;
   AnswerColumns columns_;
   Console& console_;
   std::unique_ptr<RowWriter> rows_;  // Null for JSON.
   WrittenRows written_;
 };
 
-}  // namespace
-
-absl::StatusOr<WrittenRows> WriteRows(const Question& question, Backend& backend, Console& console, bool only_ranked) {
-  AnswerWriter::Options options{
-      .format = question.format, .has_default_keys = !question.has_keys, .only_ranked = only_ranked};
+absl::StatusOr<WrittenRows> WriteRows(const Question& question, Backend& backend, Console& console) {
   v1::QueryRequest query = question.QueryOr(kDefaultKeys);
   if (!question.has_keys) {
     ASSIGN_OR_RETURN(const bool is_cpu_time, CostsCpuTime(question, backend));
@@ -101,17 +89,19 @@ absl::StatusOr<WrittenRows> WriteRows(const Question& question, Backend& backend
   v1::Answer held;  // The timer's rows wait for a second question, about the CPU time that they are a share of.
   RETURN_IF_ERROR(backend.Query(query, [&](const v1::Answer& part, bool /*last*/) {
     if (!writer && !held.has_summary() && (!IsCpuTime(part.summary()) || CountsWrites(part.summary())))
-      writer.emplace(query, part.summary(), nullptr, options, console);
+      writer.emplace(question, query, part.summary(), nullptr, console);
     if (writer) return writer->Write(part);
     held.MergeFrom(part);
     return absl::OkStatus();
   }));
   if (writer) return writer->Finish();
   ASSIGN_OR_RETURN(const OwnCpuTime own_time, OwnCpuTime::Ask(backend, query, held.summary()));
-  AnswerWriter with_own_time(query, held.summary(), &own_time, options, console);
+  AnswerWriter with_own_time(question, query, held.summary(), &own_time, console);
   RETURN_IF_ERROR(with_own_time.Write(held));
   return with_own_time.Finish();
 }
+
+}  // namespace
 
 absl::Status Report(const Question& question, DebugBackend& backend, Console& console) {
   if (question.format == Format::kPprof) return WritePprof(question, backend, console);

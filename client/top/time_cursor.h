@@ -23,13 +23,13 @@ class TimeCursor {
   bool is_live() const { return is_daemon_ && !pinned_ && until_.kind_case() == v1::Moment::KIND_NOT_SET; }
   bool is_pinned() const { return pinned_.has_value(); }
 
-  // `shown` is the last answer's.
+  // `shown` is the summary of the last answer.
   void Freeze(const v1::Summary& shown);
-  // By multiples of its length. Past the end, it goes back to where it started.
+  // Moves by multiples of the length shown. Stepping past the end returns to the times that it started with.
   void Step(int steps, const v1::Summary& shown);
   void Release() { pinned_.reset(); }
 
-  // A file is read for it only once.
+  // A file's timeline never changes, so it is asked for only once.
   absl::Status RefreshTimeline(Backend& backend, v1::QueryRequest query, const v1::Summary& shown, size_t width);
   Line RenderTimeline(const v1::Summary& shown, size_t width) const;
 

@@ -31,8 +31,9 @@ constexpr Part kKinds[] = {{"HEAP", "heap", 'H', 0, 3},
 
 constexpr Partition kPartitions[] = {
     {Abilities::COST_LATENCY, "mem,hops,snoop,tlb", "latency", "memory level", "LATENCY", "stores and unknown",
-     "Levels are in percent of the accesses. A bar shows where a row's latency goes: without colours as 1, 2, 3, "
-     "P (peer), M (memory) and R (remote).",
+     "Each level's column is a percentage of the row's accesses. The bar divides the row's latency among the levels; "
+     "without "
+     "colours it shows them as 1, 2, 3, P (peer), M (memory) and R (remote).",
      kLevels},
     {Abilities::COST_CPU_TIME, "op,locked,footprint", "time in loads, stores and the kernel", "footprint", "FOOTPRINT",
      "kernel, or footprint unknown",
@@ -41,7 +42,8 @@ constexpr Partition kPartitions[] = {
      "UNKNOWN is time in the kernel, or in code that could not be decoded.",
      kFootprints},
     {Abilities::COST_FAULTS, "data_kind", "page faults", "kind of memory", "FAULTS", "other memory",
-     "A bar shows the kinds of memory that a row's faults are in: without colours as H, A, S, M (shared) and F.",
+     "The bar divides a row's faults by kind of memory; without colours it shows them as H (heap), A (anonymous), S "
+     "(stack), M (shared) and F (file).",
      kKinds}};
 
 }  // namespace

@@ -64,7 +64,10 @@ std::vector<Spike> FindSpikes(std::span<const TimeSlice> slices, const Measures&
   for (size_t i = 0; i < slices.size(); ++i) {
     const double rate = rate_of(slices[i]);
     if (rate * (1 - kStandardErrors * RelativeError(slices[i].total, whole)) <= 2 * usual) continue;
-    if (found.empty() || found.back().second.last_slice + 1 < i) found.push_back({0, {i, i, i, usual, 0, "", 0}});
+    // Time in which nothing was sampled has no slices, and ends a spike too.
+    const bool continues = !found.empty() && found.back().second.last_slice + 1 == i &&
+                           FromProto(slices[i].summary.start()) <= FromProto(slices[i - 1].summary.end());
+    if (!continues) found.push_back({0, {i, i, i, usual, 0, "", 0}});
     Spike& spike = found.back().second;
     spike.last_slice = i;
     if (rate > spike.peak_rate) spike.peak_slice = i;
