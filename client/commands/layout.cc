@@ -66,8 +66,8 @@ void AddNotes(const TypeProfiles& profiles, v1::LayoutReport& report) {
   if (type.total.samples == 0) return;
   if (type.total.kept_samples() < kLeastSamples)
     report.add_notes(absl::StrCat("Too few samples to rely on (", type.total.kept_samples(), ")."));
-  if (!report.has_better_order()) return;
-  if (type.alignment < report.line_bytes() && report.new_hot_lines() < report.hot_lines()) {
+  if (report.new_hot_lines() >= report.hot_lines()) return;
+  if (type.alignment < report.line_bytes()) {
     report.add_notes(absl::StrCat("Lines are counted for an object that starts on one. This type is aligned to ",
                                   type.alignment, " bytes, so an object may touch one line more."));
   }

@@ -188,9 +188,7 @@ DataType::Content TypeTable::ReadContent(const DataType& type) {
   ReadMembers(die, content);
   std::ranges::stable_sort(members, {}, &Member::offset);
 
-  const std::vector<Dwarf_Die> scopes = index_.ScopesOf(die);
-  content.is_library = scopes.empty() ? type.is_named_ && IsLibraryName(type.name())
-                                      : TagOf(scopes[0]) == DW_TAG_namespace && IsLibraryNamespace(NameOf(scopes[0]));
+  content.is_library = index_.IsInLibrary(die) || (type.is_named_ && IsLibraryName(type.name()));
   content.is_library |=
       !members.empty() && std::ranges::all_of(members, [](const Member& each) { return IsReservedName(each.name); });
   if (content.is_library) {

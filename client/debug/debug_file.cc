@@ -35,10 +35,11 @@ std::optional<uint64_t> TargetOf(const GElf_Rela& relocation, Elf_Data* symbols,
 DebugFile::DebugFile(const std::string& identity, const std::string& symfs)
     : found_(FindBinary(identity, symfs)),
       callbacks_{dwfl_build_id_find_elf, FindDebugFile, dwfl_offline_section_address, nullptr},
-      session_(dwfl_begin(&callbacks_), dwfl_end) {
+      session_(dwfl_begin(&callbacks_), dwfl_end),
+      package_paths_{symfs + path() + ".dwp", path() + ".dwp"} {
   Dwfl_Module* module = nullptr;
   if (found_.files != nullptr) {
-    module = dwfl_report_elf(session_.get(), "", path().c_str(), dup(found_.files->binary.get()), 0, true);
+    module = dwfl_report_elf(session_.get(), "", path().c_str(), WithoutZstd(dup(found_.files->binary.get())), 0, true);
   } else if (const std::string& id = found_.file.id.build_id; !id.empty()) {
     module = dwfl_report_module(session_.get(), "", 0, LowBits(48));
     dwfl_module_report_build_id(module, BytesOf(id).data(), id.size(), 0);
@@ -66,15 +67,18 @@ int DebugFile::FindDebugFile(Dwfl_Module* module, void** self, const char* name,
   DebugFile& own = *static_cast<DebugFile*>(*self);
   const BinaryFiles* files = own.found_.files.get();
   if (files != nullptr && files->debug.valid() && !std::exchange(own.gave_debug_file_, true))
-    return dup(files->debug.get());
-  return dwfl_standard_find_debuginfo(module, self, name, base, file, link, crc, found);
+    return WithoutZstd(dup(files->debug.get()));
+  return WithoutZstd(dwfl_standard_find_debuginfo(module, self, name, base, file, link, crc, found));
 }
 
 Dwarf_Die DebugFile::ContentOf(Dwarf_Die unit) {
   uint8_t type = 0;
   Dwarf_Die split{};
   dwarf_cu_info(unit.cu, nullptr, &type, nullptr, &split, nullptr, nullptr, nullptr);
-  return type == DW_UT_skeleton && split.addr != nullptr ? split : unit;
+  if (type != DW_UT_skeleton) return unit;
+  if (split.addr != nullptr) return split;
+  if (!split_units_) split_units_.emplace(dwarf_, package_paths_);
+  return split_units_->ContentOf(unit).value_or(unit);
 }
 
 uint64_t DebugFile::AddressAt(uint64_t file_offset) const {

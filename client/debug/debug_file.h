@@ -14,6 +14,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/string_view.h"
 #include "base/byte_reader.h"
+#include "client/debug/plain_dwarf.h"
 #include "daemon/engine/binaries.h"
 
 namespace memd {
@@ -76,6 +77,8 @@ class DebugFile {
   const FoundBinary found_;
   const Dwfl_Callbacks callbacks_;
   const std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_;
+  const std::vector<std::string> package_paths_;
+  std::optional<SplitUnits> split_units_;  // Made when libdw first fails to find a split unit.
   bool gave_debug_file_ = false;
   Dwfl_Module* module_ = nullptr;
   Elf* elf_ = nullptr;

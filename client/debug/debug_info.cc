@@ -1,10 +1,34 @@
 #include "client/debug/debug_info.h"
 
+#include <utility>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "base/demangle.h"
 
 namespace memd {
+namespace {
+
+// "order.cc:12"
+std::string LineText(absl::string_view path, uint64_t line) {
+  return absl::StrCat(path.substr(path.rfind('/') + 1), ":", line);
+}
+
+// The calls that were inlined at `address`, from the outermost on.
+std::vector<Dwarf_Die> InlinedCallsAt(Dwarf_Die function, uint64_t address) {
+  std::vector<Dwarf_Die> calls;
+  std::optional<Dwarf_Die> scope = function;
+  for (int depth = 0; scope && depth < kMaxDieDepth; ++depth) {
+    const Dwarf_Die outer = *std::exchange(scope, std::nullopt);
+    if (TagOf(outer) == DW_TAG_inlined_subroutine) calls.push_back(outer);
+    ForEachChild(outer, [&](Dwarf_Die& child) {
+      if (!scope && dwarf_haspc(&child, address) == 1) scope = child;
+    });
+  }
+  return calls;
+}
+
+}  // namespace
 
 DebugInfo::DebugInfo(const std::string& identity, const std::string& symfs)
     : file_(identity, symfs), dwarf_(file_.dwarf() == nullptr ? nullptr : std::make_unique<Readers>(file_)) {}
@@ -17,25 +41,32 @@ std::string DebugInfo::SourceLine(uint64_t offset) {
   const char* const file = dwarf_linesrc(line, nullptr, nullptr);
   int number = 0;
   if (file == nullptr || dwarf_lineno(line, &number) != 0) return "";
-  const absl::string_view path = file;
-  return absl::StrCat(path.substr(path.rfind('/') + 1), ":", number);
+  return LineText(file, number);
+}
+
+std::string DebugInfo::OwnSourceLine(uint64_t offset) {
+  const uint64_t address = file_.AddressAt(offset);
+  const std::optional<Dwarf_Die> function = dwarf_->index.FunctionAt(address);
+  std::vector<Dwarf_Die> calls = function ? InlinedCallsAt(*function, address) : std::vector<Dwarf_Die>();
+  std::optional<Dwarf_Die> into_library;
+  for (; !calls.empty() && dwarf_->index.IsInLibrary(OriginOf(calls.back())); calls.pop_back())
+    into_library = calls.back();
+  std::optional<Dwarf_Die> unit = dwarf_->index.UnitAt(address);
+  Dwarf_Files* files = nullptr;
+  if (!into_library || !unit || dwarf_getsrcfiles(&*unit, &files, nullptr) != 0) return SourceLine(offset);
+  const char* const path = dwarf_filesrc(files, NumberAt(*into_library, DW_AT_call_file).value_or(0), nullptr, nullptr);
+  const std::optional<uint64_t> line = NumberAt(*into_library, DW_AT_call_line);
+  return path != nullptr && line ? LineText(path, *line) : SourceLine(offset);
 }
 
 std::string DebugInfo::Inlined(uint64_t offset) {
   const uint64_t address = file_.AddressAt(offset);
-  std::optional<Dwarf_Die> scope = dwarf_->index.FunctionAt(address);
-  if (!scope) return "";
+  const std::optional<Dwarf_Die> function = dwarf_->index.FunctionAt(address);
+  if (!function) return "";
   std::vector<std::string> names;
-  for (int depth = 0; scope && depth < kMaxDieDepth; ++depth) {
-    Dwarf_Die outer = *scope;
-    scope.reset();
-    if (dwarf_tag(&outer) == DW_TAG_inlined_subroutine) {
-      const std::string mangled(NameOf(outer, DW_AT_linkage_name));
-      names.push_back(mangled.empty() ? std::string(NameOf(outer)) : Demangle(mangled, /*with_parameters=*/false));
-    }
-    ForEachChild(outer, [&](Dwarf_Die& child) {
-      if (!scope && dwarf_haspc(&child, address) == 1) scope = child;
-    });
+  for (const Dwarf_Die& call : InlinedCallsAt(*function, address)) {
+    const std::string mangled(NameOf(call, DW_AT_linkage_name));
+    names.push_back(mangled.empty() ? std::string(NameOf(call)) : Demangle(mangled, /*with_parameters=*/false));
   }
   return names.empty() ? "none" : absl::StrJoin(names.rbegin(), names.rend(), " < ");
 }

@@ -26,6 +26,8 @@ class DebugInfo {
   // The rest of this group needs has_dwarf(). They take file offsets, and give text that is not yet printable, or
   // nothing.
   std::string SourceLine(uint64_t offset);
+  // In the inlined code of a library such as `std`, the line that called it.
+  std::string OwnSourceLine(uint64_t offset);
   std::string Inlined(uint64_t offset);
   DataAccess GlobalAt(uint64_t offset);
   DataAccess AccessOf(uint64_t instruction_offset, Op op);

@@ -50,7 +50,7 @@ std::string DebugKeys::CodeText(absl::string_view code, absl::string_view binary
 }
 
 std::string DebugKeys::SourceLineOf(absl::string_view code, absl::string_view binary) {
-  return CodeText(code, binary, &DebugInfo::SourceLine);
+  return CodeText(code, binary, &DebugInfo::OwnSourceLine);
 }
 
 LocatedData DebugKeys::Locate(const SampledAccess& sample) {

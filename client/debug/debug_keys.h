@@ -34,6 +34,7 @@ class DebugKeys {
 
   // Takes the values of InputsOf(key). What these three give is printable, and perhaps "unknown" or "other".
   std::string ValueOf(const Key* key, std::span<const absl::string_view> inputs);
+  // Unlike `srcline`, it is the program's own line where the code of a library such as `std` was inlined.
   std::string SourceLineOf(absl::string_view code, absl::string_view binary);
   DataName NameOf(const SampledAccess& sample);
 

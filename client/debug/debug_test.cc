@@ -111,6 +111,21 @@ TEST_F(DebugTest, AnnotatesAFunctionWithItsCodeAndLines) {
   EXPECT_EQ(sampled->srcline() + " " + sampled->inlined() + " " + sampled->levels(), "app.cc:9 Inner < Outer L1 100%");
 }
 
+TEST_F(DebugTest, StepsOutOfInlinedLibraryCodeForAFindingsLine) {
+  directory_.Write("app.cc", R"(#include <atomic>
+extern "C" long Read(std::atomic<long>& count) {
+  return count.load(std::memory_order_relaxed);
+})");
+  const std::string code =
+      "app+0x" + Run("g++ -O2 -g -shared -fcf-protection=none -Wl,--build-id=0xabcdef01 app.cc -o app;"
+                     "nm app | awk '$3 == \"Read\" { printf \"%s\", $1 }'");
+  const std::string binary = directory_ / "app@abcdef01";
+  DebugKeys keys("");
+  EXPECT_THAT(keys.ValueOf(KeyNamed("srcline"), std::vector<absl::string_view>{code, binary}),
+              HasSubstr("atomic_base.h:"));
+  EXPECT_EQ(keys.SourceLineOf(code, binary), "app.cc:3");
+}
+
 TEST(DisassemblerTest, GoesByTheFilesArchitecture) {
   const auto text = [](uint16_t machine, const std::string& hex, bool is_big_endian = false) {
     return Disassemble({machine, is_big_endian, 0x1000, absl::HexStringToBytes(hex)}).value().back().text;

@@ -56,6 +56,13 @@ constexpr bool IsStructTag(int tag) {
   return tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type;
 }
 
+// The DIE that a copy of a function, inlined or not, was made from.
+inline Dwarf_Die OriginOf(Dwarf_Die function) {
+  for (int depth = 0; depth < kMaxDieDepth && Has(function, DW_AT_abstract_origin); ++depth)
+    function = DieAt(function, DW_AT_abstract_origin).value_or(function);
+  return function;
+}
+
 // The DW_LANG constant of its unit, or -1.
 inline int LanguageOf(Dwarf_Die die) {
   Dwarf_Die unit;

@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "client/debug/library_types.h"
 
 namespace memd {
 namespace {
@@ -91,7 +92,7 @@ std::optional<DwarfIndex::Placed> DwarfIndex::VariableNear(uint64_t address) {
   return Placed{after->first, after->second};
 }
 
-std::optional<Dwarf_Die> DwarfIndex::DefinitionOf(Dwarf_Die declaration) {
+std::optional<Dwarf_Die> DwarfIndex::DefinitionOf(Dwarf_Die declaration, int nesting) {
   const absl::string_view name = NameOf(declaration);
   const std::string qualified = QualifiedName(declaration);
   std::optional<Dwarf_Die> found;
@@ -108,8 +109,8 @@ std::optional<Dwarf_Die> DwarfIndex::DefinitionOf(Dwarf_Die declaration) {
 
   // A class within a class is defined where the outer one is.
   const std::vector<Dwarf_Die> scopes = ScopesOf(declaration);
-  if (scopes.empty() || !IsStructTag(TagOf(scopes.back()))) return std::nullopt;
-  if (const std::optional<Dwarf_Die> outer = DefinitionOf(scopes.back())) {
+  if (scopes.empty() || !IsStructTag(TagOf(scopes.back())) || nesting == kMaxDieDepth) return std::nullopt;
+  if (const std::optional<Dwarf_Die> outer = DefinitionOf(scopes.back(), nesting + 1)) {
     ForEachChild(*outer, [&](Dwarf_Die& child) {
       if (IsStructTag(TagOf(child)) && !Has(child, DW_AT_declaration) && NameOf(child) == name) found = child;
     });
@@ -145,6 +146,11 @@ std::string DwarfIndex::QualifiedName(Dwarf_Die die) {
     if (!NameOf(scope).empty()) absl::StrAppend(&name, NameOf(scope), "::");
   }
   return absl::StrCat(name, NameOf(die));
+}
+
+bool DwarfIndex::IsInLibrary(Dwarf_Die die) {
+  const std::vector<Dwarf_Die> scopes = ScopesOf(die);
+  return !scopes.empty() && TagOf(scopes[0]) == DW_TAG_namespace && IsLibraryNamespace(NameOf(scopes[0]));
 }
 
 void DwarfIndex::Read(Unit& unit, Depth depth) {

@@ -33,13 +33,15 @@ class DwarfIndex {
   std::optional<Placed> VariableNear(uint64_t address);
 
   // Compilers describe many a C++ class in only one unit, and just declare it in the others.
-  std::optional<Dwarf_Die> DefinitionOf(Dwarf_Die declaration);
+  std::optional<Dwarf_Die> DefinitionOf(Dwarf_Die declaration, int nesting = 0);
   // The definitions of structs, and the typedefs, that have this name within any namespace. It reads all units.
   std::vector<Dwarf_Die> TypesNamed(absl::string_view name);
 
   // The namespaces, classes and functions around a DIE, from the outermost on.
   std::vector<Dwarf_Die> ScopesOf(Dwarf_Die die);
   std::string QualifiedName(Dwarf_Die die);
+  // Whether it lies in a namespace such as `std`.
+  bool IsInLibrary(Dwarf_Die die);
 
  private:
   // Most of a unit lies within classes and functions, and few questions need that part.

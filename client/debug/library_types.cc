@@ -49,6 +49,7 @@ constexpr std::pair<absl::string_view, LibraryRole> kRoles[] = {
     {"Span<", {kSequence}},
     // Rust
     {"RawVec<", {kErased, 0}},
+    {"Bucket<", {kPastEnd}},
     {"&[", {kSequence}},
     {"&mut [", {kSequence}},
     {"alloc::boxed::Box<[", {kSequence}},
@@ -73,8 +74,7 @@ LibraryRole RoleOfLibraryType(absl::string_view name) {
 bool IsLibraryNamespace(absl::string_view name) { return std::ranges::count(kNamespaces, name) > 0; }
 
 bool IsLibraryName(absl::string_view name) {
-  return name == "string" ||
-         std::ranges::any_of(kNameStarts, [&](absl::string_view start) { return absl::StartsWith(name, start); });
+  return std::ranges::any_of(kNameStarts, [&](absl::string_view start) { return absl::StartsWith(name, start); });
 }
 
 bool IsReservedName(absl::string_view name) {

@@ -16,6 +16,7 @@ struct LibraryRole {
     kNode,      // It is made of links and an element.
     kSequence,  // Its pointers lead into an array.
     kErased,    // The same, but they are declared as pointers to bytes, and lead to elements.
+    kPastEnd,   // Its pointer leads to the end of an element.
     kLinked,    // Its pointers are declared to lead to links, and lead to whole nodes.
     kLinks,     // The start of a node.
   };

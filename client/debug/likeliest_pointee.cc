@@ -40,14 +40,16 @@ bool IsPartOf(const Candidate& inner, const Candidate& outer) {
 
 }  // namespace
 
-const MemberPaths* LikeliestPaths(std::span<const Pointee> pointees, uint64_t bytes, FactRules& rules,
-                                  absl::FunctionRef<int(const DataType&)> depth_of) {
+const Pointee* LikeliestPointee(std::span<const Pointee> pointees, uint64_t bytes, FactRules& rules,
+                                absl::FunctionRef<int(const DataType&)> depth_of) {
   absl::InlinedVector<Candidate, 4> all;
   for (const Pointee& pointee : pointees) {
+    // A wider access through a pointer to bytes is a cast or a copy, and what lies there may be anything.
+    if (pointee.type->bytes() == 1 && bytes > 1 && !pointee.type->is_open_ended()) continue;
     const MemberPaths& paths = rules.PathsOf(pointee, bytes);
     if (!paths.empty()) all.push_back({&pointee, &paths, DetailOf(paths)});
   }
-  if (all.size() < 2) return all.empty() ? nullptr : all[0].paths;
+  if (all.size() < 2) return all.empty() ? nullptr : all[0].pointee;
 
   const Detail most = std::ranges::max(all, {}, &Candidate::detail).detail;
   const Candidate* best = nullptr;
@@ -69,7 +71,7 @@ const MemberPaths* LikeliestPaths(std::span<const Pointee> pointees, uint64_t by
       best = &each;
     }
   }
-  return best == nullptr || is_contradicted ? nullptr : best->paths;
+  return best == nullptr || is_contradicted ? nullptr : best->pointee;
 }
 
 }  // namespace memd

@@ -10,9 +10,9 @@
 
 namespace memd {
 
-// The paths for an access of `bytes`, or null if no type explains it or the types contradict each other. `depth_of`
+// For an access of `bytes`. Null if no type explains it, or if the types contradict each other. `depth_of`
 // gives the depth of the innermost scope in which a variable has that type at this instruction, or 0.
-const MemberPaths* LikeliestPaths(std::span<const Pointee> pointees, uint64_t bytes, FactRules& rules,
-                                  absl::FunctionRef<int(const DataType&)> depth_of);
+const Pointee* LikeliestPointee(std::span<const Pointee> pointees, uint64_t bytes, FactRules& rules,
+                                absl::FunctionRef<int(const DataType&)> depth_of);
 
 }  // namespace memd

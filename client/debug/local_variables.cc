@@ -2,7 +2,11 @@
 
 #include <algorithm>
 #include <span>
+#include <string>
 #include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 
 namespace memd {
 namespace {
@@ -41,10 +45,27 @@ uint64_t TakeOffset(Expression& rest) {
   }
 }
 
+bool IsFromGcc(Dwarf_Die die) {
+  Dwarf_Die unit;
+  return dwarf_diecu(&die, &unit, nullptr, nullptr) != nullptr && absl::StartsWith(NameOf(unit, DW_AT_producer), "GNU");
+}
+
+// As a whole word.
+bool Mentions(absl::string_view text, absl::string_view name) {
+  const auto is_in_word = [&](size_t at) {
+    return at < text.size() && (absl::ascii_isalnum(text[at]) || text[at] == '_');
+  };
+  for (size_t at = text.find(name); at != absl::string_view::npos; at = text.find(name, at + 1)) {
+    if (!is_in_word(at - 1) && !is_in_word(at + name.size())) return true;
+  }
+  return false;
+}
+
 class Reader {
  public:
-  Reader(const FlowGraph& graph, const CallingConvention& convention, TypeTable& types, FactRules& rules)
-      : graph_(graph), convention_(convention), types_(types), rules_(rules) {}
+  Reader(const FlowGraph& graph, const CallingConvention& convention, DwarfIndex& index, TypeTable& types,
+         FactRules& rules)
+      : graph_(graph), convention_(convention), index_(index), types_(types), rules_(rules) {}
 
   LocalVariables Read(Dwarf_Die function) && {
     Dwarf_Attribute base;
@@ -53,22 +74,47 @@ class Reader {
     if (dwarf_getlocation(dwarf_attr(&function, DW_AT_frame_base, &base), &operations, &count) == 0)
       frame_base_ = Parse({operations, count});
     found_.bindings_by_step.resize(graph_.steps.size());
-    ReadScope(function, 1);
+    may_be_folded_ = IsFromGcc(function);
+    ReadFunction(function, 1);
     return std::move(found_);
   }
 
  private:
+  void ReadFunction(Dwarf_Die die, int depth) {
+    const Dwarf_Die origin = may_be_folded_ ? OriginOf(die) : die;
+    if (may_be_folded_ && index_.IsInLibrary(origin)) {
+      library_callers_.push_back(index_.QualifiedName(origin));
+      ReadScope(die, depth);
+      library_callers_.pop_back();
+    } else {
+      std::vector<std::string> outer = std::exchange(library_callers_, {});
+      ReadScope(die, depth);
+      library_callers_ = std::move(outer);
+    }
+  }
+
+  // GCC keeps one of two instances of a template that compile to the same code, and then inlines that one for both.
+  // So `vector<Order>` may seem to call `fill<Trade*>`. A library knows the program's types only from its template
+  // arguments, which shows this.
+  bool IsFromOtherInstance(const DataType& pointee) const {
+    const DataType* type = &pointee;
+    for (int depth = 0; depth < kMaxDieDepth && type->is_pointer(); ++depth) type = &type->target();
+    if (library_callers_.size() < 2 || type->kind() != DataType::Kind::kStruct || type->is_library()) return false;
+    return !std::ranges::all_of(library_callers_,
+                                [&](const std::string& name) { return Mentions(name, type->name()); });
+  }
+
   void ReadScope(Dwarf_Die die, int depth) {
     const size_t scope = found_.scopes.size();
     std::vector<Interval> ranges;
     ForEachRange(die, [&](Interval range) { ranges.push_back(range); });
-    found_.scopes.push_back({std::move(ranges), depth});
+    found_.scopes.push_back({std::move(ranges), library_callers_.empty() ? depth : 0});
     ForEachChild(die, [&](Dwarf_Die& child) {
       const int tag = TagOf(child);
       if (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter) ReadVariable(child, scope);
       if (tag == DW_TAG_call_site || tag == DW_TAG_GNU_call_site) ReadCall(child, tag == DW_TAG_call_site);
-      if ((tag == DW_TAG_lexical_block || tag == DW_TAG_inlined_subroutine) && depth < kMaxDieDepth)
-        ReadScope(child, depth + 1);
+      if (tag == DW_TAG_lexical_block && depth < kMaxDieDepth) ReadScope(child, depth + 1);
+      if (tag == DW_TAG_inlined_subroutine && depth < kMaxDieDepth) ReadFunction(child, depth + 1);
     });
   }
 
@@ -111,6 +157,7 @@ class Reader {
 
   void Bind(Dwarf_Die variable, const Location& location, Interval part, size_t scope) {
     const DataType& type = types_.DeclaredFor(variable);
+    if (IsFromOtherInstance(type)) return;
     if (!location.is_value) {
       const Pointee itself{&type, {part.begin - location.offset, 0}, Pointee::Count::kOne};
       found_.bindings.push_back({location.reg, itself, part, scope, /*is_variable=*/true});
@@ -166,9 +213,13 @@ class Reader {
 
   const FlowGraph& graph_;
   const CallingConvention& convention_;
+  DwarfIndex& index_;
   TypeTable& types_;
   FactRules& rules_;
   std::optional<Location> frame_base_;
+  bool may_be_folded_ = false;
+  // The names of the library's functions around the scope that is being read, up to the nearest one of the program's.
+  std::vector<std::string> library_callers_;
   size_t attached_ = 0;
   LocalVariables found_;
 };
@@ -176,8 +227,8 @@ class Reader {
 }  // namespace
 
 LocalVariables LocalVariables::Of(Dwarf_Die function, const FlowGraph& graph, const CallingConvention& convention,
-                                  TypeTable& types, FactRules& rules) {
-  return Reader(graph, convention, types, rules).Read(function);
+                                  DwarfIndex& index, TypeTable& types, FactRules& rules) {
+  return Reader(graph, convention, index, types, rules).Read(function);
 }
 
 int LocalVariables::DepthAt(const Binding& binding, uint64_t address) const {

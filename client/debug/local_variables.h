@@ -26,11 +26,11 @@ struct Binding {
 struct LocalVariables {
   struct Scope {
     std::vector<Interval> ranges;
-    int depth;
+    int depth;  // 0 within the standard library, whose variables say least about what the program means.
   };
 
   static LocalVariables Of(Dwarf_Die function, const FlowGraph& graph, const CallingConvention& convention,
-                           TypeTable& types, FactRules& rules);
+                           DwarfIndex& index, TypeTable& types, FactRules& rules);
 
   // How many blocks and inlined calls lie around the variable, counting the function; 0 if `address` is outside them.
   int DepthAt(const Binding& binding, uint64_t address) const;

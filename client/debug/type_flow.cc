@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "client/debug/block_values.h"
 #include "client/debug/flow_graph.h"
 #include "client/debug/likeliest_pointee.h"
@@ -46,7 +45,7 @@ class TypeFlow::Function {
         rules_(binary.rules_),
         convention_(*binary.convention_),
         graph_(std::move(graph)),
-        variables_(LocalVariables::Of(die, graph_, convention_, binary.types_, rules_)),
+        variables_(LocalVariables::Of(die, graph_, convention_, binary.index_, binary.types_, rules_)),
         // Go's calls leave only the stack and frame pointers as they are.
         preserved_(LanguageOf(die) == DW_LANG_Go ? Bit(convention_.stack_pointer) | Bit(convention_.frame_pointer)
                                                  : convention_.preserved),
@@ -153,8 +152,8 @@ class TypeFlow::Function {
 
   int DepthOf(const Binding& binding) const { return variables_.DepthAt(binding, graph_.steps[step_].address); }
 
-  const MemberPaths* Likeliest(std::span<const Pointee> pointees, uint64_t bytes) {
-    return LikeliestPaths(pointees, bytes, rules_, [&](const DataType& type) {
+  DataAccess Likeliest(std::span<const Pointee> pointees, uint64_t bytes) {
+    const Pointee* chosen = LikeliestPointee(pointees, bytes, rules_, [&](const DataType& type) {
       int depth = 0;
       for (const uint32_t index : variables_.bindings_by_step[step_]) {
         const Binding& binding = variables_.bindings[index];
@@ -162,6 +161,10 @@ class TypeFlow::Function {
       }
       return depth;
     });
+    if (chosen == nullptr) return {.bytes = bytes};
+    return {.paths = &rules_.PathsOf(*chosen, bytes),
+            .bytes = bytes,
+            .array = chosen->count == Pointee::Count::kMany ? chosen->source : nullptr};
   }
 
   DataAccess Locate(const ValueFacts& address, uint64_t bytes, BlockValues& values) {
@@ -171,12 +174,11 @@ class TypeFlow::Function {
     }
     std::vector<Pointee> pointees(address.pointees.begin(), address.pointees.end());
     if (address.is_in_frame) AddFrameVariables(address.number, values, pointees);
-    return {Likeliest(pointees, bytes), bytes};
+    return Likeliest(pointees, bytes);
   }
 
   std::optional<Pointee> PointeeAt(const ValueFacts& address, BlockValues& values) {
-    const MemberPaths* paths = Locate(address, kPointerBytes, values).paths;
-    return paths == nullptr ? std::nullopt : rules_.PointeeOf(*paths);
+    return rules_.PointeeAt(Locate(address, kPointerBytes, values));
   }
 
   LinearSum Load(const LinearSum& from, BlockValues& values) {
@@ -205,8 +207,8 @@ class TypeFlow::Function {
       const ValueFacts word = SumOf({&start, 1}, i * kPointerBytes);
       if (word.is_frame_slot()) {
         values.SetSlot(static_cast<int64_t>(word.number.offset), stored);
-      } else if (const std::optional<Pointee> pointee = PointeeAt(word, values)) {
-        if (values.FactsOf(stored).is_unknown()) values.Learn(stored, *pointee);
+      } else if (values.FactsOf(stored).is_unknown()) {
+        if (const std::optional<Pointee> pointee = PointeeAt(word, values)) values.Learn(stored, *pointee);
       }
     }
   }
@@ -313,7 +315,7 @@ class TypeFlow::Function {
     for (const Unnamed& each : std::exchange(unnamed_, {})) {
       step_ = each.step;
       DataAccess& data = found_[graph_.steps[step_].address][each.access].data;
-      data.paths = Likeliest(values.FactsOf(each.address).pointees, data.bytes);
+      data = Likeliest(values.FactsOf(each.address).pointees, data.bytes);
     }
   }
 
@@ -331,13 +333,6 @@ class TypeFlow::Function {
   std::vector<Unnamed> unnamed_;  // In the block that is running.
   FoundByAddress found_;
 };
-
-DataName DataAccess::Name() const {
-  if (!global) return paths == nullptr ? DataName{} : NameOfObject(*paths);
-  const std::optional<Dwarf_Die> type = TypeOf(*global);
-  return {type ? DeclaredName(*type) : "",
-          absl::StrCat(NameOf(*global), paths == nullptr ? "" : SuffixOfVariable(*paths))};
-}
 
 TypeFlow::TypeFlow(DebugFile& file, DwarfIndex& index, TypeTable& types)
     : file_(file),

@@ -15,15 +15,6 @@
 
 namespace memd {
 
-// What is known of the place that is accessed.
-struct DataAccess {
-  const MemberPaths* paths = nullptr;  // Null if nothing is.
-  uint64_t bytes = 0;                  // 0 if unknown.
-  std::optional<Dwarf_Die> global = {};
-
-  DataName Name() const;
-};
-
 // For one binary. It goes through a function once, when it is first asked about one of its instructions.
 class TypeFlow {
  public:

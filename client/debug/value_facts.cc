@@ -20,7 +20,9 @@ uint64_t Remainder(uint64_t number, uint64_t divisor) {
   return static_cast<int64_t>(number) < 0 && remainder != 0 ? divisor - remainder : remainder;
 }
 
+// Any stride is a multiple of one byte, and so is no sign of an array of such structs.
 bool MayBeElement(const Pointee& pointee) {
+  if (pointee.type->kind() == DataType::Kind::kStruct && pointee.type->bytes() == 1) return false;
   return pointee.count != Count::kOne && pointee.type->bytes() != 0 && !pointee.type->is_open_ended();
 }
 
@@ -96,6 +98,7 @@ void ValueFacts::Learn(const Pointee& pointee) {
     if (known.at.offset == pointee.at.offset || AreInStep(known, pointee)) {
       const bool is_in_array = known.at.offset != pointee.at.offset;
       known.count = is_in_array ? Count::kMany : std::max(known.count, pointee.count);
+      if (known.source == nullptr) known.source = pointee.source;
       if (pointee.at.is_exact()) known.at = pointee.at;
       known = known.Plus({0, 0});
       return;
@@ -175,6 +178,7 @@ std::optional<Pointee> FactRules::Either(Pointee one, Pointee other, bool is_loo
       return std::nullopt;
   }
   one.count = std::max(one.count, other.count);
+  if (one.source != nullptr && (other.source == nullptr || *one.source != *other.source)) one.source = nullptr;
   return one.Plus({0, distance}).Plus({0, other.at.stride});
 }
 
@@ -186,6 +190,16 @@ const MemberPaths& FactRules::PathsOf(const Pointee& pointee, uint64_t bytes) {
 
 std::optional<Pointee> FactRules::PointeeIn(const DataType& type, uint64_t offset) {
   return PointeeOf(PathsOf({&type, {offset, 0}}, kPointerBytes));
+}
+
+std::optional<Pointee> FactRules::PointeeAt(const DataAccess& word) {
+  std::optional<Pointee> pointee = word.paths == nullptr ? std::nullopt : PointeeOf(*word.paths);
+  if (!pointee || pointee->type->kind() == DataType::Kind::kStruct) return pointee;
+  const auto [entry, is_new] =
+      sources_.try_emplace({word.paths, word.global ? word.global->addr : nullptr, word.array});
+  if (is_new) entry->second = word.Name().field;
+  if (!entry->second.empty()) pointee->source = &entry->second;
+  return pointee;
 }
 
 // A word of a union that is used as an address is one of its pointers.
@@ -219,6 +233,10 @@ std::optional<Pointee> FactRules::PointeeOf(const MemberPath& path) {
     if (role == LibraryRole::kSequence || role == LibraryRole::kErased) {
       if (role == LibraryRole::kErased && owner.element() != nullptr) pointee.type = owner.element();
       pointee.count = Count::kMany;
+      break;
+    }
+    if (role == LibraryRole::kPastEnd) {
+      pointee = {pointee.type, {pointee.type->bytes(), 0}, Count::kOne};
       break;
     }
     if ((role == LibraryRole::kLinked || role == LibraryRole::kNode) && owner.element() != nullptr) {

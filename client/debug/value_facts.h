@@ -3,12 +3,14 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string>
 #include <tuple>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/container/node_hash_map.h"
-#include "client/debug/member_path.h"
+#include "client/debug/data_access.h"
 
 namespace memd {
 
@@ -33,6 +35,8 @@ struct Pointee {
   const DataType* type = nullptr;
   Progression at = {0, 0};
   Count count = Count::kPerhapsMany;
+  // For a scalar or a pointer, which has no name of its own: the field that this pointer was loaded from, or null.
+  const std::string* source = nullptr;
 
   // Within an array, it makes the offset count from the element that it falls in.
   Pointee Plus(Progression more) const;
@@ -74,18 +78,20 @@ class FactRules {
   // For an access of `bytes` through such a pointer. They stay valid as long as this does.
   const MemberPaths& PathsOf(const Pointee& pointee, uint64_t bytes);
 
-  // What the word at the end of `paths` points to, if it is a pointer.
-  std::optional<Pointee> PointeeOf(const MemberPaths& paths);
+  // What the word at that place points to, if it is a pointer.
+  std::optional<Pointee> PointeeAt(const DataAccess& word);
   // The same for the word at `offset` in a value of some type.
   std::optional<Pointee> PointeeIn(const DataType& type, uint64_t offset);
 
  private:
+  std::optional<Pointee> PointeeOf(const MemberPaths& paths);
   std::optional<Pointee> PointeeOf(const MemberPath& path);
   std::optional<Pointee> Either(Pointee one, Pointee other, bool is_loop);
   const DataType& WithNodes(const DataType& type, const DataType& element);
 
   TypeTable& types_;
   absl::node_hash_map<std::tuple<const DataType*, uint64_t, uint64_t, uint64_t>, MemberPaths> paths_;
+  absl::node_hash_map<std::tuple<const MemberPaths*, const void*, const std::string*>, std::string> sources_;
 };
 
 }  // namespace memd

@@ -17,7 +17,9 @@ using SharedLine = v1::SharingReport::Line;
 std::string TypeOfFields(const SharedLine& line) {
   std::set<std::string> types;
   for (const v1::SharingReport::Offset& at : line.offsets()) {
-    if (IsKnown(at.field())) types.insert(at.field().substr(0, at.field().find('.')));
+    // The elements of an array may lie outside the struct that points to them.
+    const size_t end = at.field().ends_with("[]") ? std::string::npos : at.field().find('.');
+    if (IsKnown(at.field())) types.insert(at.field().substr(0, end));
   }
   return types.size() == 1 ? *types.begin() : "";
 }

@@ -16,7 +16,7 @@ using Place = MemberOrder::Place;
 using Position = MemberProfile::Position;
 
 // A member is hot from this share of the struct's cost on, in percent, and from this many samples.
-constexpr double kHotPercent = 2;
+constexpr double kHotPercent = 1;
 constexpr uint64_t kLeastHotSamples = 2;
 // The advice names this many members, so that it stays one sentence.
 constexpr size_t kMostNamed = 6;

@@ -59,11 +59,14 @@ class RoutesTest : public ::testing::Test {
     const Interval code = CodeOf(function);
     for (uint64_t offset = code.begin; offset < code.end; ++offset) {
       const DataAccess access = info_->AccessOf(offset, Op::kLoad);
+      const std::string field = access.Name().field;
       const auto is_own = [](const MemberPath::Step& step) {
         return step.member != nullptr && !step.owner->is_library();
       };
-      if (access.global || (access.paths != nullptr && std::ranges::any_of(access.paths->front().steps, is_own)))
-        fields.insert(access.Name().field);
+      const bool is_own_array = access.array != nullptr && !absl::StrContains(field, "._M_");
+      if (access.global || is_own_array ||
+          (access.paths != nullptr && std::ranges::any_of(access.paths->front().steps, is_own)))
+        fields.insert(field);
     }
     return fields;
   }
@@ -81,11 +84,15 @@ class RoutesTest : public ::testing::Test {
         allowed.emplace(field);
       }
       const Fields found = FieldsIn(function);
-      EXPECT_THAT(found, IsSupersetOf(needed)) << function;
+      if (expects_all_) {
+        EXPECT_THAT(found, IsSupersetOf(needed)) << function;
+      }
       EXPECT_THAT(found, IsSubsetOf(allowed)) << function;
       ++routes;
     }
-    EXPECT_GT(routes, 1);
+    // No function may have lost its comment.
+    const std::vector<absl::string_view> pieces = absl::StrSplit(source, "\nROUTE ");
+    EXPECT_GE(routes, std::max<int>(std::ssize(pieces) - 1, 1));
   }
 
   void CheckCAndCpp(const std::string& compiler, const std::string& flags) {
@@ -95,6 +102,7 @@ class RoutesTest : public ::testing::Test {
   }
 
   const TempDir directory_;
+  bool expects_all_ = true;
   std::string symbols_;
   std::optional<DebugInfo> info_;
 };
@@ -107,10 +115,22 @@ TEST_F(RoutesTest, Gcc) {
   CheckCAndCpp("g++", absl::StrCat("-O2", kHostArchitecture == Architecture::kArm64 ? kInlineAtomics : ""));
 }
 
-TEST_F(RoutesTest, GccWithSplitDwarf4) {
+// A library's functions are then called, so some of the accesses are not in the function itself.
+TEST_F(RoutesTest, GccWithoutOptimization) {
   if (kHostArchitecture == Architecture::kPower) GTEST_SKIP() << "types are not followed on POWER";
-  Check("routes.c", kCRoutes,
-        "g++ -x c routes.c -O2 -gdwarf-4 -gsplit-dwarf -shared -fPIC -Wl,--build-id=0xabcdef01 -o program");
+  Check("routes.c", kCRoutes, "g++ -x c routes.c -g -shared -fPIC -Wl,--build-id=0xabcdef01 -o program");
+  expects_all_ = false;
+  CheckCAndCpp("g++", "-O0");
+}
+
+TEST_F(RoutesTest, GccWithSplitOrCompressedDwarf) {
+  if (kHostArchitecture == Architecture::kPower) GTEST_SKIP() << "types are not followed on POWER";
+  for (const char* rest :
+       {"-gdwarf-4 -gsplit-dwarf", "-gdwarf-5 -gsplit-dwarf", "-g -Wl,--compress-debug-sections=zstd",
+        "-gdwarf-4 -gsplit-dwarf && dwp -e program -o program.dwp && rm *.dwo"}) {
+    Check("routes.c", kCRoutes,
+          absl::StrCat("g++ -x c routes.c -O2 -shared -fPIC -Wl,--build-id=0xabcdef01 -o program ", rest));
+  }
 }
 
 TEST_F(RoutesTest, GccForArm64) {
