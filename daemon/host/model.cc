@@ -39,7 +39,7 @@ HostModel::HostModel(size_t max_mapping_bytes)
 void HostModel::Apply(const perf::SideBand& record) {
   std::visit([&](const auto& what) { On(record.time_ns, what); }, record.what);
   if (record.time_ns != kUnknown) newest_ns_ = std::max(newest_ns_, record.time_ns);
-  if (mapper_.added_bytes() > max_mapping_bytes_ / 4) TrimMappings();
+  if (mapper_.added_bytes() > max_mapping_bytes_ / 8) TrimMappings();
 }
 
 void HostModel::On(uint64_t time_ns, const perf::Fork& fork) {
@@ -177,7 +177,7 @@ size_t HostModel::CountBytes() {
   return total;
 }
 
-// It leaves a quarter of the limit free, and runs when that much has been added.
+// It runs whenever an eighth of the limit has been added, and leaves a quarter free, since ids and tasks go later.
 void HostModel::TrimMappings() {
   std::vector<std::pair<Process*, size_t>> measured = MeasureMappings();
   const size_t quarter = max_mapping_bytes_ / 4;
@@ -191,7 +191,7 @@ void HostModel::TrimMappings() {
     large.emplace(measured[i].second, i);
     large_bytes += measured[i].second;
   }
-  while (large_bytes > allowed * 2 / 3 && large.top().first > kUsualSpaceBytes) {
+  while (large_bytes > quarter && large.top().first > kUsualSpaceBytes) {
     const size_t index = large.top().second;
     large.pop();
     auto& [process, bytes] = measured[index];

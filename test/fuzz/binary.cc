@@ -4,6 +4,7 @@
 
 #include "base/demangle.h"
 #include "base/printable.h"
+#include "base/short_name.h"
 #include "daemon/naming/elf_file.h"
 #include "daemon/naming/loader.h"
 #include "test/fixtures/elf_image.h"
@@ -49,6 +50,7 @@ void Fuzz(absl::string_view input) {
   if (Choose(input, 2) == 0) return ReadElf(input);
   const std::string name = Demangle(Printable(input.substr(0, NameStore::kMaxNameBytes)));
   Require(name == Printable(name), "a name is printable");
+  Require(ShortName(name).size() <= 2 * name.size(), "a short name is not much longer");
 }
 
 }  // namespace memd::fuzz

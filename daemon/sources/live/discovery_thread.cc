@@ -18,6 +18,7 @@ constexpr absl::Duration kExecsSaved = absl::Milliseconds(200), kRefreshSaved = 
 constexpr absl::Duration kLongestGathering = absl::Milliseconds(20);
 constexpr double kUsedBeforeGathering = 0.25;
 constexpr absl::Duration kChoresInterval = absl::Seconds(1);
+constexpr absl::Duration kMostMeteredPerChores = absl::Milliseconds(5);  // Twice the two shares.
 constexpr size_t kMaxFindings = 65536;  // They pile up only while the sampling thread is stalled.
 
 }  // namespace
@@ -45,22 +46,26 @@ void DiscoveryThread::Run(const std::stop_token& stop) {
   pthread_setname_np(pthread_self(), "memd-discover");
   const Clock& clock = environment_.clock;
   absl::Duration next_chores = clock.Uptime();
-  absl::Duration charged = CpuTime(CLOCK_THREAD_CPUTIME_ID);
+  absl::Duration before_waiting = CpuTime(CLOCK_THREAD_CPUTIME_ID);
+  absl::Duration metered = before_waiting;
   while (!stop.stop_requested()) {
-    const bool listens = !execs_allowance_.IsSpent(clock.Uptime());
-    if (listens) Report(execs_.Drain());
-    // With the wake-up that led here.
-    if (listens) execs_allowance_.Spend(clock.Uptime(), CpuTime(CLOCK_THREAD_CPUTIME_ID) - charged);
+    if (!execs_allowance_.IsSpent(clock.Uptime())) {
+      Report(execs_.Drain());
+      execs_allowance_.Spend(clock.Uptime(), CpuTime(CLOCK_THREAD_CPUTIME_ID) - before_waiting);
+    }
     RefreshSampled();
     if (clock.Uptime() >= next_chores) {
       next_chores = clock.Uptime() + kChoresInterval;
+      // A burst is paid from the thread's own allowances, and sampling less would not make it cheaper.
+      const bool is_burst = CpuTime(CLOCK_THREAD_CPUTIME_ID) - metered > kMostMeteredPerChores;
+      is_burst ? CpuMeter().ChargeThisThread() : environment_.meter.ChargeThisThread();
       environment_.finder.ReleaseOld();
       if (const std::optional<std::vector<uint32_t>> cpus = TakeNewCpus()) execs_.FollowCpus(*cpus);
       ReadKernel();
+      metered = CpuTime(CLOCK_THREAD_CPUTIME_ID);
     }
-    environment_.meter.ChargeThisThread();
 
-    charged = CpuTime(CLOCK_THREAD_CPUTIME_ID);
+    before_waiting = CpuTime(CLOCK_THREAD_CPUTIME_ID);
     const absl::Duration now = clock.Uptime();
     const double used = std::clamp(1 - absl::FDivDuration(execs_allowance_.Left(now), kExecsSaved), 0.0, 1.0);
     if (used > kUsedBeforeGathering) {
@@ -75,7 +80,6 @@ void DiscoveryThread::Run(const std::stop_token& stop) {
 }
 
 void DiscoveryThread::ReadKernel() {
-  environment_.meter.ChargeThisThread();
   if (options_.reads_kernel) Report(kernel_.ReadIfChanged());
   CpuMeter().ChargeThisThread();  // To no budget: sampling less would not make it cheaper.
   if (!has_read_kernel_.exchange(true)) has_read_kernel_.notify_all();
