@@ -223,8 +223,8 @@ Side SideOf(const Survey& survey, std::span<const HistorySlice> slices, const st
     side.seconds += slice.seconds;
   }
   if (slices.empty()) return side;
-  *side.query.mutable_since()->mutable_time() = ToProto(slices.front().start);
-  *side.query.mutable_until()->mutable_time() = ToProto(slices.back().end);
+  *side.query.mutable_since() = survey.MomentOf(slices.front().start);
+  *side.query.mutable_until() = survey.MomentOf(slices.back().end);
   return side;
 }
 
@@ -257,8 +257,8 @@ std::optional<Comparison> CompareEpisode(const Survey& survey, const HistorySlic
                         side_of(history.first_asked, slices.size()).host,
                         slices[episode->begin].start};
   comparison.command.From(survey.address())
-      .Range("--before", slices.front().start, slices[episode->begin].start)
-      .Range("--after", slices[episode->begin].start, slices[episode->end - 1].end);
+      .Range("--before", comparison.before.query)
+      .Range("--after", comparison.after.query);
   return comparison;
 }
 

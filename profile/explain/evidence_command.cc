@@ -12,7 +12,9 @@ namespace {
 std::string TimeWord(absl::Time time) { return absl::FormatTime("%Y-%m-%dT%H:%M:%E*SZ", time, absl::UTCTimeZone()); }
 
 std::string MomentWord(const v1::Moment& moment) {
-  return moment.has_time() ? TimeWord(FromProto(moment.time())) : absl::FormatDuration(FromProto(moment.ago()));
+  if (moment.has_time()) return TimeWord(FromProto(moment.time()));
+  const absl::Duration ago = FromProto(moment.ago());
+  return ago == absl::ZeroDuration() ? "now" : absl::FormatDuration(ago);
 }
 
 }  // namespace
@@ -46,8 +48,8 @@ EvidenceCommand& EvidenceCommand::Times(const v1::QueryRequest& query) {
   return *this;
 }
 
-EvidenceCommand& EvidenceCommand::Range(absl::string_view flag, absl::Time start, absl::Time end) {
-  return Word(flag).Word(absl::StrCat(TimeWord(start), "..", TimeWord(end)));
+EvidenceCommand& EvidenceCommand::Range(absl::string_view flag, const v1::QueryRequest& query) {
+  return Word(flag).Word(absl::StrCat(MomentWord(query.since()), "..", MomentWord(query.until())));
 }
 
 EvidenceCommand& EvidenceCommand::Filters(const v1::QueryRequest& query) {

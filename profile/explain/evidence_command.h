@@ -5,7 +5,6 @@
 #include <string>
 
 #include "absl/strings/string_view.h"
-#include "absl/time/time.h"
 #include "proto/memd.pb.h"
 
 namespace memd {
@@ -30,8 +29,8 @@ class EvidenceCommand {
   // The two sides of `memctl diff`.
   EvidenceCommand& Sides(const Address& before, const Address& after);
   EvidenceCommand& Times(const v1::QueryRequest& query);
-  // As in "--before FROM..TO".
-  EvidenceCommand& Range(absl::string_view flag, absl::Time start, absl::Time end);
+  // As in "--before FROM..TO". `query` has both times.
+  EvidenceCommand& Range(absl::string_view flag, const v1::QueryRequest& query);
   EvidenceCommand& Filters(const v1::QueryRequest& query);
 
   const std::string& text() const { return text_; }

@@ -28,16 +28,14 @@ double LeastNamedPart(const Finding& finding) {
 
 std::vector<std::string> FieldsOf(const Finding& finding) {
   std::vector<std::string> fields;
-  double all = 0;
-  for (const Site& site : finding.sites()) all += site.share();
   double named = 0;
   for (const Site& site : finding.sites()) {
-    if (!IsKnown(site.field()) || site.share() < LeastNamedPart(finding) * all) continue;
+    if (!IsKnown(site.field()) || site.share() < LeastNamedPart(finding) * finding.share()) continue;
     named += site.share();
     if (std::ranges::count(fields, site.field()) == 0) fields.push_back(site.field());
   }
   // A few members that happen to be known must not pass for all of the data.
-  return 2 * named >= all ? fields : std::vector<std::string>();
+  return 2 * named >= finding.share() ? fields : std::vector<std::string>();
 }
 
 const char* CostName(const v1::Abilities& abilities, const Measures& total) {
@@ -82,6 +80,9 @@ void ScaleCost(double factor, Finding& finding) {
 }
 
 void AddShare(const Finding& other, Finding& finding) {
+  // The sites stand for the other's too.
+  for (Site& site : *finding.mutable_sites())
+    site.set_share(site.share() * (1 + Ratio(other.share(), finding.share())));
   finding.set_share(std::min(finding.share() + other.share(), 100.0));
   finding.set_share_error(std::hypot(finding.share_error(), other.share_error()));
   finding.set_samples(finding.samples() + other.samples());

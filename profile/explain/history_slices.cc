@@ -18,7 +18,7 @@ absl::StatusOr<HistorySlices> HistorySlices::Ask(const Survey& survey, uint32_t 
   if (query.has_since()) {
     const absl::Duration length =
         std::max({FromProto(asked.end()) - start, absl::Minutes(1), 3 * FromProto(asked.longest_window())});
-    *query.mutable_since()->mutable_time() = ToProto(std::max(start - length, absl::UnixEpoch()));
+    *query.mutable_since() = survey.MomentOf(start - length);
   }
   std::vector<Activities> activities(count);
   const auto take = [&](size_t slice, const TypedRow& row) { activities[slice][row["workload"]].Add(row); };

@@ -43,6 +43,18 @@ v1::QueryRequest Survey::QueryBy(absl::string_view keys) const {
   return OverTimeOf(summary_, WithOnlyKeys(asked_, keys));
 }
 
+v1::Moment Survey::MomentOf(absl::Time time) const {
+  v1::Moment moment;
+  if (summary_.has_longest_window() || asked_.since().has_time() || asked_.until().has_time()) {
+    *moment.mutable_time() = ToProto(std::max(time, absl::UnixEpoch()));
+    return moment;
+  }
+  // A recording counts back from its last sample. Whole milliseconds read better in a command.
+  const absl::Time last = FromProto(summary_.end()) + FromProto(asked_.until().ago());
+  *moment.mutable_ago() = ToProto(absl::Floor(std::max(last - time, absl::ZeroDuration()), absl::Milliseconds(1)));
+  return moment;
+}
+
 Estimate Survey::Rescaled(Estimate share, const v1::Summary& answer) const {
   const Estimate part = FromProto(answer.total()).CostShare(total_);
   return {share.value * part.value / 100, std::hypot(share.margin * part.value, share.value * part.margin) / 100};

@@ -36,6 +36,9 @@ class Survey {
   // The same windows and filters, by `keys`.
   v1::QueryRequest QueryBy(absl::string_view keys) const;
 
+  // A time of this answer, in a form that the backend takes. A recording may not know the time of day.
+  v1::Moment MomentOf(absl::Time time) const;
+
   Cost CostOf(const Measures& part) const { return {part.CostShare(total_), part.kept_samples()}; }
   // Turns a share of another answer's total, which is a part of this one's, into a share of this one's.
   Estimate Rescaled(Estimate share, const v1::Summary& answer) const;

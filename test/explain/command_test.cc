@@ -52,6 +52,18 @@ TEST_F(ExplainCommandTest, ComparesWithABaseline) {
   EXPECT_EQ(Run("explain --fail-on regression -i FILE --against " + after), 0) << out_;
 }
 
+// The recording does not know the time of day, so every time has to count back from its end.
+TEST_F(ExplainCommandTest, FindsWhoGrewWithinARecording) {
+  fixtures::Simulation{.seconds = kSeconds}.WriteTo(directory_.path());
+  const nlohmann::json rows = Rows("-i FILE --at 2s");
+  EXPECT_THAT(Brief(rows), testing::Contains("regression search"));
+  for (const nlohmann::json& row : rows) {
+    const std::string command = row.at("command");
+    if (row.at("kind") != "regression") continue;
+    EXPECT_EQ(Run(std::string(absl::StripPrefix(command, "memctl "))), 0) << command << err_;
+  }
+}
+
 TEST_F(ExplainCommandTest, TheGateSeesBeyondTheLimitAndDoesNotPassWithoutSamples) {
   EXPECT_EQ(Run("explain -i FILE --limit 1 --fail-on hazard,remote-memory"), 3);
   EXPECT_EQ(Run("explain -i FILE --filter workload=nobody --fail-on any"), 1);
