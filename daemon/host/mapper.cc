@@ -152,9 +152,11 @@ void Mapper::Map(uint64_t time_ns, const perf::Mmap& mmap, ProcessMemory& memory
       .writable = mmap.writable,
   };
   if (mapping.object == kNoObject) return Add(mapping, space);
-  if (IsCopyOfCode(mapping, before, memory)) return;
-
   const Object& object = catalog_[mapping.object];
+  // Huge pages are anonymous or shared memory, or a file on hugetlbfs that was deleted at once.
+  const bool may_be_copy = object.memory_kind != "file" || mmap.path.ends_with(" (deleted)");
+  if (may_be_copy && IsCopyOfCode(mapping, before, memory)) return;
+
   const bool is_plain = !is_file && !mmap.executable && (object.memory_kind == "anon" || object.memory_kind == "heap");
   const bool begins_heap = is_plain && BeginsHeap(mapping.addresses, memory);
   if (object.jit) NoteJitCode(mmap.start, memory);
