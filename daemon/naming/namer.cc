@@ -132,8 +132,9 @@ class Namer {
     lookups_ += stack.locations.size();
     // A C library that is stripped has no name for the function that calls main().
     constexpr size_t kOutermostFrames = 2;
+    // The dynamic linker's entry point has no table to say that it is the outermost.
     const bool is_complete =
-        stack.end == StackEnd::kComplete ||
+        stack.end == StackEnd::kComplete || FrameName(objects, stack.locations.back(), pid) == "_start" ||
         (stack.end == StackEnd::kUnverified &&
          std::ranges::any_of(stack.locations.last(std::min(stack.locations.size(), kOutermostFrames)),
                              [&](uint64_t place) { return StartsThread(FrameName(objects, place, pid)); }));

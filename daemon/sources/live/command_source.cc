@@ -23,7 +23,8 @@ constexpr double kWatchCores = 0.05;
 
 // A command is sampled a dozen times as often as a host, and each sample has a copy of the stack.
 uint64_t WantedRingBytes(const Machine& machine) {
-  constexpr uint64_t kBytesPerCpu = 8 << 20, kMostBytes = 128 << 20;
+  // Two of the largest rings, as page faults have them, and the side band.
+  constexpr uint64_t kBytesPerCpu = 10 << 20, kMostBytes = 128 << 20;
   const size_t cpus = machine.OnlineCpus().size();
   return std::max(DefaultRingBudget(cpus), std::min(kBytesPerCpu * cpus, kMostBytes));
 }

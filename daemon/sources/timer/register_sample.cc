@@ -44,6 +44,8 @@ EventPlan TimerEvent(const TimerOptions& options) {
   if (options.stack_bytes != 0) {
     attr.sample_type |= field::kCallchain | field::kStackUser;
     attr.flags |= flag::kExcludeCallchainUser;
+    // A user who may not sample the kernel may be refused its call chains too, and has no need of them.
+    event.fallbacks.push_back({"", [](perf::Attr& less) { less.sample_type &= ~field::kCallchain; }});
   }
   AddCounts(event);
   return event;
