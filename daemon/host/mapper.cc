@@ -210,9 +210,13 @@ void Mapper::ExtendBinary(const AddressSpace& space, Mapping& mapping) {
   const uint64_t start = mapping.addresses.begin;
   const Mapping below = space.Current(start - 1);
   if (!IsBinary(below.object) || FileOf(below.object) == nullptr) return;
-  const uint64_t offset = below.offset + (start - below.addresses.begin);
+  uint64_t offset = below.offset + (start - below.addresses.begin);
   // The kernel reports it again whenever a neighbour is merged into it.
   const Mapping before = space.Current(start).Within({.begin = start});
+  // A .bss that is a segment of its own lies within the range that the loader first maps whole, from offset 0.
+  const bool is_own_segment = !below.writable && !below.executable && below.addresses.end > start &&
+                              catalog_[below.object].memory_kind == "file";
+  if (is_own_segment || before.offset == (offset | kOffsetInMemory)) offset |= kOffsetInMemory;
   const bool was_so = IsBinary(before.object) && before.offset == offset;
   if (!was_so && mapping.since_ns - below.since_ns > kLoadingNs) return;
 

@@ -35,21 +35,20 @@ std::optional<uint64_t> AddressOf(const std::vector<Segment>& segments, uint64_t
     if (file_offset >= kOffsetInMemory) return AddressInMemory(segments, file_offset, offsets);
     offsets.Narrow({.end = kOffsetInMemory});
   }
+  // Segments overlap in the file, so the answer may change at any one's bounds.
+  for (const Segment& segment : segments) {
+    for (const uint64_t bytes : {uint64_t{0}, segment.file_bytes, segment.memory_bytes}) {
+      const uint64_t bound = segment.file_offset + bytes;
+      offsets.Narrow(bound > file_offset ? Interval{.end = bound} : Interval{.begin = bound});
+    }
+  }
   // What is zero-filled follows a segment's bytes in memory, where in the file another segment may. Of several
-  // segments, it is the last that ends in .bss.
+  // segments, it is the last that ends in .bss. One that has no bytes in the file has no meaningful offset either.
   for (const auto extent : {&Segment::file_bytes, &Segment::memory_bytes}) {
     for (const Segment& segment : std::views::reverse(segments)) {
       const uint64_t within = file_offset - segment.file_offset;
-      if (within >= segment.*extent) continue;
-      const uint64_t skipped = extent == &Segment::file_bytes ? 0 : segment.file_bytes;
-      offsets.Narrow({segment.file_offset + skipped, segment.file_offset + segment.*extent});
-      return segment.address + within;
+      if (segment.file_bytes > 0 && within < segment.*extent) return segment.address + within;
     }
-  }
-  // Typically memory that merely follows a binary, and there is much of it.
-  for (const Segment& segment : segments) {
-    const uint64_t end = segment.file_offset + std::max(segment.file_bytes, segment.memory_bytes);
-    offsets.Narrow(segment.file_offset > file_offset ? Interval{.end = segment.file_offset} : Interval{.begin = end});
   }
   return std::nullopt;
 }

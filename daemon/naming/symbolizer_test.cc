@@ -131,6 +131,15 @@ TEST_F(SymbolizerTest, NamesAStrippedGoProgramInEachFormat) {
   }
 }
 
+TEST(SegmentsTest, ABssThatIsASegmentOfItsOwnHidesNoOther) {
+  const std::vector<Segment> segments = {
+      {0, 0, 0x800, 0x800}, {0x1000, 0x1000, 0x400, 0x400}, {0x2000, 0x3000, 0x100, 0x200}, {0, 0x10000, 0, 0x400000}};
+  Interval offsets;
+  EXPECT_EQ(AddressOf(segments, 0x2180, offsets), 0x3180);
+  EXPECT_EQ(offsets, (Interval{0x2100, 0x2200}));
+  EXPECT_EQ(AddressOf(segments, kOffsetInMemory + 0x10008, offsets = {}), 0x10008);
+}
+
 TEST(RustNamesTest, LettersThatLookLikeAnEndlessBinderAreHarmlessInNamesAndHashes) {
   EXPECT_EQ(Demangle("_RNvNtC5rustc14CFGBuilder_new5build"), "rustc::CFGBuilder_new::build");
   EXPECT_EQ(Demangle("_RNvCs1DGa9bc_5serde5parse"), "serde::parse");
