@@ -99,8 +99,8 @@ class Counter {
       members[index].all += measures;
       if (access.op == Op::kLoad) members[index].loads += measures;
       if (access.Writes()) members[index].stores += measures;
-      while (++index < members.size() && members[index].offset < offset + data.access.bytes)
-        members[index].reached += measures;
+      for (size_t next = index + 1; next < members.size() && members[next].offset < offset + data.access.bytes; ++next)
+        members[next].reached += measures;
     });
   }
 

@@ -227,8 +227,8 @@ std::optional<Pointee> FactRules::PointeeOf(const MemberPath& path) {
     return Pointee{&types_.VirtualTableOf(*path.steps[inside].owner), {0, 0}, Count::kOne};
   }
   // The nearest container around the pointer may know more about it than its declaration says.
-  while (inside-- > 0 && path.steps[inside].owner->is_library()) {
-    const DataType& owner = *path.steps[inside].owner;
+  for (; inside > 0 && path.steps[inside - 1].owner->is_library(); --inside) {
+    const DataType& owner = *path.steps[inside - 1].owner;
     const LibraryRole::Kind role = owner.role();
     if (role == LibraryRole::kSequence || role == LibraryRole::kErased) {
       if (role == LibraryRole::kErased && owner.element() != nullptr) pointee.type = owner.element();
@@ -240,7 +240,7 @@ std::optional<Pointee> FactRules::PointeeOf(const MemberPath& path) {
       break;
     }
     if ((role == LibraryRole::kLinked || role == LibraryRole::kNode) && owner.element() != nullptr) {
-      pointee.type = &WithNodes(*pointee.type, *owner.element());
+      pointee.type = WithNodes(pointee.type, *owner.element());
       break;
     }
   }
@@ -248,10 +248,10 @@ std::optional<Pointee> FactRules::PointeeOf(const MemberPath& path) {
 }
 
 // A hash table's buckets are pointers to links.
-const DataType& FactRules::WithNodes(const DataType& type, const DataType& element) {
-  if (type.role() == LibraryRole::kLinks) return types_.NodeOf(type, element);
-  const bool is_bucket = type.is_pointer() && type.target().role() == LibraryRole::kLinks;
-  return is_bucket ? types_.PointerTo(types_.NodeOf(type.target(), element)) : type;
+const DataType* FactRules::WithNodes(const DataType* type, const DataType& element) {
+  if (type->role() == LibraryRole::kLinks) return &types_.NodeOf(*type, element);
+  const bool is_bucket = type->is_pointer() && type->target().role() == LibraryRole::kLinks;
+  return is_bucket ? &types_.PointerTo(types_.NodeOf(type->target(), element)) : type;
 }
 
 }  // namespace memd

@@ -87,7 +87,7 @@ class FactRules {
   std::optional<Pointee> PointeeOf(const MemberPaths& paths);
   std::optional<Pointee> PointeeOf(const MemberPath& path);
   std::optional<Pointee> Either(Pointee one, Pointee other, bool is_loop);
-  const DataType& WithNodes(const DataType& type, const DataType& element);
+  const DataType* WithNodes(const DataType* type, const DataType& element);
 
   TypeTable& types_;
   absl::node_hash_map<std::tuple<const DataType*, uint64_t, uint64_t, uint64_t>, MemberPaths> paths_;

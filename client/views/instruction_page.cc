@@ -12,6 +12,14 @@
 namespace memd {
 namespace {
 
+// It stands among the instructions, and the names of inlined templates would push the other columns off the screen.
+std::string SourceCell(const v1::InstructionReport::Instruction& instruction) {
+  constexpr size_t kMaxWidth = 48;  // That of a long instruction.
+  const std::string text =
+      absl::StrCat(instruction.srcline(), instruction.inlined().empty() ? "" : " in ", instruction.inlined());
+  return DisplayWidth(text) <= kMaxWidth ? text : Fit(text, kMaxWidth, /*right_aligned=*/false);
+}
+
 // A type without a field, such as `char`, is worth the room only where there are samples.
 std::string DataCell(const v1::InstructionReport::Instruction& instruction) {
   if (!instruction.field().empty()) return instruction.field();
@@ -37,8 +45,7 @@ Page PageOf(const v1::InstructionReport& report) {
   for (const Instruction& each : report.rows()) {
     if (std::exchange(srcline, each.srcline()) != each.srcline() && IsKnown(srcline)) {
       const Estimate line = std::exchange(by_line[srcline], {});  // Once, though its code may lie in pieces.
-      rows.push_back({blank, blank, blank, "",
-                      absl::StrCat(srcline, each.inlined().empty() ? "" : " in ", each.inlined()), blank,
+      rows.push_back({blank, blank, blank, "", SourceCell(each), blank,
                       line.value > 0 ? "line: " + ShareCell(line.value, line.margin) : ""});
     }
     Cells& row = rows.emplace_back(Cells{blank, blank, blank});
