@@ -17,6 +17,8 @@ namespace {
 
 // Enough to name the code and the members that matter, and few enough to look each one up in debug information.
 constexpr uint32_t kMostFunctions = 5, kMostSites = 32;
+// Of the costliest rows by instruction. A function that has none among them keeps its name, and gets no source line.
+constexpr uint32_t kMostInstructionRows = 2000;
 // Stacks are followed outward until they part, but no further than this.
 constexpr size_t kMostCallerDepth = 4;
 // Stacks have parted if a second caller has this much of the cost, in percent.
@@ -85,13 +87,14 @@ void AddFunctions(const FunctionCosts& functions, Finding& finding) {
 }
 
 absl::Status FindMissingInstructions(const Survey& survey, std::span<Finding> findings) {
-  std::set<WorkloadAndSymbol> wanted;
-  for (const Finding& finding : findings) {
-    for (const Site& site : finding.sites()) wanted.emplace(finding.workload(), site.symbol());
-  }
-  const std::optional<v1::QueryRequest> query =
-      QueryForFunctions(WithKeys(survey.QueryBy(kInstructionKeys), survey.is_cpu_time() ? "footprint" : ""), wanted);
-  if (!query) return absl::OkStatus();
+  if (findings.empty()) return absl::OkStatus();
+  std::set<std::string> workloads;
+  for (const Finding& finding : findings) workloads.insert(finding.workload());
+  // A filter on the functions would have the daemon demangle every name that it reads, so a limit stands in for it.
+  v1::QueryRequest query = WithKeys(survey.QueryBy(kInstructionKeys), survey.is_cpu_time() ? "footprint" : "");
+  query = NarrowedTo(KeptToMisses(std::move(query), survey.abilities()), "workload",
+                     std::vector(workloads.begin(), workloads.end()));
+  query.set_limit(kMostInstructionRows);
 
   struct Instructions {
     Measures all;
@@ -104,7 +107,7 @@ absl::Status FindMissingInstructions(const Survey& survey, std::span<Finding> fi
     function.all += row.measures();
     function.each[{row["code"], row["binary"], row.access().op}] += row.measures();
   };
-  RETURN_IF_ERROR(AskRows(survey.backend(), KeptToMisses(*query, survey.abilities()), take).status());
+  RETURN_IF_ERROR(AskRows(survey.backend(), query, take).status());
 
   for (Finding& finding : findings) {
     google::protobuf::RepeatedPtrField<Site> sites;
