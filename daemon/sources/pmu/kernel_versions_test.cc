@@ -134,12 +134,30 @@ TEST(KernelVersionsTest, SpeKeepsUpWithTwiceTheDefaultRateOnLargePages) {
   EXPECT_THAT(rig.final_health.source.warnings(), IsEmpty());
 }
 
-TEST(KernelVersionsTest, SpeWithTwoPagesWarnsAndDoesNotSteerByPadding) {
+TEST(KernelVersionsTest, SpeWithTwoPagesIsTruncatedAndWarns) {
   LiveRig rig(Model::kNeoverse, 2);
   RunWithLargePages(rig, 516 << 10);
   EXPECT_GT(rig.ledger().truncations(), 0);
-  EXPECT_LE(rig.final_health.source.period(), 1 << 20);
   EXPECT_THAT(rig.final_health.source.warnings(), Contains(HasSubstr("only two pages")));
+}
+
+TEST(KernelVersionsTest, SpesPaddingDoesNotCountAsSamples) {
+  LiveRig rig(Model::kNeoverse, 2);
+  rig.kernel.page_size = 64 << 10;
+  rig.kernel.idle_cpus = {1};
+  const Machine machine(rig.machine.root());
+  CpuSet cpus({rig.kernel, rig.kernel}, machine, PlanSpe(machine, {}).value(), {.period = 1 << 20});
+  cpus.OpenMissing(machine.OnlineCpus(), /*sample=*/true);
+  Round round;
+  SideBandQueue side_band;
+  uint64_t samples = 0;
+  for (const double seconds : {0.5, 5.0}) {
+    rig.kernel.Stall(absl::Seconds(seconds));
+    samples = cpus.Collect({.is_tick = true, .next_period = 1 << 20}, round, side_band);
+    cpus.Release();
+  }
+  EXPECT_EQ(round.ledger.truncations(), 1);
+  EXPECT_EQ(samples, rig.kernel.samples_taken());
 }
 
 TEST(KernelVersionsTest, PowerLetsAnIdleCpuSleepAndLosesNothingWhenItWakes) {
