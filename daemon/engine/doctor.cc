@@ -17,6 +17,7 @@
 #include "daemon/naming/namer.h"
 #include "daemon/pipeline/pipeline.h"
 #include "daemon/sources/live/live_source.h"
+#include "daemon/sources/pmu/cpu_selection.h"
 #include "profile/schema/ledger.h"
 
 namespace memd {
@@ -163,6 +164,7 @@ absl::StatusOr<DenseSampling> SampleDuring(absl::FunctionRef<void(SamplingSwitch
   const Machine machine;
   const Clock clock;
   CpuMeter meter;
+  AvoidReservedCpus(machine);  // The work must run where it is sampled.
   const int64_t rate_limit = machine.ReadNumber(kMaxSampleRate).value_or(0);
   ASSIGN_OR_RETURN(const Choice choice, ChooseSource({}, machine, opener));
   LiveSource::Options options;
