@@ -5,7 +5,8 @@
 # watchpoints are real, but no emulated instruction waits, so where its samples land says nothing about Arm hardware.
 
 RIG=/sys/module/spe_rig/parameters
-CPUS=$(nproc)
+CPUS=$(nproc --all)
+PAGE_KIB=$(awk '/^KernelPageSize/ { print $2; exit }' /proc/self/smaps)
 RUN=/tmp/run
 
 knobs() { for knob in "$@"; do echo "${knob#*=}" >"$RIG/${knob%=*}"; done; }
@@ -40,6 +41,13 @@ launch() {
 start() {
   knobs written=0
   launch --cpu-budget 100 "$@"
+}
+
+stop() {
+  kill -CONT "$(cat /tmp/pid)"
+  kill "$(cat /tmp/pid)"
+  rm /tmp/pid
+  eventually test ! -e "$RUN/memd.sock" && sleep 1
 }
 
 # A pause collects all that the unit holds.
@@ -157,6 +165,95 @@ check_perf_during_a_pause() {
   expect_samples_from 0
 }
 
+# Some kernels let an event that asks for build ids garble the mmap records of other profilers.
+check_perf_beside_the_daemon() {
+  start
+  perf record -q -N -e cpu-clock -o /tmp/perf.data -- split 0.5
+  perf script -i /tmp/perf.data --show-mmap-events -F ip,sym >/tmp/report
+  grep -q "PERF_RECORD_MMAP2.* $(stat -c %i /bin/split) [0-9]*\]: r-xp /bin/split" /tmp/report
+  [ "$(grep -c split::Major /tmp/report)" -gt 100 ]
+}
+check_daemon_beside_perf_with_build_ids() {
+  start
+  perf record -q -N --buildid-mmap -e cpu-clock -a -o /tmp/perf.data -- sh -c 'echo $$ >/tmp/split; exec split 1'
+  eventually has_samples --filter "pid=$(cat /tmp/split)" --filter symbol=split::Major
+}
+
+# The calls that other CPUs have made this one run, as every visit to one of its events is.
+calls_on() { awk -v column=$(($1 + 2)) '/Function call interrupts/ { print $column }' /proc/interrupts; }
+interrupts_on() { awk -v column=$(($1 + 2)) 'NR > 1 { sum += $column } END { print sum }' /proc/interrupts; }
+# How much `$1` grows for the last CPU in 20 seconds.
+growth_of() {
+  before=$("$1" $((CPUS - 1)))
+  sleep 20
+  echo $(($("$1" $((CPUS - 1))) - before))
+}
+
+# The guest is booted with its last CPU isolated.
+check_isolated_cpu() {
+  isolated=$((CPUS - 1))
+  without=$(growth_of interrupts_on)
+  for source in spe timer; do
+    start --source "$source"
+    is cpus "$isolated"
+    ask status 2>&1 | grep -q "CPU $isolated is isolated"
+    expect_samples_from 1
+    [ "$(growth_of calls_on)" = 0 ]
+    with=$(growth_of interrupts_on)
+    [ "$with" -le $((without + 2)) ]
+    echo "$source: $with interrupts in 20 s, and $without without memd;"
+    stop
+  done
+  start --cpus "$isolated"
+  expect_samples_from "$isolated"
+  echo "with --cpus $(growth_of interrupts_on)"
+  is cpus 1
+}
+
+check_idle_and_paused_cpus() {
+  taskset -p 1 $$ >/dev/null
+  start
+  sleep 10
+  idle=$(growth_of calls_on)
+  [ "$idle" -le 8 ]
+  taskset -c $((CPUS - 1)) split 600 &
+  busy=$!
+  trap 'kill "$busy"' EXIT
+  sleep 5
+  sampled=$(growth_of calls_on)
+  [ "$sampled" -ge 40 ]
+  order pause --for 1h >/dev/null
+  [ "$(growth_of calls_on)" = 0 ]
+  echo "calls in 20 s: $idle idle, $sampled busy, 0 paused"
+}
+
+# About 2,100 loads and stores a second.
+sample_at_twice_the_default_rate() {
+  knobs ops_per_us=4400
+  start --period 1048576 "$@"
+  taskset -c 1 split 6
+  expect_every_record
+}
+check_twice_the_default_rate() {
+  sample_at_twice_the_default_rate
+  is truncations 0
+  exceeds decoded 12000
+  [ "$PAGE_KIB" = 64 ] || return 0
+  # That would not hold with what the kernel allows each user by default.
+  stop
+  sample_at_twice_the_default_rate --ring-budget $((516 * CPUS))KiB
+  exceeds truncations 0
+  echo "and $(status truncations) truncations with two pages"
+}
+
+check_cpu_time_of_workloads() {
+  start
+  taskset -c 1 split 10
+  sleep 2
+  seconds=$(ask status --format json | sed -n 's/.*"split": *"\?\([0-9]*\)[0-9]\{9\}.*/\1/p')
+  [ "$seconds" -ge 9 ] && [ "$seconds" -le 10 ]
+}
+
 # An older process, of another user, with a private binary.
 not_as_root() {
   echo "$1" >/proc/sys/kernel/perf_event_paranoid
@@ -266,12 +363,20 @@ check_timer_addresses_and_watchpoints() {
   expect_reader_and_writer
   # The store was decoded, or its size would be unknown.
   has_any --filter op=watch --filter access_size=8
-  # Debian 12's kernel has no PAGEMAP_SCAN, so both of these come from page frames.
+  # Before Linux 6.7, which has PAGEMAP_SCAN, both of these come from page frames.
   has_any --filter "pid=$busy" --filter data_page_size=4096
   has_any --filter "pid=$busy" --filter data_node=0 --filter data_node=1
   is malformed 0
   [ "$(grep -c 'Capstone\|watchpoints\|not confined' /tmp/log)" = 0 ]
   echo "$(samples --filter op=load --filter symbol_daddr=sharer::g_line) loads and $(samples --filter op=watch) hits"
+}
+check_timer_stacks() {
+  start --source timer
+  taskset -c 1 split 600 &
+  busy=$!
+  trap 'kill "$busy"' EXIT
+  eventually has_samples --filter op=other --filter op=branch --filter symbol=split::Major --filter caller=main
+  ask report --sort stack --filter op=other --filter op=branch --filter comm=split --limit 2 --format csv 2>/dev/null | cut -d, -f1,2
 }
 check_timer_cpu_off_and_on() {
   start --source timer
@@ -318,9 +423,9 @@ if [ $# -gt 0 ]; then
   exit
 fi
 
-all=$(sed -n 's/^check_\([a-z0-9_]*\)().*/\1/p' "$0")
-[ "$CPUS" -le 8 ] || all="context_padded switches_packed cpu_off_and_on kernel_log"
-echo "Linux $(uname -r) on $CPUS CPUs"
+all=$(sed -n 's/^check_\([a-z0-9_]*\)().*/\1/p' "$0" | grep -v isolated_cpu)
+[ "$CPUS" -le 8 ] || all="context_padded switches_packed cpu_off_and_on twice_the_default_rate kernel_log"
+echo "Linux $(uname -r) on $CPUS CPUs, with $PAGE_KIB KiB pages"
 verdict="ALL PASSED"
 for check in $(echo "${checks:-$all}" | tr , ' '); do
   knobs ops_per_us=1000 cx=1 pad64=1 lose=0 collide=0 old_start=0
@@ -332,12 +437,7 @@ for check in $(echo "${checks:-$all}" | tr , ' '); do
     tail -n 15 /tmp/output /tmp/trace /tmp/log /tmp/report /tmp/doctor 2>/dev/null
     ask status
   fi
-  if [ -e /tmp/pid ]; then
-    kill -CONT "$(cat /tmp/pid)"
-    kill "$(cat /tmp/pid)"
-    eventually test ! -e "$RUN/memd.sock" || verdict="SOME FAILED"
-  fi
+  [ ! -e /tmp/pid ] || stop || verdict="SOME FAILED"
   rm -rf /tmp/*
-  sleep 1
 done
 echo "$verdict"

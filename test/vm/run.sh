@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Boots Debian's arm64 kernel under QEMU, without a network, and runs checks.sh in it once for each number of CPUs.
+# VM_KERNEL picks another kernel; see kernel.sh.
 # Usage: run.sh CACHE_DIR ARM64_BAZEL_BIN CPUS...
 set -euo pipefail
 
@@ -7,21 +8,14 @@ here=$(dirname "$(realpath "$0")")
 cache=$1 binaries=$2
 shift 2
 packages=$cache/packages
+kernel=$cache/kernel-${VM_KERNEL:-default}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 fetch() {
-  local unpack=$here/../../bazel/debian_root.sh host
-  host=$(dpkg --print-architecture)
   rm -rf "$packages"
-  "$unpack" arm64 "$packages" --no-deps 'linux-image-arm64/linux-image-[0-9].*-arm64' \
-    'linux-headers-arm64/linux-headers-[0-9].*'
-  "$unpack" "$host" "$packages" --no-deps "linux-headers-$host/linux-kbuild-[0-9].*"
-  "$unpack" arm64 "$packages" busybox-static libatomic1 libcapstone-dev libcpp-httplib-dev libseccomp2 libspdlog-dev \
-    linux-perf prometheus-cpp-dev util-linux
-  # The headers expect to lie under /, and their vmlinux would call for tools that we do without.
-  sed -i "s|^include /usr|include $packages/usr|" "$packages"/usr/src/linux-headers-*-arm64/Makefile
-  rm -f "$packages"/usr/src/linux-headers-*-arm64/vmlinux
+  "$here/../../bazel/debian_root.sh" arm64 "$packages" busybox-static libatomic1 libcapstone-dev libcpp-httplib-dev \
+    libseccomp2 libspdlog-dev linux-perf prometheus-cpp-dev util-linux
   declare -f fetch >"$packages/fetched_by"
 }
 
@@ -39,7 +33,7 @@ make_initrd() {
   mkdir -p "$work/module" "$work"/root/{dev,proc,sys,tmp}
   cp "$here/spe_rig.c" "$work/module"
   echo 'obj-m := spe_rig.o' >"$work/module/Kbuild"
-  make -s -C "$packages"/usr/src/linux-headers-*-arm64 M="$work/module" ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu- modules
+  make -s -C "$kernel/build" M="$work/module" ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu- modules
   install "$work/module/spe_rig.ko" "$here/init" "$here/checks.sh" "$work/root"
   for program in "$binaries"/{daemon/memd,client/memctl,test/vm/{split,sharer}} "$packages"/usr/bin/{perf,setpriv} \
     "$(find "$packages"/{,usr/}bin/busybox 2>/dev/null | head -n 1)"; do
@@ -51,20 +45,26 @@ make_initrd() {
 
 # Guest time is counted in instructions, so that checks do not depend on how fast or busy the host is.
 boot() {
-  local cpus=$1 half=$(($1 / 2))
+  local cpus=$1 half=$(($1 / 2)) parameters=$2
   timeout 1500 qemu-system-aarch64 -accel tcg,thread=single -icount shift=2,sleep=off \
     -M virt,gic-version=3,virtualization=on -cpu neoverse-n1 -smp "$cpus,sockets=2,cores=$half" -m 1G \
     -object memory-backend-ram,id=m0,size=512M -numa "node,memdev=m0,cpus=0-$((half - 1))" \
     -object memory-backend-ram,id=m1,size=512M -numa "node,memdev=m1,cpus=$half-$((cpus - 1))" \
     -nic none -display none -monitor none -serial stdio -no-reboot \
-    -kernel "$(echo "$packages"/boot/vmlinuz-*)" -initrd "$work/initrd" \
-    -append "console=ttyAMA0 quiet panic=-1 kpti=0 ${VM_CHECKS:+checks=$VM_CHECKS}" </dev/null
+    -kernel "$kernel/image" -initrd "$work/initrd" \
+    -append "console=ttyAMA0 quiet panic=-1 kpti=0 $parameters" </dev/null
+}
+
+check() {
+  boot "$@" | stdbuf -oL tr -d '\r' | tee "$work/log"
+  sed -n 's/^PASS .*/passed/p; s/^FAIL .*/failed/p' "$work/log" >>"${MEMD_RESULTS:-/dev/null}"
+  grep -qx 'ALL PASSED' "$work/log"
 }
 
 declare -f fetch | cmp -s - "$packages/fetched_by" || fetch
+"$here/kernel.sh" "${VM_KERNEL:-default}" "$kernel"
 make_initrd
-for cpus in "$@"; do
-  boot "$cpus" | stdbuf -oL tr -d '\r' | tee "$work/log"
-  sed -n 's/^PASS .*/passed/p; s/^FAIL .*/failed/p' "$work/log" >>"${MEMD_RESULTS:-/dev/null}"
-  grep -qx 'ALL PASSED' "$work/log"
-done
+# The check of an isolated CPU needs a boot of its own.
+[[ ${VM_CHECKS:-isolated_cpu} != isolated_cpu ]] || check 4 "isolcpus=3 checks=isolated_cpu"
+[[ ${VM_CHECKS:-} != isolated_cpu ]] || exit 0
+for cpus in "$@"; do check "$cpus" "${VM_CHECKS:+checks=$VM_CHECKS}"; done
