@@ -131,9 +131,9 @@ TEST(TimerTest, ALargeMachineKeepsToTheCpuBudget) {
   TimerRig rig(64);
   rig.options.rate.cpu_budget = 0.02;
   rig.cost_per_sample = absl::Microseconds(5);
-  rig.RunUntil(25);
+  rig.RunUntil(25.03);
   const absl::Duration before = rig.feedback.cpu_time;
-  rig.RunUntil(65);
+  rig.RunUntil(65.03);
   // The rate swings about the budget, which holds on average. Unchecked, it would cost 0.08.
   EXPECT_NEAR(absl::ToDoubleSeconds(rig.feedback.cpu_time - before) / 40, 0.019, 0.003);
   EXPECT_NEAR(rig.CpuSeconds(63), 65, 0.2);

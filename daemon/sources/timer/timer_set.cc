@@ -129,7 +129,10 @@ absl::Status TimerSet::SteerCpu(Cpu& cpu, absl::Duration now) {
     RETURN_IF_ERROR(cpu.timer->CheckAlive());
   }
   const absl::Duration length = now - cpu.judged_at;
-  if (cpu.is_idle || length >= kJudgedOver) {
+  // kIdlePeriodNs is right only if idleness ends at the usual pace, even where small rings are read more often.
+  const absl::Duration poll = PollInterval();
+  const absl::Duration idle_for_at_least = poll < kPollInterval ? kPollInterval - poll / 2 : absl::ZeroDuration();
+  if (length >= (cpu.is_idle ? idle_for_at_least : kJudgedOver)) {
     const absl::Duration busy = absl::Nanoseconds(std::exchange(cpu.busy_ns, 0));
     cpu.is_idle = !is_fixed_ && (cpu.is_idle ? busy == absl::ZeroDuration() : busy < length * kIdleBelow);
     cpu.judged_at = now;
