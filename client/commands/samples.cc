@@ -55,25 +55,29 @@ Heading HeadingOf(const Key& key, const Question& question) {
   return heading;
 }
 
-}  // namespace
-
-absl::Status Samples(const Question& question, Backend& backend, Console& console) {
-  ASSIGN_OR_RETURN(const std::string default_keys, DefaultKeys(question, backend));
-  const v1::QueryRequest query = question.QueryOr(default_keys);
-  if (query.keys().empty()) return absl::InvalidArgumentError("--fields needs a key; `memctl keys` lists them");
+v1::SamplesRequest RequestFor(const v1::QueryRequest& query, Format format) {
   v1::SamplesRequest request;
   *request.mutable_keys() = query.keys();
   *request.mutable_filters() = query.filters();
   if (query.has_since()) *request.mutable_since() = query.since();
   if (query.has_until()) *request.mutable_until() = query.until();
   request.set_no_demangle(query.no_demangle());
+  request.set_as_csv(format == Format::kCsv);
+  return request;
+}
 
-  request.set_as_csv(question.format == Format::kCsv);
+}  // namespace
+
+absl::Status Samples(const Question& question, Backend& backend, Console& console) {
+  ASSIGN_OR_RETURN(const std::string default_keys, DefaultKeys(question, backend));
+  const v1::QueryRequest query = question.QueryOr(default_keys);
+  if (query.keys().empty()) return absl::InvalidArgumentError("--fields needs a key; `memctl keys` lists them");
+  const v1::SamplesRequest request = RequestFor(query, question.format);
 
   std::vector<Heading> headings;
   for (const std::string& key : request.keys()) headings.push_back(HeadingOf(*KeyNamed(key), question));
-  const bool for_people = question.format == Format::kTable;
-  const size_t time_column = std::ranges::find(request.keys(), "time") - request.keys().begin();
+  // Only a table rewrites the time.
+  const size_t time_column = question.format == Format::kTable ? std::ranges::find(request.keys(), "time") - request.keys().begin() : headings.size();
   std::string time;
   const bool as_json = question.format == Format::kJson;
   const std::unique_ptr<RowWriter> writer = as_json ? nullptr : NewRowWriter(question.format, headings, console);
@@ -85,7 +89,7 @@ absl::Status Samples(const Question& question, Backend& backend, Console& consol
       if (has_enough()) break;
       cells.assign(row.values().begin(), row.values().end());
       cells.resize(headings.size());
-      if (for_people && time_column < cells.size())
+      if (time_column < cells.size())
         cells[time_column] = time = TimeCell(cells[time_column], kTimeDecimals);
       as_json ? console.Write(ToJson(headings, cells) + "\n") : writer->Add(cells);
       ++shown;

@@ -13,16 +13,6 @@ std::string WithCommas(uint64_t number) {
   return text;
 }
 
-std::string Abbreviated(double number) {
-  const char* suffix = "";
-  for (const char* next : {"k", "M", "G", "T", "P"}) {
-    if (number < 999.5) break;
-    number /= 1000;
-    suffix = next;
-  }
-  return absl::StrFormat("%.*f%s", number < 9.95 ? 1 : 0, number, suffix);
-}
-
 std::string ByteCount(uint64_t bytes) {
   auto number = static_cast<double>(bytes);
   const char* unit = "B";

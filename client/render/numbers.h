@@ -11,7 +11,6 @@
 namespace memd {
 
 std::string WithCommas(uint64_t number);          // 1,234,567
-std::string Abbreviated(double number);           // 1.23M
 std::string ByteCount(uint64_t bytes);            // 1.2 MiB
 std::string Rounded(absl::Duration duration);     // 4m59s, 1.5s
 std::string Tenths(std::optional<double> value);  // 12.3, or empty
