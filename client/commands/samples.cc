@@ -77,7 +77,9 @@ absl::Status Samples(const Question& question, Backend& backend, Console& consol
   std::vector<Heading> headings;
   for (const std::string& key : request.keys()) headings.push_back(HeadingOf(*KeyNamed(key), question));
   // Only a table rewrites the time.
-  const size_t time_column = question.format == Format::kTable ? std::ranges::find(request.keys(), "time") - request.keys().begin() : headings.size();
+  const size_t time_column = question.format == Format::kTable
+                                 ? std::ranges::find(request.keys(), "time") - request.keys().begin()
+                                 : headings.size();
   std::string time;
   const bool as_json = question.format == Format::kJson;
   const std::unique_ptr<RowWriter> writer = as_json ? nullptr : NewRowWriter(question.format, headings, console);
@@ -89,8 +91,7 @@ absl::Status Samples(const Question& question, Backend& backend, Console& consol
       if (has_enough()) break;
       cells.assign(row.values().begin(), row.values().end());
       cells.resize(headings.size());
-      if (time_column < cells.size())
-        cells[time_column] = time = TimeCell(cells[time_column], kTimeDecimals);
+      if (time_column < cells.size()) cells[time_column] = time = TimeCell(cells[time_column], kTimeDecimals);
       as_json ? console.Write(ToJson(headings, cells) + "\n") : writer->Add(cells);
       ++shown;
     }

@@ -13,6 +13,8 @@ namespace memd {
 namespace {
 
 constexpr int kMaxFilters = 1000;
+// For the names whose verdicts one key remembers: about 30,000 symbols. Each also takes about kEntryBytes in the map.
+constexpr size_t kMaxTestedBytes = size_t{4} << 20, kEntryBytes = 64;
 
 // The codes that a filter on a key other than a name stands for.
 absl::StatusOr<std::vector<Code>> CodesOf(const Key& key, const v1::Filter& filter) {
@@ -85,6 +87,16 @@ bool Selection::Allowed::Has(const Key& key, Code code) const {
   return key.name != "op" || IsMemory(static_cast<Op>(code));
 }
 
+bool Selection::Allowed::HasName(const Key& key, absl::string_view name) const {
+  if (const auto found = tested_names.find(name); found != tested_names.end()) return found->second;
+  const bool is_allowed = names.Allows(key, std::string(name));
+  if (tested_bytes < kMaxTestedBytes) {
+    tested_names.emplace(name, is_allowed);
+    tested_bytes += name.size() + kEntryBytes;
+  }
+  return is_allowed;
+}
+
 KeyList Selection::KeysWith(const Key* also) const {
   KeyList all = keys_;
   for (const KeyList& more : {filtered_keys_, KeyList{also}}) {
@@ -101,12 +113,12 @@ std::vector<Selection::Verdict> Selection::Judge(const Table& table) const {
     const auto allows = [&](Code code) {
       if (!key.is_name()) return allowed_[k].Has(key, code);
       std::optional<bool>& known = by_name[code - kFoldedCode];
-      if (!known) known = allowed_[k].names.Allows(key, std::string(table.NameOf(code)));
+      if (!known) known = allowed_[k].HasName(key, table.NameOf(code));
       return *known;
     };
     const Code* codes = table.ColumnOf(&key);
     for (size_t row = 0; row < verdicts.size(); ++row) {
-      if (allows(codes[row])) continue;
+      if (verdicts[row] == Verdict::kNoMatch || allows(codes[row])) continue;
       verdicts[row] = std::max(verdicts[row], codes[row] == kFoldedCode ? Verdict::kMaybe : Verdict::kNoMatch);
     }
   }

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "profile/query/name_filter.h"
 #include "profile/schema/keys.h"
@@ -30,17 +31,21 @@ class Selection {
   // Both of those, and `also`, each once.
   KeyList KeysWith(const Key* also) const;
 
-  // A verdict for each row of `table`, which has all the filtered keys.
+  // A verdict for each row of `table`, which has all the filtered keys. Only one thread may call it at a time.
   std::vector<Verdict> Judge(const Table& table) const;
 
  private:
   // What the filters on one key allow: by name or by code, according to its kind.
   struct Allowed {
     bool Has(const Key& key, Code code) const;
+    bool HasName(const Key& key, absl::string_view name) const;
 
     NameFilter names;
     std::vector<Code> wanted_codes;  // Empty if any will do.
     std::vector<Code> excluded_codes;
+    // A query reads hundreds of windows with the same names, and testing a symbol means demangling it.
+    mutable absl::flat_hash_map<std::string, bool> tested_names;
+    mutable size_t tested_bytes = 0;
   };
 
   absl::Status AddFilter(const v1::Filter& filter);
