@@ -65,7 +65,7 @@ struct MemoryAccess {
   // Of a repeated access, whose `address` is that of the last element.
   std::optional<Value> first_address = {};
   // What a plain store writes: one general register or constant, or a pair of them.
-  absl::InlinedVector<Value, 2> stored = {};
+  std::vector<Value> stored = {};
 };
 
 // A conditional move. Its register becomes unknown, but holds one of these two.
