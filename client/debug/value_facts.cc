@@ -147,7 +147,8 @@ ValueFacts FactRules::Either(const ValueFacts& one, const ValueFacts& other, boo
   const bool may_be_two_variables = one.is_in_frame && !is_loop && one.number.offset != other.number.offset &&
                                     (one.number.is_exact() || other.number.is_exact());
   if (one.is_in_frame == other.is_in_frame && !may_be_two_variables) {
-    both = {.number = one.number, .is_in_frame = one.is_in_frame};
+    both.is_in_frame = one.is_in_frame;
+    both.number = one.number;
     both.number.Widen(other.number);
   }
   for (const Pointee& first : one.pointees) {
