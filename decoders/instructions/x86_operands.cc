@@ -34,6 +34,8 @@ struct Part {
 
 constexpr auto kParts = [] {
   std::array<Part, X86_REG_ENDING> parts{};
+  // With optimization, g++ 12 makes zeros of the elements that are never assigned, and 0 is rax.
+  parts.fill({X86Encoding::kNoRegister, 0});
   for (int reg = 0; reg < 16; ++reg) {
     for (int name = 0; name <= kSecondByte; ++name) {
       parts[kNames[reg][name]] = {static_cast<int8_t>(reg), static_cast<uint8_t>(name == kSecondByte ? 8 : 0)};

@@ -102,6 +102,11 @@ TEST_F(X86Test, LeavesOutWhatVectorRegistersDecide) {
   EXPECT_EQ(At("62f2fd49a114c8"), "store 0 ?");       // vpscatterqq [rax + zmm1*8]{k1}, zmm2
 }
 
+TEST_F(X86Test, TakesNoVectorRegisterForRax) {
+  // mov rax, rsi; movdqu xmm0, [rdi]; mov rax, [rax]; ^ret
+  EXPECT_EQ(code_.After("4889f0 f30f6f07 488b00 ^c3", {{kRsi, 0x2000}}), "load 8 0x2000 at -3");
+}
+
 TEST_F(X86Test, FindsTheLengthsThatCapstoneDoes) {
   const std::unique_ptr<Capstone> capstone = Capstone::Open(Architecture::kX86, Capstone::Use::kOperands).value();
   std::mt19937_64 random(1);
