@@ -24,8 +24,10 @@ Mmap Anonymous(uint32_t pid, uint64_t start, uint64_t size) {
 
 // `mode` is as in /proc/PID/maps.
 Mmap File(uint32_t pid, uint64_t start, uint64_t size, uint64_t offset, const std::string& path, const char* mode) {
-  return {{pid, pid},     start, size,           offset,        path, {.inode = std::hash<std::string>()(path)},
-          mode[2] == 'x', false, mode[3] == 's', mode[1] == 'w'};
+  return {{pid, pid},     start, size,
+          offset,         path,  {.build_id = "", .inode = std::hash<std::string>()(path)},
+          mode[2] == 'x', false, mode[3] == 's',
+          mode[1] == 'w'};
 }
 
 class MapperTest : public ::testing::Test {

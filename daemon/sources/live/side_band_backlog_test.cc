@@ -44,7 +44,7 @@ class BacklogTest : public ::testing::Test {
   void RunProgram(uint32_t pid, uint32_t parent = 1, int data_mappings = 1) {
     Add(Fork{{pid, pid}, {parent, parent}});
     Add(Comm{{pid, pid}, "brief", true});
-    Add(Mmap{{pid, pid}, 0x1000, 0x1000, 0, "/bin/brief", {.inode = 5}, /*executable=*/true});
+    Add(Mmap{{pid, pid}, 0x1000, 0x1000, 0, "/bin/brief", {.build_id = "", .inode = 5}, /*executable=*/true});
     for (int i = 0; i < data_mappings; ++i) MapData(pid, pid);
   }
   // Ends a second.
