@@ -8,6 +8,7 @@ RIG=/sys/module/spe_rig/parameters
 CPUS=$(nproc --all)
 PAGE_KIB=$(awk '/^KernelPageSize/ { print $2; exit }' /proc/self/smaps)
 RUN=/tmp/run
+HUGE_PAGES=/sys/kernel/mm/transparent_hugepage/enabled
 
 knobs() { for knob in "$@"; do echo "${knob#*=}" >"$RIG/${knob%=*}"; done; }
 ask() { memctl "$@" --target "unix:$RUN/memd.sock"; }
@@ -197,7 +198,8 @@ check_isolated_cpu() {
     start --source "$source"
     is cpus "$isolated"
     ask status 2>&1 | grep -q "CPU $isolated is isolated"
-    expect_samples_from 1
+    taskset -c 1 split 1
+    eventually has_samples --filter cpu=1 --filter comm=split --filter op=load --filter op=other
     [ "$(growth_of calls_on)" = 0 ]
     with=$(growth_of interrupts_on)
     [ "$with" -le $((without + 2)) ]
@@ -212,13 +214,16 @@ check_isolated_cpu() {
 
 check_idle_and_paused_cpus() {
   taskset -p 1 $$ >/dev/null
+  # khugepaged interrupts every CPU, whichever process it works for.
+  echo never >"$HUGE_PAGES"
+  trap 'echo always >"$HUGE_PAGES"' EXIT
   start
   sleep 10
   idle=$(growth_of calls_on)
   [ "$idle" -le 8 ]
   taskset -c $((CPUS - 1)) split 600 &
   busy=$!
-  trap 'kill "$busy"' EXIT
+  trap 'kill "$busy"; echo always >"$HUGE_PAGES"' EXIT
   sleep 5
   sampled=$(growth_of calls_on)
   [ "$sampled" -ge 40 ]
@@ -230,7 +235,8 @@ check_idle_and_paused_cpus() {
 # About 2,100 loads and stores a second.
 sample_at_twice_the_default_rate() {
   knobs ops_per_us=4400
-  start --period 1048576 "$@"
+  knobs written=0
+  launch --period 1048576 "$@"
   taskset -c 1 split 6
   expect_every_record
 }
@@ -250,8 +256,9 @@ check_cpu_time_of_workloads() {
   start
   taskset -c 1 split 10
   sleep 2
-  seconds=$(ask status --format json | sed -n 's/.*"split": *"\?\([0-9]*\)[0-9]\{9\}.*/\1/p')
-  [ "$seconds" -ge 9 ] && [ "$seconds" -le 10 ]
+  seconds=$(ask status --format json | tr -d ' \n' | sed -n 's/.*"key":"split","value":\([0-9]*\)[0-9]\{9\}.*/\1/p')
+  [ "$seconds" -ge 9 ]
+  [ "$seconds" -le 10 ]
 }
 
 # An older process, of another user, with a private binary.

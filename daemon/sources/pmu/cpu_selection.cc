@@ -1,6 +1,7 @@
 #include "daemon/sources/pmu/cpu_selection.h"
 
 #include <sched.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 #include <array>
@@ -63,6 +64,8 @@ void AvoidReservedCpus(const Machine& machine) {
   const Cpus tickless = machine.TicklessCpus();
   std::array<cpu_set_t, kMaxCpus / CPU_SETSIZE> allowed{};
   if ((isolated.empty() && tickless.empty()) || sched_getaffinity(0, sizeof(allowed), allowed.data()) != 0) return;
+  // Whenever khugepaged joins some of our pages into a huge one, it interrupts every CPU.
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   for (const Cpus& reserved : {isolated, tickless}) {
     for (const uint32_t cpu : reserved) CPU_CLR_S(cpu, sizeof(allowed), allowed.data());
   }
