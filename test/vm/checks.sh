@@ -198,14 +198,29 @@ check_isolated_cpu() {
     start --source "$source"
     is cpus "$isolated"
     ask status 2>&1 | grep -q "CPU $isolated is isolated"
-    taskset -c 1 split 1
-    eventually has_samples --filter cpu=1 --filter comm=split --filter op=load --filter op=other
+    taskset -c 1 split 1 &
+    wait $!
+    eventually has_samples --filter "pid=$!" --filter op=load --filter op=other
     [ "$(growth_of calls_on)" = 0 ]
     with=$(growth_of interrupts_on)
     [ "$with" -le $((without + 2)) ]
     echo "$source: $with interrupts in 20 s, and $without without memd;"
     stop
   done
+
+  # Nor do watchpoints that come and go. Here khugepaged would work for the other programs.
+  echo never >"$HUGE_PAGES"
+  start --source timer
+  sleep 3
+  calls=$(calls_on "$isolated")
+  sharer 600 &
+  busy=$!
+  expect_reader_and_writer
+  kill "$busy"
+  sleep 3
+  [ "$(calls_on "$isolated")" = "$calls" ]
+  stop
+
   start --cpus "$isolated"
   expect_samples_from "$isolated"
   echo "with --cpus $(growth_of interrupts_on)"
@@ -383,7 +398,7 @@ check_timer_stacks() {
   busy=$!
   trap 'kill "$busy"' EXIT
   eventually has_samples --filter op=other --filter op=branch --filter symbol=split::Major --filter caller=main
-  ask report --sort stack --filter op=other --filter op=branch --filter comm=split --limit 2 --format csv 2>/dev/null | cut -d, -f1,2
+  ask report --sort stack --filter op=other --filter comm=split --limit 2 --format csv 2>/dev/null | cut -d, -f1,2
 }
 check_timer_cpu_off_and_on() {
   start --source timer

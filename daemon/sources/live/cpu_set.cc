@@ -61,11 +61,21 @@ bool CpuSet::OpenMissing(const std::vector<uint32_t>& online, bool sample) {
     if (sample && cpu.is_wanted && timer_ == nullptr && cpu.samplers.empty()) cpu.error = OpenSamplers(id, cpu);
     Fail(cpu, cpu.listener->HearSwitches(!cpu.samplers.empty() && WantsSwitches()), /*listener_too=*/true);
   }
+  HoldSchedulerHooks(sample && timer_ != nullptr && (has_unheard_cpus() || !selection_.tickless.empty()));
   for (TimerFeed* feed : {timer_, fault_stacks_}) {
     if (sample && feed != nullptr) feed->Open(selection_.sampled, period_, sizes_.sample_bytes);
   }
   if (sample && plan_.method == SamplingPlan::Method::kPmu && !for_command_) OpenClocks();
   return gained_listener;
+}
+
+// The kernel patches perf's hooks into the scheduler when the first watchpoint opens, and out again after the last has
+// closed. Each patch interrupts every CPU. An event for context switches keeps the hooks in, even while it is disabled.
+void CpuSet::HoldSchedulerHooks(bool hold) {
+  if (!hold) scheduler_hooks_ = {};
+  if (!hold || scheduler_hooks_.valid() || selection_.sampled.empty()) return;
+  absl::StatusOr<OpenEvent> open = Open(kernel_.opener, {"switches", SwitchEvent()}, selection_.sampled.front());
+  if (open.ok()) scheduler_hooks_ = std::move(open->event);
 }
 
 // They come after every CPU's samplers, which matter more if locked memory runs out.

@@ -104,6 +104,7 @@ class CpuSet {
   absl::Status OpenListener(uint32_t id, Cpu& cpu);
   absl::Status OpenSamplers(uint32_t id, Cpu& cpu);
   void OpenClocks();
+  void HoldSchedulerHooks(bool hold);
   void ReviewActivity();
   void CollectCpu(const Collection& collection, uint32_t id, Cpu& cpu, Round& round, SideBandQueue& side_band);
   Sampler::Turn TurnOf(uint32_t id, const Cpu& cpu, size_t sampler) const;
@@ -122,6 +123,7 @@ class CpuSet {
   CpuSelection selection_;
   size_t online_count_ = 0;
   std::map<uint32_t, Cpu> cpus_;
+  Fd scheduler_hooks_;
   uint64_t ticks_ = 0;
   bool was_paused_ = false;
   uint64_t period_;
