@@ -122,8 +122,9 @@ class CachingResolver : public AccessResolver {
     Mapping* const mapping = process == nullptr ? nullptr : process->Find(sample.ip);
     if (mapping == nullptr || !Identify(sample.pid, *mapping)) return nullptr;
     process_id_ = process->id;
-    return mapping->file ? file_plans_.Find(sample.pid, *mapping, *mapping->file, sample.ip, position)
-                         : jit_plans_.Find(process->id, *mapping, sample, position);
+    if (mapping->file) return file_plans_.Find(sample.pid, *mapping, *mapping->file, sample.ip, position);
+    jit_budget_.OnSample();
+    return jit_plans_.Find(process->id, *mapping, sample, position);
   }
 
   std::optional<stacks::FrameRule> FindRule(uint32_t pid, Process& process, uint64_t address) {
@@ -174,8 +175,11 @@ class CachingResolver : public AccessResolver {
   const SamplePosition watchpoint_position_;
   const size_t register_count_;
   WorkBudget budget_;
+  // Only samples in JIT code add to this one. So an emulator, whose code is always new, spends nothing of what other
+  // programs' samples have earned, and leaves them their addresses and their stacks.
+  WorkBudget jit_budget_;
   FilePlans file_plans_{*set_, code_, budget_};
-  JitPlans jit_plans_{*set_, code_, budget_};
+  JitPlans jit_plans_{*set_, code_, jit_budget_};
   BoundedCache<uint32_t, Process> processes_{kProcessCacheBytes};
   BoundedCache<uint32_t, Thread> threads_{kThreadCacheBytes};
   uint64_t last_process_id_ = 0;
