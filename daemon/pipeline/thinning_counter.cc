@@ -10,7 +10,7 @@ constexpr double kEvidencePerSecond = 300;
 
 // The tables of many samples may take as much work as this many samples for each row of detail. A new row of theirs
 // takes as much as three samples. Of 192 CPUs, that leaves each some sixty samples a second.
-constexpr double kSamplesPerDetailRow = 30;
+constexpr double kSamplesPerDetailRow = 38;
 constexpr size_t kSamplesPerRow = 3;
 
 ColumnSet ColumnsFor(const Plan& plan, Plan::Samples kind) {

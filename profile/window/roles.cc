@@ -35,8 +35,7 @@ std::vector<Role> MakeRoles() {
   using enum Role::Kind;
   std::vector<Role> roles = {
       {"classes", kTotals, Union({kClass}), 0, kAllClassesBytes},
-      // It comes before the roles that leave room over, so that a second's table is thinned too, and is quick to read.
-      {"symbols", kTotals, Union({kClass, kEvents, "dso,symbol"}), 8, kLeastBytes},
+      {"symbols", kTotals, Union({kClass, kEvents, "dso,symbol"}), 16, kLeastBytes},
       {"workloads", kTotals, Union({kClass, "workload"}), 4, kLeastWorkloadBytes},
       {"events", kTotals, Union({kClass, kEvents, "workload"}), 3, kLeastBytes},
       {"latencies", kTotals, Union({"workload,op,mem,hops,snoop,latency"}), 5, kLeastBytes},
@@ -49,9 +48,9 @@ std::vector<Role> MakeRoles() {
        6, kLeastBytes},
       {"mappings", kSummary, Union({kClass, kProcess, kMapping, "symbol_daddr,cpu_node,data_node"}), 6},
       {"ranges", kSummary, Union({kProcess, kMapping, "op,tlb,footprint,access_size,hot_range"}), 4},
-      {"functions", kSummary, Union({kClass, kEvents, "workload,comm,dso,symbol,dso_daddr,data_kind,symbol_daddr"}), 20,
+      {"functions", kSummary, Union({kClass, kEvents, "workload,comm,dso,symbol,dso_daddr,data_kind,symbol_daddr"}), 14,
        kLeastBytes},
-      {"instructions", kSummary, Union({kClass, kEvents, "workload,comm,dso,symbol,code,binary,symbol_to"}), 9},
+      {"instructions", kSummary, Union({kClass, kEvents, "workload,comm,dso,symbol,code,binary,symbol_to"}), 8},
   };
   KeySet all(Keys("data"));
   for (const Role& role : roles) {
@@ -61,7 +60,7 @@ std::vector<Role> MakeRoles() {
   constexpr absl::string_view kStackKeys =
       "tid,dso,symbol,code,binary,caller,stack,dso_daddr,data_kind,symbol_daddr,data,binary_daddr";
   roles.push_back({"stacks", kStacks, Union({kClass, kEvents, kProcess, kStackKeys}), 100, kLeastBytes});
-  roles.push_back({"detail", kDetail, all.List(), 13, 2 * kLeastBytes});
+  roles.push_back({"detail", kDetail, all.List(), 12, 2 * kLeastBytes});
   return roles;
 }
 
