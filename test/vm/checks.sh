@@ -190,7 +190,7 @@ growth_of() {
   echo $(($("$1" $((CPUS - 1))) - before))
 }
 
-# The guest is booted with its last CPU isolated.
+# Checks whose names start with "isolated" need a guest whose last CPU is. The kernel's own threads then stay off it.
 check_isolated_cpu() {
   isolated=$((CPUS - 1))
   without=$(growth_of interrupts_on)
@@ -227,18 +227,16 @@ check_isolated_cpu() {
   is cpus 1
 }
 
-check_idle_and_paused_cpus() {
-  taskset -p 1 $$ >/dev/null
+check_isolated_cpu_sampled_idle_and_paused() {
   # khugepaged interrupts every CPU, whichever process it works for.
   echo never >"$HUGE_PAGES"
-  trap 'echo always >"$HUGE_PAGES"' EXIT
-  start
+  start --cpus "0-$((CPUS - 1))"
   sleep 10
   idle=$(growth_of calls_on)
   [ "$idle" -le 8 ]
   taskset -c $((CPUS - 1)) split 600 &
   busy=$!
-  trap 'kill "$busy"; echo always >"$HUGE_PAGES"' EXIT
+  trap 'kill "$busy"' EXIT
   sleep 5
   sampled=$(growth_of calls_on)
   [ "$sampled" -ge 40 ]
@@ -445,7 +443,7 @@ if [ $# -gt 0 ]; then
   exit
 fi
 
-all=$(sed -n 's/^check_\([a-z0-9_]*\)().*/\1/p' "$0" | grep -v isolated_cpu)
+all=$(sed -n 's/^check_\([a-z0-9_]*\)().*/\1/p' "$0" | grep -v ^isolated)
 [ "$CPUS" -le 8 ] || all="context_padded switches_packed cpu_off_and_on twice_the_default_rate kernel_log"
 echo "Linux $(uname -r) on $CPUS CPUs, with $PAGE_KIB KiB pages"
 verdict="ALL PASSED"

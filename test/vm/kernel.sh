@@ -31,9 +31,10 @@ build_with_large_pages() {
   tar -x -f "$dir"/usr/src/linux-source-*.tar.xz -C "$dir/build" --strip-components=1 \
     --exclude='drivers/gpu/drm/*/*.[ch]' --exclude='drivers/net/*/*.[ch]'
   rm -r "${dir:?}/usr"
-  printf 'CONFIG_%s=y\n' ARM64_64K_PAGES ARM64_VA_BITS_48 BINFMT_ELF BINFMT_SCRIPT BLK_DEV_INITRD CC_OPTIMIZE_FOR_SIZE \
-    CGROUPS CPU_ISOLATION DEVTMPFS HIGH_RES_TIMERS HOTPLUG_CPU MODULES MODULE_UNLOAD NET NO_HZ_IDLE NUMA PERF_EVENTS \
-    PID_IN_CONTEXTIDR SECCOMP SERIAL_AMBA_PL011 SERIAL_AMBA_PL011_CONSOLE TMPFS UNIX >"$dir/wanted"
+  # Without ARM_PMU the kernel does not tell how to convert SPE's timestamps.
+  printf 'CONFIG_%s=y\n' ARM64_64K_PAGES ARM64_VA_BITS_48 ARM_PMU BINFMT_ELF BINFMT_SCRIPT BLK_DEV_INITRD \
+    CC_OPTIMIZE_FOR_SIZE CGROUPS CPU_ISOLATION DEVTMPFS HIGH_RES_TIMERS HOTPLUG_CPU MODULES MODULE_UNLOAD NET NO_HZ_IDLE \
+    NUMA PERF_EVENTS PID_IN_CONTEXTIDR SECCOMP SERIAL_AMBA_PL011 SERIAL_AMBA_PL011_CONSOLE TMPFS UNIX >"$dir/wanted"
   local make=(make -s -C "$dir/build" ARCH=arm64 CROSS_COMPILE=aarch64-linux-gnu-)
   "${make[@]}" KCONFIG_ALLCONFIG="$dir/wanted" allnoconfig
   "${make[@]}" -j "${VM_JOBS:-$(nproc)}" Image modules

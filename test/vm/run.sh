@@ -64,7 +64,10 @@ check() {
 declare -f fetch | cmp -s - "$packages/fetched_by" || fetch
 "$here/kernel.sh" "${VM_KERNEL:-default}" "$kernel"
 make_initrd
-# The check of an isolated CPU needs a boot of its own.
-[[ ${VM_CHECKS:-isolated_cpu} != isolated_cpu ]] || check 4 "isolcpus=3 checks=isolated_cpu"
-[[ ${VM_CHECKS:-} != isolated_cpu ]] || exit 0
-for cpus in "$@"; do check "$cpus" "${VM_CHECKS:+checks=$VM_CHECKS}"; done
+if [[ ${VM_CHECKS:-} != isolated* ]]; then
+  for cpus in "$@"; do check "$cpus" "${VM_CHECKS:+checks=$VM_CHECKS}"; done
+fi
+# These need a boot of their own.
+if [[ ${VM_CHECKS:-isolated} == isolated* ]]; then
+  check 4 "isolcpus=3 checks=${VM_CHECKS:-isolated_cpu,isolated_cpu_sampled_idle_and_paused}"
+fi
