@@ -36,10 +36,10 @@ TEST_F(CodeMapTest, FollowsForksExecsAndMappingsThatReplaceOthers) {
   Map(kParent, 0x1000, 0x9000, {.build_id = "", .inode = 7});
   code_.OnFork(kChild, kParent);
   Map(kChild, 0x3000, 0x4000, {});
-  EXPECT_THAT(code_.Mappings(kParent), ElementsAre(FieldsAre(0x1000, 0x9000, 0, _, 7, false)));
-  EXPECT_THAT(code_.Mappings(kChild),
-              UnorderedElementsAre(FieldsAre(0x1000, 0x3000, 0, _, 7, false), FieldsAre(0x3000, 0x4000, 0, _, 0, false),
-                                   FieldsAre(0x4000, 0x9000, 0x3000, _, 7, false)));
+  EXPECT_THAT(code_.Mappings(kParent), ElementsAre(FieldsAre(0x1000, 0x9000, 0, _, 7, false, false)));
+  EXPECT_THAT(code_.Mappings(kChild), UnorderedElementsAre(FieldsAre(0x1000, 0x3000, 0, _, 7, false, false),
+                                                           FieldsAre(0x3000, 0x4000, 0, _, 0, false, false),
+                                                           FieldsAre(0x4000, 0x9000, 0x3000, _, 7, false, false)));
   code_.OnExec(kChild);
   EXPECT_THAT(code_.Mappings(kChild), IsEmpty());
 }
