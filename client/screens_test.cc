@@ -158,7 +158,7 @@ TEST(SpikesTest, BlameTheWorkloadThatRoseAndIgnoreNoise) {
 
 TEST_F(ScreensTest, FindingsLeadTopAndThePage) {
   ASSERT_EQ(Run("top -i FILE"), 0);
-  EXPECT_THAT(out_, ContainsRegex("^[^\n]*\n[A-Z ]+ in [a-z]+, [^\n]* of its latency"));
+  EXPECT_THAT(out_, ContainsRegex("^[^\n]*\nFALSE SHARING on g_stats in checkout: [0-9]+% of its latency"));
   ASSERT_EQ(Run("report -i FILE --format html"), 0);
   EXPECT_EQ(out_.find("<h2>"), out_.find("<h2>Findings"));
   EXPECT_THAT(out_, ContainsRegex("<pre>[^<]*memctl [^<]* -i " + path_));
