@@ -75,6 +75,7 @@ TEST_F(EngineTest, EveryKeyHasItsValue) {
   const uint64_t ip = kBase + ElfImage::kText + 4;
   Recording pebs;
   const RecordWriter loads = pebs.AddPebsEvent();
+  pebs.SetProcessor("x86_64", "GenuineIntel,6,173,1");  // Granite Rapids, which has a retire latency.
   Launch(pebs, loads);
   pebs.Add(loads.Write({kThread, 5 * kSecond + 7, 1, ip, kBase + ElfImage::kData + 0x88,
                         3ULL << 48 | 120ULL << 32 | 100, 0x20652800842, Bit(30) + 8, 4096}));
@@ -134,6 +135,19 @@ TEST_F(EngineTest, EveryKeyHasItsValue) {
                 {"dso", "[bpf]"},
                 {"symbol", "bpf_prog_1_filter"}},
                tested);
+
+  Recording called;
+  namespace field = perf::sample;
+  const RecordWriter chains =
+      called.AddPebsEvent(field::kIp | field::kTid | field::kTime | field::kCallchain | field::kDataSrc);
+  Launch(called, chains);
+  constexpr uint64_t kUserContext = -uint64_t{512};
+  fixtures::ByteWriter body = chains.NewBody();
+  body.U64(ip + 0x40).U32(kThread.pid).U32(kThread.tid).U64(kSecond);
+  body.U64(3).U64(kUserContext).U64(ip + 0x40).U64(ip + 8).U64(fixtures::kL1Hit);
+  called.Add(chains.Frame(perf::RecordType::kSample, perf::misc::kUser, body.bytes()));
+  Save(called);
+  ExpectValues({{"stack", "[truncated];a::b();callee"}, {"caller", "a::b()"}}, tested);
 
   Recording contended;
   Launch(contended, contended.AddSpeEvent({fixtures::kNeoverseN1}));

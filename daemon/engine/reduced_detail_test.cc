@@ -202,7 +202,9 @@ class ReducedDetailTest : public ::testing::TestWithParam<uint64_t> {
     EXPECT_TRUE(profile.ParseFromZeroCopyStream(&gzip));
     std::pair<double, double> cycles;
     for (const pprof::Profile::Sample& sample : profile.samples()) {
-      const std::string& name = profile.strings(profile.functions(static_cast<int>(sample.location_ids(0)) - 1).name());
+      const pprof::Profile::Location& leaf = profile.locations(static_cast<int>(sample.location_ids(0)) - 1);
+      const std::string& name =
+          profile.strings(profile.functions(static_cast<int>(leaf.lines(0).function_id()) - 1).name());
       cycles.first += name.starts_with("PostingList::Seek") ? static_cast<double>(sample.values(2)) : 0;
       cycles.second += static_cast<double>(sample.values(2));
     }

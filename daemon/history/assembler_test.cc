@@ -102,17 +102,18 @@ TEST_F(AssemblerTest, ThinnedDetailHasExactTotalsAndEstimatesEachFunction) {
   History thinned;
   Replay(simulation, {}, thinned);
 
-  const v1::Answer exact = Ask(whole, "symbol");
-  const v1::Answer answer = Ask(thinned, "symbol");
+  const v1::Answer exact = Ask(whole, "symbol,comm");
+  const v1::Answer answer = Ask(thinned, "symbol,comm");
   EXPECT_EQ(FromProto(answer.summary().total()).rank(), FromProto(exact.summary().total()).rank());
   EXPECT_LT(answer.summary().row_samples(), 0.1 * answer.summary().total().samples());
+  EXPECT_GT(Ask(thinned, "symbol").summary().row_samples(), 5 * answer.summary().row_samples());
   EXPECT_EQ(fixtures::CountsOf(Ask(thinned, "workload,op,mem,hops,snoop,tlb")), ClassTruth());
   std::map<std::string, v1::Measures> estimates;
-  for (const v1::Row& row : answer.rows()) estimates[row.values(0)] = row.measures();
-  EXPECT_FALSE(estimates.contains("other"));
+  for (const v1::Row& row : answer.rows()) estimates[absl::StrJoin(row.values(), ",")] = row.measures();
+  EXPECT_FALSE(estimates.contains("other,other"));
   for (int i = 0; i < 3; ++i) {
     const v1::Row& row = exact.rows(i);
-    const v1::Measures& estimate = estimates[row.values(0)];
+    const v1::Measures& estimate = estimates[absl::StrJoin(row.values(), ",")];
     EXPECT_NEAR(1.0 * estimate.samples() / row.measures().samples(), 1, 0.15) << row.values(0);
     EXPECT_NEAR(1.0 * estimate.scaled_weight() / row.measures().scaled_weight(), 1, 0.15) << row.values(0);
   }
