@@ -136,6 +136,9 @@ class Cursor {
         return Read(frame_address + saved.offset);
       case SavedValue::Kind::kAtRegister: {
         const Word base = Register(saved.base);
+        // GCC leaves these rules in force after the epilogue of a realigned frame has restored the frame pointer.
+        const bool has_left_frame = base && (*base + saved.offset < top_ || *base >= frame_address);
+        if (is_innermost_ && saved.base == names_.bases[0] && has_left_frame) return Register(number);
         return base ? Read(*base + saved.offset) : std::nullopt;
       }
       case SavedValue::Kind::kInRegister:

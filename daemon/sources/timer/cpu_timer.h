@@ -40,6 +40,9 @@ class CpuTimer {
   // For when the samples that it gave are gone or detached.
   void Release() { ring_->records().Release(); }
 
+  // Less than was asked for if locked memory was short.
+  size_t ring_bytes() const { return ring_->control().data_size; }
+
   // Call Drain() between two changes.
   absl::Status SetPeriod(uint64_t period_ns);
   // Fails if the event has died, as it does without a word when its CPU goes offline. Interrupts that CPU.

@@ -53,6 +53,7 @@ void TimerSet::Follow(const ResolverRequest& request, absl::Duration now, TimerR
   const bool has_stacks = (request.flags & ResolverRequest::kStacks) != 0;
   ring_bytes_ = std::bit_floor(std::clamp<uint64_t>(request.ring_bytes, EventRing::kLeastBytes,
                                                     has_stacks ? kMostRingBytesWithStacks : kMostRingBytes));
+  if (cpus_.empty()) least_ring_bytes_ = ring_bytes_;
   if (event_.name.empty() && period_ns_ != 0) {
     const uint64_t room = std::bit_floor(ring_bytes_ * period_ns_ / kLeastRingNs);
     options_.stack_bytes = has_stacks ? std::clamp(room, kLeastStackBytes, kMostStackBytes) : 0;
@@ -83,6 +84,8 @@ absl::Status TimerSet::Open(uint32_t id, Cpu& cpu, absl::Duration now) {
   }
   cpu = {.nominal_ns = period_ns_, .period_set_at = now, .judged_at = now, .known_alive_at = now};
   ASSIGN_OR_RETURN(cpu.timer, CpuTimer::Open(kernel_, event_, id, period_ns, ring_bytes_));
+  // Linux 4.0 and older do not tell a ring's size.
+  least_ring_bytes_ = std::min(least_ring_bytes_, cpu.timer->ring_bytes() == 0 ? ring_bytes_ : cpu.timer->ring_bytes());
   return absl::OkStatus();
 }
 
@@ -147,7 +150,7 @@ absl::Status TimerSet::SteerCpu(Cpu& cpu, absl::Duration now) {
 
 absl::Duration TimerSet::PollInterval() const {
   if (cpus_.empty()) return absl::InfiniteDuration();
-  const uint64_t samples = ring_bytes_ / (kLargestSampleBytes + options_.stack_bytes);
+  const uint64_t samples = std::max<uint64_t>(least_ring_bytes_ / (kLargestSampleBytes + options_.stack_bytes), 1);
   return std::min(options_.for_command ? kCommandPollInterval : kPollInterval,
                   absl::Nanoseconds(samples * period_ns_ / kRingParts));
 }

@@ -54,6 +54,7 @@ class TimerSet {
   uint64_t period_ns_ = 0;
   bool is_fixed_ = false;
   size_t ring_bytes_ = 0;
+  size_t least_ring_bytes_ = 0;  // Of the rings that it has really got.
   std::map<uint32_t, Cpu> cpus_;
   std::minstd_rand random_;
 };
