@@ -6,4 +6,4 @@ cd "$(dirname "$0")/.."
 # Clang objects to what libstdc++ 12 uses within itself. GCC still checks our own code for that.
 git ls-files --cached --others --exclude-standard -- '*.cc' |
   xargs -P "$(nproc)" -n 1 clang-tidy-22 --quiet -p . --extra-arg=-Wno-deprecated-declarations 2>&1 |
-  { grep -v 'warnings\? generated' || true; }
+  { grep --line-buffered -v 'warnings\? generated' || true; }
