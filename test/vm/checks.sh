@@ -190,8 +190,16 @@ growth_of() {
   echo $(($("$1" $((CPUS - 1))) - before))
 }
 
-# Checks whose names start with "isolated" need a guest whose last CPU is. The kernel's own threads then stay off it.
+# Checks whose names start with "isolated" need a guest whose last CPU is. This keeps the kernel's own work off
+# it: kcompactd and khugepaged ignore isolcpus, and newer kernels let any idle CPU run other CPUs' timers.
+finish_isolating() {
+  echo 0 >/proc/sys/kernel/timer_migration
+  grep -lE '^(kcompactd|khugepaged)' /proc/[0-9]*/comm | cut -d/ -f3 | xargs -n 1 taskset -p 1 >/dev/null
+  sleep 11 # Until khugepaged's last timer there has fired.
+}
+
 check_isolated_cpu() {
+  finish_isolating
   isolated=$((CPUS - 1))
   without=$(growth_of interrupts_on)
   for source in spe timer; do
@@ -228,6 +236,7 @@ check_isolated_cpu() {
 }
 
 check_isolated_cpu_sampled_idle_and_paused() {
+  finish_isolating
   # khugepaged interrupts every CPU, whichever process it works for.
   echo never >"$HUGE_PAGES"
   start --cpus "0-$((CPUS - 1))"
@@ -386,6 +395,9 @@ check_timer_addresses_and_watchpoints() {
   # Before Linux 6.7, which has PAGEMAP_SCAN, both of these come from page frames.
   has_any --filter "pid=$busy" --filter data_page_size=4096
   has_any --filter "pid=$busy" --filter data_node=0 --filter data_node=1
+  # With both its threads running, the emulated daemon may answer too slowly for `status`.
+  trap - EXIT
+  kill "$busy"
   is malformed 0
   [ "$(grep -c 'Capstone\|watchpoints\|not confined' /tmp/log)" = 0 ]
   echo "$(samples --filter op=load --filter symbol_daddr=sharer::g_line) loads and $(samples --filter op=watch) hits"
