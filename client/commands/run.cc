@@ -42,7 +42,7 @@ absl::StatusOr<int> WriteAnswer(const RunOptions& options, const Question& quest
     RETURN_IF_ERROR(Report(question, backend, console));
     return 0;
   }
-  const absl::StatusOr<int> gate = WriteFindings(ExplainOptionsFor(options), question, backend, console);
+  absl::StatusOr<int> gate = WriteFindings(ExplainOptionsFor(options), question, backend, console);
   if (!question.has_keys) return gate;
   console.Write("\n");
   RETURN_IF_ERROR(Report(question, backend, console));
