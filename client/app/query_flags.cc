@@ -64,7 +64,10 @@ absl::Status AddFilter(const std::string& text, v1::QueryRequest& request) {
   } else {
     HasWildcard(operand) ? filter.set_pattern(operand) : filter.set_value(operand);
   }
-  return key->is_name() ? absl::OkStatus() : Selection::Parse({}, {&filter, &filter + 1}).status();
+  if (key->is_name()) return absl::OkStatus();
+  google::protobuf::RepeatedPtrField<v1::Filter> alone;
+  *alone.Add() = filter;
+  return Selection::Parse({}, alone).status();
 }
 
 }  // namespace
