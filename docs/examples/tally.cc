@@ -1,6 +1,5 @@
 // The tutorial's program. Two threads handle made-up requests for three seconds, and each counts its own.
-//
-//   c++ -O2 -g -pthread tally.cc -o tally
+// Build it with: c++ -O2 -g -pthread tally.cc -o tally
 
 #include <atomic>
 #include <chrono>
@@ -8,11 +7,12 @@
 #include <cstdio>
 #include <thread>
 
+namespace {
+
 struct Stats {
   std::atomic<uint64_t> reads;
   std::atomic<uint64_t> writes;
 };
-
 alignas(128) Stats stats;
 alignas(128) std::atomic<bool> stopping;
 
@@ -26,6 +26,8 @@ uint64_t Handle(uint64_t request) { return (request ^ request >> 31) * 0x9FB21C6
 [[gnu::noinline]] void ServeWrites() {
   for (uint64_t request = 2; !stopping && request != 0; request = Handle(request)) ++stats.writes;
 }
+
+}  // namespace
 
 int main() {
   constexpr int kSeconds = 3;
