@@ -39,6 +39,13 @@ absl::Status Try(const SamplingPlan& plan, const std::vector<uint32_t>& cpus, Op
   return status;
 }
 
+absl::StatusOr<std::vector<uint32_t>> CpusToSample(const Machine& machine, const std::vector<uint32_t>& wanted) {
+  std::vector<uint32_t> cpus = CpuSelection::Of(machine, machine.OnlineCpus(), wanted).sampled;
+  if (!cpus.empty() || wanted.empty()) return cpus;
+  return absl::FailedPreconditionError(absl::StrCat("none of the CPUs in --cpus is online; this host has ",
+                                                    machine.Read("/sys/devices/system/cpu/online")));
+}
+
 // KVM guests list Intel's load event, and refuse it with ENXIO.
 bool IsUnsupported(const absl::Status& status) {
   const int error = ErrnoOf(status);
@@ -49,11 +56,7 @@ bool IsUnsupported(const absl::Status& status) {
 
 absl::StatusOr<Choice> ChooseSource(const SourceRequest& request, const Machine& machine, Opener& opener) {
   const bool is_auto = request.kind == kAutoSource;
-  const std::vector<uint32_t> cpus = CpuSelection::Of(machine, machine.OnlineCpus(), request.sampling.cpus).sampled;
-  if (cpus.empty() && !request.sampling.cpus.empty()) {
-    return absl::FailedPreconditionError(absl::StrCat("none of the CPUs in --cpus is online; this host has ",
-                                                      machine.Read("/sys/devices/system/cpu/online")));
-  }
+  ASSIGN_OR_RETURN(const std::vector<uint32_t> cpus, CpusToSample(machine, request.sampling.cpus));
   std::optional<Diagnosis> passed_over;
   for (const SourceKind& source : SourceKinds()) {
     if (!is_auto && source.name != request.kind) continue;
