@@ -45,6 +45,10 @@ uint64_t PeriodOf(const Attr& attr, const SampleFields& fields) {
   return attr.Has(flag::kFrequency) ? 1 : attr.period;
 }
 
+uint64_t LatencyOf(const Attr& attr, const SampleFields& fields) {
+  return UnlessZero(attr.Samples(sample::kWeightStruct) ? kFirstWeight.Get(fields.weight) : fields.weight);
+}
+
 // Those that only some PMUs fill.
 void ClearRareColumns(SampleBatch& batch) {
   for (const Column column : {kIssueLatency, kTranslationLatency, kRetireLatency, kTarget, kHazard}) {
@@ -127,16 +131,15 @@ MEMD_HOT uint64_t SampleDecoder::Decode(const EventSet& events, Bytes& records, 
     const bool is_ibs = !fields.raw.empty() && events.IsIbs(*event);
     if (is_ibs) ibs::FillMissingFields(attr, order, processor, fields);
     const uint64_t data_src = fields.data_src == kUnknown ? 0 : kDefinedDataSource.Get(fields.data_src);
-    const bool has_three_weights = attr.Samples(sample::kWeightStruct);
     const size_t i = count++;
     batch[kAccess][i] = accesses_.Get(data_src, [&] { return DecodeDataSource(data_src, processor).Pack(); });
     batch[kTime][i] = fields.time_ns;
     batch[kPeriod][i] = PeriodOf(attr, fields);
-    batch[kLatency][i] = UnlessZero(has_three_weights ? kFirstWeight.Get(fields.weight) : fields.weight);
+    batch[kLatency][i] = LatencyOf(attr, fields);
     if (wants_task) CopyTask(fields, i, batch);
     if (wants_data) CopyData(fields, i, batch);
     if (wants_stacks) batch.stack(i) = event->layout.StackOf(record->body, order);
-    if (wants_stages && has_three_weights) AddStageCycles(processor, fields.weight, i, batch);
+    if (wants_stages && attr.Samples(sample::kWeightStruct)) AddStageCycles(processor, fields.weight, i, batch);
     if (is_ibs) AddIbsDetails(events, fields.raw, i, batch);
     if (!fields.registers.empty()) AddPowerDetails(events, *event, fields, data_src, power_accesses_, i, batch);
     if (event->op) batch[kAccess][i] = Replace(batch[kAccess][i], Access::kOp, *event->op);
