@@ -182,17 +182,17 @@ TEST_F(MapperTest, AProcessWhoseFirstThreadHasExitedCanStillBeMoved) {
 class MappingBudgetTest : public MapperTest {
  protected:
   static constexpr uint32_t kFirstWorker = 100;
-  static inline const size_t kLimit = MemoryShares(128 * kMiB).mappings;
 
-  MappingBudgetTest() : MapperTest(kLimit) {}
+  MappingBudgetTest() : MapperTest(Limit()) {}
 
+  static size_t Limit() { return MemoryShares(128 * kMiB).mappings; }
   static size_t Allocated() { return mallinfo2().uordblks + mallinfo2().hblkhd; }
   void MapMany(uint32_t pid, uint64_t count, uint64_t below = kLibrary) {
     for (uint64_t i = 1; i <= count; ++i) Apply(File(pid, below - 2 * i * kPage, kPage, 0, "/srv/table", "r--p"));
   }
   void ExpectWithinLimit() {
-    EXPECT_LE(model_.CountBytes(), kLimit);
-    EXPECT_LE(Allocated(), allocated_before_ + kLimit);
+    EXPECT_LE(model_.CountBytes(), Limit());
+    EXPECT_LE(Allocated(), allocated_before_ + Limit());
   }
 
   const size_t allocated_before_ = Allocated();

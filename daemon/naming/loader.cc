@@ -49,6 +49,24 @@ class LabelFilter {
   size_t size_ = 0;
 };
 
+bool IsFunction(const GElf_Sym& symbol) {
+  return GELF_ST_TYPE(symbol.st_info) == STT_FUNC || GELF_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC;
+}
+
+// With `can_reach`, one that has no size reaches to the next. Returns false if there is no room.
+bool AddSymbol(const GElf_Sym& symbol, const ElfFile& elf, uint32_t name, bool can_reach, const FunctionStarts* starts,
+               Builder& table) {
+  const int type = GELF_ST_TYPE(symbol.st_info);
+  const int binding = GELF_ST_BIND(symbol.st_info);
+  const bool has_thumb_bit = IsFunction(symbol) && elf.header().e_machine == EM_ARM;
+  const uint64_t address = symbol.st_value & ~uint64_t{has_thumb_bit};
+  const SymbolTable::Binding rank = binding == STB_WEAK ? kWeak : (binding == STB_LOCAL ? kLocal : kGlobal);
+  const uint64_t reach = symbol.st_size == 0 && can_reach ? ReachOf(symbol, elf, starts) : 0;
+  if (reach > 0) return table.AddOpenSymbol(address, reach, name, rank);
+  const bool is_wanted = IsFunction(symbol) || type == STT_OBJECT || (type == STT_NOTYPE && binding == STB_GLOBAL);
+  return !is_wanted || table.AddSymbol(address, symbol.st_size, name, rank);
+}
+
 void AddSection(const ElfFile& elf, uint32_t section_type, Builder& table) {
   const ElfFile::Section* section = elf.Find(section_type);
   if (section == nullptr || section->sh_link >= elf.sections().size()) return;
@@ -69,6 +87,7 @@ void AddSection(const ElfFile& elf, uint32_t section_type, Builder& table) {
   const ElfFile::Section* only_in = elf.header().e_type == ET_REL ? elf.Find(".text") : nullptr;
   // Among exported symbols, the next one may be many functions away.
   const std::optional<FunctionStarts> starts = section_type == SHT_DYNSYM ? FunctionStarts::Of(elf) : std::nullopt;
+  const FunctionStarts* const known_starts = starts ? &*starts : nullptr;
   auto stub = stubs.begin();
   uint32_t index = 0;
   elf.ReadSymbols(*section, [&](const GElf_Sym& symbol) {
@@ -77,24 +96,13 @@ void AddSection(const ElfFile& elf, uint32_t section_type, Builder& table) {
       if (has_name) table.AddSymbol(stub->address, stub->size, names_at + symbol.st_name, kPltStub);
     }
     ++index;
-    const int type = GELF_ST_TYPE(symbol.st_info);
-    const int binding = GELF_ST_BIND(symbol.st_info);
-    const bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC;
     const bool is_placed = only_in != nullptr ? symbol.st_shndx == only_in - elf.sections().data()
                                               : symbol.st_shndx != SHN_UNDEF && symbol.st_shndx != SHN_ABS;
     if (!has_name || !is_placed) return true;
+    const int type = GELF_ST_TYPE(symbol.st_info);
     const bool is_label = type == STT_NOTYPE && labels.IsName(symbol.st_name);
-    const bool has_thumb_bit = is_function && elf.header().e_machine == EM_ARM;
-    const uint64_t address = symbol.st_value & ~uint64_t{has_thumb_bit};
-    const uint32_t name = names_at + symbol.st_name;
-    const SymbolTable::Binding rank = binding == STB_WEAK ? kWeak : (binding == STB_LOCAL ? kLocal : kGlobal);
-    const bool can_reach = section_type == SHT_SYMTAB || (starts && is_function);
-    if (symbol.st_size == 0 && (is_function || is_label) && can_reach) {
-      const uint64_t reach = ReachOf(symbol, elf, starts ? &*starts : nullptr);
-      if (reach > 0) return table.AddOpenSymbol(address, reach, name, rank);
-    }
-    const bool is_wanted = is_function || type == STT_OBJECT || (type == STT_NOTYPE && binding == STB_GLOBAL);
-    return !is_wanted || table.AddSymbol(address, symbol.st_size, name, rank);
+    const bool can_reach = section_type == SHT_SYMTAB ? IsFunction(symbol) || is_label : starts && IsFunction(symbol);
+    return AddSymbol(symbol, elf, names_at + symbol.st_name, can_reach, known_starts, table);
   });
 }
 

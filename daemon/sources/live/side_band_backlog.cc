@@ -184,7 +184,12 @@ void SideBandBacklog::Release(uint64_t until_ns, const std::optional<SampledTask
   const absl::Duration cost = kRecordCost * static_cast<int64_t>(kept.size());
   allowance_.Spend(now, std::clamp(left + 2 * kDeepDebt, absl::ZeroDuration(), cost));
   for (perf::SideBand& record : kept) take(std::move(record));
+  ReleaseFlows(until_ns, now, take);
+  KeepFrom(due.size());
+}
 
+void SideBandBacklog::ReleaseFlows(uint64_t until_ns, absl::Duration now,
+                                   absl::FunctionRef<void(perf::SideBand)> take) {
   for (auto& [pid, flow] : flows_) {
     if (flow.skipped.first_ns == kUnknown) continue;
     flow.skipped.mmaps.task = {pid, pid};
@@ -198,7 +203,6 @@ void SideBandBacklog::Release(uint64_t until_ns, const std::optional<SampledTask
     // One process may take half of what is left, so that it alone never makes a debt for the others.
     max_data_records_ = RecordsFor(allowance_.Left(now) / 2);
   }
-  KeepFrom(due.size());
 }
 
 void SideBandBacklog::KeepFrom(size_t first_entry) {

@@ -87,6 +87,8 @@ class SideBandBacklog {
 
   perf::Record RecordOf(const Entry& entry) const;
   Lives FindLives(std::span<const Entry> entries, const std::optional<SampledTasks>& sampled) const;
+  // Tells of the records that Add() has skipped, and sets how many it takes in the next second.
+  void ReleaseFlows(uint64_t until_ns, absl::Duration now, absl::FunctionRef<void(perf::SideBand)> take);
   void KeepFrom(size_t first_entry);
 
   TimeAllowance allowance_;
