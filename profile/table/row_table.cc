@@ -24,6 +24,10 @@ constexpr size_t kPrefetchAboveRows = 4096, kPrefetchAboveRowsWithExtraSums = 51
 // A collision costs a mispredicted branch, which is worth many empty slots.
 constexpr size_t kSlotsPerRow = 4;
 
+bool IsWorthPrefetching(size_t rows, bool has_extra_sums) {
+  return rows > (has_extra_sums ? kPrefetchAboveRowsWithExtraSums : kPrefetchAboveRows);
+}
+
 template <size_t kValue>
 using Constant = std::integral_constant<size_t, kValue>;
 
@@ -101,7 +105,7 @@ void RowTable::AddRows(Width width, const uint64_t* keys, std::span<const Measur
   auto* const row_keys = static_cast<uint64_t*>(keys_.get());
   CoreSums* const sums = core_;
   ExtraSums* const extra_sums = extra();  // Null without them.
-  if (size_ > (has_extra_sums_ ? kPrefetchAboveRowsWithExtraSums : kPrefetchAboveRows)) {
+  if (IsWorthPrefetching(size_, has_extra_sums_)) {
     for (size_t i = 0; i < count; ++i) __builtin_prefetch(&slots[hashes[i] >> shift]);
     for (size_t i = 0; i < count; ++i) {
       const size_t home = hashes[i] >> shift;
