@@ -56,8 +56,10 @@ int main(int argc, char** argv) {
   prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
   if (argc > 1 && pthread_create(&thread, 0, Worker, argv[1]) == 0) pthread_exit(0);
   InBss(g_zeroed);
-  munmap(Map(0, open("awkward.c", O_RDONLY)), BYTES);
-  char* small = mmap(0, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // The buffer begins where the file was, which is how memd learns that the file is gone, and grows over the rest of it.
+  char* file = Map(0, open("awkward.c", O_RDONLY));
+  munmap(file, BYTES);
+  char* small = mmap(file, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   AfterMremap(mremap(small, 1 << 20, BYTES, MREMAP_MAYMOVE));
   char* times = Map(MAP_ANONYMOUS, -1);
   for (int i = 0; i < 60; ++i) clock_gettime(CLOCK_REALTIME_COARSE, (struct timespec*)(times + (i << 16)));
