@@ -119,7 +119,7 @@ size_t TableBuilder::StoredBytes() const {
   size_t row_bytes = 0;
   size_t measured = 0;
   for (size_t row = 0; row < size(); row += 1 + size() / kMeasuredRows, ++measured) {
-    for (size_t k = 0; k < keys_.size(); ++k) row_bytes += VarintBytes(2 * std::max<Code>(code(row, k), 0));
+    for (size_t k = 0; k < keys_.size(); ++k) row_bytes += VarintBytes(uint64_t{2} * std::max<Code>(code(row, k), 0));
     const Measures own = measures(row);
     row_bytes += 2 * VarintBytes(own.samples) + VarintBytes(own.weight) + kOtherSumsBytes;
   }
