@@ -108,6 +108,9 @@ Fd Stalled(const Address& address, const std::string& text) {
   return connection;
 }
 
+// It keeps up to 64 binaries open, and page tables for a few seconds.
+constexpr int64_t kMoreDescriptors = 80;
+
 class SoakTest : public LiveFixture {
  protected:
   void TearDown() override {
@@ -153,8 +156,6 @@ class SoakTest : public LiveFixture {
   std::string TimerTarget() const { return absl::StrCat("unix:", directory_ / "timer/memd.sock"); }
 
   void ExpectTimerIsSound(const Footprint& before) {
-    // It keeps up to 64 binaries open, and page tables for a few seconds.
-    constexpr int64_t kMoreDescriptors = 80;
     std::cout << "The timer's daemon at its peak: " << timer_peak_.Text() << '\n';
     EXPECT_LE(timer_peak_.memory_mib, kBudgetMib + kRingsMib);
     EXPECT_TRUE(Eventually([&] { return MeasureResolver().descriptors <= before.descriptors + kMoreDescriptors; }));
@@ -292,6 +293,8 @@ TEST_F(SoakTest, TheDaemonStaysFlatAndAccountsForEveryFault) {
   AwaitFirstSeconds();
   const Footprint resolver_before = MeasureResolver();
   const Footprint before = Measure();
+  const auto of_stacks_resolver = [&] { return MeasureAll({ChildPid("memd-resolver")}).descriptors; };
+  const int64_t stacks_resolver_before = of_stacks_resolver();
   std::cout << "Before: " << before.Text() << '\n';
 
   const std::array<Footprint, 4> peaks = Soak(minutes, cgroup);
@@ -308,11 +311,16 @@ TEST_F(SoakTest, TheDaemonStaysFlatAndAccountsForEveryFault) {
   const int64_t segments =
       std::ssize(ListDirectory(absl::StrCat("/proc/", daemon_->pid(), "/root", state_, "/history")));
   Footprint after;
+  int64_t cached = 0;
   EXPECT_TRUE(Eventually([&] {
     after = Measure();
-    return after.descriptors <= before.descriptors + segments + 10 && after.threads <= before.threads + pooled;
+    // The resolver that unwinds stacks caches open files, as the timer's does, and has the same bound.
+    cached = of_stacks_resolver() - stacks_resolver_before;
+    return cached <= kMoreDescriptors && after.descriptors - cached <= before.descriptors + segments + 10 &&
+           after.threads <= before.threads + pooled;
   }));
-  std::cout << "After: " << after.Text() << ", with " << segments << " files of history\n";
+  std::cout << "After: " << after.Text() << ", with " << segments << " files of history and " << cached
+            << " in the resolver's cache\n";
 
   const uint64_t least = faults.Read() - faults_when_up;
   ASSERT_TRUE(DaemonClient(Target("admin.sock")).PauseFor(absl::Hours(1)).ok());
