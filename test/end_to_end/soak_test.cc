@@ -108,8 +108,8 @@ Fd Stalled(const Address& address, const std::string& text) {
   return connection;
 }
 
-// It keeps up to 64 binaries open, and page tables for a few seconds.
-constexpr int64_t kMoreDescriptors = 80;
+// A resolver keeps up to 128 binaries open, and page tables for a few seconds.
+constexpr int64_t kMoreDescriptors = 128 + 16;
 
 class SoakTest : public LiveFixture {
  protected:
