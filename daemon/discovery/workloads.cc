@@ -2,6 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "daemon/kernel/container_names.h"
 #include "daemon/kernel/process_facts.h"
 
@@ -13,14 +14,23 @@ constexpr size_t kMaxKnownBytes = size_t{1} << 20;
 constexpr absl::Duration kRetryAfter = absl::Seconds(2);
 constexpr absl::Duration kTrustFor = absl::Minutes(10);
 
+// Version 1 of cgroups shows a process that is exiting at the root of each of its hierarchies.
+bool MayBeExiting(absl::string_view cgroups) {
+  bool has_version1 = false;
+  for (const absl::string_view line : absl::StrSplit(cgroups, '\n', absl::SkipEmpty())) {
+    if (absl::StartsWith(line, "0::")) continue;
+    if (!absl::EndsWith(line, ":/")) return false;
+    has_version1 = true;
+  }
+  return has_version1;
+}
+
 }  // namespace
 
 std::optional<perf::Cgroup> Workloads::Of(uint32_t pid) {
   const std::string text = machine_.Read(absl::StrCat("/proc/", pid, "/cgroup"));
   if (text.empty()) return std::nullopt;
-  // Version 1 shows a process that is exiting at the root of every hierarchy.
-  const bool has_version1 = !absl::StartsWith(text, "0::");
-  if (has_version1 && !ProcessFacts::Read(machine_.PathOf("/proc"), pid)) return std::nullopt;
+  if (MayBeExiting(text) && !ProcessFacts::Read(machine_.PathOf("/proc"), pid)) return std::nullopt;
 
   const MutexLock lock(mutex_);
   if (known_bytes_ > kMaxKnownBytes) {

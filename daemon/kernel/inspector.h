@@ -15,7 +15,7 @@ namespace memd {
 // Any thread may call it.
 class Inspector {
  public:
-  static constexpr size_t kMaxCodeBytes = 4096;
+  static constexpr size_t kMaxCodeBytes = 68 << 10;
 
   virtual ~Inspector() = default;
 

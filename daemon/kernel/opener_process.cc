@@ -8,11 +8,12 @@
 #include <cerrno>
 #include <cstring>
 #include <functional>
-#include <semaphore>
+#include <optional>
 #include <thread>
 #include <vector>
 
 #include "base/bits.h"
+#include "base/mutex.h"
 #include "base/status_macros.h"
 #include "daemon/kernel/datagram.h"
 #include "daemon/kernel/event_policy.h"
@@ -28,8 +29,8 @@ constexpr uint64_t kReadingCapabilities = Bit(CAP_DAC_READ_SEARCH) | Bit(CAP_SYS
 // To sample (Debian's default asks for the second), and to see other users' mappings and what they map.
 constexpr uint64_t kSamplingCapabilities =
     Bit(CAP_PERFMON) | Bit(CAP_SYS_ADMIN) | Bit(CAP_SYS_PTRACE) | Bit(CAP_CHECKPOINT_RESTORE);
-// Each file is opened on a thread of its own, which a file system may keep for ever.
-constexpr int kMaxFileThreads = 64;
+// For each socket: how many files may be in the course of being opened, and how many threads wait for requests.
+constexpr int kMaxFileThreads = 64, kMaxFreeThreads = 3;
 
 // A descriptor or some bytes.
 struct Answer {
@@ -113,25 +114,65 @@ void Reply(const Fd& socket, const absl::StatusOr<Answer>& answer) {
   if (answer.ok() && !has_fd) SendDatagram(socket, std::as_bytes(std::span(answer->bytes)), {}).IgnoreError();
 }
 
-// Until the other end closes. `threads` must last as long as the process.
-void Serve(const Fd& socket, const Policy& grant, std::counting_semaphore<kMaxFileThreads>& threads) {
-  while (true) {
-    OpenerRequest request;
-    auto attached = ReceiveDatagram(socket, std::as_writable_bytes(std::span(&request, 1)));
-    if (!attached.ok()) return;
-    auto& [reply, leader] = *attached;
-    if (request.kind == Kind::kEvent || request.kind == Kind::kWatchpoint) {
-      Reply(reply, grant(request, leader));
-    } else if (!threads.try_acquire()) {
-      Reply(reply, ErrnoStatus(EBUSY, ""));
-    } else {
-      std::thread([request, grant, own_reply = std::move(reply), &threads] {
-        Reply(own_reply, grant(request, Fd()));
-        threads.release();
-      }).detach();
+// Answers the requests on one socket. A file system may keep a thread for ever, so whenever the last free thread goes
+// to open a file, it first starts another. All free threads wait on the socket, and the kernel wakes one for each
+// request.
+class RequestServer {
+ public:
+  // `on_close` is called once the other end has closed. The server must last as long as the process.
+  RequestServer(Fd socket, Policy grant, std::function<void()> on_close)
+      : socket_(std::move(socket)), grant_(std::move(grant)), on_close_(std::move(on_close)) {
+    std::thread(&RequestServer::Serve, this).detach();
+  }
+
+ private:
+  void Serve() {
+    while (true) {
+      OpenerRequest request;
+      auto attached = ReceiveDatagram(socket_, std::as_writable_bytes(std::span(&request, 1)));
+      if (!attached.ok()) return on_close_();
+      auto& [reply, leader] = *attached;
+      if (request.kind == Kind::kEvent || request.kind == Kind::kWatchpoint) {
+        Reply(reply, grant_(request, leader));
+      } else if (!BeginFileRequest()) {
+        Reply(reply, ErrnoStatus(EBUSY, ""));
+      } else {
+        const absl::StatusOr<Answer> answer = grant_(request, Fd());
+        const bool stays = EndFileRequest();  // First, as the reply may bring the next request at once.
+        Reply(reply, answer);
+        if (!stays) return;
+      }
     }
   }
-}
+
+  bool BeginFileRequest() {
+    const MutexLock lock(mutex_);
+    if (busy_threads_ == kMaxFileThreads) return false;
+    ++busy_threads_;
+    if (free_threads_ > 1) {
+      --free_threads_;
+    } else {
+      std::thread(&RequestServer::Serve, this).detach();
+    }
+    return true;
+  }
+
+  // Returns whether the thread is still needed.
+  bool EndFileRequest() {
+    const MutexLock lock(mutex_);
+    --busy_threads_;
+    if (free_threads_ == kMaxFreeThreads) return false;
+    ++free_threads_;
+    return true;
+  }
+
+  const Fd socket_;
+  const Policy grant_;
+  const std::function<void()> on_close_;
+  Mutex mutex_;
+  int free_threads_ ABSL_GUARDED_BY(mutex_) = 1;
+  int busy_threads_ ABSL_GUARDED_BY(mutex_) = 0;
+};
 
 }  // namespace
 
@@ -151,11 +192,11 @@ absl::StatusOr<std::unique_ptr<OpenerProcess>> OpenerProcess::Start(Options opti
   prctl(PR_SET_NAME, "memd-opener");
   const uint64_t kept = kReadingCapabilities | (options.samples ? kSamplingCapabilities : 0);
   if (prctl(PR_SET_DUMPABLE, 0) != 0 || !KeepCapabilities(kept).ok()) _exit(1);
-  std::counting_semaphore<kMaxFileThreads> daemon_threads(kMaxFileThreads);
-  std::counting_semaphore<kMaxFileThreads> resolver_threads(kMaxFileThreads);
-  if (options.samples) std::thread([&] { Serve(resolver[kServer], GrantToResolver, resolver_threads); }).detach();
-  Serve(daemon[kServer], std::bind_front(GrantToDaemon, options.call_chains), daemon_threads);
-  _exit(0);
+  std::optional<RequestServer> for_resolver;
+  if (options.samples) for_resolver.emplace(std::move(resolver[kServer]), GrantToResolver, [] {});
+  RequestServer for_daemon(std::move(daemon[kServer]), std::bind_front(GrantToDaemon, options.call_chains),
+                           [] { _exit(0); });
+  while (true) pause();
 }
 
 OpenerProcess::~OpenerProcess() {

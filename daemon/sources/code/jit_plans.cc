@@ -14,13 +14,14 @@ using instructions::AccessPlan;
 using instructions::CodeRegion;
 
 constexpr size_t kPlanCacheBytes = 1 << 20, kWindowCacheBytes = 512 << 10;
-static_assert(2 * CodeRegion::kReach <= ProcessCode::kMaxReadBytes);
+constexpr uint64_t kWindowBytes = 4096;
+static_assert(kWindowBytes + uint64_t{2} * CodeRegion::kFarReach <= ProcessCode::kMaxReadBytes);
 // On each side of an instruction. Other code in its place differs within these, while most patches of calls lie
 // outside.
 constexpr uint64_t kNearBytes = 64;
 constexpr uint64_t kNoCode = 0;  // In place of a hash.
 // Windows overlap, so that one of them has all that is near an instruction.
-constexpr uint64_t kWindowStep = ProcessCode::kMaxReadBytes - 2 * kNearBytes;
+constexpr uint64_t kWindowStep = kWindowBytes - 2 * kNearBytes;
 
 }  // namespace
 
@@ -81,7 +82,7 @@ const JitPlans::Window& JitPlans::WindowAt(uint64_t process, const CodeMapping& 
       (hash ? known->far_jumps && known->Hash(sample.ip) == *hash : sample.time_ns < known->read_at_ns + kFreshNs)) {
     return *known;
   }
-  Window window = Read(mapping, sample, key.second - kNearBytes, ProcessCode::kMaxReadBytes);
+  Window window = Read(mapping, sample, key.second - kNearBytes, kWindowBytes);
   if (known != nullptr && known->code == window.code) window.far_jumps = std::move(known->far_jumps);
   if (hash && !window.far_jumps) window.far_jumps = FindFarJumps(mapping, sample, window);
   const size_t bytes = window.code.capacity() + (window.far_jumps ? window.far_jumps->size() * sizeof(uint64_t) : 0);
@@ -92,12 +93,7 @@ std::vector<uint64_t> JitPlans::FindFarJumps(const CodeMapping& mapping, const R
                                              const Window& window) {
   const uint64_t start = window.start - std::min<uint64_t>(window.start - mapping.start, CodeRegion::kFarReach);
   const uint64_t end = window.start + window.code.size();
-  std::vector<uint8_t> code;
-  for (uint64_t at = start; at < std::min(mapping.end, end + CodeRegion::kFarReach); at += ProcessCode::kMaxReadBytes) {
-    const Window piece = Read(mapping, sample, at, ProcessCode::kMaxReadBytes);
-    code.resize(at - start);
-    code.insert(code.end(), piece.code.begin(), piece.code.end());
-  }
+  const std::vector<uint8_t> code = Read(mapping, sample, start, end + CodeRegion::kFarReach - start).code;
   budget_.Spend(std::ssize(code));
   return instructions::FindFarJumps(set_, code, start, window.start - kNearBytes, end);
 }

@@ -39,7 +39,7 @@ class ProcessCode {
 
   // Fills `bytes` from `address` on, and returns whether it could. The range lies within one executable mapping, and is
   // at most kMaxReadBytes long. This is for code with no ELF file: JIT code and the vDSO.
-  static constexpr size_t kMaxReadBytes = 4096;
+  static constexpr size_t kMaxReadBytes = 68 << 10;
   virtual bool Read(uint32_t pid, uint64_t address, std::span<uint8_t> bytes) = 0;
 
   // The base of the thread's fs segment. Only x86 code asks for it.

@@ -152,8 +152,7 @@ void CommandSource::ReadSideBand(bool is_last, Round& round) {
 
 void CommandSource::TakeFeedback(const Feedback& feedback) {
   if (timer_) timer_->Watch(feedback.suspect_lines, kWatchCores);
-  discovery_.value().CheckMaps(feedback.pids_to_check, released_ns_);
-  discovery_.value().Refresh(feedback.sampled_pids);
+  discovery_.value().Refresh(feedback, released_ns_);
 }
 
 v1::Source CommandSource::Describe() const {

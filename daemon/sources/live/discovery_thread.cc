@@ -17,7 +17,9 @@ constexpr absl::Duration kExecsSaved = absl::Milliseconds(200), kRefreshSaved = 
 // to this long.
 constexpr absl::Duration kLongestGathering = absl::Milliseconds(20);
 constexpr double kUsedBeforeGathering = 0.25;
-constexpr absl::Duration kChoresInterval = absl::Seconds(1);
+// Each second's feedback wakes the thread anyway, and falls between these two, so chores seldom need a waking of their
+// own.
+constexpr absl::Duration kLeastBetweenChores = absl::Milliseconds(600), kMostBetweenChores = absl::Milliseconds(1300);
 constexpr absl::Duration kMostMeteredPerChores = absl::Milliseconds(5);  // Twice the two shares.
 constexpr size_t kMaxFindings = 65536;  // They pile up only while the sampling thread is stalled.
 
@@ -54,8 +56,8 @@ void DiscoveryThread::Run(const std::stop_token& stop) {
       execs_allowance_.Spend(clock.Uptime(), CpuTime(CLOCK_THREAD_CPUTIME_ID) - before_waiting);
     }
     RefreshSampled();
-    if (clock.Uptime() >= next_chores) {
-      next_chores = clock.Uptime() + kChoresInterval;
+    if (clock.Uptime() >= next_chores - kMostBetweenChores + kLeastBetweenChores) {
+      next_chores = clock.Uptime() + kMostBetweenChores;
       // A burst is paid from the thread's own allowances, and sampling less would not make it cheaper.
       const bool is_burst = CpuTime(CLOCK_THREAD_CPUTIME_ID) - metered > kMostMeteredPerChores;
       is_burst ? CpuMeter().ChargeThisThread() : environment_.meter.ChargeThisThread();
@@ -141,21 +143,15 @@ std::vector<perf::SideBand> DiscoveryThread::TakeFindings() {
   return std::exchange(findings_, {});
 }
 
-void DiscoveryThread::Refresh(std::span<const uint32_t> pids) {
-  if (pids.empty()) return;
+void DiscoveryThread::Refresh(const Feedback& feedback, uint64_t as_of_ns) {
+  if (feedback.sampled_pids.empty() && feedback.pids_to_check.empty()) return;
   {
     const MutexLock lock(mutex_);
-    sampled_.assign(pids.begin(), pids.end());
-  }
-  io_.Wake();
-}
-
-void DiscoveryThread::CheckMaps(std::span<const uint32_t> pids, uint64_t as_of_ns) {
-  if (pids.empty()) return;
-  {
-    const MutexLock lock(mutex_);
-    to_check_.assign(pids.begin(), pids.end());
-    check_as_of_ns_ = as_of_ns;
+    if (!feedback.sampled_pids.empty()) sampled_ = feedback.sampled_pids;
+    if (!feedback.pids_to_check.empty()) {
+      to_check_ = feedback.pids_to_check;
+      check_as_of_ns_ = as_of_ns;
+    }
   }
   io_.Wake();
 }

@@ -15,6 +15,7 @@
 #include "daemon/discovery/process_refresher.h"
 #include "daemon/kernel/cpu_meter.h"
 #include "daemon/kernel/time_allowance.h"
+#include "daemon/sources/feedback.h"
 #include "daemon/sources/live/exec_listener.h"
 
 namespace memd {
@@ -50,10 +51,9 @@ class DiscoveryThread {
   std::vector<perf::SideBand> TakeFindings();
   // Listens for execs on these CPUs. Before Start(), it does so at once.
   void FollowCpus(std::vector<uint32_t> cpus);
-  // Reads the cgroups of processes that have been sampled lately.
-  void Refresh(std::span<const uint32_t> pids);
-  // Reads their mappings. `as_of_ns` is the time of the newest side band that has been handed on.
-  void CheckMaps(std::span<const uint32_t> pids, uint64_t as_of_ns);
+  // Reads the cgroups of the processes that were sampled, and the mappings of those that are due for it. `as_of_ns` is
+  // the time of the newest side band that has been handed on.
+  void Refresh(const Feedback& feedback, uint64_t as_of_ns);
 
  private:
   void Run(const std::stop_token& stop);

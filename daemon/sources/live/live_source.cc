@@ -160,10 +160,7 @@ absl::StatusOr<Round> LiveSource::NextRound() {
 
 void LiveSource::TakeFeedback(const Feedback& feedback) {
   spent_ = feedback.cpu_time;
-  if (discovery_) {
-    discovery_->CheckMaps(feedback.pids_to_check, released_ns_);
-    discovery_->Refresh(feedback.sampled_pids);
-  }
+  if (discovery_) discovery_->Refresh(feedback, released_ns_);
   if (timer_ == nullptr) return;
   const double cores = std::min(options_.watch_cores_per_cpu * static_cast<double>(cpus_.coverage().wanted),
                                 kWatchShareOfBudget * options_.rate.cpu_budget);

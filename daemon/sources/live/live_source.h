@@ -20,8 +20,8 @@
 #include "daemon/sources/live/perf_clock.h"
 #include "daemon/sources/live/proc_scan.h"
 #include "daemon/sources/live/rate_controller.h"
-#include "daemon/sources/live/side_band_backlog.h"
 #include "daemon/sources/pmu/choice.h"
+#include "daemon/sources/side_band_backlog.h"
 #include "daemon/sources/source.h"
 
 namespace memd {

@@ -111,7 +111,7 @@ void CodeMap::ReadFromProc(uint32_t pid, Process& process) {
 
 std::vector<CodeMapping> CodeMap::Mappings(uint32_t pid) {
   Process& process = processes_[pid];
-  if (Find(process, sample_.ip) == nullptr) ReadFromProc(pid, process);
+  if (!has_ended_ && Find(process, sample_.ip) == nullptr) ReadFromProc(pid, process);
   std::vector<CodeMapping> mappings;
   if (process.mappings == nullptr) return mappings;
   for (const Mapping& each : *process.mappings) mappings.push_back(each.code);
@@ -130,6 +130,7 @@ absl::StatusOr<Fd> CodeMap::OpenFile(uint32_t pid, const CodeMapping& mapping) {
     process = processes_.find(process->second.parent);
   }
   for (const BinaryLocation& place : places) {
+    if (has_ended_ && place.pid == sample_.tid) continue;
     Fd file = opener_.OpenBinary(place).value_or(Fd());
     if (!file.valid()) continue;
     // On btrfs and overlayfs, stat() and a mapping disagree about the device. Under the process's own root, the path
@@ -146,11 +147,13 @@ absl::StatusOr<Fd> CodeMap::OpenFile(uint32_t pid, const CodeMapping& mapping) {
 }
 
 bool CodeMap::Read(uint32_t pid, uint64_t address, std::span<uint8_t> bytes) {
+  if (has_ended_) return false;
   return inspector_.ReadCode(pid, address, bytes).ok() ||
          (sample_.tid != pid && inspector_.ReadCode(sample_.tid, address, bytes).ok());
 }
 
 std::optional<uint64_t> CodeMap::ThreadPointer(uint32_t /*pid*/, uint32_t tid) {
+  if (has_ended_) return std::nullopt;
   const absl::StatusOr<uint64_t> pointer = inspector_.ThreadPointer(tid);
   return pointer.ok() ? std::optional(*pointer) : std::nullopt;
 }

@@ -34,8 +34,11 @@ class CodeMap final : public ProcessCode {
   bool Knows(uint32_t pid) const;
   // Whether it holds so much that it should start over.
   bool IsFull() const;
-  // The calls that follow are on behalf of this sample.
-  void SetSample(const ResolvedSample& sample) { sample_ = sample; }
+  // The calls that follow are on behalf of this sample. If its process `has_ended`, the opener is not asked about it.
+  void SetSample(const ResolvedSample& sample, bool has_ended = false) {
+    sample_ = sample;
+    has_ended_ = has_ended;
+  }
 
   std::vector<CodeMapping> Mappings(uint32_t pid) override;
   absl::StatusOr<Fd> OpenFile(uint32_t pid, const CodeMapping& mapping) override;
@@ -64,6 +67,7 @@ class CodeMap final : public ProcessCode {
   absl::flat_hash_map<uint32_t, Process> processes_;
   size_t added_bytes_ = 0;  // At least what the mappings take.
   ResolvedSample sample_;
+  bool has_ended_ = false;
 };
 
 }  // namespace memd

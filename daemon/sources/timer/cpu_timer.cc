@@ -52,6 +52,8 @@ uint64_t CpuTimer::Drain(TimerRecords& records) {
         parsed->sample.period = PeriodOf(*parsed);
         busy_ns += parsed->sample.period;
         records.samples.push_back(*std::move(parsed));
+      } else if (records.backlog.Add(*record, events_)) {
+        continue;
       } else if (std::optional<perf::SideBand> notice = perf::ParseSideBand(*record, events_)) {
         if (const auto* loss = std::get_if<perf::Loss>(&notice->what)) losses_.Add(*loss, ledger);
         records.side_band.push_back(*std::move(notice));

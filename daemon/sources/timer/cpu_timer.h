@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "daemon/sources/loss_count.h"
 #include "daemon/sources/pmu/event_ring.h"
+#include "daemon/sources/side_band_backlog.h"
 #include "daemon/sources/timer/register_sample.h"
 #include "decoders/perf/event_set.h"
 #include "decoders/perf/side_band.h"
@@ -19,7 +20,9 @@ namespace memd {
 // What timers have written, in no order.
 struct TimerRecords {
   std::vector<RegisterSample> samples;  // With their periods.
-  std::vector<perf::SideBand> side_band;
+  // Timers hear of code and not of data, so nothing is skipped for its cost, and the share of a core does not matter.
+  SideBandBacklog backlog{/*cores=*/1};
+  std::vector<perf::SideBand> side_band;  // What the backlog does not take, or has released.
   v1::Ledger ledger;
 };
 

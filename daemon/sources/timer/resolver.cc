@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "base/status_macros.h"
 #include "daemon/sources/code/position_probe.h"
 #include "daemon/sources/feedback.h"
@@ -22,6 +23,28 @@ constexpr WatchSchedule::Options kCommandWatching = {absl::Milliseconds(100), 0.
 constexpr size_t kMaxWaitingSamples = 128 << 10, kMaxWaitingCallers = 1 << 20;
 
 uint64_t TimeOf(const RegisterSample& taken) { return taken.sample.time_ns; }
+
+// The programs and threads that have come to an end in a batch of records.
+class Endings {
+ public:
+  explicit Endings(std::span<const perf::SideBand> records) {
+    for (const perf::SideBand& record : records) {
+      if (const auto* comm = std::get_if<perf::Comm>(&record.what); comm != nullptr && comm->exec)
+        last_exec_ns_[comm->task.pid] = record.time_ns;
+      if (const auto* exit = std::get_if<perf::Exit>(&record.what)) exited_.insert(exit->task.tid);
+    }
+  }
+
+  bool HasExecAfter(uint32_t pid, uint64_t time_ns) const {
+    const auto exec = last_exec_ns_.find(pid);
+    return exec != last_exec_ns_.end() && exec->second > time_ns;
+  }
+  bool HasExited(uint32_t tid) const { return exited_.contains(tid); }
+
+ private:
+  absl::flat_hash_map<uint32_t, uint64_t> last_exec_ns_;
+  absl::flat_hash_set<uint32_t> exited_;
+};
 
 }  // namespace
 
@@ -86,9 +109,9 @@ absl::Duration Resolver::Work() {
 // The mmap record that explains a sample may be in a ring that was read just before the record was written. So all are
 // read twice, and only what is no newer than the first reading is taken.
 void Resolver::ReadTimers(absl::Duration now, bool is_final) {
-  auto& [samples, side_band, ledger] = records_;
+  auto& [samples, backlog, side_band, ledger] = records_;
   timers_.Drain(now, records_);
-  uint64_t until_ns = is_final ? kUnknown : 0;
+  uint64_t until_ns = is_final ? kUnknown : backlog.newest_ns();
   for (const RegisterSample& taken : samples) until_ns = std::max(until_ns, TimeOf(taken));
   for (const perf::SideBand& record : side_band) until_ns = std::max(until_ns, record.time_ns);
   timers_.Drain(now, records_);
@@ -96,12 +119,8 @@ void Resolver::ReadTimers(absl::Duration now, bool is_final) {
   next_poll_ = now + timers_.PollInterval();
 
   std::ranges::sort(samples, {}, TimeOf);
-  std::ranges::stable_sort(side_band, {}, &perf::SideBand::time_ns);
-  absl::flat_hash_map<uint32_t, uint64_t> last_exec_ns;
-  for (const perf::SideBand& record : side_band) {
-    const auto* comm = std::get_if<perf::Comm>(&record.what);
-    if (comm != nullptr && comm->exec) last_exec_ns[comm->task.pid] = record.time_ns;
-  }
+  ReleaseBacklog(until_ns, now);
+  const Endings endings(side_band);
   auto record = side_band.begin();
   const auto apply_until = [&](uint64_t time_ns) {
     for (; record != side_band.end() && record->time_ns <= time_ns; ++record) Apply(*record);
@@ -109,10 +128,11 @@ void Resolver::ReadTimers(absl::Duration now, bool is_final) {
   auto taken = samples.begin();
   for (; taken != samples.end() && TimeOf(*taken) <= until_ns; ++taken) {
     apply_until(TimeOf(*taken));
+    const ResolvedSample& sample = taken->sample;
     // /proc shows the program that a process runs now, which is not the sample's if an exec has followed.
-    const auto exec = last_exec_ns.find(taken->sample.pid);
-    const bool is_replaced = exec != last_exec_ns.end() && exec->second > TimeOf(*taken);
-    AddTimerSample(*taken, !is_replaced || code_.Knows(taken->sample.pid), now);
+    const bool is_replaced = endings.HasExecAfter(sample.pid, sample.time_ns);
+    has_ended_ = endings.HasExited(sample.pid) && endings.HasExited(sample.tid);
+    AddTimerSample(*taken, !(is_replaced || has_ended_) || code_.Knows(sample.pid), now);
   }
   apply_until(until_ns);
   samples.erase(samples.begin(), taken);
@@ -121,6 +141,18 @@ void Resolver::ReadTimers(absl::Duration now, bool is_final) {
   side_band.erase(side_band.begin(), record);
   if (code_.IsFull()) ForgetCode();
   pages_.Expire(now);
+}
+
+void Resolver::ReleaseBacklog(uint64_t until_ns, absl::Duration now) {
+  std::vector<perf::SideBand>& side_band = records_.side_band;
+  const bool has_others = !side_band.empty();
+  if (records_.backlog.size() > 0) {
+    SampledTasks sampled{.ids = {}, .until_ns = until_ns};
+    for (const RegisterSample& taken : records_.samples) sampled.ids.insert({taken.sample.pid, taken.sample.tid});
+    records_.backlog.Release(until_ns, std::move(sampled), now,
+                             [&](perf::SideBand record) { side_band.push_back(std::move(record)); });
+  }
+  if (has_others) std::ranges::stable_sort(side_band, {}, &perf::SideBand::time_ns);
 }
 
 void Resolver::Apply(const perf::SideBand& record) {
@@ -167,9 +199,9 @@ void Resolver::AddTimerSample(const RegisterSample& taken, bool can_decode, absl
   if (samples_faults_) {
     sample.op = Op::kFault;
   } else if (sample.mode == Mode::kUser && has_process) {
-    code_.SetSample(sample);
+    code_.SetSample(sample, has_ended_);
     if (can_decode) accesses_->ResolveTimerSample(taken.registers(), sample);
-    if (sample.address != kUnknown) pages_.Fill(wants_physical_, sample);
+    if (sample.address != kUnknown && !has_ended_) pages_.Fill(wants_physical_, sample);
     schedule_.NoteSample(sample, now);
   }
   if (wants_stacks_ && sample.mode != Mode::kGuest) {
@@ -193,7 +225,7 @@ StackEnd Resolver::FindCallers(const RegisterSample& taken, bool can_decode) {
   in_user_mode.ip = stacks::UserInstruction(stack).value_or(kUnknown);
   const bool lacks_kernel_part = taken.sample.mode == Mode::kKernel && callers_.empty();
   if (!can_decode || in_user_mode.ip == kUnknown || lacks_kernel_part) return StackEnd::kCut;
-  code_.SetSample(in_user_mode);
+  code_.SetSample(in_user_mode, has_ended_);
   return accesses_->FindCallers(stack, in_user_mode, callers_);
 }
 

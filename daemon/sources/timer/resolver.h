@@ -43,6 +43,8 @@ class Resolver {
  private:
   // Without `is_final`, the newest records stay for the next time.
   void ReadTimers(absl::Duration now, bool is_final);
+  // Adds to the side band what the backlog has of tasks that were sampled or still run, and leaves it in time order.
+  void ReleaseBacklog(uint64_t until_ns, absl::Duration now);
   void Apply(const perf::SideBand& record);
   void ForgetProcess(uint32_t pid);
   void ForgetCode();
@@ -70,7 +72,9 @@ class Resolver {
   TimerRecords records_;
   std::vector<ResolvedSample> resolved_;
   std::vector<uint64_t> resolved_callers_;
-  std::vector<uint64_t> callers_;  // Of the sample in hand.
+  // Of the sample in hand: its callers, and whether its process has exited since.
+  std::vector<uint64_t> callers_;
+  bool has_ended_ = false;
 };
 
 }  // namespace memd

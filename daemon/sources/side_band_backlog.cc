@@ -1,4 +1,4 @@
-#include "daemon/sources/live/side_band_backlog.h"
+#include "daemon/sources/side_band_backlog.h"
 
 #include <algorithm>
 #include <cstring>
@@ -119,7 +119,10 @@ SideBandBacklog::Lives SideBandBacklog::FindLives(std::span<const Entry> entries
     --life.tasks;
     life.last_exit_ns = entry.time_ns;
   };
+  perf::TaskId last;
   for (const Entry& entry : entries) {
+    // Most records are mmaps, which follow another record of their task and so add nothing.
+    if (std::exchange(last, entry.task) == entry.task && entry.kind > Kind::kExit && &entry != entries.data()) continue;
     note(entry, entry.task.pid, lives.processes);
     if (entry.task.tid != entry.task.pid) note(entry, entry.task.tid, lives.threads);
   }
@@ -157,33 +160,35 @@ void SideBandBacklog::Release(uint64_t until_ns, const std::optional<SampledTask
   };
 
   // A note of what was skipped takes the place of the first skipped record, and of the first after each exec.
-  std::vector<perf::SideBand> kept;
-  absl::flat_hash_map<uint32_t, std::pair<size_t, Skipped>> notes;  // By pid, with the index in `kept`.
+  kept_.clear();
+  absl::flat_hash_map<uint32_t, std::pair<size_t, Skipped>> notes;  // By pid, with the index in `kept_`.
+  auto life = lives.processes.begin();
   for (const Entry& entry : due) {
     const auto [pid, tid] = entry.task;
-    const Life& process = lives.processes.at(pid);
+    if (life->first != pid) life = lives.processes.find(pid);
+    const Life& process = life->second;
     const bool has_thread = tid == pid || lives.threads.at(tid).is_needed;
     const bool is_mmap = entry.kind == Kind::kCode || entry.kind == Kind::kData;
     if (!process.is_needed || (!has_thread && !is_mmap)) continue;
     const perf::Record record = RecordOf(entry);
     if (entry.kind == Kind::kData && skips_data(pid, process)) {
-      const auto [note, is_new] = notes.try_emplace(pid, kept.size(), Skipped());
+      const auto [note, is_new] = notes.try_emplace(pid, kept_.size(), Skipped());
       auto& [index, skipped] = note->second;
-      if (is_new) kept.emplace_back().time_ns = entry.time_ns;
+      if (is_new) kept_.emplace_back().time_ns = entry.time_ns;
       skipped.mmaps.task = {pid, pid};
       skipped.Add(record);
-      kept[index].what = skipped.mmaps;
+      kept_[index].what = skipped.mmaps;
       skipped_at_ = now;
     } else if (std::optional<perf::SideBand> parsed = perf::ParseSideBand(record, entry.time_ns)) {
       if (auto* mmap = std::get_if<perf::Mmap>(&parsed->what); mmap != nullptr && !has_thread) mmap->task.tid = pid;
       if (entry.kind == Kind::kComm) notes.erase(pid);
-      kept.push_back(*std::move(parsed));
+      kept_.push_back(*std::move(parsed));
     }
   }
   // Forks and code are never skipped, and a long storm of them must not leave a debt that outlasts it.
-  const absl::Duration cost = kRecordCost * static_cast<int64_t>(kept.size());
+  const absl::Duration cost = kRecordCost * static_cast<int64_t>(kept_.size());
   allowance_.Spend(now, std::clamp(left + 2 * kDeepDebt, absl::ZeroDuration(), cost));
-  for (perf::SideBand& record : kept) take(std::move(record));
+  for (perf::SideBand& record : kept_) take(std::move(record));
   ReleaseFlows(until_ns, now, take);
   KeepFrom(due.size());
 }

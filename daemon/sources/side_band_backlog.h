@@ -32,7 +32,7 @@ struct SampledTasks {
   uint64_t until_ns = 0;
 };
 
-// Belongs to the sampling thread. Times of day are by Clock::Uptime().
+// Belongs to one thread. Times of day are by Clock::Uptime().
 class SideBandBacklog {
  public:
   // `cores` is the CPU time that side band may take, per second.
@@ -94,6 +94,7 @@ class SideBandBacklog {
   TimeAllowance allowance_;
   std::vector<uint8_t> bytes_;
   std::vector<Entry> entries_;
+  std::vector<perf::SideBand> kept_;           // Only for Release(), which would fault in new pages for it each time.
   absl::flat_hash_map<uint32_t, Flow> flows_;  // By pid.
   uint32_t max_data_records_;                  // For one process in this second.
   absl::Duration second_began_ = -absl::InfiniteDuration();

@@ -1,4 +1,4 @@
-#include "daemon/sources/live/side_band_backlog.h"
+#include "daemon/sources/side_band_backlog.h"
 
 #include <gmock/gmock.h>
 
