@@ -12,6 +12,8 @@ using perf::RecordType;
 
 // What it takes to parse a record and apply it to the host model, with caches that the workload has emptied.
 constexpr absl::Duration kRecordCost = absl::Nanoseconds(1500);
+// What it takes to copy one from its ring and to sift it.
+constexpr absl::Duration kSiftingCost = absl::Nanoseconds(70);
 // Unspent time is saved for bursts, such as a large program that starts, for this long.
 constexpr absl::Duration kSavedOver = absl::Seconds(20);
 constexpr absl::Duration kDeepDebt = absl::Milliseconds(10);
@@ -186,7 +188,7 @@ void SideBandBacklog::Release(uint64_t until_ns, const std::optional<SampledTask
     }
   }
   // Forks and code are never skipped, and a long storm of them must not leave a debt that outlasts it.
-  const absl::Duration cost = kRecordCost * static_cast<int64_t>(kept_.size());
+  const absl::Duration cost = kRecordCost * std::ssize(kept_) + kSiftingCost * std::ssize(due);
   allowance_.Spend(now, std::clamp(left + 2 * kDeepDebt, absl::ZeroDuration(), cost));
   for (perf::SideBand& record : kept_) take(std::move(record));
   ReleaseFlows(until_ns, now, take);

@@ -66,6 +66,26 @@ int main(int argc, char** argv) {
   usleep(100000);
 })";
 
+// It reads a file and unmaps it, and a buffer then moves to the file's place, with no record of either.
+constexpr const char* kMovingProgram = R"(
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+#define BYTES (60 << 16)
+__attribute__((noinline)) void ReadFile(volatile char* at) { at[0]; }
+__attribute__((noinline)) void FillBuffer(volatile char* at) { for (int i = 0; i < 60; ++i) at[i << 16] = 1; }
+int main() {
+  prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+  char* file = mmap(0, BYTES, PROT_READ, MAP_PRIVATE, open("moving.c", O_RDONLY), 0);
+  ReadFile(file);
+  char* buffer = mmap((void*)0x10000000, 1 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  munmap(file, BYTES);
+  FillBuffer(mremap(buffer, 1 << 20, BYTES, MREMAP_MAYMOVE | MREMAP_FIXED, file));
+  pause();
+})";
+
 class NamesTest : public LiveFixture {
  protected:
   void SetUp() override {
@@ -175,6 +195,22 @@ TEST_F(NamesTest, AwkwardProgramsGetTheirOwnNames) {
   ExpectEventually(Ask("dso,data_kind", "comm=awkward symbol=AfterMain"), {{"awkward,anon", 60}});
   EXPECT_THAT(Count(Ask("symbol", "comm=awkward dso=[vdso] data_kind=anon")),
               Contains(::testing::Pair(HasSubstr("clock_gettime"), 60)));
+}
+
+TEST_F(NamesTest, MemoryThatMovesToAnUnmappedFilesPlaceIsAnonymous) {
+  directory_.Write("moving.c", kMovingProgram);
+  Run("gcc -O1 moving.c -o moving");
+  StartSampling();
+  AwaitFirstSeconds();
+  // The daemon waits for /proc only briefly, so a crowded machine may need several runs.
+  EXPECT_TRUE(Eventually([&] {
+    const Process moving({"sh", "-c", absl::StrCat("cd ", directory_ / "", " && exec ./moving")});
+    const auto kinds = [&](const char* function) {
+      return Count(Ask("data_kind", absl::StrCat("pid=", moving.pid(), " symbol=", function)));
+    };
+    Eventually([&] { return !kinds("FillBuffer").empty(); });
+    return kinds("ReadFile") == Counts{{"file", 1}} && kinds("FillBuffer") == Counts{{"anon", 60}};
+  }));
 }
 
 TEST_F(NamesTest, KernelCodeAndKindsOfMemoryHaveNames) {

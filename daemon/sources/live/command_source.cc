@@ -147,6 +147,7 @@ void CommandSource::ReadSideBand(bool is_last, Round& round) {
   lost += cpus_.value().DrainSideBand(take);
   round.ledger.set_lost_side_band(lost);
   side_band_.Release(released_ns_ = in_order_until_ns, round);
+  discovery.CorrectMovedMemory(round);
   std::ranges::stable_sort(round.switches, {}, &Round::TimedSwitch::time_ns);
 }
 

@@ -6,6 +6,8 @@
 #include <functional>
 #include <utility>
 
+#include "daemon/discovery/proc.h"
+
 namespace memd {
 namespace {
 
@@ -13,6 +15,9 @@ namespace {
 // The opener's part of the work comes on top, and is up to as much again.
 constexpr double kExecsShare = 0.0015, kRefreshShare = 0.001;
 constexpr absl::Duration kExecsSaved = absl::Milliseconds(200), kRefreshSaved = absl::Milliseconds(100);
+// The sampling thread may wait this long for a process's mappings, and this share of its time in all.
+constexpr absl::Duration kLongestWait = absl::Milliseconds(30), kWaitingSaved = absl::Milliseconds(200);
+constexpr double kWaitingShare = 0.001;
 // Waking for each record is most of what an exec costs. So as the allowance runs out, records are left to gather for up
 // to this long.
 constexpr absl::Duration kLongestGathering = absl::Milliseconds(20);
@@ -32,7 +37,8 @@ DiscoveryThread::DiscoveryThread(Environment environment, Options options)
       kernel_(environment.opener, environment.machine),
       processes_(environment.machine, environment.opener, environment.workloads, environment.clock),
       execs_allowance_(kExecsShare, kExecsSaved),
-      refresh_allowance_(kRefreshShare, kRefreshSaved) {
+      refresh_allowance_(kRefreshShare, kRefreshSaved),
+      waiting_allowance_(kWaitingShare, kWaitingSaved) {
   if (!options.follows_cpus) execs_.FollowCpus(environment.machine.OnlineCpus());
 }
 
@@ -51,6 +57,7 @@ void DiscoveryThread::Run(const std::stop_token& stop) {
   absl::Duration before_waiting = CpuTime(CLOCK_THREAD_CPUTIME_ID);
   absl::Duration metered = before_waiting;
   while (!stop.stop_requested()) {
+    ReadAwaitedMaps();
     if (!execs_allowance_.IsSpent(clock.Uptime())) {
       Report(execs_.Drain());
       execs_allowance_.Spend(clock.Uptime(), CpuTime(CLOCK_THREAD_CPUTIME_ID) - before_waiting);
@@ -100,7 +107,7 @@ std::optional<std::vector<uint32_t>> DiscoveryThread::TakeNewCpus() {
 
 bool DiscoveryThread::HasRequests() {
   const MutexLock lock(mutex_);
-  return !sampled_.empty() || !to_check_.empty();
+  return awaited_ || !sampled_.empty() || !to_check_.empty();
 }
 
 void DiscoveryThread::RefreshSampled() {
@@ -143,7 +150,40 @@ std::vector<perf::SideBand> DiscoveryThread::TakeFindings() {
   return std::exchange(findings_, {});
 }
 
+void DiscoveryThread::CorrectMovedMemory(Round& round) {
+  moved_.Correct(round, [this](std::span<const uint32_t> pids) { return AwaitMaps(pids); });
+}
+
+std::vector<perf::Maps> DiscoveryThread::AwaitMaps(std::span<const uint32_t> pids) {
+  const absl::Duration began = environment_.clock.Uptime();
+  if (!thread_.joinable() || waiting_allowance_.IsSpent(began)) return {};
+  std::future<std::vector<perf::Maps>> maps;
+  {
+    const MutexLock lock(mutex_);
+    maps = awaited_.emplace(AwaitedMaps{{pids.begin(), pids.end()}, {}}).maps.get_future();
+  }
+  io_.Wake();
+  const bool is_ready = maps.wait_for(absl::ToChronoNanoseconds(kLongestWait)) == std::future_status::ready;
+  waiting_allowance_.Spend(began, environment_.clock.Uptime() - began);
+  return is_ready ? maps.get() : std::vector<perf::Maps>();
+}
+
+void DiscoveryThread::ReadAwaitedMaps() {
+  std::optional<AwaitedMaps> awaited;
+  {
+    const MutexLock lock(mutex_);
+    awaited.swap(awaited_);
+  }
+  if (!awaited) return;
+  std::vector<perf::Maps> all;
+  for (const uint32_t pid : awaited->pids) {
+    if (std::optional<perf::Maps> maps = DescribeMaps(environment_.opener, pid)) all.push_back(*std::move(maps));
+  }
+  awaited->maps.set_value(std::move(all));
+}
+
 void DiscoveryThread::Refresh(const Feedback& feedback, uint64_t as_of_ns) {
+  if (!feedback.sampled_pids.empty()) moved_.NoteSampled(feedback.sampled_pids);
   if (feedback.sampled_pids.empty() && feedback.pids_to_check.empty()) return;
   {
     const MutexLock lock(mutex_);

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <future>
 #include <optional>
 #include <span>
 #include <thread>
@@ -17,6 +18,7 @@
 #include "daemon/kernel/time_allowance.h"
 #include "daemon/sources/feedback.h"
 #include "daemon/sources/live/exec_listener.h"
+#include "daemon/sources/live/moved_memory.h"
 
 namespace memd {
 
@@ -51,16 +53,28 @@ class DiscoveryThread {
   std::vector<perf::SideBand> TakeFindings();
   // Listens for execs on these CPUs. Before Start(), it does so at once.
   void FollowCpus(std::vector<uint32_t> cpus);
-  // Reads the cgroups of the processes that were sampled, and the mappings of those that are due for it. `as_of_ns` is
-  // the time of the newest side band that has been handed on.
+
+  // The sampling thread calls this. It reads the cgroups of the processes that were sampled, and the mappings of those
+  // that are due for it. `as_of_ns` is the time of the newest side band that has been handed on.
   void Refresh(const Feedback& feedback, uint64_t as_of_ns);
 
+  // And this, before a round is counted. It waits a few milliseconds at most. See MovedMemory.
+  void CorrectMovedMemory(Round& round);
+
  private:
+  // Mappings that the sampling thread is waiting for.
+  struct AwaitedMaps {
+    std::vector<uint32_t> pids;
+    std::promise<std::vector<perf::Maps>> maps;
+  };
+
   void Run(const std::stop_token& stop);
   void ReadKernel();
   std::optional<std::vector<uint32_t>> TakeNewCpus();
   bool HasRequests();
   void RefreshSampled();
+  std::vector<perf::Maps> AwaitMaps(std::span<const uint32_t> pids);
+  void ReadAwaitedMaps();
   void Report(std::vector<perf::SideBand> records);
 
   const Environment environment_;
@@ -72,8 +86,12 @@ class DiscoveryThread {
   TimeAllowance execs_allowance_;
   TimeAllowance refresh_allowance_;
   std::atomic<bool> has_read_kernel_ = false;  // Set by the thread, after it has reported the layout.
+  // Only the sampling thread uses these two.
+  MovedMemory moved_;
+  TimeAllowance waiting_allowance_;
 
   Mutex mutex_;
+  std::optional<AwaitedMaps> awaited_ ABSL_GUARDED_BY(mutex_);
   std::vector<perf::SideBand> findings_ ABSL_GUARDED_BY(mutex_);
   std::vector<uint32_t> sampled_ ABSL_GUARDED_BY(mutex_);
   std::optional<std::vector<uint32_t>> new_cpus_ ABSL_GUARDED_BY(mutex_);

@@ -140,6 +140,7 @@ absl::StatusOr<Round> LiveSource::NextRound() {
   const uint64_t in_hand_until_ns = DrainSideBand(round);
   if (!hold && is_due) ReleaseSideBand(in_hand_until_ns, is_tick, round);
   Scan(round);
+  if (discovery_) discovery_->CorrectMovedMemory(round);
   is_holding_ = hold && cpus_.has_samplers();
   std::ranges::stable_sort(round.switches, {}, &Round::TimedSwitch::time_ns);
 
