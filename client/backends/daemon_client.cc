@@ -84,7 +84,14 @@ template <typename Message, typename Take>
 absl::Status Drain(grpc::ClientContext& context, const std::unique_ptr<grpc::ClientReader<Message>>& reader,
                    Take take) {
   absl::Status taken;
-  for (Message message; taken.ok() && reader->Read(&message);) {
+  // A row takes several small allocations, which in an arena cost next to nothing. Its blocks stay below the size from
+  // which malloc would map new pages for each.
+  google::protobuf::ArenaOptions blocks;
+  blocks.start_block_size = 4 << 10;
+  blocks.max_block_size = 64 << 10;
+  for (google::protobuf::Arena arena(blocks); taken.ok(); arena.Reset()) {
+    Message& message = *google::protobuf::Arena::CreateMessage<Message>(&arena);
+    if (!reader->Read(&message)) break;
     NormalizeReply(message);
     taken = take(message);
   }

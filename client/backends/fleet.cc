@@ -96,7 +96,7 @@ absl::Status Fleet::Query(const v1::QueryRequest& request, AnswerSink sink) {
   FleetQuery query(request, HostsFor(request));
   RETURN_IF_ERROR(Gather(query, [&](Backend& host, FleetQuery::Slices& slices) {
     return host.Query(query.for_hosts(), [&answer = slices[0].emplace_back()](const v1::Answer& part, bool /*last*/) {
-      answer.MergeFrom(part);
+      answer.Append(part);
       return absl::OkStatus();
     });
   }));
@@ -148,9 +148,9 @@ absl::Status Fleet::AnswerInSlices(const v1::WatchRequest& request, WatchSink si
   v1::WatchRequest asked = request;
   *asked.mutable_query() = query.for_hosts();
   RETURN_IF_ERROR(Gather(query, [&](Backend& host, FleetQuery::Slices& slices) {
-    v1::Answer answer;
+    HostAnswer answer;
     return host.Watch(asked, [&](const v1::WatchResponse& response) {
-      answer.MergeFrom(response.answer());
+      answer.Append(response.answer());
       if (response.cursor().empty()) return absl::OkStatus();
       const int64_t slice = (FromProto(answer.summary().start()) - start) / length;
       slices[std::clamp<int64_t>(slice, 0, request.slices() - 1)].push_back(std::exchange(answer, {}));
@@ -194,15 +194,15 @@ absl::Status Fleet::Follow(const v1::WatchRequest& request, WatchSink sink) {
 
   const auto follow = [&](size_t i) {
     const FleetQuery::Host& host = query.chosen()[i];
-    v1::Answer window;
+    HostAnswer window;
     const absl::Status status = host.backend->Watch(asked, [&](const v1::WatchResponse& response) {
-      window.MergeFrom(response.answer());
+      window.Append(response.answer());
       const MutexLock lock(mutex);
       if (response.has_gap()) return give_gap(*host.name, response.gap().reason(), response.gap().windows());
       if (response.cursor().empty()) return absl::OkStatus();
       HostSum sum(keys);
       sum.Add(*host.name, {&window, 1});
-      window.mutable_summary()->mutable_source()->set_host(*host.name);
+      window.summary().mutable_source()->set_host(*host.name);
       return sum.rows().Finish(std::exchange(window, {}).summary(), 0, [&](const v1::Answer& part, bool last) {
         return give(StreamPart(part, response.late(), last ? response.cursor() : ""));
       });

@@ -32,7 +32,7 @@ class FleetQuery {
     absl::Status status;
   };
   // One host's answers, by the slice of time that they lie in. A plain query has only slice 0.
-  using Slices = std::map<size_t, std::vector<v1::Answer>>;
+  using Slices = std::map<size_t, std::vector<HostAnswer>>;
 
   // `request` must outlive it.
   FleetQuery(const v1::QueryRequest& request, const std::vector<Host>& hosts);

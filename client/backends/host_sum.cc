@@ -11,18 +11,16 @@
 
 namespace memd {
 
-void HostSum::Add(const std::string& host, std::span<const v1::Answer> answers) {
+void HostSum::Add(const std::string& host, std::span<const HostAnswer> answers) {
   const auto host_column = static_cast<size_t>(std::ranges::find(keys_, KeyNamed("host")) - keys_.begin());
   std::vector<v1::Summary> summaries;
-  std::vector<absl::string_view> values;
-  for (const v1::Answer& answer : answers) {
+  for (const HostAnswer& answer : answers) {
     summaries.push_back(answer.summary());
-    for (const v1::Row& row : answer.rows()) {
-      values.assign(row.values().begin(), row.values().end());
+    answer.ForEachRow([&](std::vector<absl::string_view>& values, const Measures& measures) {
       if (host_column < keys_.size() && host_column <= values.size())
         values.insert(values.begin() + static_cast<ptrdiff_t>(host_column), host);
-      if (values.size() == keys_.size()) rows_.Add(values, FromProto(row.measures()));
-    }
+      if (values.size() == keys_.size()) rows_.Add(values, measures);
+    });
   }
   v1::Summary summary = Combined(summaries);
   if (!summary.has_row_samples()) summary.set_row_samples(summary.total().samples());  // memd 0.3 does not thin.

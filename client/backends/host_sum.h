@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "client/backends/host_answer.h"
 #include "profile/query/answer_sum.h"
 
 namespace memd {
@@ -17,7 +18,7 @@ class HostSum {
   explicit HostSum(const KeyList& keys) : keys_(keys), rows_(keys) {}
 
   // `answers` are one host's, for consecutive times.
-  void Add(const std::string& host, std::span<const v1::Answer> answers);
+  void Add(const std::string& host, std::span<const HostAnswer> answers);
 
   // Fails if a sum has overflowed.
   absl::StatusOr<v1::Summary> Summary() const;

@@ -12,9 +12,6 @@ namespace memd {
 
 void NormalizeReply(google::protobuf::Message& reply) {
   using google::protobuf::FieldDescriptor;
-  // Nearly all text is in rows, for which reflection would be slow.
-  if (auto* row = google::protobuf::DynamicCastToGenerated<v1::Row>(&reply))
-    return void(std::ranges::for_each(*row->mutable_values(), MakePrintable));
   const google::protobuf::Reflection& access = *reply.GetReflection();
   std::vector<const FieldDescriptor*> fields;
   access.ListFields(reply, &fields);
@@ -24,6 +21,14 @@ void NormalizeReply(google::protobuf::Message& reply) {
     if (!field->is_repeated()) {
       if (is_text) access.SetString(&reply, field, Printable(access.GetString(reply, field)));
       if (is_message) NormalizeReply(*access.MutableMessage(&reply, field));
+      continue;
+    }
+    // Nearly all text is in rows, for which reflection would be slow.
+    if (field->message_type() == v1::Row::descriptor()) {
+      for (int i = 0, size = access.FieldSize(reply, field); i < size; ++i) {
+        auto* const row = static_cast<v1::Row*>(access.MutableRepeatedMessage(&reply, field, i));
+        std::ranges::for_each(*row->mutable_values(), MakePrintable);
+      }
       continue;
     }
     for (int i = 0, size = access.FieldSize(reply, field); i < size; ++i) {
