@@ -43,20 +43,25 @@ latency() {
     | "\($title): \(.[length / 2 | floor]) ms, p99 \(.[length * 0.99 | ceil - 1]) ms"' "$work/times"
 }
 
+race_reports() {
+  local keys
+  for keys in mem,snoop,tlb comm,dso,symbol,mem; do
+    race "${1##*/} $keys" report -i "$1" --sort "$keys" --limit 0 -- report -i "$1" --stdio --itrace=M --mem-mode --sort "$keys"
+    echo "  on one core: $(cost taskset -c 0 "$memctl" report -i "$1" --sort "$keys" --limit 0 | cut -d' ' -f2) s"
+  done
+}
+
 files() {
-  local file keys command
+  local file command
   "$perf" --version
-  simulate padded --cpus 16 --seconds 10 --rate 62500
+  # Its binaries differ from the others', which take their place.
+  FUNCTIONS=31250 simulate wide --cpus 512 --seconds 10 --rate 1000 --processes 1250
+  race_reports "$work/wide.data"
+  simulate padded --cpus 16 --seconds 10 --rate 125000 --processes 16
   simulate packed --cpus 64 --seconds 10 --rate 6300 --packed --no-context
   simulate medium --cpus 16 --seconds 10 --rate 12500
   simulate tiny --cpus 4 --seconds 10 --rate 250
-  for file in "$work"/{padded,packed}.data ${FILES:-}; do
-    for keys in mem,snoop,tlb comm,dso,symbol,mem; do
-      race "${file##*/} $keys" report -i "$file" --sort "$keys" --limit 0 -- \
-        report -i "$file" --stdio --itrace=M --mem-mode --sort "$keys"
-      echo "  on one core: $(cost taskset -c 0 "$memctl" report -i "$file" --sort "$keys" --limit 0 | cut -d' ' -f2) s"
-    done
-  done
+  for file in "$work"/{padded,packed}.data ${FILES:-}; do race_reports "$file"; done
   file=$work/medium.data
   race "medium.data, plain report" report -i "$file" -- mem report -i "$file" --stdio
   race "medium.data, samples" samples -i "$file" --format csv -- script -i "$file" --itrace=M
@@ -120,7 +125,7 @@ steady() {
 # Leaves a busy host's seconds in $work/seconds.
 record_seconds() {
   [[ ! -e $work/seconds ]] || return 0
-  [[ -n ${LOAD:-} ]] || simulate load --cpus 192 --seconds 20
+  [[ -n ${LOAD:-} ]] || simulate load --cpus 192 --seconds 70 --processes 16
   LOAD=${LOAD:-$work/load.data}
   start --replay "$LOAD" --state-dir "$work/seconds"
   "$memctl" watch "${target[@]}" >/dev/null 2>&1
@@ -225,6 +230,17 @@ idle_wakeups() {
   echo "$1: $((($(timer_interrupts) - before) / 10)) timer interrupts a second on idle CPU 1"
 }
 
+# Usage: under_load TITLE COMMAND... The first 10 s are left out, in which memd reads the command's binaries.
+under_load() {
+  local before
+  timeout 41 "${@:2}" >/dev/null 2>&1 &
+  sleep 10
+  before=$(cpu_ns)
+  sleep 30
+  echo "$1: memd takes $(calc %.2f "($(cpu_ns) - $before) / 30e7")% of a core; $("$memctl" status "${target[@]}" 2>&1 | grep -o 'period [^,]*')"
+  wait $! || true
+}
+
 timer() {
   local form before since
   for form in "" shared; do lost_time "Without memd${form:+, sharing a line}" ${form:+"$form"}; done
@@ -242,6 +258,10 @@ timer() {
     echo "  memd's three processes: $(calc %.2f "100 * ($(cpu_ns) - $before) / ($(date +%s%N) - $since)")% of a core"
   done
   echo "Watchpoint hits: $(ledger .watchpoint_hits)"
+  # shellcheck disable=SC2016  # That shell expands it.
+  under_load "A loop of short processes" bash -c 'while :; do /bin/true; done'
+  # shellcheck disable=SC2016  # Likewise.
+  under_load "A compiler on each CPU" bash -c 'while :; do ls base/*.cc | xargs -P "$(nproc)" -n 1 g++ -std=c++20 -O2 -I. -c -o /dev/null; done'
   stop
 }
 
