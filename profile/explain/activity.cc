@@ -46,6 +46,7 @@ void Activity::Add(const TypedRow& row) {
   if (access.tlb == Tlb::kMiss) tlb_misses += measures;
   if (access.op != Op::kLoad) return;
   loads += measures;
+  if (access.level != Level::kL1 || access.tlb == Tlb::kMiss) past_l1 += measures;
   if (access.IsContended()) contended += measures;
   if (access.IsContended() || access.snoop == Snoop::kPeer) from_other_cores += measures;
   const std::optional<Mix::Part> served = Mix::Served(access);
@@ -57,6 +58,7 @@ void Activity::Add(const TypedRow& row) {
 Activity& Activity::operator+=(const Activity& other) {
   all += other.all;
   loads += other.loads;
+  past_l1 += other.past_l1;
   misses += other.misses;
   tlb_misses += other.tlb_misses;
   contended += other.contended;

@@ -25,6 +25,7 @@ struct Activity {
 
   Measures all;
   Measures loads;
+  Measures past_l1;  // The loads that are not known to have hit both L1 and the TLB.
   Measures misses;
   Measures tlb_misses;
   Measures contended;

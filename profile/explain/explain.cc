@@ -13,6 +13,7 @@
 #include "profile/analysis/analyses.h"
 #include "profile/analysis/hazards.h"
 #include "profile/explain/changes.h"
+#include "profile/explain/cpu_share.h"
 #include "profile/explain/find_faults.h"
 #include "profile/explain/find_hazards.h"
 #include "profile/explain/find_misses.h"
@@ -118,16 +119,21 @@ absl::StatusOr<HostReport> ExplainHost(const Asked& asked, Backend& backend, con
   for (Finding& finding : findings) NameFromSites(finding);
   for (Finding& finding : changes.findings) NameFromSites(finding);
   AddChanges(std::move(changes), findings);
+  if (const auto note = NoteOnUnhinderedWorkloads(survey.summary(), survey.workloads(), findings))
+    report.add_notes(*note);
   for (Finding& finding : findings) *report.add_rows() = std::move(finding);
   return host;
 }
 
-// What naming needs to know of each host. One host that is asked alone has no name.
+// What is still needed of each host once the findings are joined. One host that is asked alone has no name.
 struct HostDetail {
   Address address;
   v1::Summary summary;
+  Activities workloads;
 };
 using HostDetails = std::map<std::string, HostDetail>;
+
+std::string FirstHostOf(const Finding& finding) { return finding.hosts().empty() ? "" : finding.hosts(0); }
 
 // Each host is explained alone, so that a fleet may have several sources.
 absl::StatusOr<v1::ExplainReport> ExplainFleet(Asked asked, Backend& fleet, const ExplainContext& context,
@@ -149,7 +155,7 @@ absl::StatusOr<v1::ExplainReport> ExplainFleet(Asked asked, Backend& fleet, cons
     return absl::UnavailableError(
         absl::StrCat("none of ", missing.size(), " hosts answered; ", missing[0].target(), ": ", missing[0].reason()));
   }
-  for (const HostReport& host : hosts) details[host.name] = {host.address, host.report.summary()};
+  for (const HostReport& host : hosts) details[host.name] = {host.address, host.report.summary(), host.workloads};
   v1::ExplainReport report = JoinHosts(std::move(hosts), asked.query);
   v1::Summary& summary = *report.mutable_summary();
   *summary.mutable_filters() = with_hosts.filters();
@@ -166,7 +172,7 @@ absl::Status AddNames(const Asked& asked, const HostDetails& hosts, SourceNames&
     Findings layouts;
     if (i < kMostNamedFindings) AddSourceNames(names, finding);
     if (i < kMostNamedFindings && finding.may_be_layout()) {
-      const std::string name = finding.hosts().empty() ? "" : finding.hosts(0);
+      const std::string name = FirstHostOf(finding);
       const HostDetail& host = hosts.at(name);
       const v1::QueryRequest own =
           NarrowedTo(NarrowedTo(asked.query, "host", {}), "workload", {&finding.workload(), 1});
@@ -212,10 +218,14 @@ absl::StatusOr<v1::ExplainReport> Explain(const v1::ExplainRequest& request, Bac
     ExpectExplain(request, backend);
     ASSIGN_OR_RETURN(HostReport host, ExplainHost(asked, backend, context));
     report = std::move(host.report);
-    hosts[""] = {context.address, report.summary()};
+    hosts[""] = {context.address, report.summary(), std::move(host.workloads)};
   }
   Rank(report);
   if (context.names != nullptr) RETURN_IF_ERROR(AddNames(asked, hosts, *context.names, report));
+  for (Finding& finding : *report.mutable_rows()) {
+    const HostDetail& host = hosts.at(FirstHostOf(finding));
+    AddCpuShare(host.summary, host.workloads, finding);
+  }
   report.mutable_summary()->set_row_count(report.rows_size());
   KeepTop(*report.mutable_rows(), request.query().limit(), [](const Finding& finding) { return finding.share(); });
   return report;

@@ -6,6 +6,7 @@
 #include "base/status_macros.h"
 #include "base/times.h"
 #include "profile/analysis/cpu_time.h"
+#include "profile/explain/cpu_share.h"
 
 namespace memd {
 namespace {
@@ -19,6 +20,8 @@ constexpr double kLeastCpuNsPerSecond = 2e6;
 // A PMU: cycles for each access of the workload. IBS times only misses, so a program that nearly always hits the cache
 // has all of its latency in the few that do not.
 constexpr double kLeastCyclesPerAccess = 0.3;
+// A PMU again, if the ledger has the workload's CPU time: in percent of that.
+constexpr double kLeastCpuShare = 1;
 
 }  // namespace
 
@@ -66,6 +69,10 @@ bool Survey::Matters(const std::string& workload, const Cost& cost, double least
   const double part = Ratio(cost.share.value, own.CostShare(total_).value);
   if (100 * part < least_percent) return false;
   if (is_cpu_time()) return part * own.Accesses(seconds()).value >= kLeastCpuNsPerSecond;
+  if (const std::optional<double> most = MostOfCpuTime(summary_, workload, cost.share.high());
+      most && *most < kLeastCpuShare) {
+    return false;
+  }
   return own.scaled_weight == 0 || part * own.CyclesPerAccess(own.scaled_weight).value >= kLeastCyclesPerAccess;
 }
 

@@ -17,8 +17,8 @@
 namespace memd::fixtures {
 namespace {
 
-using ::testing::AllOf, ::testing::Contains, ::testing::ElementsAre, ::testing::HasSubstr, ::testing::IsEmpty,
-    ::testing::Not;
+using ::testing::AllOf, ::testing::Contains, ::testing::ElementsAre, ::testing::EndsWith, ::testing::HasSubstr,
+    ::testing::IsEmpty, ::testing::Not;
 
 constexpr const char* kHit = "symbol=Loop mem=L1 hops=local tlb=hit";
 constexpr const char* kMiss = "symbol=Seek mem=RAM hops=local tlb=hit";
@@ -216,6 +216,55 @@ TEST(FleetFindingsTest, HostsWithDifferentSourcesAreAllExplained) {
   EXPECT_THAT(
       Brief(ReportOnFleet({Host(0), Scene("timer", "vm").Add({"workload=web symbol=Walk footprint=1GiB", 500})})),
       ElementsAre("cache-misses web [heap] Walk 50", "cache-misses db [heap] Seek 30"));
+}
+
+// Each second its misses take 30 million cycles for each 100 of `misses`. A CPU has 2,000 million.
+Scene BusyHost(const std::string& source, uint64_t misses, double cpus, const std::string& host = "db-1") {
+  return Scene(source, host).Add({kHit, 1000, 10}).Add({kMiss, misses, 300}).SetCpus("db", cpus);
+}
+
+TEST(CpuShareTest, AFindingSaysHowMuchOfTheCpuTimeItCanTake) {
+  // That is 15%. With only 120 notes of the timer, the CPU time may be a fifth less.
+  EXPECT_THAT(ReportOn(BusyHost("spe", 2000, 2)).rows().at(0).what(),
+              EndsWith("This can take up to 19% of the workload's CPU time."));
+  EXPECT_THAT(ReportOn(BusyHost("spe", 4000, 0.5)).rows().at(0).what(), HasSubstr("can take all of"));
+  EXPECT_THAT(ReportOn(BusyHost("spe", 2000, 2)).notes(), IsEmpty());
+}
+
+TEST(CpuShareTest, MissesThatTakeMostOfTheLatencyButNoneOfTheTimeAreNoProblem) {
+  const v1::ExplainReport report = ReportOn(BusyHost("spe", 100, 8));
+  EXPECT_THAT(Brief(report), IsEmpty());
+  EXPECT_THAT(report.notes(), ElementsAre(HasSubstr("Loads hardly hold up db")));
+}
+
+TEST(CpuShareTest, LoadsThatWaitInTheFillBufferHoldAWorkloadUp) {
+  const auto notes = [](const char* level) {
+    return ReportOn(Scene("spe").Add({absl::StrCat("hops=local tlb=hit mem=", level), 4000, 100}).SetCpus("db", 1))
+        .notes_size();
+  };
+  EXPECT_EQ(notes("L1"), 1);
+  EXPECT_EQ(notes("LFB"), 0);
+}
+
+TEST(CpuShareTest, NothingIsClaimedWithoutCountsEnoughCpuTimeOrTheWholeWorkload) {
+  v1::ExplainRequest one_process;
+  v1::Filter& filter = *one_process.mutable_query()->add_filters();
+  filter.set_key("pid");
+  filter.set_value("100");
+  for (const v1::ExplainReport& report : {ReportOn(BusyHost("power", 100, 8)), ReportOn(BusyHost("spe", 100, 0.2)),
+                                          ReportOn(BusyHost("spe", 100, 8), one_process)}) {
+    ASSERT_THAT(Brief(report), ElementsAre("cache-misses db [heap] Seek 75"));
+    EXPECT_THAT(report.rows(0).what(), Not(HasSubstr("CPU time")));
+    EXPECT_THAT(report.notes(), IsEmpty());
+  }
+}
+
+TEST(CpuShareTest, AFleetsFindingGoesByItsFirstHost) {
+  const v1::ExplainReport report =
+      ReportOnFleet({BusyHost("spe", 100, 8, "db-0"), BusyHost("spe", 2000, 2), BusyHost("spe", 1900, 4, "db-2")});
+  EXPECT_THAT(report.rows().at(0).hosts(), ElementsAre("db-1", "db-2"));
+  EXPECT_THAT(report.rows(0).what(), HasSubstr("up to 19%"));
+  EXPECT_THAT(report.notes(), ElementsAre(HasSubstr("db-0: Loads hardly hold up db")));
 }
 
 TEST(FindingsOutputTest, NamesStayTextInCommandsAndMarkdown) {

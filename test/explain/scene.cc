@@ -46,12 +46,18 @@ Scene& Scene::Add(Samples samples) {
   return *this;
 }
 
+Scene& Scene::SetCpus(const std::string& workload, double cpus) {
+  (*ledger_.mutable_cpu_ns_by_workload())[workload] = absl::ToInt64Nanoseconds(absl::Seconds(cpus));
+  return *this;
+}
+
 std::unique_ptr<Backend> Scene::Open() const {
   const auto source = std::make_shared<const v1::Source>(source_);
   const uint64_t period = source_.abilities().cost() == v1::Abilities::COST_CPU_TIME ? kTimerPeriodNs : kPeriod;
   const auto make = [&](const std::vector<const Samples*>& present) {
     Window window = Window::OfSecond(kMidnight);
     window.source = source;
+    window.ledger = ledger_;
     TableBuilder all(RoleNamed("detail").keys);
     for (const Samples* samples : present) {
       Measures sum;

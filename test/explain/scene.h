@@ -28,12 +28,16 @@ class Scene {
   };
   Scene& Add(Samples samples);
 
+  // Makes the ledger say that a workload keeps this many CPUs busy.
+  Scene& SetCpus(const std::string& workload, double cpus);
+
   // Its first second is at kMidnight.
   std::unique_ptr<Backend> Open() const;
 
  private:
   v1::Source source_;
   std::vector<Samples> samples_;
+  v1::Ledger ledger_;  // Of one second, without its samples.
 };
 
 }  // namespace memd::fixtures
