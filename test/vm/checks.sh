@@ -166,13 +166,25 @@ check_perf_during_a_pause() {
   expect_samples_from 0
 }
 
-# Some kernels let an event that asks for build ids garble the mmap records of other profilers.
-check_perf_beside_the_daemon() {
-  start
-  perf record -q -N -e cpu-clock -o /tmp/perf.data -- split 0.5
+# Records `split` under the command in the arguments, if any. Whether perf's mmap record of it has its inode.
+perf_gets_sound_mmap() {
+  "$@" perf record -q -N -e cpu-clock -o /tmp/perf.data -- split 0.5
   perf script -i /tmp/perf.data --show-mmap-events -F ip,sym >/tmp/report
   grep -q "PERF_RECORD_MMAP2.* $(stat -c %i /bin/split) [0-9]*\]: r-xp /bin/split" /tmp/report
+}
+# On some kernels, a CPU-wide event that asks for build ids makes other profilers take a file's device and inode for its
+# build id. perf then loses the symbols of a file on a disk. It keeps those of the guest's files, whose major device
+# number of 0 reads as "no build id", so here only the record can show the fault. A second perf that asks for build ids
+# tells whether this kernel has the fault at all.
+check_perf_beside_the_daemon() {
+  start
+  perf_gets_sound_mmap
   [ "$(grep -c split::Major /tmp/report)" -gt 100 ]
+  if perf_gets_sound_mmap perf record -q -N --buildid-mmap -e dummy -a -o /tmp/other.data --; then
+    echo "but this kernel would not garble the record for any profiler"
+  else
+    echo "though a profiler that asks for build ids garbles the record"
+  fi
 }
 check_daemon_beside_perf_with_build_ids() {
   start
@@ -183,25 +195,26 @@ check_daemon_beside_perf_with_build_ids() {
 # The calls that other CPUs have made this one run, as every visit to one of its events is.
 calls_on() { awk -v column=$(($1 + 2)) '/Function call interrupts/ { print $column }' /proc/interrupts; }
 interrupts_on() { awk -v column=$(($1 + 2)) 'NR > 1 { sum += $column } END { print sum }' /proc/interrupts; }
-# How much `$1` grows for the last CPU in 20 seconds.
+# How much `$1` grows for the last CPU in `$2` seconds.
 growth_of() {
   before=$("$1" $((CPUS - 1)))
-  sleep 20
+  sleep "$2"
   echo $(($("$1" $((CPUS - 1))) - before))
 }
+is_undisturbed() { [ "$(growth_of interrupts_on 20)" = 0 ]; }
 
 # Checks whose names start with "isolated" need a guest whose last CPU is. This keeps the kernel's own work off
-# it: kcompactd and khugepaged ignore isolcpus, and newer kernels let any idle CPU run other CPUs' timers.
+# it: kcompactd and khugepaged ignore isolcpus, and newer kernels let any idle CPU run other CPUs' timers. Once the
+# timers that are already there have fired, the CPU takes no interrupt at all.
 finish_isolating() {
   echo 0 >/proc/sys/kernel/timer_migration
   grep -lE '^(kcompactd|khugepaged)' /proc/[0-9]*/comm | cut -d/ -f3 | xargs -n 1 taskset -p 1 >/dev/null
-  sleep 11 # Until khugepaged's last timer there has fired.
+  eventually is_undisturbed
 }
 
 check_isolated_cpu() {
   finish_isolating
   isolated=$((CPUS - 1))
-  without=$(growth_of interrupts_on)
   for source in spe timer; do
     start --source "$source"
     is cpus "$isolated"
@@ -209,14 +222,11 @@ check_isolated_cpu() {
     taskset -c 1 split 1 &
     wait $!
     eventually has_samples --filter "pid=$!" --filter op=load --filter op=other
-    [ "$(growth_of calls_on)" = 0 ]
-    with=$(growth_of interrupts_on)
-    [ "$with" -le $((without + 2)) ]
-    echo "$source: $with interrupts in 20 s, and $without without memd;"
+    is_undisturbed
     stop
   done
 
-  # Nor do watchpoints that come and go. Here khugepaged would work for the other programs.
+  # Watchpoints that come and go must not disturb it either. Here khugepaged would work for the other programs.
   echo never >"$HUGE_PAGES"
   start --source timer
   sleep 3
@@ -231,8 +241,10 @@ check_isolated_cpu() {
 
   start --cpus "$isolated"
   expect_samples_from "$isolated"
-  echo "with --cpus $(growth_of interrupts_on)"
   is cpus 1
+  sampled=$(growth_of interrupts_on 2)
+  [ "$sampled" -gt 0 ]
+  echo "no interrupt in 20 s, and with --cpus $sampled in 2 s"
 }
 
 check_isolated_cpu_sampled_idle_and_paused() {
@@ -241,17 +253,22 @@ check_isolated_cpu_sampled_idle_and_paused() {
   echo never >"$HUGE_PAGES"
   start --cpus "0-$((CPUS - 1))"
   sleep 10
-  idle=$(growth_of calls_on)
+  idle=$(growth_of calls_on 20)
   [ "$idle" -le 8 ]
   taskset -c $((CPUS - 1)) split 600 &
   busy=$!
   trap 'kill "$busy"' EXIT
   sleep 5
-  sampled=$(growth_of calls_on)
-  [ "$sampled" -ge 40 ]
+  # The emulator is slow while a CPU is busy, so these stretches are short. A visit is two calls or more.
+  sampled=$(growth_of calls_on 5)
+  [ "$sampled" -ge 10 ]
   order pause --for 1h >/dev/null
-  [ "$(growth_of calls_on)" = 0 ]
-  echo "calls in 20 s: $idle idle, $sampled busy, 0 paused"
+  [ "$(growth_of calls_on 5)" = 0 ]
+  trap - EXIT
+  kill "$busy"
+  sleep 1
+  [ "$(growth_of calls_on 70)" = 0 ] # Longer than an idle CPU goes without a visit.
+  echo "$idle calls in 20 s when idle, $sampled in 5 s when busy, and none when paused"
 }
 
 # About 2,100 loads and stores a second.
@@ -318,7 +335,7 @@ check_user_with_too_little() {
   ask status | grep -q 'CAP_PERFMON is not enough'
 }
 
-# Unsteered, it would be eleven times that.
+# Without steering, the rate would be eleven times as high.
 is_near_a_thousand_a_second() {
   rate=$(($(samples --since 3s --filter cpu=1 --filter op=load --filter op=store --filter op=branch --filter op=other) / 3))
   [ "$rate" -gt 700 ] && [ "$rate" -lt 1400 ]

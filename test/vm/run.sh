@@ -67,7 +67,7 @@ make_initrd
 if [[ ${VM_CHECKS:-} != isolated* ]]; then
   for cpus in "$@"; do check "$cpus" "${VM_CHECKS:+checks=$VM_CHECKS}"; done
 fi
-# These need a boot of their own. While any process runs, pressure accounting would wake even an isolated CPU.
+# These need a boot of their own. Pressure accounting and the lockup detector would wake even an isolated CPU.
 if [[ ${VM_CHECKS:-isolated} == isolated* ]]; then
-  check 4 "isolcpus=3 psi=0 checks=${VM_CHECKS:-isolated_cpu,isolated_cpu_sampled_idle_and_paused}"
+  check 4 "isolcpus=3 psi=0 nowatchdog checks=${VM_CHECKS:-isolated_cpu,isolated_cpu_sampled_idle_and_paused}"
 fi
