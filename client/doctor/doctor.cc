@@ -57,8 +57,10 @@ void Write(const std::vector<Finding>& findings, Format format, Console& console
     if (format == Format::kTable) {
       console.Write(absl::StrFormat("%-8s %-15s %s\n", verdict, finding.check, finding.detail));
       if (!finding.fix.empty()) console.Write(absl::StrFormat("%25sFix: %s\n", "", finding.fix));
+    } else if (csv) {
+      csv->Add(cells);
     } else {
-      csv ? csv->Add(cells) : objects.push_back(ToJson(headings, cells));
+      objects.push_back(ToJson(headings, cells));
     }
   }
   if (csv) csv->Flush();

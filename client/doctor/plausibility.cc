@@ -19,7 +19,6 @@ using enum Finding::Verdict;
 using Part = Mix::Part;
 
 constexpr uint64_t kLeastSamples = 30;
-constexpr const char* kFix = "try again on a quiet host; if it stays so, report it with this output";
 
 // The loads of a workload that should fall in some parts of the mix, in percent.
 struct Expectation {
@@ -46,6 +45,11 @@ struct Seen {
   uint64_t named = 0;
 };
 
+Finding Judge(const char* check, bool is_plausible, std::string detail) {
+  if (is_plausible) return {check, kOk, std::move(detail)};
+  return {check, kProblem, std::move(detail), "try again on a quiet host; if it stays so, report it with this output"};
+}
+
 Finding Check(const Expectation& expected, Seen& seen, const v1::Source& source) {
   if (!source.abilities().levels()) {
     return {expected.workload, kSkipped,
@@ -53,7 +57,8 @@ Finding Check(const Expectation& expected, Seen& seen, const v1::Source& source)
   }
   const Mix& mix = seen.by_workload[expected.workload];
   if (mix.total().samples < kLeastSamples) {
-    return {expected.workload, kProblem, absl::StrCat("only ", mix.total().samples, " loads were sampled"), kFix};
+    return Judge(expected.workload, /*is_plausible=*/false,
+                 absl::StrCat("only ", mix.total().samples, " loads were sampled"));
   }
   std::optional<double> share;
   for (const Part part : expected.parts) {
@@ -65,10 +70,9 @@ Finding Check(const Expectation& expected, Seen& seen, const v1::Source& source)
   if (!share || blind_to_peers)
     return {expected.workload, kSkipped, absl::StrCat("this hardware cannot tell how many loads ", expected.what)};
   const bool plausible = *share >= expected.least && *share <= expected.most + 1e-9;
-  return {expected.workload, plausible ? kOk : kProblem,
-          absl::StrFormat("%.1f%% of %d loads %s; expected %.0f%% to %.0f%%", *share, mix.total().samples,
-                          expected.what, expected.least, expected.most),
-          plausible ? "" : kFix};
+  return Judge(expected.workload, plausible,
+               absl::StrFormat("%.1f%% of %d loads %s; expected %.0f%% to %.0f%%", *share, mix.total().samples,
+                               expected.what, expected.least, expected.most));
 }
 
 Finding CheckLatency(Seen& seen) {
@@ -77,27 +81,25 @@ Finding CheckLatency(Seen& seen) {
   if (!far) return {"latency", kSkipped, "this source gave no latency"};
   constexpr double kFastestDram = 60;
   const bool plausible = *far >= std::max(kFastestDram, 2 * near.value_or(0));
-  return {"latency", plausible ? kOk : kProblem,
-          absl::StrFormat("%.0f cycles from DRAM, %s from cache; expected 60 or more, and twice that from cache", *far,
-                          near ? absl::StrFormat("%.0f", *near) : "unmeasured"),
-          plausible ? "" : kFix};
+  return Judge("latency", plausible,
+               absl::StrFormat("%.0f cycles from DRAM, %s from cache; expected 60 or more, and twice that from cache",
+                               *far, near ? absl::StrFormat("%.0f", *near) : "unmeasured"));
 }
 
 Finding CheckFaults(Seen& seen) {
   const uint64_t faults = seen.by_workload[workloads::kPageTouching].total().accesses;
   constexpr uint64_t kOwnFaults = 100;  // Its stack and code.
   const bool plausible = faults >= workloads::kTouchedPages && faults <= workloads::kTouchedPages + kOwnFaults;
-  return {workloads::kPageTouching, plausible ? kOk : kProblem,
-          absl::StrCat(faults, " faults for ", workloads::kTouchedPages, " pages"), plausible ? "" : kFix};
+  return Judge(workloads::kPageTouching, plausible,
+               absl::StrCat(faults, " faults for ", workloads::kTouchedPages, " pages"));
 }
 
 Finding CheckShare(const char* workload, const Measures& part, const Measures& whole, absl::string_view what,
                    double least) {
   if (whole.samples < kLeastSamples)
-    return {workload, kProblem, absl::StrCat("only ", whole.samples, " samples were taken"), kFix};
+    return Judge(workload, /*is_plausible=*/false, absl::StrCat("only ", whole.samples, " samples were taken"));
   const double share = part.AccessShare(whole).value;
-  return {workload, share >= least ? kOk : kProblem,
-          absl::StrFormat("%.0f%% of %s; expected %.0f%% or more", share, what, least), share >= least ? "" : kFix};
+  return Judge(workload, share >= least, absl::StrFormat("%.0f%% of %s; expected %.0f%% or more", share, what, least));
 }
 
 Finding CheckPageSizes(const Waits& waits) {
@@ -111,10 +113,9 @@ Finding CheckPageSizes(const Waits& waits) {
 Finding CheckWatchpoints(const Waits& waits, const v1::Source& source) {
   if (source.lacks_watchpoints()) return {workloads::kFalselyShared, kSkipped, "there are no watchpoints to be had"};
   const bool plausible = waits.watched_writers.size() >= 2;
-  return {
-      workloads::kFalselyShared, plausible ? kOk : kProblem,
-      absl::StrCat("watchpoints caught ", waits.watched_writers.size(), " of its threads writing; expected 2 or more"),
-      plausible ? "" : kFix};
+  return Judge(
+      workloads::kFalselyShared, plausible,
+      absl::StrCat("watchpoints caught ", waits.watched_writers.size(), " of its threads writing; expected 2 or more"));
 }
 
 Finding CheckCpuTime(Seen& seen, absl::Duration cpu_time) {
@@ -124,10 +125,9 @@ Finding CheckCpuTime(Seen& seen, absl::Duration cpu_time) {
                                workloads::kFalselyShared, workloads::kPageTouching})
     sampled += absl::Nanoseconds(seen.waits[workload].all.accesses);
   const bool plausible = absl::AbsDuration(sampled - cpu_time) <= cpu_time * kTolerance;
-  return {"cpu-time", plausible ? kOk : kProblem,
-          absl::StrFormat("the samples stand for %.2f s, and the kernel counted %.2f s", absl::ToDoubleSeconds(sampled),
-                          absl::ToDoubleSeconds(cpu_time)),
-          plausible ? "" : kFix};
+  return Judge("cpu-time", plausible,
+               absl::StrFormat("the samples stand for %.2f s, and the kernel counted %.2f s",
+                               absl::ToDoubleSeconds(sampled), absl::ToDoubleSeconds(cpu_time)));
 }
 
 void AddWaits(const TypedRow& row, Waits& waits) {
@@ -146,9 +146,8 @@ void AddWaits(const TypedRow& row, Waits& waits) {
 Finding CheckAttribution(const Seen& seen) {
   constexpr uint64_t kLeastPercent = 90;  // The kernel's code has no name here.
   const bool plausible = seen.samples > 0 && seen.named * 100 >= seen.samples * kLeastPercent;
-  return {"attribution", plausible ? kOk : kProblem,
-          absl::StrCat(seen.named, " of the workloads' ", seen.samples, " samples fall in known code"),
-          plausible ? "" : kFix};
+  return Judge("attribution", plausible,
+               absl::StrCat(seen.named, " of the workloads' ", seen.samples, " samples fall in known code"));
 }
 
 }  // namespace

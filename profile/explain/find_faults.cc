@@ -33,6 +33,13 @@ bool IsFirstTouch(const Faults& faults) {
          faults.in_large_mappings.Accesses().low() <= static_cast<double>(pages);
 }
 
+const char* AdviceFor(bool wants_huge_pages, bool is_file) {
+  if (wants_huge_pages) return "Use huge pages: call madvise(MADV_HUGEPAGE) on this memory before it is first touched.";
+  if (is_file) return "Keep the file mapped instead of mapping it again, or map it with MAP_POPULATE.";
+  return "Reuse memory instead of giving it back to the kernel: keep buffers and processes alive, or raise malloc's "
+         "M_MMAP_THRESHOLD and M_TRIM_THRESHOLD.";
+}
+
 }  // namespace
 
 absl::StatusOr<Findings> FindFaults(const Survey& survey) {
@@ -78,11 +85,7 @@ absl::StatusOr<Findings> FindFaults(const Survey& survey) {
         "%s %.0f page faults a second.",
         wants_huge_pages ? "Filling a large mapping one small page at a time takes" : "This memory takes",
         faults.all.Accesses(survey.seconds()).value));
-    finding.set_advice(
-        wants_huge_pages ? "Use huge pages: call madvise(MADV_HUGEPAGE) on this memory before it is first touched."
-        : is_file        ? "Keep the file mapped instead of mapping it again, or map it with MAP_POPULATE."
-                  : "Reuse memory instead of giving it back to the kernel: keep buffers and processes alive, or raise "
-                    "malloc's M_MMAP_THRESHOLD and M_TRIM_THRESHOLD.");
+    finding.set_advice(AdviceFor(wants_huge_pages, is_file));
     SetConfidence(Evidence::kInferred, "the kernel counted the faults, but not the time that they took", finding);
     finding.set_command(
         survey.CommandFor(EvidenceCommand("report --sort symbol,dso_daddr,mapping_size"), workload).text());

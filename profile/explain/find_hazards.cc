@@ -25,16 +25,16 @@ struct Remedy {
   const char* advice;
 };
 
+constexpr const char* kForwardingAdvice = "Read the data in the same size and alignment in which it was just written.";
+
 // The first that applies counts. Misses of a cache or the TLB have findings of their own.
 constexpr Remedy kRemedies[] = {
-    {"blocked-data", "Loads wait for an earlier store whose data cannot be forwarded to them",
-     "Read the data in the same size and alignment in which it was just written."},
+    {"blocked-data", "Loads wait for an earlier store whose data cannot be forwarded to them", kForwardingAdvice},
     {"blocked-addr", "Loads wait for an earlier store that may be to the same address",
      "Check for buffers that lie a multiple of 4 KiB apart, and offset one of them by a few cache lines."},
     {"load-hit-store", "Loads are rejected because a store to the same address is still under way",
      "Keep the value in a register, or do other work between the store and the load."},
-    {"store-forward", "Loads wait for the data of an earlier store",
-     "Read the data in the same size and alignment in which it was just written."},
+    {"store-forward", "Loads wait for the data of an earlier store", kForwardingAdvice},
     {"lmq-full", "Loads are rejected because too many misses are under way",
      "Walk fewer streams of data at once, or prefetch less."},
     {"derat-miss", "Accesses miss the first cache of address translations (the DERAT)",

@@ -183,9 +183,11 @@ class Writer {
   }
 
   void SetMissConfidence(Finding& finding) const {
-    survey_.is_cpu_time()
-        ? SetConfidence(Evidence::kInferred, "the timer sees the time and the addresses, but not the misses", finding)
-        : SetConfidence(Evidence::kMeasured, "the hardware saw which memory served these accesses", finding);
+    if (survey_.is_cpu_time()) {
+      SetConfidence(Evidence::kInferred, "the timer sees the time and the addresses, but not the misses", finding);
+    } else {
+      SetConfidence(Evidence::kMeasured, "the hardware saw which memory served these accesses", finding);
+    }
   }
 
   const Survey& survey_;

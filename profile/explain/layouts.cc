@@ -63,7 +63,11 @@ absl::StatusOr<Findings> SplitOffLayouts(TypeProfiler& types, const v1::QueryReq
       layout.set_command(absl::StrCat(EvidenceCommand("layout").Word(type.name).text(), arguments));
       moved += part;
       const auto same = std::ranges::find(layouts, layout.command(), &Finding::command);
-      same == layouts.end() ? layouts.push_back(std::move(layout)) : AddShare(layout, *same);
+      if (same == layouts.end()) {
+        layouts.push_back(std::move(layout));
+      } else {
+        AddShare(layout, *same);
+      }
       break;
     }
   }
