@@ -94,6 +94,9 @@ TEST(DoctorTest, ExplainsADenial) {
   rig.machine.SetCapabilities(0);
   EXPECT_THAT(Complaints(rig),
               AllOf(HasSubstr("problem sampling"), HasSubstr("grant CAP_PERFMON"), HasSubstr("CAP_SYS_PTRACE")));
+  rig.machine.Set("/proc/sys/kernel/cap_last_cap", "37");  // Before Linux 5.8.
+  EXPECT_THAT(Complaints(rig), HasSubstr("grant CAP_SYS_ADMIN"));
+  rig.machine.Set("/proc/sys/kernel/cap_last_cap", "40");
   rig.machine.SetCapabilities(Bit(CAP_PERFMON));
   rig.machine.Set("/proc/sys/kernel/perf_event_paranoid", "3");
   EXPECT_THAT(Complaints(rig), HasSubstr("CAP_PERFMON is not enough"));

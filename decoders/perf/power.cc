@@ -32,6 +32,12 @@ constexpr Level kPower9Neighbours[8] = {Level::kL2, Level::kL2, Level::kL3, Leve
 constexpr Level kPower10Neighbours[8] = {Level::kL2, Level::kL2, Level::kL3, Level::kL3,
                                          Level::kL2, Level::kL2, Level::kL3, Level::kL3};
 
+// Which memory on POWER10, by source detail. The first two mean the same as on POWER9.
+constexpr uint64_t kMemory = 4, kFirstPower10Memory = 2;
+constexpr std::pair<Level, Hops> kPower10Memories[] = {{Level::kPmem, Hops::kLocal}, {Level::kPmem, Hops::kLocal},
+                                                       {Level::kRam, Hops::kSocket}, {Level::kPmem, Hops::kRemote},
+                                                       {Level::kRam, Hops::kBoard},  {Level::kPmem, Hops::kRemote}};
+
 constexpr std::pair<Stage, StallReason> kNoStall = {Stage::kNone, StallReason::kNone};
 constexpr std::pair<Stage, StallReason> kStalls[16] = {
     kNoStall,
@@ -60,11 +66,14 @@ constexpr HazardReason kPower8Rejects[2][4] = {
      HazardReason::kMispredictDeratMiss},
 };
 
+// A type of instruction: larx or stcx from POWER10 on, and undefined before.
+constexpr uint64_t kReservation = 7;
+
 InstructionType TypeOf(const Registers& registers) {
-  constexpr uint64_t kReservation = 7, kLoadsEligible = 5, kStoresEligible = 7;
+  constexpr uint64_t kLoadsEligible = 5, kStoresEligible = 7;
   const uint64_t type = kType.Get(registers.sier);
   if (type != kReservation) return static_cast<InstructionType>(type);
-  // larx or stcx, from POWER10 on. Only the event says which.
+  // Only the event says whether it is the load or the store.
   const uint64_t eligible =
       registers.generation < 10 || registers.mmcra == kUnknown ? 0 : kEligibility.Get(registers.mmcra);
   if (eligible == kLoadsEligible) return InstructionType::kLoad;
@@ -104,19 +113,25 @@ uint64_t RefiningBits(const Registers& registers) {
 }
 
 Access Refine(Access access, const Registers& registers) {
-  if (access.op == Op::kOther) {
-    const InstructionType type = TypeOf(registers);
-    if (type == InstructionType::kLoad) access.op = Op::kLoad;
-    if (type == InstructionType::kStore) access.op = Op::kStore;
-    if (type == InstructionType::kBranch) access.op = Op::kBranch;
-  }
-  if (!access.imprecise_level || kSource.Get(registers.sier) != kAnotherCore) return access;
+  const InstructionType type = TypeOf(registers);
+  const bool is_access = type == InstructionType::kLoad || type == InstructionType::kStore ||
+                         (kType.Get(registers.sier) == kReservation && registers.generation >= 10);
+  // For other instructions, some kernels from Linux 6.1 on leave data_src uninitialized.
+  if (!is_access) return {type == InstructionType::kBranch ? Op::kBranch : Op::kOther};
+  if (access.op == Op::kOther && type == InstructionType::kLoad) access.op = Op::kLoad;
+  if (access.op == Op::kOther && type == InstructionType::kStore) access.op = Op::kStore;
+
+  const uint64_t source = kSource.Get(registers.sier);
   const uint64_t detail = kSourceDetail.Get(registers.sier);
+  // Linux 5.10 and RHEL 8.5 read POWER10's codes as POWER9's, and so take persistent memory for remote RAM.
+  if (source == kMemory && registers.generation >= 10 && detail >= kFirstPower10Memory)
+    std::tie(access.level, access.hops) = kPower10Memories[detail - kFirstPower10Memory];
+  if (!access.imprecise_level || source != kAnotherCore) return access;
   const Level level = registers.generation >= 10 ? kPower10Neighbours[detail] : kPower9Neighbours[detail];
   if (level == Level::kUnknown) return access;
   access.level = level;
   access.hops = Hops::kCore;
-  access.snoop = detail % 2 == 1 ? Snoop::kHitm : Snoop::kHit;  // The odd codes are of modified lines.
+  access.snoop = detail % 2 == 1 ? Snoop::kHitm : Snoop::kHit;
   access.imprecise_level = false;
   return access;
 }

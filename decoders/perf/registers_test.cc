@@ -68,6 +68,27 @@ TEST(PowerTest, CorrectsWhatAnOldKernelCalledARemoteCache) {
   EXPECT_EQ(power::Refine({}, Sier(kBranch, 9)).op, Op::kBranch);
 }
 
+TEST(PowerTest, CorrectsTheMemoryThatAnOldKernelReadWithPower9sTable) {
+  const Access old{Op::kLoad, Level::kRam, Hops::kRemote, Snoop::kHit};
+  const auto refined = [&](uint64_t detail, uint32_t generation) {
+    const Access access = power::Refine(old, Sier(kLoad | 4 << 1 | detail << 53, generation));
+    return std::pair(access.level, access.hops);
+  };
+  EXPECT_EQ(refined(2, 10), std::pair(Level::kPmem, Hops::kLocal));
+  EXPECT_EQ(refined(4, 10), std::pair(Level::kRam, Hops::kSocket));
+  EXPECT_EQ(refined(6, 10), std::pair(Level::kRam, Hops::kBoard));
+  EXPECT_EQ(refined(7, 10), std::pair(Level::kPmem, Hops::kRemote));
+  EXPECT_EQ(refined(2, 9), std::pair(Level::kRam, Hops::kRemote));
+}
+
+TEST(PowerTest, IgnoresTheDataSourceOfWhatIsNoLoadOrStore) {
+  const Access uninitialized{Op::kLoad, Level::kRam, Hops::kRemote, Snoop::kHitm};
+  EXPECT_EQ(power::Refine(uninitialized, Sier(0, 9)), Access{});
+  EXPECT_EQ(power::Refine(uninitialized, Sier(kBranch, 10)), Access{Op::kBranch});
+  EXPECT_EQ(power::Refine(uninitialized, Sier(7 << 15, 9)), Access{});
+  EXPECT_EQ(power::Refine(uninitialized, Sier(7 << 15, 10)), uninitialized);
+}
+
 ibs::Details Ibs(const char* cpu_id, uint32_t capabilities, uint64_t data, uint64_t data3) {
   const std::string raw = fixtures::IbsRegisters(capabilities, data, data3, 0x1234);
   return ibs::Decode(BytesOf(raw), std::endian::little, Processor::Parse("x86_64", cpu_id)).value();

@@ -38,7 +38,12 @@ void CpuSet::Replan(SamplingPlan plan) {
   plan_ = std::move(plan);
 }
 
-bool CpuSet::WantsSwitches() const { return !plan_.spe_cores.empty() && (has_context_ != true || !trusts_context_); }
+// Before Linux 6.0 and its backports, SPE writes context packets only if a privileged task was running when the event
+// last started, so they may cease at any tick. Every kernel that counts lost records has the fix.
+bool CpuSet::WantsSwitches() const {
+  const bool keeps_context = (side_band_.attr.read_format & perf::read_format::kLost) != 0;
+  return !plan_.spe_cores.empty() && !(has_context_ == true && trusts_context_ && keeps_context);
+}
 
 bool CpuSet::OpenMissing(const std::vector<uint32_t>& online, bool sample) {
   // A command's events disturb a CPU only while the command runs there.
@@ -78,7 +83,7 @@ void CpuSet::HoldSchedulerHooks(bool hold) {
   if (open.ok()) scheduler_hooks_ = std::move(open->event);
 }
 
-// They come after every CPU's samplers, which matter more if locked memory runs out.
+// The clocks are opened after every CPU's samplers, which matter more if locked memory runs out.
 void CpuSet::OpenClocks() {
   for (auto& [id, cpu] : cpus_) {
     if (!std::exchange(cpu.wants_clock, false)) continue;
@@ -294,8 +299,8 @@ std::vector<std::string> CpuSet::Warnings() const {
     warnings.emplace_back("memd runs in a pid namespace, so tasks outside it all appear as swapper; share the host's");
   } else if (has_context_ == false) {
     warnings.emplace_back(
-        "SPE's records name no thread (the kernel lacks CONFIG_PID_IN_CONTEXTIDR), so threads come from context "
-        "switches and are approximate near one");
+        "SPE's records name no thread (the kernel is old, or lacks CONFIG_PID_IN_CONTEXTIDR), so threads come from "
+        "context switches and are approximate near one");
   }
   return warnings;
 }

@@ -7,7 +7,6 @@
 #include "daemon/sources/pmu/event_ring.h"
 
 namespace memd {
-
 namespace {
 
 constexpr uint64_t kMostSideBandBytes = 1 << 20, kMostSampleBytes = 4 << 20;  // More only delays a round.

@@ -129,14 +129,14 @@ uint64_t Sampler::ReadNotices(Bytes records, Round& round, SideBandQueue& side_b
     std::optional<perf::SideBand> notice = perf::ParseSideBand(*record, events_);
     if (!notice) continue;
     if (const auto* aux = std::get_if<perf::Aux>(&notice->what)) {
-      noticed_trace_bytes_ +=
-          Load<uint64_t>(&record->body[sizeof(uint64_t)], std::endian::native);  // After the offset.
+      // The record has the stretch's offset, and then its size.
+      noticed_trace_bytes_ += Load<uint64_t>(&record->body[sizeof(uint64_t)], std::endian::native);
       CountAuxFlags(aux->flags, round.ledger);
       marks_.Mark(aux->end_offset, notice->time_ns, (aux->flags & perf::aux::kPartial) != 0);
       stuck_ |= (aux->flags & perf::aux::kTruncated) != 0;
     } else if (const auto* loss = std::get_if<perf::Loss>(&notice->what)) {
       if (!trace_) losses_.Add(*loss, round.ledger);
-      stuck_ |= trace_.has_value();  // One of the lost notices may have said so.
+      stuck_ |= trace_.has_value();  // One of the lost notices may have been of a truncation.
     } else if (std::holds_alternative<perf::Switch>(notice->what)) {
       side_band.Add(*std::move(notice));
     }
@@ -162,7 +162,7 @@ uint64_t Sampler::CollectTrace(const perf::Ring::Unread& unread, Chunk chunk, Ro
   return std::exchange(noticed_trace_bytes_, 0) / trace_record_bytes_;
 }
 
-// Learns from the first few records what the kernel does not say.
+// Learns from the first few records how large they are and whether they name their thread. The kernel tells neither.
 void Sampler::Inspect(Bytes trace) {
   constexpr size_t kEnough = 32;
   spe::Parser parser;
@@ -182,7 +182,7 @@ absl::Status Sampler::Release() {
   stuck_ |= ring_->trace()->IsNearlyFull();
   ring_->trace()->Release();
   if (!std::exchange(stuck_, false) || !running_) return absl::OkStatus();
-  // Enabling alone does not revive it on every kernel.
+  // Some kernels restart a truncated trace only if its event is disabled first.
   absl::Status status = Stop();
   status.Update(Start(period_));
   return status;

@@ -37,8 +37,11 @@ CpuSelection CpuSelection::Of(const Machine& machine, const Cpus& online, const 
   const Cpus scheduled = Without(online, machine.IsolatedCpus());
   CpuSelection selection;
   selection.tickless = machine.TicklessCpus();
-  selection.sampled =
-      wanted.empty() ? Without(scheduled, selection.tickless) : Without(online, Without(online, wanted));
+  if (wanted.empty()) {
+    selection.sampled = Without(scheduled, selection.tickless);
+  } else {
+    std::ranges::set_intersection(online, wanted, std::back_inserter(selection.sampled));
+  }
   std::ranges::set_union(scheduled, selection.sampled, std::back_inserter(selection.heard));
   if (const Cpus left_out = Without(online, selection.sampled); !left_out.empty()) {
     selection.note =

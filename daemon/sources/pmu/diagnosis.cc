@@ -23,13 +23,14 @@ Diagnosis ExplainMissingSpe(const Machine& machine) {
   };
   if (std::ranges::none_of(devices, is_spe)) {
     return {"the firmware describes no SPE unit",
-            "look for an SPE option in the firmware's setup, or update it; cores before Neoverse N1 have none"};
+            "look for an SPE option in the firmware's setup, or update it; cores before Neoverse N1 have none, and "
+            "kernels as old as Linux 4.18 cannot find it through ACPI"};
   }
   if (!machine.Exists("/sys/bus/platform/drivers/arm_spe_pmu")) {
     return {"the arm_spe_pmu module is not loaded",
             "run `sudo modprobe arm_spe_pmu` (on Ubuntu it is in linux-modules-extra), then restart memd"};
   }
-  // Randomized kernels turn it on even where Meltdown is no concern, and then sysfs does not show it.
+  // Kernels with a randomized layout turn KPTI on even where Meltdown is no concern, and then sysfs does not show it.
   const bool certain = absl::StrContains(machine.Read("/sys/devices/system/cpu/vulnerabilities/meltdown"), "PTI");
   const std::string command_line = machine.Read("/proc/cmdline");
   if (certain || (!absl::StrContains(command_line, "kpti=off") && !absl::StrContains(command_line, "kpti=0"))) {
@@ -58,8 +59,11 @@ Diagnosis ExplainDenial(int error, const Machine& machine) {
             "use sudo, grant CAP_SYS_ADMIN, or with CAP_PERFMON run `sudo sysctl kernel.perf_event_paranoid=2`"};
   }
   if (paranoid >= 1 && !perfmon) {
-    return {absl::StrCat("perf_event_paranoid is ", paranoid, ", so sampling a whole CPU takes CAP_PERFMON"),
-            "use sudo, grant CAP_PERFMON, or run `sudo sysctl kernel.perf_event_paranoid=0`"};
+    // CAP_PERFMON came with Linux 5.8.
+    const bool knows_perfmon = machine.ReadNumber("/proc/sys/kernel/cap_last_cap").value_or(CAP_PERFMON) >= CAP_PERFMON;
+    const char* const needed = knows_perfmon ? "CAP_PERFMON" : "CAP_SYS_ADMIN";
+    return {absl::StrCat("perf_event_paranoid is ", paranoid, ", so sampling a whole CPU takes ", needed),
+            absl::StrCat("use sudo, grant ", needed, ", or run `sudo sysctl kernel.perf_event_paranoid=0`")};
   }
   if (const std::string users = machine.Read("/proc/self/uid_map");
       !users.empty() && !absl::EndsWith(users, " 4294967295")) {

@@ -35,8 +35,7 @@ absl::StatusOr<std::unique_ptr<EventRing>> EventRing::OpenExactly(Kernel kernel,
                                                                   size_t bytes, bool is_trace) {
   const size_t page_bytes = kernel.io.page_bytes();
   const size_t record_bytes = is_trace ? page_bytes : bytes;
-  // By bytes, since waking after a number of samples would turn PEBS's batching off. The reader then has two thirds of
-  // the ring's time to come.
+  // The reader is woken when the ring is a third full, so it has twice as long again to come.
   plan.attr.flags |= perf::flag::kWatermark;
   if (plan.attr.wakeup_bytes == 0) plan.attr.wakeup_bytes = static_cast<uint32_t>(record_bytes / 3);
   plan.attr.aux_wakeup_bytes = is_trace ? static_cast<uint32_t>(bytes / 2) : 0;

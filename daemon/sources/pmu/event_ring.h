@@ -44,7 +44,7 @@ class EventRing {
   static absl::StatusOr<std::unique_ptr<EventRing>> OpenExactly(Kernel kernel, EventPlan& plan, uint32_t cpu,
                                                                 size_t bytes, bool is_trace);
 
-  // An exclusive PMU is free only when all three are gone.
+  // An exclusive PMU is free only when the descriptors and both mappings are gone.
   OpenEvent fds_;
   Mapped memory_;
   std::optional<Mapped> trace_memory_;

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <filesystem>
+
 #include "daemon/sources/live/ring_sizes.h"
 #include "profile/schema/abilities.h"
 #include "test/fixtures/live_rig.h"
@@ -10,9 +12,10 @@ namespace memd {
 namespace {
 
 using fixtures::FakeKernel, fixtures::LiveRig, fixtures::Model;
-using ::testing::Contains, ::testing::ElementsAre, ::testing::HasSubstr, ::testing::IsEmpty, ::testing::Key;
+using ::testing::Contains, ::testing::Each, ::testing::ElementsAre, ::testing::HasSubstr, ::testing::IsEmpty,
+    ::testing::Key;
 
-constexpr int kVersions[] = {418, 510, 515, 601, 612, 702};
+constexpr int kVersions[] = {418, 510, 514, 515, 601, 612, 702};
 
 v1::Measures MeasuresOf(const LiveRig& rig, const std::string& op, int from, int to) {
   const v1::Answer answer = rig.Query("op", from, to);
@@ -30,12 +33,75 @@ TEST(KernelVersionsTest, EverySourceTellsLevelsAndHarmsNobodyOnEveryKernel) {
       ASSERT_TRUE(rig.Open().ok());
       EXPECT_FALSE(rig.kernel.CorruptsOthersMappings());
       EXPECT_FALSE(rig.kernel.BlocksGuestPmus());
+      EXPECT_FALSE(rig.kernel.RisksFreeingPages());
       rig.Run(1.5);
       EXPECT_GT(rig.ledger().decoded(), 100);
-      EXPECT_THAT(rig.Count("latency,data_node"), ElementsAre(Key("192-207,1")));
+      const bool has_nodes = version >= 600 || model == Model::kZen3 || model == Model::kNeoverse;
+      EXPECT_THAT(rig.Count("latency,data_node"), ElementsAre(Key(has_nodes ? "192-207,1" : "192-207,unknown")));
       EXPECT_EQ(rig.Count("mem").count("unknown"), 0);
     }
   }
+}
+
+TEST(KernelVersionsTest, AnOldKernelIsAskedForPhysicalAddressesOnlyIfItHasLaterFixes) {
+  for (const bool is_maintained : {false, true}) {
+    LiveRig rig(Model::kSapphireRapids, 1);
+    rig.kernel.traits = {.version = 515, .is_maintained = is_maintained};
+    rig.Run(1.5);
+    EXPECT_THAT(rig.Count("data_node"), ElementsAre(Key(is_maintained ? "1" : "unknown")));
+    const auto& warnings = rig.final_health.source.warnings();
+    EXPECT_EQ(warnings.size(), is_maintained ? 0 : 1);
+    EXPECT_THAT(warnings, Each(HasSubstr("may corrupt memory")));
+  }
+}
+
+TEST(KernelVersionsTest, ANewKernelThatRefusesPhysicalAddressesIsNotCalledOld) {
+  LiveRig rig(Model::kSapphireRapids, 1);
+  rig.kernel.traits.trusted = false;
+  ASSERT_TRUE(rig.Open().ok());
+  EXPECT_THAT(rig.source->Describe().warnings(), ElementsAre(kNoPhysicalAddresses));
+}
+
+TEST(KernelVersionsTest, SpeKeepsItsThreadsWhenContextPacketsStopComing) {
+  for (const int version : {514, 601}) {
+    LiveRig rig(Model::kNeoverse, 2);
+    rig.kernel.traits.version = version;
+    rig.options.rate.fixed_period = 1 << 20;
+    rig.kernel.events_per_second = 1000 << 20;
+    rig.kernel.At(3.5, [&] { rig.kernel.tasks_are_root = false; });
+    rig.kernel.At(5.3, [&] { rig.kernel.SwitchTo(0, {600, 600}); });
+    rig.kernel.At(5.8, [&] { rig.kernel.SwitchTo(0, FakeKernel::kTask); });
+    // Context switches are costly to hear, so a kernel that is known to be sound is spared that.
+    rig.kernel.At(6, [&] { EXPECT_EQ(rig.kernel.OpenEvents(/*sampling=*/false).size(), version < 600 ? 4 : 2); });
+    rig.Run(7);
+    EXPECT_NEAR(static_cast<double>(rig.Count("tid")["600"]), 500, 20) << version;
+  }
+}
+
+TEST(KernelVersionsTest, Power9IsSampledThoughSysfsNamesNoEventAndThereIsNoSier) {
+  LiveRig rig(Model::kPower9, 1);
+  rig.kernel.traits.version = 418;
+  rig.kernel.events_per_second = 1e6;
+  std::filesystem::remove_all(rig.machine.root() + "/sys/bus/event_source/devices/cpu/events");
+  rig.Run(1.5);
+  EXPECT_THAT(rig.Count("op,mem"), ElementsAre(Key("load,RAM"), Key("store,RAM")));
+  EXPECT_THAT(rig.final_health.source.warnings(), Contains(HasSubstr("older than Linux 5.0")));
+}
+
+TEST(KernelVersionsTest, WatchpointsReachALinesLastWordThoughTheKernelCannotMoveThem) {
+  constexpr uint64_t kLine = 0x7000;
+  LiveRig rig(Model::kVirtual, 2);
+  rig.kernel.traits.version = 418;
+  rig.kernel.tasks = {{0, {600, 600}}, {1, {600, 601}}};
+  rig.kernel.writes_per_second = {{{600, kLine + 56}, 1e5}};
+  ASSERT_TRUE(rig.Open().ok());
+  Feedback feedback;
+  feedback.suspect_lines = {{600, kLine, 0.5}};
+  while (rig.kernel.Uptime() < absl::Seconds(4)) {
+    ASSERT_TRUE(rig.source->NextRound().ok());
+    rig.source->TakeFeedback(feedback);
+  }
+  EXPECT_GT(rig.kernel.hits_of(600), 0);
 }
 
 TEST(KernelVersionsTest, AnotherProfilersBuildIdsDoNotGarbleOurMappings) {

@@ -125,6 +125,18 @@ void AddMemoryFields(const SamplingOptions& options, EventPlan& event) {
                              [](Attr& attr) { attr.sample_type ^= sample::kWeightStruct | sample::kWeight; }});
   if (!options.physical_addresses) return;
   event.attr.sample_type |= sample::kPhysAddr;
+  // IBS has the physical address in a register, and for other PMUs the kernel looks the page up. Before Linux 5.16 and
+  // its backports, a lookup that fails may release the page all the same, which is then freed while in use. Nothing
+  // shows that fix, but the count of lost records came later to every series of kernels. So this fallback stays in
+  // force where that count is refused. It must come before the next, or it would take the blame for that one's refusal.
+  if (!event.attr.Samples(sample::kRaw)) {
+    event.fallbacks.push_back(
+        {"sampling physical addresses may corrupt memory on a kernel this old, so data_node is unknown",
+         [](Attr& attr) {
+           attr.sample_type &= ~sample::kPhysAddr;
+           attr.read_format &= ~perf::read_format::kLost;
+         }});
+  }
   event.fallbacks.push_back({kNoPhysicalAddresses, [](Attr& attr) { attr.sample_type &= ~sample::kPhysAddr; }});
 }
 
@@ -145,7 +157,7 @@ void AddStacks(const SamplingOptions& options, SamplingPlan& plan) {
 
 void AddCounts(EventPlan& event) {
   event.attr.read_format = perf::read_format::kTimeEnabled | perf::read_format::kTimeRunning | perf::read_format::kLost;
-  // Before Linux 6.0. Losses then show when the ring next has room.
+  // Before Linux 6.0 and its backports. Losses then show when the ring next has room.
   event.fallbacks.push_back({"", [](Attr& attr) { attr.read_format &= ~perf::read_format::kLost; }});
 }
 

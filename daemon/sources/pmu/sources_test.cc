@@ -78,7 +78,7 @@ TEST(PebsTest, AlderLakeUsesEachCoresOwnPmu) {
 
 TEST(PebsTest, GivesUpOnlyWhatTheKernelRefuses) {
   LiveRig rig(Model::kSkylake);
-  rig.kernel.traits = {.version = 510, .usable_precision = 1};
+  rig.kernel.traits = {.version = 510, .is_maintained = true, .usable_precision = 1};
   ASSERT_TRUE(rig.Open().ok());
   const perf::Attr& attr = EventsOn(rig, 0).at(0)->attr;
   EXPECT_EQ(perf::flag::kPrecise.Get(attr.flags), 1);
