@@ -282,7 +282,7 @@ static int rig_init_event(struct perf_event *ev)
 		return -EOPNOTSUPP;
 	if (a->freq)
 		return -EINVAL;
-	if (priv)
+	if (priv && IS_ENABLED(CONFIG_PID_IN_CONTEXTIDR))
 		ev->hw.flags |= WANT_CX;
 	return !priv && (a->config & (CFG_PA | CFG_PCT)) ? -EACCES : 0;
 }
