@@ -207,7 +207,9 @@ class SmallVolumeTest : public ::testing::Test {
     }
   }
   // As another program would.
-  void Fill() const { std::ofstream(volume_ / "filler", std::ios::app) << std::string(2 << 20, 'x'); }
+  void Fill(size_t bytes = 2 << 20) const {
+    std::ofstream(volume_ / "filler", std::ios::app) << std::string(bytes, 'x');
+  }
   History::Usage usage() const { return history_->totals().usage; }
   bool HasTheLastSecond() const { return CoverageOf(history_->All()).end() == absl::FromUnixSeconds(kMidnight + now_); }
 
@@ -248,6 +250,17 @@ TEST_F(SmallVolumeTest, HistoryShrinksOnlyForAFillThatLastsAndThenGrowsAgain) {
   EXPECT_GT(usage().disk_bytes, before);
   Start();
   EXPECT_TRUE(HasTheLastSecond());
+}
+
+TEST_F(SmallVolumeTest, AVolumeThatIsFilledBitByBitCostsNoHistoryForAWhile) {
+  Run(60);
+  for (int second = 0; second < 110; ++second) {
+    const uint64_t before = usage().disk_bytes;
+    Fill(12 << 10);
+    Run(1);
+    ASSERT_GE(usage().disk_bytes, before) << second;
+  }
+  EXPECT_THAT(usage().disk_error, HasSubstr("No space"));
 }
 
 TEST_F(SmallVolumeTest, StoppingOnAFullDiskMakesRoomAtOnce) {

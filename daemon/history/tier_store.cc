@@ -77,16 +77,13 @@ void TierStore::FitDisk(bool at_once) {
   const uint64_t free = ErrnoOf(write_status_) == EDQUOT ? 0 : archive_->FreeBytes().value_or(budget_bytes_);
   peak_bytes_ = std::max(peak_bytes_, bytes);
   const uint64_t room = std::max({(bytes + free) / 100 * kPercentOfRoomUsed, peak_bytes_ / 2, kLeastUsefulBytes});
-  uint64_t next_bytes = 0;
-  for (const TierEntry& entry : tiers_ | std::views::join) {
-    if (entry.saved == nullptr) next_bytes = std::max(next_bytes, Archive::BytesFor(*entry.window));
-  }
-  if (room >= bytes + next_bytes) {
-    fitted_at_ = clock_.Uptime();
-  } else if (!at_once && clock_.Uptime() - fitted_at_ < kFullDiskPatience) {
-    return;
-  }
-  archive_->set_max_bytes(std::min(room, budget_bytes_));
+  const absl::Duration now = clock_.Uptime();
+  // The limit is the most room of late, or a disk that is filled bit by bit would cost history at once.
+  std::erase_if(rooms_, [&](const auto& then) {
+    return at_once || then.second <= room || now - then.first >= kFullDiskPatience;
+  });
+  rooms_.emplace_back(now, room);
+  archive_->set_max_bytes(std::min(rooms_.front().second, budget_bytes_));
 }
 
 // Also deletes the segments whose windows have all expired.

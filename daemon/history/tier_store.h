@@ -3,8 +3,10 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -47,8 +49,8 @@ class TierStore {
   const Clock& clock_;
   const uint64_t budget_bytes_;
   uint64_t peak_bytes_ = 0;
-  absl::Duration fitted_at_ =
-      -absl::InfiniteDuration();  // When the disk last had room for all of history and its next window.
+  // The room that the disk had at some uptimes of the last minutes, oldest first. Each is more than any later one.
+  std::deque<std::pair<absl::Duration, uint64_t>> rooms_;
   absl::Duration synced_at_;
   absl::Status write_status_;
   absl::Status sync_status_;
