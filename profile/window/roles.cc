@@ -41,6 +41,7 @@ std::vector<Role> MakeRoles() {
       {"latencies", kTotals, Union({"workload,op,mem,hops,snoop,latency"}), 5, kLeastBytes},
       {"processes", kTotals, Union({kClass, kEvents, kProcess}), 11, kLeastBytes},
       {"cpus", kTotals, Union({kClass, kEvents, "cpu,cpu_node"}), 11, kLeastBytes},
+      {"kinds", kSummary, Union({kClass, kEvents, "data_kind"}), 1},
       {"lines", kLines,
        Union(
            {kClass, kProcess,
@@ -48,7 +49,7 @@ std::vector<Role> MakeRoles() {
        6, kLeastBytes},
       {"mappings", kSummary, Union({kClass, kProcess, kMapping, "symbol_daddr,cpu_node,data_node"}), 6},
       {"ranges", kSummary, Union({kProcess, kMapping, "op,tlb,footprint,access_size,hot_range"}), 4},
-      {"functions", kSummary, Union({kClass, kEvents, "workload,comm,dso,symbol,dso_daddr,data_kind,symbol_daddr"}), 14,
+      {"functions", kSummary, Union({kClass, kEvents, "workload,comm,dso,symbol,dso_daddr,data_kind,symbol_daddr"}), 13,
        kLeastBytes},
       {"instructions", kSummary, Union({kClass, kEvents, "workload,comm,dso,symbol,code,binary,symbol_to"}), 8},
   };
