@@ -1,10 +1,12 @@
 #include "client/render/estimates.h"
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <cmath>
+#include <limits>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
 #include "client/render/numbers.h"
 #include "client/render/page.h"
@@ -24,11 +26,19 @@ int PlaceOf(double number) {
 }
 
 double Unit(int place) { return std::pow(10.0, place); }
-std::string Fixed(double value, int place) { return absl::StrFormat("%.*f", std::max(-place, 0), value); }
-std::string RoundedAt(double value, int place) { return Fixed(std::round(value / Unit(place)) * Unit(place), place); }
+std::string Fixed(double value, int place) {
+  std::array<char, 2 * std::numeric_limits<double>::max_exponent10> text;
+  return {text.data(),
+          std::to_chars(text.begin(), text.end(), value, std::chars_format::fixed, std::max(-place, 0)).ptr};
+}
+std::string RoundedAt(double value, int place) {
+  const double unit = Unit(place);
+  return Fixed(std::round(value / unit) * unit, place);
+}
 std::string RoundedUpAt(double value, int place) {
   constexpr double kSlack = 1e-6;  // So that 0.3, which is a little over three tenths in binary, stays 0.3.
-  return Fixed(std::ceil(value / Unit(place) - kSlack) * Unit(place), place);
+  const double unit = Unit(place);
+  return Fixed(std::ceil(value / unit - kSlack) * unit, place);
 }
 
 // The place of the last digit that is worth printing. The first digit always is.

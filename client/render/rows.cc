@@ -33,8 +33,10 @@ class TextTable final : public RowWriter {
       column.says_something |= !cells[i].empty() && cells[i] != kUnknownText;
       if (cells[i].empty() && column.heading.is_number) {
         Hold("-");
+      } else if (width_) {
+        Hold(Shortened(column.heading, cells[i]));
       } else {
-        Hold(width_ ? Shortened(column.heading, cells[i]) : std::string(cells[i]));
+        Hold(cells[i]);
       }
     }
   }
@@ -49,15 +51,16 @@ class TextTable final : public RowWriter {
     }
     const std::vector<size_t> widths = FittedWidths();
     std::string line;
-    for (size_t i = 0; i < held_.size(); ++i) {
-      const size_t index = i % columns_.size();
-      if (!columns_[index].is_hidden) absl::StrAppend(&line, Fitted(columns_[index], held_[i], widths[index]), kGap);
-      if (index + 1 < columns_.size()) continue;
+    for (auto cell = held_.begin(); cell != held_.end() && held_.end() - cell >= std::ssize(columns_);) {
+      line.clear();
+      for (size_t index = 0; index < columns_.size(); ++index, ++cell) {
+        if (!columns_[index].is_hidden) AppendFitted(columns_[index], *cell, widths[index], line);
+      }
       absl::StripTrailingAsciiWhitespace(&line);
       take_(line);
-      line.clear();
     }
     held_.clear();
+    held_text_.clear();
   }
 
  private:
@@ -69,7 +72,13 @@ class TextTable final : public RowWriter {
     bool is_hidden = false;
   };
 
-  static constexpr absl::string_view kGap = "  ";
+  struct Cell {
+    size_t offset;  // Within `held_text_`.
+    size_t bytes;
+    size_t width;
+  };
+
+  static constexpr size_t kGapWidth = 2;
   // By Cut: how much of a value usually tells it from others. Spare columns are left out to make this much room.
   static constexpr size_t kUsefulWidths[] = {20, 28, 48, ~size_t{0}};
   // Columns are cut to the first width if that is enough, and to the second at most. Beyond that, lines wrap.
@@ -77,22 +86,33 @@ class TextTable final : public RowWriter {
   // In a table with no limit, one longer name does not widen its column for all rows.
   static constexpr size_t kWidestPadding = 60;
 
-  void Hold(std::string cell) {
+  void Hold(absl::string_view text) {
+    const size_t own = DisplayWidth(text);
     size_t& width = columns_[held_.size() % columns_.size()].width;
-    if (const size_t own = DisplayWidth(cell); width_ || own <= kWidestPadding) width = std::max(width, own);
-    held_.push_back(std::move(cell));
+    if (width_ || own <= kWidestPadding) width = std::max(width, own);
+    held_.push_back({held_text_.size(), text.size(), own});
+    held_text_.append(text.data(), text.size());
   }
 
-  std::string Fitted(const Column& column, const std::string& cell, size_t width) const {
-    if (!width_) width = std::max(width, DisplayWidth(cell));
-    return column.heading.cut == Cut::kFunction ? FitKeepingEnd(cell, width)
-                                                : Fit(cell, width, column.heading.is_number);
+  // With the gap after it.
+  void AppendFitted(const Column& column, Cell cell, size_t width, std::string& line) const {
+    const absl::string_view text(held_text_.data() + cell.offset, cell.bytes);
+    const size_t start = line.size();
+    if (width_ && cell.width > width) {
+      line += column.heading.cut == Cut::kFunction ? FitKeepingEnd(text, width)
+                                                   : Fit(text, width, column.heading.is_number);
+      line.append(kGapWidth, ' ');
+      return;
+    }
+    const size_t padding = width - std::min(width, cell.width);
+    line.append(text.size() + padding + kGapWidth, ' ');
+    text.copy(&line[start + (column.heading.is_number ? padding : 0)], text.size());
   }
 
   size_t LineWidth(const auto& width_of) const {
     size_t total = 0;
-    for (const Column& column : columns_) total += column.is_hidden ? 0 : width_of(column) + kGap.size();
-    return total - std::min(total, kGap.size());
+    for (const Column& column : columns_) total += column.is_hidden ? 0 : width_of(column) + kGapWidth;
+    return total - std::min(total, kGapWidth);
   }
 
   void HideColumns() {
@@ -137,7 +157,8 @@ class TextTable final : public RowWriter {
   const std::function<void()> on_cut_;
   std::vector<Column> columns_;
   bool has_started_ = false;
-  std::vector<std::string> held_;  // Row after row.
+  std::vector<Cell> held_;  // Row after row.
+  std::string held_text_;
 };
 
 class CsvWriter final : public RowWriter {
@@ -176,7 +197,11 @@ std::string Shortened(const Heading& heading, absl::string_view cell) {
 
 std::unique_ptr<RowWriter> NewTextTable(std::vector<Heading> headings, Console& console) {
   return NewTextTable(
-      std::move(headings), console.table_width(), [&console](const std::string& line) { console.Write(line + "\n"); },
+      std::move(headings), console.table_width(),
+      [&console](const std::string& line) {
+        console.Write(line);
+        console.Write("\n");
+      },
       [&console] { console.SetHasCut(); });
 }
 

@@ -97,7 +97,7 @@ absl::Status Engine::Assemble(const v1::Moment& since, const v1::Moment& until,
     return absl::FromUnixNanos(static_cast<int64_t>(std::min(time_ns, LowBits(63))));
   };
   const Plan plan = WindowPlan();
-  Assembler assembler(plan, symbolizer_, {.max_open_bytes = size_t{256} << 20});
+  Assembler assembler(plan, symbolizer_, {.max_open_bytes = size_t{256} << 20, .names = {}});
   uint64_t sequence = 0;
   const auto assemble = [&](Delivery delivery) {
     absl::Status status;

@@ -104,15 +104,16 @@ absl::StatusOr<RecordingTables::Summaries> RecordingTables::Count(
     if (plan.times.begin < plan.times.end) plan.slice_ns = (plan.times.end - plan.times.begin - 1) / slices + 1;
   }
 
+  std::vector<RowNamer> namers;
+  for (const Plan::TablePlan& table : plan.tables) namers.emplace_back(table.packer, symbolizer_, RowNamer::Options());
   std::map<int64_t, v1::Ledger> ledgers;
   Summaries summaries;
   ASSIGN_OR_RETURN(summaries.whole, passes_.Run(plan, [&](Delivery delivery) {
     for (Tally& tally : delivery.tallies) {
       if (plan.slice_ns != 0) ledgers[tally.second] += tally.ledger;
       for (size_t i = 0; i < needs.size(); ++i) {
-        NameRows(
-            RowTable(std::move(tally.tables[i])), plan.tables[i].packer, delivery.catalog, symbolizer_,
-            [&](Table& rows) { sink(i, tally.second, rows); }, tally.stacks);
+        namers[i].Name(CountedTable(std::move(tally.tables[i])), delivery.catalog, tally.stacks,
+                       [&](Table& rows) { sink(i, tally.second, rows); });
       }
     }
     return absl::OkStatus();

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "daemon/naming/namer.h"
 #include "profile/schema/ledger.h"
 
 namespace memd {
@@ -39,6 +38,10 @@ Plan WindowPlan(double detail_rate) {
   return plan;
 }
 
+Assembler::Assembler(const Plan& plan, Symbolizer& symbolizer, Options options) : plan_(plan), options_(options) {
+  for (const Plan::TablePlan& table : plan.tables) namers_.emplace_back(table.packer, symbolizer, options.names);
+}
+
 void Assembler::Add(Delivery& delivery, Sink sink) {
   if (source_ == nullptr || source_->SerializeAsString() != delivery.source.SerializeAsString()) {
     source_ = std::make_shared<const v1::Source>(delivery.source);
@@ -71,15 +74,17 @@ void Assembler::Merge(Tally& tally, const Catalog::Snapshot& catalog) {
   };
   // The detail goes first. Its rows have pids, by which the symbolizer finds binaries that are new to it.
   for (size_t i = tally.tables.size(); i-- > 0;) {
-    const RowTable counted = std::move(tally.tables[i]);
+    const CountedTable counted = std::move(tally.tables[i]);
+    bool continues = false;
     const auto take = [&](Table& rows) {
-      if (plan_.tables[i].samples == Plan::Samples::kFew) return open.tables.AddDetail(rows);
+      if (plan_.tables[i].samples == Plan::Samples::kFew)
+        return open.tables.AddDetail(rows, std::exchange(continues, true));
       for (const Role& role : Roles()) {
         const bool is_counted_apart = role.kind == Role::Kind::kTotals || role.kind == Role::Kind::kStacks;
         if (is_counted_apart && table_for(role) == i) open.tables.AddTotals(role, rows);
       }
     };
-    NameRows(counted, plan_.tables[i].packer, catalog, symbolizer_, take, tally.stacks);
+    namers_[i].Name(counted, catalog, tally.stacks, take);
   }
   open_bytes_ += open.tables.bytes();
 }

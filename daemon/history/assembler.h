@@ -5,8 +5,10 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "daemon/naming/namer.h"
 #include "daemon/naming/symbolizer.h"
 #include "daemon/pipeline/tally.h"
 #include "profile/window/window_builder.h"
@@ -26,12 +28,13 @@ class Assembler {
     size_t max_window_bytes = size_t{1} << 50;
     // For the windows that are still open. Beyond it, the oldest closes early.
     size_t max_open_bytes = ~size_t{0};
+    // For each table. By default it suits a daemon: it holds the code that a busy host runs most.
+    RowNamer::Options names = {.max_bytes = size_t{1} << 20, .names_are_final = false};
   };
   using Sink = absl::FunctionRef<void(Window)>;
 
   // `plan` is a WindowPlan(). It and `symbolizer` must outlive this.
-  Assembler(const Plan& plan, Symbolizer& symbolizer, Options options)
-      : plan_(plan), symbolizer_(symbolizer), options_(options) {}
+  Assembler(const Plan& plan, Symbolizer& symbolizer, Options options);
 
   // Gives `sink` the windows that this completes, in order but for late ones. A second without samples has one too.
   void Add(Delivery& delivery, Sink sink);
@@ -48,8 +51,8 @@ class Assembler {
   void FillUntil(int64_t second, Sink sink);
 
   const Plan& plan_;
-  Symbolizer& symbolizer_;
   const Options options_;
+  std::vector<RowNamer> namers_;  // By table.
   std::shared_ptr<const v1::Source> source_;
   std::map<int64_t, Open> open_;
   size_t open_bytes_ = 0;

@@ -6,6 +6,7 @@
 
 #include "absl/numeric/int128.h"
 #include "base/hot.h"
+#include "daemon/pipeline/prefetch.h"
 #include "decoders/access.h"
 #include "profile/schema/keys.h"
 #include "profile/schema/latency_bucket.h"
@@ -28,8 +29,9 @@ constexpr uint64_t Location(ObjectId object, uint64_t offset) {
 
 constexpr uint64_t Widen(uint32_t id) { return id == perf::kNoTask ? kUnknown : id; }
 
-// A task seldom runs for fewer samples than this.
-constexpr size_t kPrefetchStep = 8;
+// The address spaces whose ranges a worker remembers. A daemon has a budget of memory, and looks up few samples when
+// it is busy.
+constexpr size_t kSpacesOfDaemon = 512, kSpacesOfFile = 8192;
 constexpr RangeCache::Range kNowhere{{0, 0}, kUnknown, 0};
 
 // A value of `hot_range` is a hash of this many bits, so that even a terabyte has few ranges that hash alike.
@@ -57,10 +59,40 @@ MEMD_HOT void FillLatencyBuckets(const uint64_t* cycles, size_t count, uint64_t*
   for (size_t i = 0; i < count; ++i) buckets[i] = LatencyBucket(cycles[i]) | -uint64_t{cycles[i] == kUnknown};
 }
 
-MEMD_HOT bool HasUnknown(const uint64_t* values, size_t count) {
-  uint64_t found = 0;
-  for (size_t i = 0; i < count; ++i) found |= uint64_t{values[i] == kUnknown};
-  return found != 0;
+MEMD_HOT size_t CountOf(uint64_t value, const uint64_t* values, size_t count) {
+  size_t found = 0;
+  for (size_t i = 0; i < count; ++i) found += size_t{values[i] == value};
+  return found;
+}
+
+// A guest's addresses mean nothing in the host's mappings.
+MEMD_HOT size_t CountUncachedOrGuests(const uint64_t* locations, const uint64_t* accesses, size_t count) {
+  size_t found = 0;
+  for (size_t i = 0; i < count; ++i) {
+    found += size_t{locations[i] == RangeCache::kNotCached} |
+             size_t{Access::kMode.Get(accesses[i]) == static_cast<uint64_t>(Mode::kGuest)};
+  }
+  return found;
+}
+
+// It may also overwrite some values after `end`. Most runs are short, and a loop would mispredict the end of each.
+void FillRun(uint64_t* column, size_t begin, size_t end, uint64_t value) {
+  constexpr size_t kShortRun = 16;
+  if (end - begin <= kShortRun && begin + kShortRun <= SampleBatch::kCapacity) {
+    std::fill_n(column + begin, kShortRun, value);
+  } else {
+    std::fill(column + begin, column + end, value);
+  }
+}
+
+template <typename T>
+void Prefetch(const T* object) {
+  if (object != nullptr) PrefetchBytes(object, sizeof(T));
+}
+
+RangeCache& Made(std::unique_ptr<RangeCache>& cache) {
+  if (cache == nullptr) cache = std::make_unique<RangeCache>();
+  return *cache;
 }
 
 template <typename Derive>
@@ -69,6 +101,14 @@ void FillFrom(SampleBatch& batch, Column from, Column to, Derive derive) {
 }
 
 }  // namespace
+
+Attributor::Attributor(const HostModel& model, const Plan& plan, const WatchList& watched)
+    : model_(model),
+      plan_(plan),
+      watched_(watched),
+      contended_(watched.capacity()),
+      tracer_(model, plan),
+      ranges_(plan.detail_rate == 0 ? kSpacesOfFile : kSpacesOfDaemon) {}
 
 ColumnSet Attributor::WithInputs(ColumnSet columns) {
   if (columns.HasAny(kLayout)) columns |= {kLine, kAddress};          // kLine stands for all of them.
@@ -92,19 +132,19 @@ void Attributor::TakeSampledPids(std::vector<uint32_t>& pids) {
 }
 
 Attributor::Ranges& Attributor::RangesOfTask() {
-  std::unique_ptr<Ranges>& ranges = ranges_[task_.space_id % ranges_.size()];
+  std::unique_ptr<Ranges>& ranges = RangesOf(task_.space_id);
   if (ranges == nullptr) ranges = std::make_unique<Ranges>();
   const std::array version = {task_.space_id, task_.space == nullptr ? 0 : task_.space->version(),
                               model_.kernel_space().version(), model_.epoch()};
   if (std::exchange(ranges->version, version) != version) {
     ranges->code.Clear();
-    ranges->data.Clear();
+    if (ranges->data != nullptr) ranges->data->Clear();
     if (ranges->callers != nullptr) ranges->callers->Clear();
   }
   return *ranges;
 }
 
-void Attributor::Attribute(const Chunk& chunk, const Topology& topology, const uint64_t* times, SampleBatch& batch) {
+void Attributor::Attribute(const Chunk& chunk, const Topology& topology, SampleTimes times, SampleBatch& batch) {
   FillFrom(batch, kCpu, kCpu, [&](uint64_t cpu) { return cpu == kUnknown ? chunk.cpu : cpu; });
   FillFrom(batch, kCpu, kCpuNode, [&](uint64_t cpu) { return topology.NodeOfCpu(cpu); });
   FillFrom(batch, kPhysical, kDataNode, [&](uint64_t address) { return topology.NodeOfPhysical(address); });
@@ -114,7 +154,7 @@ void Attributor::Attribute(const Chunk& chunk, const Topology& topology, const u
     for (const Column column : {kStack, kCaller}) std::fill_n(batch[column], batch.size(), kUnknown);
   }
   const bool is_spe = std::holds_alternative<spe::Format>(chunk.format);
-  if (is_spe && HasUnknown(batch[kTid], batch.size())) FillThreads(chunk, times, batch);
+  if (is_spe && CountOf(kUnknown, batch[kTid], batch.size()) > 0) FillThreads(chunk, times.each, batch);
   FillTasks(times, std::holds_alternative<ResolvedSamples>(chunk.format), batch);
   if (!is_spe && !model_.cgroups().empty()) FillCgroups(batch);
 }
@@ -145,42 +185,78 @@ void Attributor::FillThreads(const Chunk& chunk, const uint64_t* times, SampleBa
   }
 }
 
-void Attributor::FillTasks(const uint64_t* times, bool is_cpu_time, SampleBatch& batch) {
+// The stream of samples keeps pushing the model out of the cache. So each step is taken for all runs before the next,
+// and their cache misses overlap.
+size_t Attributor::FindRuns(const uint64_t* times, const SampleBatch& batch) {
   const uint64_t* const pids = batch[kPid];
   const uint64_t* const tids = batch[kTid];
-  const auto same_task = [&](size_t i) { return tids[i] == tid_ && pids[i] == pid_ && task_.valid.Contains(times[i]); };
-  // Since the last round, the stream of samples has pushed the model out of the cache.
-  for (size_t i = kPrefetchStep; i < batch.size(); i += kPrefetchStep) {
-    if (tids[i] != tids[i - kPrefetchStep]) model_.PrefetchTask(tids[i]);
+  const size_t size = batch.size();
+  size_t count = 1;
+  if (tids[0] != tids[size - 1] || CountOf(tids[0], tids, size) + CountOf(pids[0], pids, size) < 2 * size) {
+    for (size_t i = 1; i < size; ++i) {
+      runs_[count].begin = i;
+      count += ((tids[i] ^ tids[i - 1]) | (pids[i] ^ pids[i - 1])) != 0 ? 1 : 0;
+    }
   }
-  for (size_t begin = 0, end = 0; begin < batch.size(); begin = end) {
-    if (!same_task(begin)) {
-      pid_ = pids[begin];
-      tid_ = tids[begin];
-      task_ = model_.FindTask(pid_, tid_, times[begin]);
-    }
-    for (end = begin + 1; end < batch.size() && same_task(end);) ++end;
+  runs_[count].begin = size;
+  const std::span<Run> runs = std::span(runs_).first(count);
+  for (const Run& run : runs) model_.PrefetchTask(tids[run.begin]);
+  for (Run& run : runs) {
+    run.pid = pids[run.begin];
+    const bool is_known = tids[run.begin] == tid_ && run.pid == pid_ && task_.valid.Contains(times[run.begin]);
+    run.task = is_known ? task_ : model_.FindTask(run.pid, tids[run.begin], times[run.begin]);
+  }
+  if (count == 1 || !batch.Wants(kCode)) return count;
+  for (const Run& run : runs) {
+    Prefetch(RangesOf(run.task.space_id).get());
+    Prefetch(run.task.space);
+  }
+  return count;
+}
 
-    for (const auto& [column, value] :
-         {std::pair(kPid, task_.pid), {kComm, task_.comm}, {kWorkload, task_.workload}, {kCgroup, task_.cgroup}}) {
-      if (batch.Wants(column)) std::fill(batch[column] + begin, batch[column] + end, value);
+void Attributor::FillTasks(SampleTimes times, bool is_cpu_time, SampleBatch& batch) {
+  if (batch.size() == 0) return;
+  for (size_t run = 0, count = FindRuns(times.each, batch); run < count; ++run) {
+    const size_t run_end = runs_[run + 1].begin;
+    pid_ = runs_[run].pid;
+    tid_ = batch[kTid][runs_[run].begin];
+    task_ = runs_[run].task;
+    // A task may exec or be renamed in the middle of its run.
+    for (size_t begin = runs_[run].begin, end = 0; begin < run_end; begin = end) {
+      if (end != 0) task_ = model_.FindTask(pid_, tid_, times.each[begin]);
+      end = times.AreWithin(task_.valid) ? run_end : begin + 1;
+      while (end < run_end && task_.valid.Contains(times.each[end])) ++end;
+      FillTask(begin, end, times, is_cpu_time, batch);
     }
-    if (batch.Wants(kCode)) sampled_pids_[runs_++ % sampled_pids_.size()] = static_cast<uint32_t>(task_.pid);
-    FillLocations(kIp, kCode, begin, end, times, batch);
-    FillLocations(kTarget, kTargetCode, begin, end, times, batch);
-    FillLocations(kAddress, kData, begin, end, times, batch);
-    if (batch.has_stacks() && batch.Wants(kStack)) FillStacks(begin, end, times, batch);
-    if (batch.Wants(kLine)) FillLayout(begin, end, times, is_cpu_time, batch);
   }
 }
 
-void Attributor::FillLocations(Column from, Column to, size_t begin, size_t end, const uint64_t* times,
+void Attributor::FillTask(size_t begin, size_t end, SampleTimes times, bool is_cpu_time, SampleBatch& batch) {
+  if (batch.Wants(kPid)) FillRun(batch[kPid], begin, end, task_.pid);
+  if (batch.Wants(kComm)) FillRun(batch[kComm], begin, end, task_.comm);
+  if (batch.Wants(kWorkload)) FillRun(batch[kWorkload], begin, end, task_.workload);
+  if (batch.Wants(kCgroup)) FillRun(batch[kCgroup], begin, end, task_.cgroup);
+  if (batch.Wants(kCode)) {
+    sampled_pids_[sampled_runs_++ % sampled_pids_.size()] = static_cast<uint32_t>(task_.pid);
+    FillLocations(kIp, kCode, begin, end, times, batch);
+  }
+  if (batch.Wants(kTargetCode)) FillLocations(kTarget, kTargetCode, begin, end, times, batch);
+  if (batch.Wants(kData)) FillLocations(kAddress, kData, begin, end, times, batch);
+  if (batch.has_stacks() && batch.Wants(kStack)) FillStacks(begin, end, times.each, batch);
+  if (batch.Wants(kLine)) FillLayout(begin, end, times.each, is_cpu_time, batch);
+}
+
+void Attributor::FillLocations(Column from, Column to, size_t begin, size_t end, SampleTimes all_times,
                                SampleBatch& batch) {
-  if (!batch.Wants(to)) return;
-  RangeCache& cache = to == kData ? RangesOfTask().data : RangesOfTask().code;
+  RangeCache& cache = to == kData ? Made(RangesOfTask().data) : RangesOfTask().code;
   const uint64_t* const accesses = batch[kAccess];
   const uint64_t* const addresses = batch[from];
+  const uint64_t* const times = all_times.each;
   uint64_t* const locations = batch[to];
+  if (cache.IsWorthLocatingAll(end - begin) && all_times.AreWithin(cache.valid())) {
+    cache.LocateAll({addresses + begin, end - begin}, locations + begin);
+    if (CountUncachedOrGuests(locations + begin, accesses + begin, end - begin) == 0) return;
+  }
   for (size_t i = begin; i < end; ++i) {
     const auto mode = static_cast<Mode>(Access::kMode.Get(accesses[i]));
     const RangeCache::Range* range = cache.Find(addresses[i], times[i]);
@@ -197,12 +273,11 @@ void Attributor::FillLocations(Column from, Column to, size_t begin, size_t end,
 }
 
 void Attributor::FillStacks(size_t begin, size_t end, const uint64_t* times, SampleBatch& batch) {
-  std::unique_ptr<RangeCache>& cache = RangesOfTask().callers;
-  if (cache == nullptr) cache = std::make_unique<RangeCache>();
+  RangeCache& cache = Made(RangesOfTask().callers);
   for (size_t i = begin; i < end; ++i) {
     const auto mode = static_cast<Mode>(Access::kMode.Get(batch[kAccess][i]));
     const StackTracer::Traced traced = tracer_.Trace(
-        batch.stack(i), mode, batch[kCode][i], [&](uint64_t address) { return LocateCode(address, times[i], *cache); });
+        batch.stack(i), mode, batch[kCode][i], [&](uint64_t address) { return LocateCode(address, times[i], cache); });
     batch[kStack][i] = traced.stack;
     batch[kCaller][i] = traced.caller;
   }
@@ -219,7 +294,7 @@ uint64_t Attributor::LocateCode(uint64_t address, uint64_t time_ns, RangeCache& 
 
 void Attributor::FillLayout(size_t begin, size_t end, const uint64_t* times, bool is_cpu_time, SampleBatch& batch) {
   constexpr int kHugePageBits = 21;
-  RangeCache& cache = RangesOfTask().data;
+  RangeCache& cache = Made(RangesOfTask().data);
   for (const Column column : {kMappingSize, kHotRange, kLine, kLineOffset, kLinePlace}) {
     std::fill(batch[column] + begin, batch[column] + end, kUnknown);
   }

@@ -1,5 +1,7 @@
 #include "daemon/pipeline/chosen_samples.h"
 
+#include <algorithm>
+
 namespace memd {
 
 ChosenSamples::ChosenSamples(ColumnSet columns) : batch_(columns) {
@@ -16,15 +18,15 @@ ChosenSamples::ChosenSamples(ColumnSet columns) : batch_(columns) {
 
 void ChosenSamples::Add(SampleBatch& from, const uint64_t* times, const Candidates& chosen) {
   const bool has_stacks = from.has_stacks() && batch_.Wants(Column::kStack);
-  size_t size = batch_.size();
-  for (size_t i = 0; i < chosen.size; ++i, ++size) {
-    const size_t index = chosen.indexes[i];
-    for (const Column column : copied_) batch_[column][size] = from[column][index];
-    if (has_stacks) batch_.stack(size) = from.stack(index);
-    strides_[size] = chosen.strides[i];
-    times_[size] = times[index];
-  }
-  batch_.set_size(size);
+  const size_t first = batch_.size();
+  const auto copy = [&](const auto* all, auto* to) {
+    for (size_t i = 0, count = chosen.size; i < count; ++i) to[first + i] = all[chosen.indexes[i]];
+  };
+  for (const Column column : copied_) copy(from[column], batch_[column]);
+  if (has_stacks) copy(&from.stack(0), &batch_.stack(0));
+  copy(times, times_.data());
+  std::copy_n(chosen.strides.begin(), chosen.size, strides_.begin() + first);
+  batch_.set_size(first + chosen.size);
   batch_.set_has_stacks(has_stacks);
 }
 

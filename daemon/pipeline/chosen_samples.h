@@ -8,8 +8,8 @@
 #include <span>
 #include <vector>
 
-#include "daemon/pipeline/counter.h"
 #include "daemon/pipeline/importance.h"
+#include "daemon/pipeline/sample_times.h"
 #include "decoders/sample_batch.h"
 
 namespace memd {
@@ -28,7 +28,7 @@ class ChosenSamples {
 
   SampleBatch& batch() { return batch_; }
   std::span<const uint32_t> strides() const { return {strides_.data(), batch_.size()}; }
-  Counter::Times times() const { return Counter::Times::Of(times_.data(), batch_.size()); }
+  SampleTimes times() const { return SampleTimes::Of(times_.data(), batch_.size()); }
 
  private:
   ColumnSet inputs_;

@@ -20,6 +20,14 @@ std::vector<uint64_t> LineMaskOf(const KeyPacker& packer) {
   return forgotten.empty() ? std::vector<uint64_t>() : packer.MaskOf(forgotten);
 }
 
+MEMD_HOT void ForgetOutsideLines(std::span<const uint64_t> lines, std::span<const uint64_t> line_mask,
+                                 std::span<KeyPacker::Words> keys) {
+  for (size_t word = 0; word < line_mask.size(); ++word) {
+    const uint64_t mask = line_mask[word];
+    for (size_t i = 0; i < lines.size(); ++i) keys[word][i] |= mask & -uint64_t{lines[i] == kUnknown};
+  }
+}
+
 MEMD_HOT uint64_t CountImprecise(std::span<const uint64_t> accesses) {
   uint64_t count = 0;
   for (const uint64_t access : accesses) count += Access::kImpreciseLevel.Get(access);
@@ -37,16 +45,6 @@ ColumnSet CommonColumnsOf(const Plan& plan) {
 
 }  // namespace
 
-MEMD_HOT Counter::Times Counter::Times::Of(const uint64_t* each, size_t count) {
-  uint64_t first_ns = kUnknown;
-  uint64_t last_ns = 0;
-  for (size_t i = 0; i < count; ++i) {
-    first_ns = each[i] < first_ns ? each[i] : first_ns;
-    last_ns = each[i] > last_ns ? each[i] : last_ns;
-  }
-  return {each, first_ns, last_ns};
-}
-
 ColumnSet Counter::ColumnsOf(const Plan& plan) {
   ColumnSet columns = CommonColumnsOf(plan);
   for (const Plan::TablePlan& table : plan.tables) columns |= table.packer.columns();
@@ -63,14 +61,17 @@ ColumnSet Counter::ColumnsOf(const Plan& plan, Plan::Samples kind) {
 }
 
 Counter::Counter(const Plan& plan)
-    : plan_(plan), last_sizes_(plan.tables.size()), keys_(SampleBatch::kCapacity * kColumnCount) {
+    : plan_(plan),
+      last_sizes_(plan.tables.size()),
+      keys_by_word_(kColumnCount),
+      keys_(SampleBatch::kCapacity * kColumnCount) {
   for (const Plan::TablePlan& table : plan.tables) {
     line_masks_.push_back(table.samples == Plan::Samples::kFew ? std::vector<uint64_t>() : LineMaskOf(table.packer));
   }
 }
 
 template <typename Take>
-void Counter::ForEachRun(size_t count, Times times, const WallClock& clock, uint64_t slice_ns, Take take) {
+void Counter::ForEachRun(size_t count, SampleTimes times, const WallClock& clock, uint64_t slice_ns, Take take) {
   const auto place_of = [&](uint64_t time_ns) {
     constexpr int64_t kNanosPerSecond = 1'000'000'000;
     const uint64_t slice =
@@ -92,7 +93,7 @@ void Counter::ForEachRun(size_t count, Times times, const WallClock& clock, uint
   }
 }
 
-void Counter::Account(SampleBatch& batch, Times times, const WallClock& clock, bool list) {
+void Counter::Account(SampleBatch& batch, SampleTimes times, const WallClock& clock, bool list) {
   if (list) {
     uint64_t* const column = batch[kTime];
     std::transform(column, column + batch.size(), column,
@@ -116,19 +117,19 @@ void Counter::Account(SampleBatch& batch, Times times, const WallClock& clock, b
   });
 }
 
-Counter::NewRows Counter::Count(const SampleBatch& batch, std::span<const uint32_t> strides, Times times,
+Counter::NewRows Counter::Count(const SampleBatch& batch, std::span<const uint32_t> strides, SampleTimes times,
                                 const WallClock& clock, TableSet tables) {
   NewRows rows{};
   if (plan_.tables.empty()) return rows;
-  Measure(batch);
-  for (size_t i = 0; i < strides.size(); ++i) measures_[i].ScaleUp(strides[i]);
+  has_terms_ = strides.empty() && terms_.Take(batch, plan_.has_extra_sums);
+  has_measures_ = false;
   const auto count = [&](uint64_t slice_ns) {
     ForEachRun(batch.size(), times, clock, slice_ns, [&](const Run& run) {
       for (size_t table = 0; !run.is_filtered && table < plan_.tables.size(); ++table) {
         const Plan::TablePlan& planned = plan_.tables[table];
         const auto samples = static_cast<size_t>(planned.samples);
         if (tables[samples] && slice_ns == (planned.is_sliced ? plan_.slice_ns : 0))
-          rows[samples] += AddRows(batch, run, table);
+          rows[samples] += AddRows(batch, strides, run, table);
       }
     });
   };
@@ -137,11 +138,11 @@ Counter::NewRows Counter::Count(const SampleBatch& batch, std::span<const uint32
   return rows;
 }
 
-MEMD_HOT void Counter::Measure(const SampleBatch& batch) {
+MEMD_HOT void Counter::Measure(const SampleBatch& batch, std::span<const uint32_t> strides) {
   const uint64_t* const latencies = batch[kLatency];
   const uint64_t* const periods = batch[kPeriod];
   const size_t count = batch.size();
-  if (!plan_.has_extra_sums) {
+  if (!plan_.has_extra_sums && strides.empty()) {
     for (size_t i = 0; i < count; ++i)
       static_cast<CoreSums&>(measures_[i]) = Measures::OfSample(periods[i], latencies[i]);
     return;
@@ -157,29 +158,34 @@ MEMD_HOT void Counter::Measure(const SampleBatch& batch) {
     sample.scaled_translation_cycles = stages[1];
     sample.scaled_retire_cycles = stages[2];
   }
+  for (size_t i = 0; i < strides.size(); ++i) measures_[i].ScaleUp(strides[i]);
 }
 
-size_t Counter::AddRows(const SampleBatch& batch, const Run& run, size_t table) {
+size_t Counter::AddRows(const SampleBatch& batch, std::span<const uint32_t> strides, const Run& run, size_t table) {
   const KeyPacker& packer = plan_.tables[table].packer;
-  const size_t words = packer.words();
-  packer.Pack(batch, run.begin, run.end, keys_.data());
-  const std::span<const Measures> measures = std::span(measures_).subspan(run.begin, run.end - run.begin);
-  const std::vector<uint64_t>& line_mask = line_masks_[table];
-  for (size_t i = 0; !line_mask.empty() && i < measures.size(); ++i) {
-    const uint64_t if_unwatched = -uint64_t{batch[kLine][run.begin + i] == kUnknown};
-    for (size_t word = 0; word < words; ++word) keys_[i * words + word] |= line_mask[word] & if_unwatched;
+  const size_t count = run.end - run.begin;
+  const std::span<KeyPacker::Words> keys = std::span(keys_by_word_).first(packer.words());
+  packer.Pack(batch, run.begin, run.end, keys);
+  ForgetOutsideLines({batch[kLine] + run.begin, count}, line_masks_[table], keys);
+  CountedTable& counted = run.tally.tables[table];
+  const size_t rows_before = counted.size();
+  if (has_terms_ && counted.sums.Accepts(terms_)) {
+    counted.sums.Add(keys, terms_, run.begin, count);
+  } else {
+    if (!std::exchange(has_measures_, true)) Measure(batch, strides);
+    KeyPacker::Interleave(keys, count, keys_.data());
+    counted.rows.Add(std::span(keys_).first(count * keys.size()), std::span(measures_).subspan(run.begin, count));
   }
-  RowTable& rows = run.tally.tables[table];
-  const size_t rows_before = rows.size();
-  rows.Add(std::span(keys_).first(measures.size() * words), measures);
-  return rows.size() - rows_before;
+  return counted.size() - rows_before;
 }
 
 void Counter::List(const SampleBatch& batch, const Run& run) {
   Tally& tally = run.tally;
   const size_t words = plan_.listing->words();
   const size_t listed = std::min(run.end - run.begin, plan_.max_listed - tally.listed.size() / words);
-  plan_.listing->Pack(batch, run.begin, run.begin + listed, keys_.data());
+  const std::span<KeyPacker::Words> keys = std::span(keys_by_word_).first(words);
+  plan_.listing->Pack(batch, run.begin, run.begin + listed, keys);
+  KeyPacker::Interleave(keys, listed, keys_.data());
   tally.listed.insert(tally.listed.end(), keys_.data(), keys_.data() + listed * words);
   tally.unlisted += run.end - run.begin - listed;
 }
@@ -191,9 +197,12 @@ Tally& Counter::TallyOf(int64_t second) {
     tally.second = second;
     for (size_t table = 0; table < plan_.tables.size(); ++table) {
       // One tally is much like the last, so it need not grow step by step. Should many be open, they start small.
-      tally.tables
-          .emplace_back(plan_.tables[table].packer.words(), plan_.has_extra_sums && plan_.tables[table].has_extra_sums)
-          .Reserve(std::exchange(last_sizes_[table], 0));
+      const Plan::TablePlan& planned = plan_.tables[table];
+      CountedTable& counted =
+          tally.tables.emplace_back(planned.packer.words(), plan_.has_extra_sums && planned.has_extra_sums);
+      const auto [sums, rows] = std::exchange(last_sizes_[table], {});
+      counted.sums.Reserve(sums);
+      counted.rows.Reserve(rows);
     }
     bytes_ += tally.bytes();
   }
@@ -204,7 +213,8 @@ void Counter::TakeBefore(int64_t second, std::vector<Tally>& tallies) {
   while (!tallies_.empty() && tallies_.begin()->first < second) {
     bytes_ -= tallies_.begin()->second.bytes();
     const Tally& tally = tallies.emplace_back(std::move(tallies_.extract(tallies_.begin()).mapped()));
-    for (size_t table = 0; table < last_sizes_.size(); ++table) last_sizes_[table] = tally.tables[table].size();
+    for (size_t table = 0; table < last_sizes_.size(); ++table)
+      last_sizes_[table] = {tally.tables[table].sums.size(), tally.tables[table].rows.size()};
   }
 }
 

@@ -5,10 +5,12 @@
 #include <array>
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
+#include "daemon/pipeline/sample_sums.h"
+#include "daemon/pipeline/sample_times.h"
 #include "daemon/pipeline/tally.h"
 #include "daemon/sources/source.h"
 #include "decoders/sample_batch.h"
@@ -18,16 +20,6 @@ namespace memd {
 // Serves one thread.
 class Counter {
  public:
-  // The times of a batch's samples.
-  struct Times {
-    // Of at least one sample.
-    static Times Of(const uint64_t* each, size_t count);
-
-    const uint64_t* each;
-    uint64_t first_ns;
-    uint64_t last_ns;
-  };
-
   // By Plan::Samples.
   using TableSet = std::array<bool, Plan::kKindsOfSamples>;
   using NewRows = std::array<size_t, Plan::kKindsOfSamples>;
@@ -39,10 +31,10 @@ class Counter {
   explicit Counter(const Plan& plan);
 
   // `batch` has chosen samples with these strides, or without any, all samples.
-  NewRows Count(const SampleBatch& batch, std::span<const uint32_t> strides, Times times, const WallClock& clock,
+  NewRows Count(const SampleBatch& batch, std::span<const uint32_t> strides, SampleTimes times, const WallClock& clock,
                 TableSet tables);
   // Enters a batch of all samples in the ledger, and perhaps in the listing, which changes its times.
-  void Account(SampleBatch& batch, Times times, const WallClock& clock, bool list);
+  void Account(SampleBatch& batch, SampleTimes times, const WallClock& clock, bool list);
 
   // The ledger of the second that `time` lies in.
   v1::Ledger& LedgerAt(absl::Time time) { return TallyOf(plan_.by_second ? absl::ToUnixSeconds(time) : 0).ledger; }
@@ -61,21 +53,27 @@ class Counter {
   };
 
   template <typename Take>
-  void ForEachRun(size_t count, Times times, const WallClock& clock, uint64_t slice_ns, Take take);
+  void ForEachRun(size_t count, SampleTimes times, const WallClock& clock, uint64_t slice_ns, Take take);
   Tally& TallyOf(int64_t second);
-  void Measure(const SampleBatch& batch);
-  size_t AddRows(const SampleBatch& batch, const Run& run, size_t table);
+  void Measure(const SampleBatch& batch, std::span<const uint32_t> strides);
+  // Returns the number of new rows.
+  size_t AddRows(const SampleBatch& batch, std::span<const uint32_t> strides, const Run& run, size_t table);
   void List(const SampleBatch& batch, const Run& run);
 
   const Plan& plan_;
   std::map<int64_t, Tally> tallies_;
   size_t bytes_ = 0;
   // These are by table.
-  std::vector<size_t> last_sizes_;
+  std::vector<std::pair<size_t, size_t>> last_sizes_;  // Of its sums, and of its rows.
   // For a file's table by line, the bits of its keys that are left unknown outside watched lines.
   std::vector<std::vector<uint64_t>> line_masks_;
 
+  // Of the present batch. Its measures are worked out only if some table cannot take its terms.
+  SampleSums::Terms terms_;
+  bool has_terms_ = false;
   std::array<Measures, SampleBatch::kCapacity> measures_;
+  bool has_measures_ = false;
+  std::vector<KeyPacker::Words> keys_by_word_;
   std::vector<uint64_t> keys_;
 };
 

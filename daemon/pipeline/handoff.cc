@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "profile/schema/ledger.h"
-#include "profile/table/thinning.h"
 
 namespace memd {
 
@@ -20,7 +19,7 @@ void Handoff::Send(Delivery delivery) {
     return;
   } else if (queued_bytes > options_.max_bytes / 2) {
     for (Tally& tally : delivery.tallies) {
-      for (size_t i = options_.exact_tables; i < tally.tables.size(); ++i) Thin(tally.tables[i], kRowsWhenBehind);
+      for (size_t i = options_.exact_tables; i < tally.tables.size(); ++i) tally.tables[i].Thin(kRowsWhenBehind);
     }
   }
   if (std::exchange(stretch_has_ended_, false)) {

@@ -5,7 +5,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include "base/bits.h"
 #include "decoders/sample_batch.h"
@@ -15,9 +14,6 @@ namespace memd {
 // Some samples of a batch, on their way through one Thinner after another.
 struct Candidates {
   static constexpr uint32_t kNoLimit = LowBits(31);
-
-  std::span<const uint16_t> chosen() const { return {indexes.data(), size}; }
-  std::span<const uint32_t> chosen_strides() const { return {strides.data(), size}; }
 
   size_t size = 0;
   float mean_importance = 0;                                // Of recent samples, before any thinning.

@@ -31,21 +31,27 @@ std::vector<uint64_t> KeyPacker::MaskOf(const KeyList& some) const {
   return mask;
 }
 
-MEMD_HOT void KeyPacker::Pack(const SampleBatch& batch, size_t begin, size_t end, uint64_t* out) const {
-  const size_t stride = words_;
+MEMD_HOT void KeyPacker::Pack(const SampleBatch& batch, size_t begin, size_t end, std::span<Words> out) const {
   for (const Part part : parts_) {
-    const uint64_t* column = batch[part.column];
+    const uint64_t* __restrict const column = batch[part.column] + begin;
+    uint64_t* __restrict const word = out[part.word].data();
     const int rotation = part.rotation & 63;
-    uint64_t* word = out + part.word;
-    if (stride == 1) {  // The same, in a form that is vectorized.
-      const uint64_t kept = part.opens_word ? 0 : ~uint64_t{0};
-      for (size_t i = 0; i < end - begin; ++i)
-        word[i] = (word[i] & kept) | std::rotl(column[begin + i] & part.mask, rotation);
-    } else if (part.opens_word) {
-      for (size_t i = begin; i < end; ++i, word += stride) *word = std::rotl(column[i] & part.mask, rotation);
-    } else {
-      for (size_t i = begin; i < end; ++i, word += stride) *word |= std::rotl(column[i] & part.mask, rotation);
-    }
+    const uint64_t kept = part.opens_word ? 0 : ~uint64_t{0};
+    for (size_t i = 0; i < end - begin; ++i) word[i] = (word[i] & kept) | std::rotl(column[i] & part.mask, rotation);
+  }
+}
+
+void KeyPacker::Interleave(std::span<const Words> by_word, size_t count, uint64_t* keys) {
+  for (size_t word = 0; word < by_word.size(); ++word) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; ++i) keys[i * by_word.size() + word] = by_word[word][i];
+  }
+}
+
+void KeyPacker::Deinterleave(const uint64_t* keys, size_t count, std::span<Words> by_word) {
+  for (size_t word = 0; word < by_word.size(); ++word) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; ++i) by_word[word][i] = keys[i * by_word.size() + word];
   }
 }
 

@@ -3,8 +3,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "decoders/sample_batch.h"
@@ -26,10 +28,16 @@ class KeyPacker {
     uint64_t Unpack(const uint64_t* packed) const { return std::rotr(packed[word], rotation) & mask; }
   };
 
+  // One word of the key of each of some samples.
+  using Words = std::array<uint64_t, SampleBatch::kCapacity>;
+
   explicit KeyPacker(KeyList keys);
 
-  // Writes words() words for each sample from `begin` to `end`.
-  void Pack(const SampleBatch& batch, size_t begin, size_t end, uint64_t* out) const;
+  // Packs the keys of the samples from `begin` to `end`, word by word. `out` has words() entries.
+  void Pack(const SampleBatch& batch, size_t begin, size_t end, std::span<Words> out) const;
+  // These convert `count` keys between that form and one key after another.
+  static void Interleave(std::span<const Words> by_word, size_t count, uint64_t* keys);
+  static void Deinterleave(const uint64_t* keys, size_t count, std::span<Words> by_word);
 
   const Part& PartOf(const Key* key) const { return *std::ranges::find(parts_, key->column, &Part::column); }
 

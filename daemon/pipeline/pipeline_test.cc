@@ -103,7 +103,7 @@ Delivery DeliveryOf(uint64_t samples) {
   tally.ledger.set_decoded(samples);
   const Measures one = Measures::OfSample(1, 1);
   for (int i = 0; i < 2; ++i) {
-    RowTable& table = tally.tables.emplace_back(1);
+    RowTable& table = tally.tables.emplace_back(1).rows;
     for (uint64_t key = 0; key < kRows; ++key) table.Add({&key, 1}, {&one, 1});
   }
   return delivery;

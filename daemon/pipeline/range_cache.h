@@ -2,16 +2,17 @@
 
 #pragma once
 
-#include <algorithm>
-#include <array>
+#include <cstddef>
 #include <cstdint>
+#include <span>
 
+#include "absl/container/inlined_vector.h"
 #include "daemon/host/timeline.h"
 #include "decoders/sample_batch.h"
 
 namespace memd {
 
-// Samples jump between libraries at random, so the search has no branches to mispredict.
+// Samples jump between libraries at random, so no search branches on an address.
 class RangeCache {
  public:
   // An address in `addresses` is at `location` plus, under `offset_mask`, its distance from their start.
@@ -25,53 +26,40 @@ class RangeCache {
     uint64_t Locate(uint64_t address) const { return location + ((address - addresses.begin) & offset_mask); }
   };
 
-  RangeCache() {
-    begins_.fill(kUnknown);
-    ranges_.fill(kUnknownAddress);
-    begins_[0] = 0;
-    ranges_[0].addresses = {0, 0};
-  }
+  // What LocateAll() gives for an address in no range.
+  static constexpr uint64_t kNotCached = kUnknown - 1;
 
   const Range* Find(uint64_t address, uint64_t time_ns) const {
-    const Range& range = ranges_[IndexOf(address)];
-    return range.addresses.Contains(address) && valid_.Contains(time_ns) ? &range : nullptr;
+    const Range* const range = LastFrom(address);
+    return range->addresses.Contains(address) && valid_.Contains(time_ns) ? range : nullptr;
   }
+  // For samples whose times are all valid(). It compares a vector of addresses with each range in turn, which is
+  // quicker than a search for each where IsWorthLocatingAll().
+  void LocateAll(std::span<const uint64_t> addresses, uint64_t* locations) const;
+  bool IsWorthLocatingAll(size_t samples) const { return ranges_.size() <= kMostCompared && samples >= ranges_.size(); }
 
   // `range` holds at `time_ns`, and throughout `valid`.
-  void Add(const Range& range, Interval valid, uint64_t time_ns) {
-    if (used_ == kSlots - 1 || !valid_.Contains(time_ns)) Clear();
-    valid_.Narrow(valid);
-    const size_t index = IndexOf(range.addresses.begin) + 1;
-    std::copy_backward(&begins_[index], &begins_[used_], &begins_[used_] + 1);
-    std::copy_backward(&ranges_[index], &ranges_[used_], &ranges_[used_] + 1);
-    begins_[index] = range.addresses.begin;
-    ranges_[index] = range;
-    ++used_;
-  }
+  void Add(const Range& range, Interval valid, uint64_t time_ns);
+  void Clear();
 
-  void Clear() {
-    std::fill(&begins_[1], &begins_[used_], kUnknown);
-    used_ = 1;
-    valid_ = {};
-  }
+  Interval valid() const { return valid_; }
 
  private:
-  static constexpr size_t kSlots = 32;
-  // The last slot always holds this, so that a sample without an address needs no branch either.
+  // Most programs run code from fewer mappings than the first.
+  static constexpr size_t kInlineRanges = 8, kMostCompared = 12, kMaxRanges = 32;
+  // It is always the last range, so that a sample without an address needs no branch either.
   static constexpr Range kUnknownAddress{{kUnknown, 0}, kUnknown, 0, kUnknown, false};
 
-  // The last slot that begins at or below `address`.
-  size_t IndexOf(uint64_t address) const {
-    size_t index = 0;
-#pragma GCC unroll 8
-    for (size_t step = kSlots / 2; step > 0; step /= 2) index += step * size_t{begins_[index + step] <= address};
-    return index;
+  // The last range that begins at or below `address`, or else the first.
+  const Range* LastFrom(uint64_t address) const {
+    const Range* range = ranges_.data();
+    for (size_t count = ranges_.size(); count > 1; count -= count / 2)
+      range += count / 2 & -size_t{range[count / 2].addresses.begin <= address};
+    return range;
   }
 
-  std::array<uint64_t, kSlots> begins_;  // Ascending.
-  std::array<Range, kSlots> ranges_;
-  size_t used_ = 1;  // The first slot is an empty range at 0.
   Interval valid_;
+  absl::InlinedVector<Range, kInlineRanges> ranges_ = {kUnknownAddress};  // By their first address.
 };
 
 }  // namespace memd

@@ -11,10 +11,10 @@
 #include "absl/time/time.h"
 #include "daemon/host/catalog.h"
 #include "daemon/host/timeline.h"
+#include "daemon/pipeline/counted_table.h"
 #include "daemon/pipeline/key_packer.h"
 #include "daemon/pipeline/stack_pool.h"
 #include "decoders/stacks/frame_rule.h"
-#include "profile/table/row_table.h"
 #include "proto/memd.pb.h"
 
 namespace memd {
@@ -68,8 +68,8 @@ struct Plan {
 struct Tally {
   int64_t second = 0;  // Since 1970.
   v1::Ledger ledger;
-  std::vector<RowTable> tables;  // As in the plan.
-  std::vector<uint64_t> listed;  // Packed samples, one after another.
+  std::vector<CountedTable> tables;  // As in the plan.
+  std::vector<uint64_t> listed;      // Packed samples, one after another.
   uint64_t unlisted = 0;
   Stacks stacks;  // Those that its tables and its listing refer to.
   // Of the samples, by the wall clock.
@@ -78,7 +78,7 @@ struct Tally {
 
   size_t bytes() const {
     size_t bytes = sizeof(Tally) + listed.capacity() * sizeof(uint64_t);
-    for (const RowTable& table : tables) bytes += sizeof(RowTable) + table.bytes();
+    for (const CountedTable& table : tables) bytes += sizeof(CountedTable) + table.bytes();
     return bytes;
   }
 };

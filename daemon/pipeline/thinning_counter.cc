@@ -41,7 +41,7 @@ ColumnSet ThinningCounter::NextColumns() const {
   return columns;
 }
 
-void ThinningCounter::Count(const Round& round, const Chunk& chunk, SampleBatch& batch, Counter::Times times,
+void ThinningCounter::Count(const Round& round, const Chunk& chunk, SampleBatch& batch, SampleTimes times,
                             int64_t second) {
   const bool thins_many = many_.thinner.is_thinning();
   const bool thins_few = few_.thinner.is_thinning();
@@ -86,8 +86,8 @@ void ThinningCounter::CountWaiting(const Round& round, Stage& stage) {
   SampleBatch& batch = stage.waiting.batch();
   Counter::NewRows rows{};
   if (batch.size() > 0) {
-    const Counter::Times times = stage.waiting.times();
-    attributor_.Attribute(format_, *round.topology, times.each, batch);
+    const SampleTimes times = stage.waiting.times();
+    attributor_.Attribute(format_, *round.topology, times, batch);
     if (stage.kind == kFew) evidence_.Learn(batch);
     rows = counter_.Count(batch, stage.waiting.strides(), times, round.clock,
                           {false, stage.kind == kMany, stage.kind == kFew, batch.has_stacks()});

@@ -25,7 +25,7 @@ class ThinningCounter {
   // What the next batch must have when it comes to Count().
   ColumnSet NextColumns() const;
   // `batch` is of about `second`. Some of its samples may wait for Flush().
-  void Count(const Round& round, const Chunk& chunk, SampleBatch& batch, Counter::Times times, int64_t second);
+  void Count(const Round& round, const Chunk& chunk, SampleBatch& batch, SampleTimes times, int64_t second);
   // Call it before the model changes or tallies are taken.
   void Flush(const Round& round);
 

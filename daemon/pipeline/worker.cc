@@ -2,11 +2,15 @@
 
 #include <algorithm>
 
+#include "daemon/pipeline/prefetch.h"
+
 namespace memd {
 namespace {
 
 // As for any thinning.
 constexpr uint64_t kLongestStride = 1 << 15;
+// The start of a chunk in memory is fetched while the chunk before is worked on. A decoder prefetches the rest.
+constexpr size_t kPrefetchedBytes = 2048;
 
 }  // namespace
 
@@ -43,6 +47,8 @@ void Worker::TakeTallies(int64_t second, std::vector<Tally>& tallies) {
 }
 
 void Worker::OpenChunk(const Chunk& chunk) {
+  if (next_ < chunks_.size() && chunks_[next_]->file == nullptr)
+    PrefetchBytes(chunks_[next_]->memory, std::min(chunks_[next_]->size, kPrefetchedBytes));
   if (chunk.file == nullptr) {
     rest_ = {chunk.memory, chunk.size};
   } else {
@@ -65,7 +71,7 @@ void Worker::OpenChunk(const Chunk& chunk) {
 
 void Worker::ProcessBatch(const Chunk& chunk) {
   const uint64_t malformed = Decode(chunk, list_ ? all_columns_ : thinning_.NextColumns());
-  const Counter::Times times = Attribute(chunk);
+  const SampleTimes times = Attribute(chunk);
   thinning_.Count(*round_, chunk, batch_, times, absl::ToUnixSeconds(latest_));
   counter_.Account(batch_, times, round_->clock, list_);
   CountMalformed(malformed);
@@ -110,21 +116,21 @@ uint64_t Worker::Decode(const Chunk& chunk, ColumnSet columns) {
   return malformed;
 }
 
-Counter::Times Worker::Attribute(const Chunk& chunk) {
+SampleTimes Worker::Attribute(const Chunk& chunk) {
   const size_t size = batch_.size();
   const uint64_t* const own_times = batch_[Column::kTime];
-  Counter::Times times =
-      size == 0 ? Counter::Times{own_times, chunk.time_ns, chunk.time_ns} : Counter::Times::Of(own_times, size);
+  SampleTimes times =
+      size == 0 ? SampleTimes{own_times, chunk.time_ns, chunk.time_ns} : SampleTimes::Of(own_times, size);
   // Listing overwrites the batch's own.
   if (size > 0 && (times.last_ns == kUnknown || list_)) {
     std::replace_copy(own_times, own_times + size, times_.data(), kUnknown, chunk.time_ns);
-    times = Counter::Times::Of(times_.data(), size);
+    times = SampleTimes::Of(times_.data(), size);
   }
   latest_ = round_->clock.Wall(times.last_ns);
   if (batch_.has_stacks()) attributor_.stacks().NoteSecond(absl::ToUnixSeconds(latest_));
   if (batch_.Wants(Column::kAccessBytes) && !std::holds_alternative<ResolvedSamples>(chunk.format))
     std::fill_n(batch_[Column::kAccessBytes], size, kUnknown);
-  attributor_.Attribute(chunk, *round_->topology, times.each, batch_);
+  attributor_.Attribute(chunk, *round_->topology, times, batch_);
   return times;
 }
 

@@ -54,7 +54,7 @@ class Worker {
   void ProcessStacks(const Chunk& chunk);
   // Fills `batch_`, and returns how many records were malformed.
   uint64_t Decode(const Chunk& chunk, ColumnSet columns);
-  Counter::Times Attribute(const Chunk& chunk);
+  SampleTimes Attribute(const Chunk& chunk);
   void CountUnresolved();
   void CountMalformed(uint64_t count);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 
 #include "base/bits.h"
 #include "base/hot.h"
@@ -49,6 +50,7 @@ size_t LeadingPadding(Bytes bytes) {
 MEMD_HOT void Decoder::Decode(const Format& format, Parser& stream, Bytes& bytes, SampleBatch& batch) {
   layouts_.ForgetIfStale();
   count_ = 0;
+  has_parsed_ = false;
   std::ranges::copy_backward(bytes.last(std::min(bytes.size(), Layout::kReach)), tail_.begin() + Layout::kReach);
   while (count_ < found_.size() && !bytes.empty()) {
     if (path_ == Path::kTuned && stream.between_records()) {
@@ -78,6 +80,7 @@ void Decoder::Recognize(Bytes& bytes) {
     const Layout* layout = layouts_.Find(rest.data());
     if (layout == nullptr) break;
     __builtin_prefetch(rest.data() + kPrefetchBytes);
+    fields_[count] = layout->fields();
     found[count++] = {rest.data(), layout};
     rest = rest.subspan(kCommonSize ? common_size : layout->size());
   }
@@ -92,6 +95,7 @@ void Decoder::RecognizeTail(Bytes& bytes) {
       const uint8_t* const copy = &tail_[Layout::kReach - bytes.size()];
       const Layout* layout = layouts_.Find(copy);
       if (layout == nullptr || layout->size() > bytes.size()) return;
+      fields_[count_] = layout->fields();
       found_[count_++] = {copy, layout};
       size = layout->size();
     }
@@ -105,15 +109,29 @@ void Decoder::Parse(Parser& stream, Bytes& bytes) {
   Record& record = parsed_[count_];
   if (!stream.Next(bytes, record)) return;
   found_[count_++] = {reinterpret_cast<const uint8_t*>(&record), &parsed_layout_};
+  has_parsed_ = true;
   ++parsed_records_;
   if (is_new) layouts_.Learn(before.first(before.size() - bytes.size()));
 }
 
-template <typename Value>
-void Decoder::FillColumn(uint64_t* __restrict column, Value value) const {
+// Values are fetched one by one, and then converted and taken a vector at a time.
+template <typename Take>
+void Decoder::ForEachValue(Field field, Take take) const {
   const size_t count = count_;
+  std::array<uint64_t, SampleBatch::kCapacity> values;
+  const Layout::Slot* const common = has_parsed_ ? nullptr : layouts_.CommonSlot(field);
+  if (common == nullptr) {
 #pragma GCC unroll 4
-  for (size_t i = 0; i < count; ++i) column[i] = value(found_[i]);
+    for (size_t i = 0; i < count; ++i) values[i] = found_[i][field];
+    for (size_t i = 0; i < count; ++i) take(i, values[i]);
+    return;
+  }
+  const Layout::Slot slot = *common;
+#pragma GCC unroll 4
+  for (size_t i = 0; i < count; ++i) values[i] = Load<uint64_t>(found_[i].bytes + slot.offset, std::endian::little);
+  const uint64_t* __restrict const fields = fields_.data();
+  for (size_t i = 0; i < count; ++i)
+    take(i, (values[i] & slot.mask) | ((fields[i] >> static_cast<int>(field) & 1) - 1));
 }
 
 MEMD_HOT void Decoder::Fill(const Format& format, SampleBatch& batch) {
@@ -123,48 +141,40 @@ MEMD_HOT void Decoder::Fill(const Format& format, SampleBatch& batch) {
   const Core core = format.core;
   const uint64_t core_key = (0x80 | static_cast<uint64_t>(core.table) << 3 | uint64_t{core.reports_snoops} << 2) << 32;
   uint64_t* __restrict const keys = batch[Column::kAccess];
-  uint64_t* __restrict const latencies = batch[Column::kLatency];
-  for (size_t i = 0, count = count_; i < count; ++i) {
-    const Found record = found_[i];
-    keys[i] = static_cast<uint32_t>(record[Field::kEvents]) | (record[Field::kOperation] & 0xFFFF) << 32 |
-              record[Field::kSource] << 48;
-    latencies[i] = record[Field::kTotalLatency];
-  }
+  ForEachValue(Field::kEvents, [keys](size_t i, uint64_t events) { keys[i] = static_cast<uint32_t>(events); });
+  ForEachValue(Field::kOperation, [keys](size_t i, uint64_t operation) { keys[i] |= (operation & 0xFFFF) << 32; });
+  ForEachValue(Field::kSource, [keys](size_t i, uint64_t source) { keys[i] |= source << 48; });
   for (uint64_t& key : std::span(keys, count_)) {
     key = accesses_.Get(key ^ core_key, [&] { return Classify(core, std::bit_cast<Facts>(key)).Pack(); });
   }
   std::fill_n(batch[Column::kPeriod], count_, format.period);
-  // Fields are fetched one by one, and then converted many at a time.
-  const auto fill_converted = [&](Column column, Field field, auto convert) {
-    if (!batch.Wants(column)) return;
-    uint64_t* const values = batch[column];
-    FillColumn(values, [field](Found record) { return record[field]; });
-    for (size_t i = 0, count = count_; i < count; ++i) values[i] = convert(values[i]);
+  const auto fill = [&](Column column, Field field, auto convert) {
+    ForEachValue(field, [values = batch[column], convert](size_t i, uint64_t value) { values[i] = convert(value); });
   };
+  const auto fill_if_wanted = [&](Column column, Field field, auto convert) {
+    if (batch.Wants(column)) fill(column, field, convert);
+  };
+  fill(Column::kLatency, Field::kTotalLatency, std::identity());
   const auto time_of = [clock = format.clock.value_or(TimeConversion())](uint64_t ticks) {
     return clock.Nanoseconds(ticks) | MaskIf(ticks == kUnknown);
   };
   if (!format.clock) {
     std::fill_n(batch[Column::kTime], count_, kUnknown);
   } else if (batch.Wants(Column::kTime)) {
-    fill_converted(Column::kTime, Field::kTimestamp, time_of);
+    fill(Column::kTime, Field::kTimestamp, time_of);
   } else if (count_ > 0) {
     std::fill_n(batch[Column::kTime], count_, time_of(found_[count_ - 1][Field::kTimestamp]));
     batch[Column::kTime][0] = time_of(found_[0][Field::kTimestamp]);
   }
-  fill_converted(Column::kIp, Field::kPc, [](uint64_t value) { return CodeAddress(value); });
-  fill_converted(Column::kTarget, Field::kTarget, [](uint64_t value) { return CodeAddress(value); });
-  fill_converted(Column::kAddress, Field::kAddress, [](uint64_t value) { return DataAddress(value); });
-  fill_converted(Column::kPhysical, Field::kPhysical, [](uint64_t value) { return PhysicalAddress(value); });
-
-  const auto fill_if_wanted = [&](Column column, auto value) {
-    if (batch.Wants(column)) FillColumn(batch[column], value);
-  };
-  fill_if_wanted(Column::kTid,
-                 [hidden = MaskIf(!format.trusts_context)](Found record) { return record[Field::kContext] | hidden; });
-  fill_if_wanted(Column::kIssueLatency, [](Found record) { return record[Field::kIssueLatency]; });
-  fill_if_wanted(Column::kTranslationLatency, [](Found record) { return record[Field::kTranslationLatency]; });
-  fill_if_wanted(Column::kRawSource, [](Found record) { return record[Field::kSource]; });
+  fill_if_wanted(Column::kIp, Field::kPc, [](uint64_t value) { return CodeAddress(value); });
+  fill_if_wanted(Column::kTarget, Field::kTarget, [](uint64_t value) { return CodeAddress(value); });
+  fill_if_wanted(Column::kAddress, Field::kAddress, [](uint64_t value) { return DataAddress(value); });
+  fill_if_wanted(Column::kPhysical, Field::kPhysical, [](uint64_t value) { return PhysicalAddress(value); });
+  fill_if_wanted(Column::kTid, Field::kContext,
+                 [hidden = MaskIf(!format.trusts_context)](uint64_t tid) { return tid | hidden; });
+  fill_if_wanted(Column::kIssueLatency, Field::kIssueLatency, std::identity());
+  fill_if_wanted(Column::kTranslationLatency, Field::kTranslationLatency, std::identity());
+  fill_if_wanted(Column::kRawSource, Field::kSource, std::identity());
   for (const Column column : {Column::kCpu, Column::kPid, Column::kPageSize, Column::kRetireLatency, Column::kHazard}) {
     if (batch.Wants(column)) std::fill_n(batch[column], count_, column == Column::kHazard ? 0 : kUnknown);
   }

@@ -54,8 +54,9 @@ class Decoder {
   void RecognizeTail(Bytes& bytes);
   void Parse(Parser& stream, Bytes& bytes);
 
-  template <typename Value>
-  void FillColumn(uint64_t* column, Value value) const;
+  // Gives `take` the index of each record and its value of `field`.
+  template <typename Take>
+  void ForEachValue(Field field, Take take) const;
   void Fill(const Format& format, SampleBatch& batch);
 
   const Path path_;
@@ -63,7 +64,9 @@ class Decoder {
   LayoutSet layouts_;
   Memo accesses_;
   std::array<Found, SampleBatch::kCapacity> found_{};
+  std::array<uint64_t, SampleBatch::kCapacity> fields_{};  // Layout::fields() of each.
   std::array<Record, SampleBatch::kCapacity> parsed_;
+  bool has_parsed_ = false;  // Whether `found_` has any of those.
   // Layouts read past a record's end. So the input's last bytes are copied here, to end in the middle.
   std::array<uint8_t, 2 * Layout::kReach> tail_{};
   size_t count_ = 0;

@@ -20,6 +20,7 @@ std::optional<Layout> Layout::Of(Bytes record) {
     if (packet.kind == Packet::Kind::kField) {
       layout.slots_[static_cast<size_t>(packet.field)] = {
           .mask = LowBits(8 * packet.value_size), .fill = 0, .offset = offset + packet.value_offset};
+      layout.fields_ |= Bit(static_cast<int>(packet.field));
     }
     offset += packet.size;
   }
@@ -44,6 +45,11 @@ void LayoutSet::Learn(Bytes record) {
   if (!layout) return;
   common_size_ = count_ == 0 || common_size_ == layout->size() ? layout->size() : 0;
   layouts_[count_++] = *layout;
+  for (size_t field = 0; field < kFieldCount; ++field) {
+    if ((layout->fields() >> field & 1) == 0) continue;
+    if (common_slots_[field] == Layout::Slot()) common_slots_[field] = layout->slot(field);
+    if (common_slots_[field] != layout->slot(field)) scattered_fields_ |= Bit(static_cast<int>(field));
+  }
   ChooseProbes();
 }
 
@@ -53,6 +59,8 @@ void LayoutSet::ForgetIfStale() {
   if (misses_while_full_ < kPatience) return;
   count_ = common_size_ = misses_while_full_ = 0;
   allowed_ = {};
+  common_slots_.fill({});
+  scattered_fields_ = 0;
 }
 
 // Greedily takes the offsets that separate the most pairs of layouts not yet separated.
@@ -68,6 +76,7 @@ void LayoutSet::ChooseProbes() {
   }
   for (size_t probe = 0; probe < kProbes; ++probe) {
     const size_t offset = std::ranges::max_element(separates, {}, &Pairs::count) - separates.begin();
+    if (probe == kProbes / 2) needs_all_probes_ = separates[offset].any();
     const Pairs remaining = ~separates[offset];
     for (Pairs& pairs : separates) pairs &= remaining;
 

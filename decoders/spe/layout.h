@@ -16,6 +16,15 @@ namespace memd::spe {
 
 class Layout {
  public:
+  // Where a field lies. A record that lacks the field gets all ones for it.
+  struct Slot {
+    uint64_t mask = 0;
+    uint64_t fill = kUnknown;
+    size_t offset = 0;
+
+    bool operator==(const Slot&) const = default;
+  };
+
   // Longer records are left to the general parser.
   static constexpr size_t kMaxSize = 128;
   // Matches() and Get() may read this far from a record's start, whatever its size.
@@ -38,6 +47,9 @@ class Layout {
   }
 
   size_t size() const { return size_; }
+  const Slot& slot(size_t field) const { return slots_[field]; }
+  // A bit for each field that it has.
+  uint64_t fields() const { return fields_; }
 
   // Whether a record of this layout can have `byte` at `offset`.
   bool Allows(size_t offset, uint8_t byte) const { return (byte & header_mask_[offset]) == headers_[offset]; }
@@ -47,11 +59,6 @@ class Layout {
   }
 
  private:
-  struct Slot {
-    uint64_t mask = 0;
-    uint64_t fill = kUnknown;
-    size_t offset = 0;
-  };
   static constexpr size_t kHalf = kMaxSize / 2;
 
   uint64_t Difference(const uint8_t* record, size_t from) const {
@@ -67,8 +74,9 @@ class Layout {
 
   alignas(64) std::array<uint8_t, kMaxSize> header_mask_{};
   std::array<uint8_t, kMaxSize> headers_{};
-  std::array<Slot, kFieldCount> slots_;
   size_t size_ = 0;
+  uint64_t fields_ = 0;
+  std::array<Slot, kFieldCount> slots_;
 };
 
 // The layouts seen so far. Loads, stores and branches come in no predictable order, so finding a record's layout must
@@ -76,9 +84,9 @@ class Layout {
 class LayoutSet {
  public:
   const Layout* Find(const uint8_t* record) const {
-    uint32_t candidates = ~uint32_t{0};
-#pragma GCC unroll 4
-    for (size_t i = 0; i < kProbes; ++i) candidates &= allowed_[i][record[probe_offsets_[i]]];
+    const auto allowed = [&](size_t probe) { return allowed_[probe][record[probe_offsets_[probe]]]; };
+    uint32_t candidates = allowed(0) & allowed(1);
+    if (needs_all_probes_) candidates &= allowed(2) & allowed(3);
     for (; candidates != 0; candidates &= candidates - 1) {
       const Layout& layout = layouts_[std::countr_zero(candidates)];
       if (layout.Matches(record)) [[likely]] {
@@ -96,6 +104,12 @@ class LayoutSet {
 
   // The size that all layouts share, or else 0.
   size_t common_size() const { return common_size_; }
+  // Where the field lies in all layouts that have it, or null if they differ. A core writes its packets in a fixed
+  // order, and so they mostly agree.
+  const Layout::Slot* CommonSlot(Field field) const {
+    const auto index = static_cast<size_t>(field);
+    return (scattered_fields_ >> index & 1) != 0 ? nullptr : &common_slots_[index];
+  }
 
  private:
   static constexpr size_t kCapacity = 32;
@@ -107,6 +121,9 @@ class LayoutSet {
   size_t count_ = 0;
   size_t common_size_ = 0;
   size_t misses_while_full_ = 0;
+  std::array<Layout::Slot, kFieldCount> common_slots_;
+  uint64_t scattered_fields_ = 0;  // A bit for each.
+  bool needs_all_probes_ = false;  // The first two do not tell all layouts apart.
   std::array<uint32_t, kProbes> probe_offsets_{};
   std::array<std::array<uint32_t, 256>, kProbes> allowed_{};  // By probe and byte, a bit for each layout.
 };

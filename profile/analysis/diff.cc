@@ -44,8 +44,12 @@ void AddTo(Part& part, size_t slice, const TypedRow& row, bool is_cpu_time) {
   const std::optional<Mix::Part> served = Mix::Served(row.access());
   const size_t level = served ? static_cast<size_t>(*served) : Mix::kPlaceCount;
   const auto accesses = static_cast<double>(measures.accesses);
-  part.slices[slice].loads[level] += accesses;
-  part.slices[slice].cycles[level] += is_cpu_time ? 100 * accesses : static_cast<double>(measures.scaled_weight);
+  // Slices come in order, so the sums are the last ones or go after them, and the map need not be searched.
+  SlicedSums& slices = part.slices;
+  const bool is_last = !slices.empty() && slices.rbegin()->first == slice;
+  LevelSums& sums = is_last ? slices.rbegin()->second : slices.try_emplace(slices.end(), slice)->second;
+  sums.loads[level] += accesses;
+  sums.cycles[level] += is_cpu_time ? 100 * accesses : static_cast<double>(measures.scaled_weight);
   part.mix.Add(row);
 }
 

@@ -1,6 +1,8 @@
 #include "profile/query/query.h"
 
 #include <algorithm>
+#include <functional>
+#include <span>
 #include <tuple>
 #include <utility>
 
@@ -51,34 +53,59 @@ bool IsFolded(const TableBuilder& table, size_t row) {
   return false;
 }
 
+// For each of `rows` and each key, a number that sorts as its value does.
+std::vector<uint64_t> SortableValues(const TableBuilder& table, std::span<const uint32_t> rows) {
+  const KeyList& keys = table.keys();
+  std::vector<uint64_t> values(rows.size() * keys.size());
+  for (size_t k = 0; k < keys.size(); ++k) {
+    const auto value_at = [&](size_t i) -> uint64_t& { return values[i * keys.size() + k]; };
+    for (size_t i = 0; i < rows.size(); ++i) value_at(i) = table.code(rows[i], k);
+    if (!keys[k]->is_name()) continue;
+    std::vector<uint32_t> places;  // By code, counted from the lowest. From 1, for those that are in use.
+    std::vector<Code> names;
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const uint64_t index = value_at(i) -= kFoldedCode;
+      if (index >= places.size()) places.resize(2 * index + 1);
+      if (std::exchange(places[index], 1) == 0) names.push_back(static_cast<Code>(index) + kFoldedCode);
+    }
+    std::ranges::sort(names, {}, [&](Code code) { return table.NameOf(code); });
+    for (uint32_t place = 0; place < names.size(); ++place) places[names[place] - kFoldedCode] = place + 1;
+    for (size_t i = 0; i < rows.size(); ++i) value_at(i) = places[value_at(i)];
+  }
+  return values;
+}
+
 // The first `limit` rows, costliest first. Ties go by value, so that an answer does not depend on the order of
 // counting.
 std::vector<uint32_t> Ranked(const TableBuilder& table, size_t limit) {
   struct Rank {
     std::tuple<bool, uint64_t, uint64_t, uint64_t> cost;
     uint32_t row;
+    uint32_t index;  // Among the rows that may make it.
   };
   std::vector<Rank> ranks(table.size());
   for (uint32_t row = 0; row < ranks.size(); ++row)
-    ranks[row] = {std::tuple_cat(std::tuple(!IsFolded(table, row)), table.measures(row).rank()), row};
-  const auto before = [&](const Rank& a, const Rank& b) {
-    if (a.cost != b.cost) return a.cost > b.cost;
-    for (size_t k = 0; k < table.keys().size(); ++k) {
-      const Code x = table.code(a.row, k);
-      const Code y = table.code(b.row, k);
-      if (x == y) continue;
-      return table.keys()[k]->is_name() ? table.NameOf(x) < table.NameOf(y)
-                                        : static_cast<uint64_t>(x) < static_cast<uint64_t>(y);
-    }
-    return false;
-  };
+    ranks[row] = {std::tuple_cat(std::tuple(!IsFolded(table, row)), table.measures(row).rank()), row, 0};
   if (limit != 0 && limit < ranks.size()) {
-    std::ranges::nth_element(ranks, ranks.begin() + static_cast<ptrdiff_t>(limit), before);
-    ranks.resize(limit);
+    const auto last = ranks.begin() + static_cast<ptrdiff_t>(limit - 1);
+    std::ranges::nth_element(ranks, last, std::greater(), &Rank::cost);
+    std::erase_if(ranks, [least = last->cost](const Rank& rank) { return rank.cost < least; });
   }
-  std::ranges::sort(ranks, before);
-  std::vector<uint32_t> rows(ranks.size());
+  std::vector<uint32_t> rows;
+  for (Rank& rank : ranks) {
+    rank.index = rows.size();
+    rows.push_back(rank.row);
+  }
+  const std::vector<uint64_t> values = SortableValues(table, rows);
+  const auto values_of = [&, keys = table.keys().size()](const Rank& rank) {
+    return std::span(values).subspan(rank.index * keys, keys);
+  };
+  std::ranges::sort(ranks, [&](const Rank& a, const Rank& b) {
+    const auto order = a.cost <=> b.cost;
+    return order != 0 ? order > 0 : std::ranges::lexicographical_compare(values_of(a), values_of(b));
+  });
   std::ranges::transform(ranks, rows.begin(), &Rank::row);
+  if (limit != 0 && limit < rows.size()) rows.resize(limit);
   return rows;
 }
 

@@ -7,6 +7,7 @@
 #include "base/times.h"
 #include "profile/schema/abilities.h"
 #include "profile/schema/ledger.h"
+#include "profile/table/packed_table.h"
 #include "profile/window/roles.h"
 #include "profile/window/window_choice.h"
 
@@ -46,24 +47,29 @@ KeyList StoredKeys(const Query& query) {
   return keys;
 }
 
+struct Parsers {
+  TableParser for_rows;
+  TableParser for_total;
+};
+
 // Takes the rows from the best table that has their keys, and their total from the best that has the filters'.
 // `step_seconds` is the length of time that each value of the key `time` stands for.
-absl::Status AddWindow(const Window& window, int64_t step_seconds, Query& query) {
+absl::Status AddWindow(const Window& window, int64_t step_seconds, Parsers& parsers, Query& query) {
   const KeyList row_keys = StoredKeys(query);
   const KeyList total_keys = query.KeysOfTotal();
   const StoredTable* const for_rows = window.TableFor(row_keys);
   const StoredTable* const for_total = window.TableFor(total_keys);
-  ASSIGN_OR_RETURN(Table rows, window.Unpack(for_rows, row_keys));
+  ASSIGN_OR_RETURN(Table* const rows, window.Unpack(for_rows, row_keys, parsers.for_rows));
   if (Contains(query.NeededKeys(), KeyNamed("time")))
-    rows.AddColumn(KeyNamed("time"), absl::ToUnixNanos(absl::FromUnixSeconds(window.BoundOf(step_seconds))));
+    rows->AddColumn(KeyNamed("time"), absl::ToUnixNanos(absl::FromUnixSeconds(window.BoundOf(step_seconds))));
   // The tables of lines and of stacks have only some of the samples, so their own totals are never used.
   if (for_rows == nullptr || (for_rows->kept_samples >= for_total->kept_samples && !for_rows->Is(Role::Kind::kLines) &&
                               !for_rows->Is(Role::Kind::kStacks))) {
-    query.Add(rows);
+    query.Add(*rows);
     return absl::OkStatus();
   }
-  ASSIGN_OR_RETURN(const Table total, window.Unpack(for_total, total_keys));
-  query.Add(rows, total);
+  ASSIGN_OR_RETURN(const Table* const total, window.Unpack(for_total, total_keys, parsers.for_total));
+  query.Add(*rows, *total);
   return absl::OkStatus();
 }
 
@@ -134,6 +140,7 @@ absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origi
   size_t damaged = 0;
   size_t foreign = 0;
   absl::Status difference;
+  Parsers parsers;
   for (auto each = windows.rbegin(); each != windows.rend(); ++each) {
     RETURN_IF_ERROR(origin.still_wanted());
     const Window& window = **each;
@@ -146,7 +153,7 @@ absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origi
     // Steering moves it a little all the time.
     const uint64_t period = window.source == nullptr ? source.period() : window.source->period();
     if (period > 2 * source.period() || 2 * period < source.period()) source.clear_period();
-    if (!AddWindow(window, step_seconds, query).ok()) {
+    if (!AddWindow(window, step_seconds, parsers, query).ok()) {
       ++damaged;
       continue;
     }

@@ -5,26 +5,23 @@
 #include <zstd.h>
 
 #include <algorithm>
-#include <array>
 #include <functional>
-#include <memory>
-#include <vector>
+#include <iterator>
+#include <span>
+#include <utility>
 
 #include "base/hot.h"
 #include "base/printable.h"
-#include "profile/table/packed_measures.h"
 
 namespace memd {
 namespace {
 
 using google::protobuf::internal::WireFormatLite;
 using google::protobuf::io::CodedInputStream;
-using google::protobuf::io::CodedOutputStream;
 
 // Real tables shrink about three times, and have up to a few hundred thousand rows.
 constexpr size_t kMaxGrowth = 1000, kUncheckedBytes = size_t{64} << 10;
 constexpr size_t kMaxRows = size_t{4} << 20;
-constexpr size_t kMaxVarintBytes = 10;
 
 absl::Status Damaged() { return absl::DataLossError("a table is damaged"); }
 
@@ -76,71 +73,44 @@ bool ReadVarints(absl::string_view bytes, std::vector<Number>& numbers, Convert 
   return true;
 }
 
-void WriteField(int number, absl::string_view bytes, std::string& out) {
-  std::array<uint8_t, 2 * kMaxVarintBytes> head{};
-  uint8_t* end = WireFormatLite::WriteTagToArray(number, WireFormatLite::WIRETYPE_LENGTH_DELIMITED, head.data());
-  end = CodedOutputStream::WriteVarint64ToArray(bytes.size(), end);
-  out.append(head.data(), end).append(bytes.data(), bytes.size());
+MEMD_HOT bool ReadNumbers(absl::string_view bytes, std::vector<uint64_t>& numbers) {
+  return ReadVarints(bytes, numbers, std::identity());
 }
 
-// Writes the numbers of one packed field after another.
-class VarintWriter {
- public:
-  explicit VarintWriter(size_t rows)
-      : rows_(rows), buffer_(std::make_unique_for_overwrite<uint8_t[]>(rows * kMaxVarintBytes)) {}
-
-  // Valid until the next call.
-  template <typename NumberAt>
-  absl::string_view Write(NumberAt number_at) {
-    uint8_t* end = buffer_.get();
-    const size_t rows = rows_;
-    uint64_t any = 0;
-    for (size_t row = 0; row < rows; ++row) {
-      const uint64_t number = number_at(row);
-      any |= number;
-      end[row] = static_cast<uint8_t>(number);
-    }
-    // In most columns every number takes one byte, and is then written already.
-    if (any < 0x80) return {reinterpret_cast<const char*>(end), rows};
-    for (size_t row = 0; row < rows; ++row) end = CodedOutputStream::WriteVarint64ToArray(number_at(row), end);
-    return {reinterpret_cast<const char*>(buffer_.get()), static_cast<size_t>(end - buffer_.get())};
-  }
-
- private:
-  const size_t rows_;
-  const std::unique_ptr<uint8_t[]> buffer_;
-};
-
-MEMD_HOT std::string Serialize(const Table& table) {
-  std::string bytes;
-  VarintWriter varints(table.size());
-  for (size_t k = 0; k < table.keys.size(); ++k) {
-    std::string column;
-    WriteField(v1::Table::Column::kKeyFieldNumber, table.keys[k]->name, column);
-    const Code* const codes = table.columns[k].data();
-    WriteField(v1::Table::Column::kCodesFieldNumber,
-               varints.Write([codes](size_t row) { return WireFormatLite::ZigZagEncode64(codes[row]); }), column);
-    WriteField(v1::Table::kColumnsFieldNumber, column, bytes);
-  }
-  for (const std::string& text : table.strings) WriteField(v1::Table::kStringsFieldNumber, text, bytes);
-
-  const size_t rows = table.size();
-  // Field by field.
-  const auto numbers = std::make_unique_for_overwrite<uint64_t[]>(std::tuple_size_v<PackedMeasures> * rows);
-  PackedMeasures any{1};  // `samples` tells the number of rows, and so is never left out.
-  for (size_t row = 0; row < rows; ++row) {
-    const PackedMeasures packed = PackMeasures(table.measures[row]);
-    for (size_t i = 0; i < packed.size(); ++i) any[i] |= numbers[i * rows + row] = packed[i];
-  }
-  for (int i = 0; i < std::ssize(any); ++i) {
-    const uint64_t* const field = numbers.get() + i * rows;
-    if (any[i] != 0)
-      WriteField(kFirstMeasureField + i, varints.Write([field](size_t row) { return field[row]; }), bytes);
-  }
-  return bytes;
+MEMD_HOT bool ReadCodes(absl::string_view bytes, std::vector<Code>& codes) {
+  return ReadVarints(bytes, codes, [](uint64_t number) { return WireFormatLite::ZigZagDecode64(number); });
 }
 
-bool ReadColumn(absl::string_view bytes, KeySet wanted, Table& table) {
+MEMD_HOT bool AreAllUpTo(Code highest, std::span<const Code> codes) {
+  uint64_t wrong = 0;
+  for (const Code code : codes) wrong |= uint64_t{code < kFoldedCode} | uint64_t{code > highest};
+  return wrong == 0;
+}
+
+template <typename T>
+T TakeSpare(std::vector<T>& spares) {
+  if (spares.empty()) return {};
+  T spare = std::move(spares.back());
+  spares.pop_back();
+  spare.clear();
+  return spare;
+}
+
+}  // namespace
+
+void TableParser::Clear() {
+  // In reverse, so that each gets the place that it had.
+  std::move(table_.columns.rbegin(), table_.columns.rend(), std::back_inserter(spare_columns_));
+  std::move(table_.strings.rbegin(), table_.strings.rend(), std::back_inserter(spare_strings_));
+  table_.keys.clear();
+  table_.columns.clear();
+  table_.strings.clear();
+  table_.measures.clear();
+  strings_.clear();
+  for (std::vector<uint64_t>& field : measures_) field.clear();
+}
+
+bool TableParser::ReadColumn(absl::string_view bytes, KeySet wanted) {
   const Key* key = nullptr;
   absl::string_view codes;
   const bool is_sound = ForEachField(bytes, [&](int number, absl::string_view field) {
@@ -149,66 +119,48 @@ bool ReadColumn(absl::string_view bytes, KeySet wanted, Table& table) {
     return true;
   });
   if (key == nullptr || !wanted.Has(key)) return is_sound;
-  if (Contains(table.keys, key)) return false;
-  table.keys.push_back(key);
-  return is_sound &&
-         ReadVarints(codes, table.columns.emplace_back(), [](uint64_t n) { return WireFormatLite::ZigZagDecode64(n); });
+  if (Contains(table_.keys, key)) return false;
+  table_.keys.push_back(key);
+  return is_sound && ReadCodes(codes, table_.columns.emplace_back(TakeSpare(spare_columns_)));
 }
 
-using MeasureColumns = std::array<std::vector<uint64_t>, std::tuple_size_v<PackedMeasures>>;
-
-bool ReadMeasures(const MeasureColumns& columns, Table& table) {
-  const size_t rows = columns[0].size();
-  std::vector<size_t> present;
-  for (size_t i = 0; i < columns.size(); ++i) {
-    if (columns[i].empty()) continue;
-    if (columns[i].size() != rows) return false;
-    present.push_back(i);
+bool TableParser::ReadMeasures() {
+  const size_t rows = measures_[0].size();
+  std::vector<std::pair<size_t, const uint64_t*>> present;
+  for (size_t i = 0; i < measures_.size(); ++i) {
+    if (measures_[i].empty()) continue;
+    if (measures_[i].size() != rows) return false;
+    present.emplace_back(i, measures_[i].data());
   }
-  table.measures.reserve(rows);
+  table_.measures.reserve(rows);
   PackedMeasures packed{};
   for (size_t row = 0; row < rows; ++row) {
-    for (const size_t i : present) packed[i] = columns[i][row];
-    table.measures.push_back(UnpackMeasures(packed));
+    for (const auto& [i, numbers] : present) packed[i] = numbers[row];
+    table_.measures.push_back(UnpackMeasures(packed));
   }
   return true;
 }
 
-// Checks the codes, and gives the table the strings that they stand for.
-bool Resolve(const std::vector<absl::string_view>& strings, Table& table) {
-  std::vector<Code> own_codes(strings.size(), kUnknownCode);
-  for (size_t k = 0; k < table.keys.size(); ++k) {
-    const Key& key = *table.keys[k];
-    std::vector<Code>& codes = table.columns[k];
-    if (codes.size() != table.measures.size()) return false;
+bool TableParser::Resolve() {
+  std::vector<Code> own_codes(strings_.size(), kUnknownCode);
+  for (size_t k = 0; k < table_.keys.size(); ++k) {
+    const Key& key = *table_.keys[k];
+    std::vector<Code>& codes = table_.columns[k];
+    if (codes.size() != table_.measures.size()) return false;
     if (!key.is_name() && key.field.bits == 64) continue;
-    const auto count = static_cast<uint64_t>((key.is_name() ? std::ssize(strings) - 1 : key.MaxCode()) - kFoldedCode);
-    bool is_wrong = false;
-    for (const Code code : codes) is_wrong |= static_cast<uint64_t>(code) - kFoldedCode > count;
-    if (is_wrong) return false;
+    if (!AreAllUpTo(key.is_name() ? std::ssize(strings_) - 1 : key.MaxCode(), codes)) return false;
     if (!key.is_name()) continue;
     for (Code& code : codes) {
       if (code < 0) continue;
       if (own_codes[code] < 0) {
-        own_codes[code] = std::ssize(table.strings);
-        MakePrintable(table.strings.emplace_back(strings[code]));
+        own_codes[code] = std::ssize(table_.strings);
+        std::string& text = table_.strings.emplace_back(TakeSpare(spare_strings_));
+        MakePrintable(text.append(strings_[code].data(), strings_[code].size()));
       }
       code = own_codes[code];
     }
   }
   return true;
-}
-
-}  // namespace
-
-std::string PackTable(const Table& table) {
-  const std::string bytes = Serialize(table);
-  thread_local const std::unique_ptr<ZSTD_CCtx, size_t (*)(ZSTD_CCtx*)> context(ZSTD_createCCtx(), ZSTD_freeCCtx);
-  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, 1);
-  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
-  std::string packed(ZSTD_compressBound(bytes.size()), '\0');
-  packed.resize(ZSTD_compress2(context.get(), packed.data(), packed.size(), bytes.data(), bytes.size()));
-  return packed;
 }
 
 absl::StatusOr<std::string> DecompressTable(absl::string_view packed) {
@@ -219,19 +171,17 @@ absl::StatusOr<std::string> DecompressTable(absl::string_view packed) {
   return bytes;
 }
 
-MEMD_HOT absl::StatusOr<Table> ParseTable(absl::string_view bytes, KeySet keys) {
-  Table table;
-  MeasureColumns measures;
-  std::vector<absl::string_view> strings;
+absl::StatusOr<Table*> TableParser::Parse(absl::string_view bytes, KeySet keys) {
+  Clear();
   const bool is_sound = ForEachField(bytes, [&](int number, absl::string_view field) {
-    if (number == v1::Table::kColumnsFieldNumber) return ReadColumn(field, keys, table);
-    if (number == v1::Table::kStringsFieldNumber) strings.push_back(field);
-    if (strings.size() > kMaxRows) return false;
+    if (number == v1::Table::kColumnsFieldNumber) return ReadColumn(field, keys);
+    if (number == v1::Table::kStringsFieldNumber) strings_.push_back(field);
+    if (strings_.size() > kMaxRows) return false;
     const auto index = static_cast<size_t>(number - kFirstMeasureField);
-    return index >= measures.size() || ReadVarints(field, measures[index], std::identity());
+    return index >= measures_.size() || ReadNumbers(field, measures_[index]);
   });
-  if (!is_sound || !ReadMeasures(measures, table) || !Resolve(strings, table)) return Damaged();
-  return table;
+  if (!is_sound || !ReadMeasures() || !Resolve()) return Damaged();
+  return &table_;
 }
 
 }  // namespace memd

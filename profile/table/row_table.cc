@@ -1,8 +1,5 @@
 #include "profile/table/row_table.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -12,6 +9,7 @@
 #include "base/bits.h"
 #include "base/check.h"
 #include "base/hot.h"
+#include "profile/table/huge_pages.h"
 
 namespace memd {
 namespace {
@@ -57,15 +55,6 @@ void AddTo(Sums& sums, const Sums& more) {
 }
 
 size_t PaddingOf(const void* block) { return -reinterpret_cast<uintptr_t>(block) % sizeof(CoreSums); }
-
-// Rows are hit at random, so a large table spends much of its time on TLB misses.
-void PreferHugePages(void* memory, size_t bytes) {
-  constexpr size_t kHugePage = size_t{2} << 20;
-  if (bytes < 2 * kHugePage) return;
-  // The whole of malloc's mapping, or it would be split in two and realloc() could no longer move it.
-  const size_t before = reinterpret_cast<uintptr_t>(memory) % getpagesize();
-  madvise(static_cast<char*>(memory) - before, before + bytes, MADV_HUGEPAGE);
-}
 
 }  // namespace
 

@@ -23,12 +23,14 @@ inline uint32_t StrideFor(float importance, float threshold) {
 }
 
 // The draw with this number from a sequence that never repeats. It has no state, so loops over it are vectorized.
+// `stride` is at most what StrideFor() gives.
 inline bool IsDrawn(uint32_t stride, uint32_t draw) {
   // The finalizer of MurmurHash3.
   draw = (draw ^ draw >> 16) * 0x85EBCA6B;
   draw = (draw ^ draw >> 13) * 0xC2B2AE35;
   draw ^= draw >> 16;
-  return uint64_t{draw} * stride >> 32 == 0;
+  // Whether draw * stride < 2^32. It is worked out in halves, since a test for overflow would not be vectorized.
+  return (draw >> 16) * stride + ((draw & 0xFFFF) * stride >> 16) <= 0xFFFF;
 }
 
 // Keeps about `max_rows`. A row is important for its latency, for its accesses, and for being of a rare class, such as

@@ -36,16 +36,24 @@ absl::StatusOr<std::string> Window::ReadPacked(const StoredTable& table) const {
   return ReadExactly(*body, table.offset, table.bytes);
 }
 
-absl::StatusOr<Table> Window::Unpack(const StoredTable* table, const KeyList& keys) const {
-  if (table == nullptr) return Table(keys);
-  ASSIGN_OR_RETURN(const std::string packed, ReadPacked(*table));
-  ASSIGN_OR_RETURN(const std::string bytes, DecompressTable(packed));
-  ASSIGN_OR_RETURN(Table rows, ParseTable(bytes, KeySet(keys)));
+absl::StatusOr<Table*> Window::Unpack(const StoredTable* table, const KeyList& keys, TableParser& parser) const {
+  std::string bytes;
+  if (table != nullptr) {
+    ASSIGN_OR_RETURN(const std::string packed, ReadPacked(*table));
+    ASSIGN_OR_RETURN(bytes, DecompressTable(packed));
+  }
+  ASSIGN_OR_RETURN(Table* const rows, parser.Parse(bytes, KeySet(keys)));
   for (const Key* key : keys) {
-    if (!memd::Contains(rows.keys, key))
-      rows.AddColumn(key, CanTell(SourceOrEmpty().abilities(), key) ? kFoldedCode : key->unknown_code());
+    if (!memd::Contains(rows->keys, key))
+      rows->AddColumn(key, CanTell(SourceOrEmpty().abilities(), key) ? kFoldedCode : key->unknown_code());
   }
   return rows;
+}
+
+absl::StatusOr<Table> Window::Unpack(const KeyList& keys) const {
+  TableParser parser;
+  ASSIGN_OR_RETURN(Table* const rows, Unpack(TableFor(keys), keys, parser));
+  return std::move(*rows);
 }
 
 }  // namespace memd

@@ -17,6 +17,8 @@
 
 namespace memd {
 
+class TableParser;
+
 // One of a window's tables. It stays packed, in memory or in a file, until it is asked for.
 struct StoredTable {
   const Role* role;  // Null if this version has no role for it.
@@ -58,9 +60,9 @@ struct Window {
   const StoredTable* TableFor(const KeyList& keys) const;
   absl::StatusOr<std::string> ReadPacked(const StoredTable& table) const;
   // With a column for each of `keys`. One that the table lacks is unknown if the source cannot tell it, and else, as
-  // when version 1 stored it, counts as folded.
-  absl::StatusOr<Table> Unpack(const StoredTable* table, const KeyList& keys) const;
-  absl::StatusOr<Table> Unpack(const KeyList& keys) const { return Unpack(TableFor(keys), keys); }
+  // when version 1 stored it, counts as folded. The table belongs to `parser`.
+  absl::StatusOr<Table*> Unpack(const StoredTable* table, const KeyList& keys, TableParser& parser) const;
+  absl::StatusOr<Table> Unpack(const KeyList& keys) const;
 };
 
 using WindowPtr = std::shared_ptr<const Window>;

@@ -6,7 +6,6 @@
 
 #include "base/status_macros.h"
 #include "profile/schema/ledger.h"
-#include "profile/table/packed_table.h"
 
 namespace memd {
 namespace {
@@ -46,6 +45,7 @@ WindowBuilder::WindowBuilder(size_t max_bytes, const v1::Abilities& abilities)
     std::erase_if(keys, [&](const Key* key) { return untold.Has(key); });
     sums_.emplace_back(std::move(keys));
   }
+  listed_detail_ = TablePacker(SumOf(DetailRole()).keys());
 }
 
 void WindowBuilder::Add(const Role& role, const Table& rows) {
@@ -60,7 +60,23 @@ void WindowBuilder::Add(const Role& role, const Table& rows) {
 
 void WindowBuilder::AddTotals(const Role& role, const Table& rows) { Add(role, rows); }
 
-void WindowBuilder::AddDetail(Table& rows) {
+void WindowBuilder::AddDetail(Table& rows, bool continues) {
+  const TableBuilder& sum = SumOf(DetailRole());
+  const bool fits = (listed_detail_.size() + rows.size()) * RowBytes(sum) <= RoomOfAllDetail(max_bytes_);
+  if (fits && sum.size() == 0 && !has_summaries_) return listed_detail_.Append(rows, continues);
+  SumListedDetail();
+  SumDetail(rows);
+}
+
+void WindowBuilder::SumListedDetail() {
+  if (listed_detail_.size() == 0) return;
+  const KeyList& keys = SumOf(DetailRole()).keys();
+  const std::string bytes = std::exchange(listed_detail_, TablePacker(keys)).Serialize();
+  TableParser parser;
+  SumOf(DetailRole()).Merge(*parser.Parse(bytes, KeySet(keys)).value());
+}
+
+void WindowBuilder::SumDetail(Table& rows) {
   if ((SumOf(DetailRole()).size() + rows.size()) * RowBytes(SumOf(DetailRole())) > RoomOfAllDetail(max_bytes_))
     StartSummaries();
   Add(DetailRole(), rows);
@@ -84,44 +100,46 @@ void WindowBuilder::Summarize(Table& detail, const Window* window) {
   }
 }
 
-absl::Status WindowBuilder::AddWindow(const Window& window) {
+absl::Status WindowBuilder::AddWindow(const Window& window, TableParser& parser) {
   if (window.tables.empty()) return absl::OkStatus();
+  SumListedDetail();
   const auto has_own_table = [&](const Role& role) {
     return role.is_from_detail() && !window.TableFor(role.keys)->Is(Role::Kind::kDetail);
   };
   if (std::ranges::any_of(Roles(), has_own_table)) StartSummaries();
   for (const Role& role : Roles()) {
     if (role.kind != Role::Kind::kTotals && !has_own_table(role)) continue;
-    ASSIGN_OR_RETURN(const Table rows, window.Unpack(window.TableFor(role.keys), SumOf(role).keys()));
-    Add(role, rows);
+    ASSIGN_OR_RETURN(const Table* const rows, window.Unpack(window.TableFor(role.keys), SumOf(role).keys(), parser));
+    Add(role, *rows);
   }
   for (const StoredTable& table : window.tables) {
     if (!table.Is(Role::Kind::kStacks)) continue;
-    ASSIGN_OR_RETURN(const Table rows, window.Unpack(&table, SumOf(*table.role).keys()));
-    Add(*table.role, rows);
+    ASSIGN_OR_RETURN(const Table* const rows, window.Unpack(&table, SumOf(*table.role).keys(), parser));
+    Add(*table.role, *rows);
     has_stacks_ = true;
   }
   // A window of version 1 may have no detail, and then its keys count as folded.
   const auto stored = std::ranges::find(window.tables, &DetailRole(), &StoredTable::role);
   const StoredTable* const table =
       stored != window.tables.end() ? &*stored : window.TableFor(RoleNamed("functions").keys);
-  ASSIGN_OR_RETURN(Table detail, window.Unpack(table, SumOf(DetailRole()).keys()));
+  ASSIGN_OR_RETURN(Table* const detail, window.Unpack(table, SumOf(DetailRole()).keys(), parser));
   if (!has_summaries_) {
-    AddDetail(detail);
+    SumDetail(*detail);
   } else {
-    Add(DetailRole(), detail);
-    Summarize(detail, &window);
+    Add(DetailRole(), *detail);
+    Summarize(*detail, &window);
   }
   return absl::OkStatus();
 }
 
 size_t WindowBuilder::bytes() const {
-  size_t bytes = 0;
+  size_t bytes = listed_detail_.bytes();
   for (const TableBuilder& sum : sums_) bytes += sizeof(sum) + sum.bytes();
   return bytes;
 }
 
 void WindowBuilder::Finish(Window& window) && {
+  if (listed_detail_.bytes() > RoomOfAllDetail(max_bytes_)) SumListedDetail();
   if (SumOf(DetailRole()).StoredBytes() > RoomOfAllDetail(max_bytes_)) StartSummaries();
   window.tables.clear();
   std::string body;
@@ -136,11 +154,10 @@ void WindowBuilder::Finish(Window& window) && {
     TableBuilder sum = std::move(SumOf(role));
     room -= std::min(room, sum.ThinToFit(std::max(room, role.least_bytes)));
     // Even a table that thinning has emptied is stored, or a reader would take another in its place and be biased.
-    const Table rows = sum.Build();
-    uint64_t kept_samples = 0;
-    for (const Measures& measures : rows.measures) kept_samples += measures.kept_samples();
-    const std::string packed = PackTable(rows);
-    window.tables.push_back({&role, KeySet(rows.keys), kept_samples, body.size(), packed.size()});
+    TablePacker rows = role.kind == Role::Kind::kDetail ? std::move(listed_detail_) : TablePacker(sum.keys());
+    rows.Append(sum);
+    const std::string packed = rows.Pack();
+    window.tables.push_back({&role, KeySet(rows.keys()), rows.kept_samples(), body.size(), packed.size()});
     body += packed;
   }
   window.body = std::make_shared<MemoryInput>(std::move(body));
@@ -155,13 +172,14 @@ Window MergeWindows(std::span<const WindowPtr> windows, int64_t length_seconds, 
   merged.parts = 0;
   merged.ledger.Clear();
   WindowBuilder tables(max_bytes, merged.SourceOrEmpty().abilities());
+  TableParser parser;
   for (const WindowPtr& window : windows) {
     if (window->late == merged.late) merged.coverage.Add(window->coverage);
     merged.first_sequence = std::min(merged.first_sequence, window->first_sequence);
     merged.parts += window->parts;
     merged.ledger += window->ledger;
     merged.replay.set_played_ns(std::max(merged.replay.played_ns(), window->replay.played_ns()));
-    if (!tables.AddWindow(*window).ok()) unreadable.push_back(window);
+    if (!tables.AddWindow(*window, parser).ok()) unreadable.push_back(window);
   }
   std::move(tables).Finish(merged);
   return merged;

@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "profile/table/packed_table.h"
 #include "profile/table/table_builder.h"
+#include "profile/table/table_packer.h"
 #include "profile/window/roles.h"
 #include "profile/window/window.h"
 
@@ -23,10 +25,11 @@ class WindowBuilder {
   // `role` is one of totals or that of stacks, and `rows` has its keys and perhaps more. Each role must be given the
   // same samples.
   void AddTotals(const Role& role, const Table& rows);
-  // It may change the codes of `rows`.
-  void AddDetail(Table& rows);
+  // It may change the codes of `rows`. If it `continues`, it is the last table, with other rows and perhaps more
+  // strings.
+  void AddDetail(Table& rows, bool continues = false);
   // After an error, the builder is of no use.
-  absl::Status AddWindow(const Window& window);
+  absl::Status AddWindow(const Window& window, TableParser& parser);
 
   size_t bytes() const;
   // Replaces the tables of `window`.
@@ -38,10 +41,15 @@ class WindowBuilder {
   // Adds to each role that is made from the detail, but for those that `window` has a table of its own for.
   void Summarize(Table& detail, const Window* window = nullptr);
   void StartSummaries();
+  void SumDetail(Table& rows);
+  void SumListedDetail();
 
   size_t max_bytes_;
   bool has_stacks_;
   std::vector<TableBuilder> sums_;  // By role.
+  // Counted rows of detail are nearly all distinct, so they are not added up as long as they fit. Either this or the
+  // sum of the detail is empty.
+  TablePacker listed_detail_{{}};
   bool has_summaries_ = false;
 };
 
