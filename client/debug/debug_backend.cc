@@ -14,6 +14,8 @@
 namespace memd {
 namespace {
 
+using Inputs = absl::InlinedVector<absl::string_view, 8>;
+
 bool IsDebugKey(const Key* key) { return key != nullptr && key->kind == Key::Kind::kDebugInfo; }
 
 bool HasDebugKeys(const auto& request) {
@@ -42,6 +44,13 @@ class Translation {
   const KeyList& keys() const { return keys_; }
   // The total could not be told from rows that overlap.
   bool FiltersOverlappingRows() const { return !allowed_.empty() && Contains(keys_, KeyNamed("event")); }
+
+  // Call it for many rows before ValuesOf().
+  void Expect(const v1::Row& row) const {
+    for (const auto& [key, columns] : columns_) {
+      if (IsDebugKey(key) && row.values_size() == std::ssize(asked_)) debug_.Expect(key, InputsIn(row, key));
+    }
+  }
 
   // Nothing if the row is filtered out.
   std::optional<std::vector<std::string>> ValuesOf(const v1::Row& row) const {
@@ -76,9 +85,14 @@ class Translation {
     }
   }
 
-  std::string ValueOf(const Key* key, const v1::Row& row) const {
-    absl::InlinedVector<absl::string_view, 8> inputs;
+  Inputs InputsIn(const v1::Row& row, const Key* key) const {
+    Inputs inputs;
     for (const int column : columns_.at(key)) inputs.push_back(row.values(column));
+    return inputs;
+  }
+
+  std::string ValueOf(const Key* key, const v1::Row& row) const {
+    const Inputs inputs = InputsIn(row, key);
     return IsDebugKey(key) ? debug_.ValueOf(key, inputs) : std::string(inputs[0]);
   }
 
@@ -102,6 +116,7 @@ class Regrouper {
     if (translation_.FiltersOverlappingRows())
       return absl::InvalidArgumentError("with this filter, sort by events, not event");
     if (part.has_summary()) summary_ = part.summary();
+    for (const v1::Row& row : part.rows()) translation_.Expect(row);
     for (const v1::Row& row : part.rows()) {
       const std::optional<std::vector<std::string>> values = translation_.ValuesOf(row);
       if (!values) continue;

@@ -1,23 +1,45 @@
 #include "client/debug/debug_file.h"
 
 #include <dwarf.h>
+#include <elfutils/libdwelf.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <utility>
 
-#include "absl/functional/function_ref.h"
 #include "base/bits.h"
 
 namespace memd {
 namespace {
 
-void ForEachSection(Elf* elf, absl::FunctionRef<void(Elf_Scn*, const GElf_Shdr&, absl::string_view name)> visit) {
-  size_t names = 0;
-  if (elf_getshdrstrndx(elf, &names) != 0) return;
-  GElf_Shdr header;
-  for (Elf_Scn* each = nullptr; (each = elf_nextscn(elf, each)) != nullptr && gelf_getshdr(each, &header) != nullptr;)
-    visit(each, header, absl::NullSafeStringView(elf_strptr(elf, names, header.sh_name)));
+// libdwfl asks for the debug file when it wants symbols. A module's user data is the descriptor of that file.
+int GiveDebugFile(Dwfl_Module* /*module*/, void** file, const char* /*name*/, Dwarf_Addr /*base*/, const char* /*path*/,
+                  const char* /*link*/, GElf_Word /*crc*/, char** /*found*/) {
+  return *file == nullptr ? -1 : dup(static_cast<const Fd*>(*file)->get());
+}
+
+constexpr Dwfl_Callbacks kCallbacks = {dwfl_build_id_find_elf, GiveDebugFile, dwfl_offline_section_address, nullptr};
+
+// A module of which nothing but its build id is known.
+Dwfl_Module* ReportBuildId(Dwfl* session, const std::string& id) {
+  Dwfl_Module* const module = dwfl_report_module(session, "", 0, LowBits(48));
+  dwfl_module_report_build_id(module, BytesOf(id).data(), id.size(), 0);
+  return module;
+}
+
+// Looks where libdwfl does, and then asks debuginfod. `elf` is the module's file, or null.
+Fd FetchDebugFile(Dwfl_Module* module, Elf* elf) {
+  if (module == nullptr) return {};
+  void** user_data = nullptr;
+  const char* path = nullptr;
+  dwfl_module_info(module, &user_data, nullptr, nullptr, nullptr, nullptr, &path, nullptr);
+  GElf_Word crc = 0;
+  const char* const link = elf == nullptr ? nullptr : dwelf_elf_gnu_debuglink(elf, &crc);
+  char* found = nullptr;
+  Fd file(dwfl_standard_find_debuginfo(module, user_data, "", 0, path, link, crc, &found));
+  std::free(found);
+  return file;
 }
 
 // The address that a relocation stands for, unless it is another binary's or the loader computes it.
@@ -32,43 +54,64 @@ std::optional<uint64_t> TargetOf(const GElf_Rela& relocation, Elf_Data* symbols,
 
 }  // namespace
 
+void DebugFile::DwarfFile::Open(Fd opened) {
+  file = std::move(opened);
+  elf = MapElf(file);
+  sections.emplace(elf.get());
+}
+
 DebugFile::DebugFile(const std::string& identity, const std::string& symfs)
-    : found_(FindBinary(identity, symfs)),
-      callbacks_{dwfl_build_id_find_elf, FindDebugFile, dwfl_offline_section_address, nullptr},
-      session_(dwfl_begin(&callbacks_), dwfl_end),
-      package_paths_{symfs + path() + ".dwp", path() + ".dwp"} {
-  Dwfl_Module* module = nullptr;
+    : symfs_(symfs), found_(FindBinary(identity, symfs)), session_(dwfl_begin(&kCallbacks), dwfl_end) {
   if (found_.files != nullptr) {
-    module = dwfl_report_elf(session_.get(), "", path().c_str(), WithoutZstd(dup(found_.files->binary.get())), 0, true);
-  } else if (const std::string& id = found_.file.id.build_id; !id.empty()) {
-    module = dwfl_report_module(session_.get(), "", 0, LowBits(48));
-    dwfl_module_report_build_id(module, BytesOf(id).data(), id.size(), 0);
+    module_ = dwfl_report_elf(session_.get(), "", path().c_str(), dup(found_.files->binary.get()), 0, true);
+  } else if (!found_.file.id.build_id.empty()) {
+    module_ = ReportBuildId(session_.get(), found_.file.id.build_id);
   }
   dwfl_report_end(session_.get(), nullptr, nullptr);
-  if (module == nullptr) return;
-  void** self = nullptr;
-  dwfl_module_info(module, &self, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
-  *self = this;
-  module_ = module;
+  if (module_ == nullptr) return;
+  void** user_data = nullptr;
+  dwfl_module_info(module_, &user_data, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+  *user_data = &own_.file;
   Dwarf_Addr unused_bias = 0;
-  elf_ = dwfl_module_getelf(module, &unused_bias);
+  elf_ = dwfl_module_getelf(module_, &unused_bias);
   gelf_getehdr(elf_, &header_);
   GElf_Phdr header;
   for (int i = 0; gelf_getphdr(elf_, i, &header) != nullptr; ++i) {
     if (header.p_type == PT_LOAD)
       segments_.push_back({header.p_offset, header.p_vaddr, header.p_filesz, header.p_memsz});
   }
-  if (!segments_.empty()) dwarf_ = dwfl_module_getdwarf(module, &unused_bias);
+  if (segments_.empty()) return;
+  own_.sections.emplace(elf_);
+  if (!has_dwarf()) own_.Open(FindDebugFile());
 }
 
-// It is called again for a file of what several binaries have in common.
-int DebugFile::FindDebugFile(Dwfl_Module* module, void** self, const char* name, Dwarf_Addr base, const char* file,
-                             const char* link, GElf_Word crc, char** found) {
-  DebugFile& own = *static_cast<DebugFile*>(*self);
-  const BinaryFiles* files = own.found_.files.get();
-  if (files != nullptr && files->debug.valid() && !std::exchange(own.gave_debug_file_, true))
-    return WithoutZstd(dup(files->debug.get()));
-  return WithoutZstd(dwfl_standard_find_debuginfo(module, self, name, base, file, link, crc, found));
+Fd DebugFile::FindDebugFile() const {
+  const bool is_found = found_.files != nullptr && found_.files->debug.valid();
+  return is_found ? Fd(dup(found_.files->debug.get())) : FetchDebugFile(module_, elf_);
+}
+
+Dwarf* DebugFile::dwarf() {
+  if (own_.dwarf) return own_.dwarf->get();
+  Dwarf* const own = own_.dwarf.emplace(sections().OpenDwarf()).get();
+  common_.Open(FindCommonFile(own));
+  if (Dwarf* const common = common_.dwarf.emplace(common_.sections.value().OpenDwarf()).get())
+    dwarf_setalt(own, common);
+  return own;
+}
+
+Fd DebugFile::FindCommonFile(Dwarf* dwarf) const {
+  const char* name = nullptr;
+  const void* id = nullptr;
+  const ssize_t id_bytes = dwarf == nullptr ? 0 : dwelf_dwarf_gnu_debugaltlink(dwarf, &name, &id);
+  if (id_bytes <= 0) return {};
+  // A relative name counts from the file that has it.
+  std::error_code error;
+  const std::filesystem::path own = std::filesystem::canonical(own_.file.valid() ? PathOf(own_.file) : path(), error);
+  const MappedFile wanted{.path = own.parent_path() / name,
+                          .id = {.build_id = std::string(static_cast<const char*>(id), id_bytes)}};
+  if (const auto files = FindBinary(wanted.Identity(), symfs_).files) return Fd(dup(files->binary.get()));
+  const std::unique_ptr<Dwfl, void (*)(Dwfl*)> session(dwfl_begin(&kCallbacks), dwfl_end);
+  return FetchDebugFile(ReportBuildId(session.get(), wanted.id.build_id), nullptr);
 }
 
 Dwarf_Die DebugFile::ContentOf(Dwarf_Die unit) {
@@ -77,7 +120,7 @@ Dwarf_Die DebugFile::ContentOf(Dwarf_Die unit) {
   dwarf_cu_info(unit.cu, nullptr, &type, nullptr, &split, nullptr, nullptr, nullptr);
   if (type != DW_UT_skeleton) return unit;
   if (split.addr != nullptr) return split;
-  if (!split_units_) split_units_.emplace(dwarf_, package_paths_);
+  if (!split_units_) split_units_.emplace(dwarf(), std::vector{symfs_ + path(), path()});
   return split_units_->ContentOf(unit).value_or(unit);
 }
 
@@ -124,11 +167,11 @@ DebugFile::OffsetTable DebugFile::ReadOffsetTable() const {
   return table;
 }
 
-std::optional<DebugFile::FrameRule> DebugFile::FrameRuleAt(uint64_t address) const {
-  for (const auto open : {dwfl_module_eh_cfi, dwfl_module_dwarf_cfi}) {
-    Dwarf_Addr unused_bias = 0;
+std::optional<DebugFile::FrameRule> DebugFile::FrameRuleAt(uint64_t address) {
+  Dwarf_Addr unused_bias = 0;
+  for (Dwarf_CFI* const table : {dwfl_module_eh_cfi(module_, &unused_bias), dwarf_getcfi(dwarf())}) {
     Dwarf_Frame* frame = nullptr;
-    if (dwarf_cfi_addrframe(open(module_, &unused_bias), address, &frame) != 0) continue;
+    if (dwarf_cfi_addrframe(table, address, &frame) != 0) continue;
     const std::unique_ptr<Dwarf_Frame, void (*)(void*)> owner(frame, std::free);
     Dwarf_Op* rule = nullptr;
     size_t count = 0;

@@ -14,7 +14,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/string_view.h"
 #include "base/byte_reader.h"
-#include "client/debug/plain_dwarf.h"
+#include "client/debug/dwarf_sections.h"
+#include "client/debug/split_units.h"
 #include "daemon/engine/binaries.h"
 
 namespace memd {
@@ -39,7 +40,10 @@ class DebugFile {
   const std::string& path() const { return found_.file.path; }
   bool is_program() const { return elf_ != nullptr || !found_.file.id.build_id.empty(); }
   const GElf_Ehdr& header() const { return header_; }  // All zeros if the binary was not found.
-  Dwarf* dwarf() const { return dwarf_; }              // Null if there is none.
+  bool has_dwarf() const { return own_.sections && own_.sections->Has(".debug_info"); }
+  // These two need has_dwarf(). The second unpacks most sections, and gives null if they are damaged.
+  DwarfSections& sections() { return own_.sections.value(); }
+  Dwarf* dwarf();
   // With split DWARF, a unit's content is in another file.
   Dwarf_Die ContentOf(Dwarf_Die unit);
 
@@ -49,7 +53,7 @@ class DebugFile {
   Bytes Read(uint64_t address, uint64_t bytes) const;
   // What an entry of the global offset table holds, if that is an address in this binary.
   std::optional<uint64_t> LinkedAddressAt(uint64_t address);
-  std::optional<FrameRule> FrameRuleAt(uint64_t address) const;
+  std::optional<FrameRule> FrameRuleAt(uint64_t address);
 
   bool has_symbol_table() { return symbols().has_all; }
   const Symbol* VariableAround(uint64_t address) { return Around(symbols().variables, address); }
@@ -67,24 +71,31 @@ class DebugFile {
     Interval addresses = {0, 0};
     absl::flat_hash_map<uint64_t, std::optional<uint64_t>> relocated = {};
   };
+  struct DwarfFile {
+    void Open(Fd opened);
 
-  static int FindDebugFile(Dwfl_Module* module, void** self, const char* name, Dwarf_Addr base, const char* file,
-                           const char* link, GElf_Word crc, char** found);
+    Fd file;  // Not open if the DWARF is in the binary itself.
+    ElfPtr elf{nullptr, elf_end};
+    std::optional<DwarfSections> sections;
+    std::optional<DwarfPtr> dwarf;  // Nothing until it is first needed.
+  };
+
+  Fd FindDebugFile() const;
+  Fd FindCommonFile(Dwarf* dwarf) const;
   static const Symbol* Around(const std::vector<Symbol>& symbols, uint64_t address);
   const Symbols& symbols();
   OffsetTable ReadOffsetTable() const;
 
+  const std::string symfs_;
   const FoundBinary found_;
-  const Dwfl_Callbacks callbacks_;
   const std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_;
-  const std::vector<std::string> package_paths_;
-  std::optional<SplitUnits> split_units_;  // Made when libdw first fails to find a split unit.
-  bool gave_debug_file_ = false;
   Dwfl_Module* module_ = nullptr;
   Elf* elf_ = nullptr;
   GElf_Ehdr header_{};
-  Dwarf* dwarf_ = nullptr;
   std::vector<Segment> segments_;
+  DwarfFile common_;  // dwz moves there what several binaries have in common.
+  DwarfFile own_;
+  std::optional<SplitUnits> split_units_;  // Made when libdw first fails to find a split unit.
 
   // Each is read when it is first needed.
   std::optional<Symbols> symbols_;

@@ -30,38 +30,34 @@ std::vector<Dwarf_Die> InlinedCallsAt(Dwarf_Die function, uint64_t address) {
 
 }  // namespace
 
-DebugInfo::DebugInfo(const std::string& identity, const std::string& symfs)
-    : file_(identity, symfs), dwarf_(file_.dwarf() == nullptr ? nullptr : std::make_unique<Readers>(file_)) {}
+DebugInfo::DebugInfo(const std::string& identity, const std::string& symfs) : file_(identity, symfs) {}
+
+LineTables& DebugInfo::lines() { return lines_ ? *lines_ : lines_.emplace(file_.sections()); }
+DebugInfo::Readers& DebugInfo::readers() { return readers_ ? *readers_ : readers_.emplace(file_); }
 
 std::string DebugInfo::SourceLine(uint64_t offset) {
-  const uint64_t address = file_.AddressAt(offset);
-  std::optional<Dwarf_Die> unit = dwarf_->index.UnitAt(address);
-  if (!unit) return "";
-  Dwarf_Line* const line = dwarf_getsrc_die(&*unit, address);
-  const char* const file = dwarf_linesrc(line, nullptr, nullptr);
-  int number = 0;
-  if (file == nullptr || dwarf_lineno(line, &number) != 0) return "";
-  return LineText(file, number);
+  const std::optional<LineTables::Line> line = lines().Find(file_.AddressAt(offset));
+  return line ? LineText(line->path, line->number) : "";
 }
 
 std::string DebugInfo::OwnSourceLine(uint64_t offset) {
   const uint64_t address = file_.AddressAt(offset);
-  const std::optional<Dwarf_Die> function = dwarf_->index.FunctionAt(address);
+  const std::optional<Dwarf_Die> function = readers().index.FunctionAt(address);
   std::vector<Dwarf_Die> calls = function ? InlinedCallsAt(*function, address) : std::vector<Dwarf_Die>();
   std::optional<Dwarf_Die> into_library;
-  for (; !calls.empty() && dwarf_->index.IsInLibrary(OriginOf(calls.back())); calls.pop_back())
+  for (; !calls.empty() && readers().index.IsInLibrary(OriginOf(calls.back())); calls.pop_back())
     into_library = calls.back();
-  std::optional<Dwarf_Die> unit = dwarf_->index.UnitAt(address);
-  Dwarf_Files* files = nullptr;
-  if (!into_library || !unit || dwarf_getsrcfiles(&*unit, &files, nullptr) != 0) return SourceLine(offset);
-  const char* const path = dwarf_filesrc(files, NumberAt(*into_library, DW_AT_call_file).value_or(0), nullptr, nullptr);
+  const std::optional<Dwarf_Die> unit = readers().index.UnitAt(address);
+  const std::optional<uint64_t> table = unit ? NumberAt(*unit, DW_AT_stmt_list) : std::nullopt;
+  if (!into_library || !table) return SourceLine(offset);
+  const absl::string_view path = lines().PathOf(*table, NumberAt(*into_library, DW_AT_call_file).value_or(0));
   const std::optional<uint64_t> line = NumberAt(*into_library, DW_AT_call_line);
-  return path != nullptr && line ? LineText(path, *line) : SourceLine(offset);
+  return !path.empty() && line ? LineText(path, *line) : SourceLine(offset);
 }
 
 std::string DebugInfo::Inlined(uint64_t offset) {
   const uint64_t address = file_.AddressAt(offset);
-  const std::optional<Dwarf_Die> function = dwarf_->index.FunctionAt(address);
+  const std::optional<Dwarf_Die> function = readers().index.FunctionAt(address);
   if (!function) return "";
   std::vector<std::string> names;
   for (const Dwarf_Die& call : InlinedCallsAt(*function, address)) {
@@ -71,16 +67,18 @@ std::string DebugInfo::Inlined(uint64_t offset) {
   return names.empty() ? "none" : absl::StrJoin(names.rbegin(), names.rend(), " < ");
 }
 
-DataAccess DebugInfo::GlobalAt(uint64_t offset) { return dwarf_->flow.OfGlobal({file_.AddressAt(offset), 0}, 0); }
+DataAccess DebugInfo::GlobalAt(uint64_t offset) { return readers().flow.OfGlobal({file_.AddressAt(offset), 0}, 0); }
+
+void DebugInfo::Expect(uint64_t instruction_offset) { readers().flow.Expect(file_.AddressAt(instruction_offset)); }
 
 DataAccess DebugInfo::AccessOf(uint64_t instruction_offset, Op op) {
-  return dwarf_->flow.OfInstruction(file_.AddressAt(instruction_offset), op);
+  return readers().flow.OfInstruction(file_.AddressAt(instruction_offset), op);
 }
 
 std::vector<const DataType*> DebugInfo::StructsNamed(absl::string_view name) {
   std::vector<const DataType*> structs;
-  for (const Dwarf_Die& die : dwarf_->index.TypesNamed(name)) {
-    const DataType& type = dwarf_->types.Get(die);
+  for (const Dwarf_Die& die : readers().index.TypesNamed(name)) {
+    const DataType& type = readers().types.Get(die);
     if (type.kind() == DataType::Kind::kStruct) structs.push_back(&type);
   }
   return structs;
@@ -88,7 +86,7 @@ std::vector<const DataType*> DebugInfo::StructsNamed(absl::string_view name) {
 
 std::string DebugInfo::QualifiedName(const DataType& type) {
   const std::optional<Dwarf_Die>& die = type.die();
-  return !die || NameOf(*die).empty() ? type.name() : dwarf_->index.QualifiedName(*die);
+  return !die || NameOf(*die).empty() ? type.name() : readers().index.QualifiedName(*die);
 }
 
 std::optional<MachineCode> DebugInfo::FunctionAround(uint64_t offset, uint64_t& first_offset) {

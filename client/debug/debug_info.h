@@ -3,13 +3,13 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "client/debug/debug_file.h"
 #include "client/debug/disassembler.h"
+#include "client/debug/line_tables.h"
 #include "client/debug/type_flow.h"
 
 namespace memd {
@@ -19,7 +19,7 @@ class DebugInfo {
   // `identity` is a value of the key `binary`. What is not on this machine is fetched if DEBUGINFOD_URLS is set.
   DebugInfo(const std::string& identity, const std::string& symfs);
 
-  bool has_dwarf() const { return dwarf_ != nullptr; }
+  bool has_dwarf() const { return file_.has_dwarf(); }
   bool is_program() const { return file_.is_program(); }
   const std::string& path() const { return file_.path(); }
 
@@ -30,6 +30,8 @@ class DebugInfo {
   std::string OwnSourceLine(uint64_t offset);
   std::string Inlined(uint64_t offset);
   DataAccess GlobalAt(uint64_t offset);
+  // AccessOf() takes less time for instructions that were announced together.
+  void Expect(uint64_t instruction_offset);
   DataAccess AccessOf(uint64_t instruction_offset, Op op);
   // By their name without a namespace, or that of a typedef. Each unit that uses a struct has a copy of it.
   std::vector<const DataType*> StructsNamed(absl::string_view name);
@@ -49,8 +51,13 @@ class DebugInfo {
     TypeFlow flow;
   };
 
+  // Each is made when it is first needed. Source lines need no more than the first.
+  LineTables& lines();
+  Readers& readers();
+
   DebugFile file_;
-  const std::unique_ptr<Readers> dwarf_;
+  std::optional<LineTables> lines_;
+  std::optional<Readers> readers_;
 };
 
 }  // namespace memd

@@ -19,6 +19,20 @@ std::string KeyText(const std::string& value, absl::string_view binary) {
 // For any other sample of a timer, `code` may be an instruction that had not run yet.
 bool IsAccess(Op op) { return op != Op::kOther && op != Op::kBranch && op != Op::kUnknown; }
 
+// Of a location such as "app+0x1f40".
+std::optional<uint64_t> OffsetOf(absl::string_view location) {
+  const size_t plus = location.rfind('+');
+  uint64_t offset = 0;
+  if (plus == absl::string_view::npos || !absl::SimpleHexAtoi(location.substr(plus + 1), &offset)) return std::nullopt;
+  return offset;
+}
+
+// Takes the values of the inputs of `type` or `field`.
+SampledAccess AccessFrom(std::span<const absl::string_view> inputs) {
+  const auto op = static_cast<Op>(KeyNamed("op")->Parse(inputs[4]).value_or(static_cast<Code>(Op::kUnknown)));
+  return {inputs[0], inputs[1], inputs[2], inputs[3], op};
+}
+
 }  // namespace
 
 DebugInfo& DebugKeys::InfoOf(absl::string_view binary) { return Open(binary, /*is_code=*/true); }
@@ -33,14 +47,10 @@ DebugInfo& DebugKeys::Open(absl::string_view binary, bool is_code) {
 }
 
 std::optional<DebugKeys::Place> DebugKeys::PlaceOf(absl::string_view location, absl::string_view binary, bool is_code) {
-  const size_t plus = location.rfind('+');
-  uint64_t offset = 0;
-  if (binary.empty() || binary == kUnknownText || binary == kFoldedText || plus == absl::string_view::npos ||
-      !absl::SimpleHexAtoi(location.substr(plus + 1), &offset)) {
-    return std::nullopt;
-  }
+  const std::optional<uint64_t> offset = OffsetOf(location);
+  if (!offset || binary.empty() || binary == kUnknownText || binary == kFoldedText) return std::nullopt;
   DebugInfo& info = Open(binary, is_code);
-  return info.has_dwarf() ? std::optional(Place{&info, offset}) : std::nullopt;
+  return info.has_dwarf() ? std::optional(Place{&info, *offset}) : std::nullopt;
 }
 
 std::string DebugKeys::CodeText(absl::string_view code, absl::string_view binary,
@@ -61,6 +71,9 @@ LocatedData DebugKeys::Locate(const SampledAccess& sample) {
   const std::optional<Place> code =
       IsAccess(sample.op) ? PlaceOf(sample.code, sample.binary, /*is_code=*/true) : std::nullopt;
   if (!code) return {};
+  if (const auto expected = expected_.extract(sample.binary)) {
+    for (const uint64_t offset : expected.mapped()) code->info->Expect(offset);
+  }
   return {code->info->AccessOf(code->offset, sample.op), code->info, sample.binary};
 }
 
@@ -69,11 +82,17 @@ DataName DebugKeys::NameOf(const SampledAccess& sample) {
   return {KeyText(name.type, sample.binary), KeyText(name.field, sample.binary)};
 }
 
+void DebugKeys::Expect(const Key* key, std::span<const absl::string_view> inputs) {
+  if (key->column == Column::kCode) return;
+  const SampledAccess sample = AccessFrom(inputs);
+  if (const std::optional<uint64_t> offset = OffsetOf(sample.code); offset && IsAccess(sample.op))
+    expected_[sample.binary].insert(*offset);
+}
+
 std::string DebugKeys::ValueOf(const Key* key, std::span<const absl::string_view> inputs) {
   if (key->column == Column::kCode)
     return CodeText(inputs[0], inputs[1], key->name == "inlined" ? &DebugInfo::Inlined : &DebugInfo::SourceLine);
-  const auto op = static_cast<Op>(KeyNamed("op")->Parse(inputs[4]).value_or(static_cast<Code>(Op::kUnknown)));
-  DataName name = NameOf({inputs[0], inputs[1], inputs[2], inputs[3], op});
+  DataName name = NameOf(AccessFrom(inputs));
   return std::move(key->name == "type" ? name.type : name.field);
 }
 

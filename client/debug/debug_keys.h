@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
 #include "absl/strings/string_view.h"
 #include "client/debug/debug_info.h"
@@ -31,6 +33,9 @@ struct LocatedData {
 class DebugKeys {
  public:
   explicit DebugKeys(std::string symfs) : symfs_(std::move(symfs)) {}
+
+  // Announces a call of ValueOf(). Those that are announced together take less time.
+  void Expect(const Key* key, std::span<const absl::string_view> inputs);
 
   // Takes the values of InputsOf(key). What these three give is printable, and perhaps "unknown" or "other".
   std::string ValueOf(const Key* key, std::span<const absl::string_view> inputs);
@@ -60,6 +65,8 @@ class DebugKeys {
 
   const std::string symfs_;
   absl::node_hash_map<std::string, DebugInfo> binaries_;
+  // By binary, the instructions that it has yet to be told of. It is not opened for those alone.
+  absl::flat_hash_map<std::string, absl::flat_hash_set<uint64_t>> expected_;
   std::vector<std::string> lacking_;  // In order of need.
 };
 

@@ -1,6 +1,5 @@
 // Names from programs that the compiler builds here: DWARF, and stubs.
 
-#include <fcntl.h>
 #include <gmock/gmock.h>
 
 #include "absl/strings/escaping.h"
@@ -8,9 +7,9 @@
 #include "client/debug/debug_backend.h"
 #include "client/debug/enrich.h"
 #include "daemon/engine/engine.h"
-#include "daemon/naming/elf_file.h"
 #include "profile/analysis/analyses.h"
 #include "test/fixtures/answers.h"
+#include "test/fixtures/built_program.h"
 #include "test/fixtures/process.h"
 #include "test/fixtures/recording.h"
 
@@ -58,17 +57,7 @@ class DebugTest : public ::testing::Test {
 
     Recording recording;
     const RecordWriter writer = recording.AddPebsEvent();
-    std::string records;
-    const Fd file = Open(directory_ / "app", O_RDONLY).value();
-    for (const Segment& segment : ElfFile::Open(file).value().Segments()) {
-      records += writer.Write(0, 0,
-                              perf::Mmap{{1, 1},
-                                         kBase + segment.address,
-                                         segment.memory_bytes,
-                                         segment.file_offset,
-                                         directory_ / "app",
-                                         {absl::HexStringToBytes("abcdef01")}});
-    }
+    std::string records = MmapRecordsOf(directory_ / "app", kBase, writer);
     for (size_t i = 1; i < places.size(); ++i)
       records +=
           writer.Write(Sample{.time_ns = i, .ip = kBase + places[0], .address = kBase + places[i], .data_src = kL1Hit});
@@ -86,7 +75,8 @@ class DebugTest : public ::testing::Test {
 };
 
 TEST_F(DebugTest, GivesLinesInlinedFunctionsTypesAndFields) {
-  for (const char* flags : {"-O1 -g", "-O0 -gdwarf-4 -gz", "-O1 -g -gsplit-dwarf"}) {
+  for (const char* flags : {"-O1 -g", "-O0 -gdwarf-4 -gz", "-O1 -g -gz=zlib-gnu", "-O1 -gdwarf-3", "-O1 -g -gdwarf64",
+                            "-O1 -g -gsplit-dwarf", "-O1 -g -gz -gsplit-dwarf"}) {
     Build(flags);
     EXPECT_EQ(CountsOf(Query("symbol,srcline,inlined")), (Counts{{"main,app.cc:9,Inner < Outer", 4}})) << flags;
     EXPECT_EQ(CountsOf(Query("type,field")), (Counts{{"Stats,g_stats.slots[].id", 1},
@@ -94,6 +84,22 @@ TEST_F(DebugTest, GivesLinesInlinedFunctionsTypesAndFields) {
                                                      {"Stats,g_stats.slots[].high", 1},
                                                      {"char*[],words[]", 1}}))
         << flags;
+  }
+}
+
+TEST_F(DebugTest, ReadsSectionsThatAreCompressedWithZstd) {
+  Build("-O1 -g");
+  Run("objcopy --compress-debug-sections=zstd app");
+  EXPECT_EQ(CountsOf(Query("srcline,type")), (Counts{{"app.cc:9,Stats", 3}, {"app.cc:9,char*[]", 1}}));
+}
+
+TEST_F(DebugTest, ReadsWhatDwzHasMovedToACommonFile) {
+  if (Shell("command -v dwz").status != 0) GTEST_SKIP() << "it needs dwz";
+  for (const char* name : {"common", "$PWD/common"}) {
+    Build("-O1 -g");
+    Run(absl::StrCat("cp app twin; dwz -m common -M ", name, " app twin; objcopy --compress-debug-sections app;",
+                     "objcopy --compress-debug-sections common"));
+    EXPECT_EQ(CountsOf(Query("inlined,type")), (Counts{{"Inner < Outer,Stats", 3}, {"Inner < Outer,char*[]", 1}}));
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "client/debug/address_marks.h"
 #include "client/debug/library_types.h"
 
 namespace memd {
@@ -36,6 +37,9 @@ uint64_t AddressOfVariable(Dwarf_Die variable) {
   if (is_indexed && dwarf_getlocation_attr(&location, operations, &indexed) == 0) dwarf_formaddr(&indexed, &address);
   return address;
 }
+
+// Empty for a mere declaration.
+absl::string_view DefinedName(Dwarf_Die type) { return Has(type, DW_AT_declaration) ? "" : NameOf(type); }
 
 // A function's static variable is `_ZZ4mainE5count` in C++, and `count.0` or `main.count` in C.
 bool MayLieInFunction(absl::string_view symbol) {
@@ -78,18 +82,49 @@ std::optional<DwarfIndex::Placed> DwarfIndex::VariableNear(uint64_t address) {
   } else {
     const DebugFile::Symbol* symbol = file_.VariableAround(address);
     if (symbol == nullptr || IsMadeByCompiler(symbol->name)) return std::nullopt;
-    const auto is_found = [&] { return variables_.contains(symbol->address); };
-    const bool may_lie_in_function = MayLieInFunction(symbol->name);
-    for (Unit& unit : units_) {  // The code that uses such a variable has usually been asked about already.
-      if (!may_lie_in_function || is_found()) break;
-      if (unit.read != Depth::kUnread) Read(unit, Depth::kAll);
+    const Depth depth = MayLieInFunction(symbol->name) ? Depth::kAll : Depth::kNamespaces;
+    if (!ReadVariableAt(symbol->address, depth)) {  // The symbol may be for a part of the variable before it.
+      const auto next = std::ranges::lower_bound(mentions_, std::pair(symbol->address, size_t{0}));
+      if (next != mentions_.begin()) ReadVariableAt(next[-1].first, depth);
     }
-    ReadUntil(may_lie_in_function ? Depth::kAll : Depth::kNamespaces, is_found);
   }
   auto after = variables_.upper_bound(address);
   if (after == variables_.begin()) return std::nullopt;
   --after;
   return Placed{after->first, after->second};
+}
+
+bool DwarfIndex::ReadVariableAt(uint64_t address, Depth depth) {
+  const auto has_it = [&](size_t unit) {
+    Read(units_[unit], depth);
+    return variables_.contains(address);
+  };
+  if (variables_.contains(address)) return true;
+  if (!std::exchange(has_mentions_, true)) ListMentions();
+  // The code that uses a variable has usually been asked about already, so its unit comes first.
+  const auto was_read_and_has_it = [&](size_t unit) { return units_[unit].read != Depth::kUnread && has_it(unit); };
+  using Mention = std::pair<uint64_t, size_t>;
+  return std::ranges::any_of(std::ranges::equal_range(mentions_, address, {}, &Mention::first), has_it,
+                             &Mention::second) ||
+         std::ranges::any_of(unlisted_units_, was_read_and_has_it) || std::ranges::any_of(unlisted_units_, has_it);
+}
+
+void DwarfIndex::ListMentions() {
+  DwarfSections& sections = file_.sections();
+  std::vector<Dwarf_Off> starts;  // Of the first units, which are those of .debug_info.
+  for (size_t i = 0; i < units_.size(); ++i) {
+    Dwarf_Die& die = units_[i].die;
+    if (Has(die, DW_AT_addr_base) || Has(die, DW_AT_GNU_addr_base)) unlisted_units_.push_back(i);
+    if (starts.size() == i && (i == 0 || dwarf_dieoffset(&die) > starts.back()))
+      starts.push_back(dwarf_dieoffset(&die));
+  }
+  ForEachMarkedAddress(sections.Get(".debug_info"), DW_OP_addr, sections.address_bytes(), sections.order(),
+                       [&](size_t offset, uint64_t address) {
+                         if (file_.VariableAround(address) == nullptr) return;
+                         const auto after = std::ranges::upper_bound(starts, offset);
+                         if (after != starts.begin()) mentions_.emplace_back(address, after - starts.begin() - 1);
+                       });
+  std::ranges::sort(mentions_);
 }
 
 std::optional<Dwarf_Die> DwarfIndex::DefinitionOf(Dwarf_Die declaration, int nesting) {
@@ -98,10 +133,8 @@ std::optional<Dwarf_Die> DwarfIndex::DefinitionOf(Dwarf_Die declaration, int nes
   std::optional<Dwarf_Die> found;
   size_t tried = 0;
   const auto is_found = [&] {
-    const auto named = types_.find(name);
-    while (named != types_.end() && tried < named->second.size() && !found) {
-      const Dwarf_Die each = named->second[tried++];
-      if (IsStructTag(TagOf(each)) && QualifiedName(each) == qualified) found = each;
+    for (std::optional<Dwarf_Die> each; !found && (each = NextDefinition(name, tried)); ++tried) {
+      if (QualifiedName(*each) == qualified) found = each;
     }
     return found.has_value();
   };
@@ -118,11 +151,36 @@ std::optional<Dwarf_Die> DwarfIndex::DefinitionOf(Dwarf_Die declaration, int nes
   return found;
 }
 
+std::optional<Dwarf_Die> DwarfIndex::NextDefinition(absl::string_view name, size_t tried) {
+  if (const auto named = definitions_.find(name); named != definitions_.end() && tried < named->second.size())
+    return structs_[named->second[tried]];
+  while (named_structs_ < structs_.size()) {
+    const size_t index = named_structs_++;
+    const absl::string_view own = DefinedName(structs_[index]);
+    if (own.empty()) continue;
+    definitions_[own].push_back(index);
+    if (own == name) return structs_[index];
+  }
+  return std::nullopt;
+}
+
 std::vector<Dwarf_Die> DwarfIndex::TypesNamed(absl::string_view name) {
+  std::vector<Dwarf_Die> found;
+  size_t structs = 0;
+  size_t typedefs = 0;
+  const auto search = [&](const std::deque<Dwarf_Die>& dies, size_t& next) {
+    for (; next < dies.size(); ++next) {
+      if (DefinedName(dies[next]) == name) found.push_back(dies[next]);
+    }
+  };
+  if (name.empty()) return found;
   ReadUntil(Depth::kNamespaces, [] { return false; });
-  ReadUntil(Depth::kAll, [&] { return types_.contains(name); });
-  const auto found = types_.find(name);
-  return found == types_.end() ? std::vector<Dwarf_Die>() : found->second;
+  ReadUntil(Depth::kAll, [&] {
+    search(structs_, structs);
+    search(typedefs_, typedefs);
+    return !found.empty();
+  });
+  return found;
 }
 
 // A DIE does not know its parent. But it lies after its parent and before that one's next sibling.
@@ -178,8 +236,8 @@ void DwarfIndex::Note(Dwarf_Die die, int tag) {
   } else if (tag == DW_TAG_variable) {
     const uint64_t address = Has(die, DW_AT_location) ? AddressOfVariable(die) : 0;
     if (address != 0) variables_.insert({address, die});
-  } else if ((IsStructTag(tag) || tag == DW_TAG_typedef) && !Has(die, DW_AT_declaration)) {
-    if (const absl::string_view name = NameOf(die); !name.empty()) types_[name].push_back(die);
+  } else if (IsStructTag(tag) || tag == DW_TAG_typedef) {
+    (tag == DW_TAG_typedef ? typedefs_ : structs_).push_back(die);
   }
 }
 

@@ -3,13 +3,16 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/btree_map.h"
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/container/inlined_vector.h"
 #include "absl/container/node_hash_map.h"
 #include "client/debug/debug_file.h"
 #include "client/debug/dies.h"
@@ -63,15 +66,29 @@ class DwarfIndex {
   void Note(Dwarf_Die die, int tag);
   // Reads more units until `is_found`, and returns that.
   bool ReadUntil(Depth depth, absl::FunctionRef<bool()> is_found);
+  // Reads the units that may have a variable at `address`, until one has, and returns whether one has.
+  bool ReadVariableAt(uint64_t address, Depth depth);
+  void ListMentions();
+  // The next definition of a struct with this name among those that were read, after the `tried` first ones.
+  std::optional<Dwarf_Die> NextDefinition(absl::string_view name, size_t tried);
   const std::vector<Dwarf_Die>& ChildrenOf(Dwarf_Die parent);
 
   DebugFile& file_;
   std::vector<Unit> units_;
   RangesByEnd<size_t> unit_ranges_;
+  // Listed when a variable is first looked for: the addresses that units spell out, each with the unit's index, in
+  // order; and the units that keep their addresses in a table instead.
+  bool has_mentions_ = false;
+  std::vector<std::pair<uint64_t, size_t>> mentions_;
+  std::vector<size_t> unlisted_units_;
 
   RangesByEnd<Dwarf_Die> functions_;
   absl::btree_map<uint64_t, Dwarf_Die> variables_;  // By address.
-  absl::flat_hash_map<absl::string_view, std::vector<Dwarf_Die>> types_;
+  // Structs and typedefs, as they were read. Their names are slow to get, and so are left until a search needs them.
+  std::deque<Dwarf_Die> structs_;
+  std::deque<Dwarf_Die> typedefs_;
+  size_t named_structs_ = 0;  // The definitions among so many of `structs_` are in `definitions_`.
+  absl::flat_hash_map<absl::string_view, absl::InlinedVector<uint32_t, 4>> definitions_;  // Indexes into `structs_`.
   // These two go by a DIE's place in memory.
   absl::flat_hash_set<const void*> imported_units_;
   absl::node_hash_map<const void*, std::vector<Dwarf_Die>> children_;

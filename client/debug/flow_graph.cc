@@ -25,6 +25,8 @@ class Builder {
   void Decode(Interval range) {
     const Bytes code = file_.Read(range.begin, range.end - range.begin);
     const size_t first = graph_.steps.size();
+    constexpr size_t kUsualBytes = 4;  // Of an instruction.
+    if (first == 0) graph_.steps.reserve(code.size() / kUsualBytes);
     for (size_t at = 0; at < code.size();) {
       const uint8_t bytes = set_.Scan(code.subspan(at)).bytes;
       graph_.steps.push_back(bytes == 0 ? MachineStep{.address = range.begin + at, .flow = Flow::kStop}
@@ -183,6 +185,35 @@ FlowGraph FlowGraph::Of(instructions::InstructionSet& set, const CallingConventi
 
 size_t FlowGraph::IndexOf(uint64_t address) const {
   return std::ranges::lower_bound(steps, address, {}, &MachineStep::address) - steps.begin();
+}
+
+std::vector<bool> FlowGraph::BlocksWith(std::span<const uint64_t> addresses) const {
+  std::vector<bool> has_one(blocks.size());
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    if (blocks[i].begin == blocks[i].end) continue;
+    const auto next = std::ranges::lower_bound(addresses, steps[blocks[i].begin].address);
+    has_one[i] = next != addresses.end() && *next <= steps[blocks[i].end - 1].address;
+  }
+  return has_one;
+}
+
+std::vector<bool> FlowGraph::LeadingTo(std::vector<bool> is_chosen) const {
+  std::vector<std::pair<size_t, size_t>> edges;  // From a block to one that leads to it.
+  std::vector<size_t> waiting;
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    for (const size_t successor : blocks[i].successors) edges.emplace_back(successor, i);
+    if (is_chosen[i]) waiting.push_back(i);
+  }
+  std::ranges::sort(edges);
+  while (!waiting.empty()) {
+    const auto into = std::ranges::equal_range(edges, waiting.back(), {}, &std::pair<size_t, size_t>::first);
+    waiting.pop_back();
+    for (const auto& [block, before] : into) {
+      if (!is_chosen[before]) waiting.push_back(before);
+      is_chosen[before] = true;
+    }
+  }
+  return is_chosen;
 }
 
 }  // namespace memd

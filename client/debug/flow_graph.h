@@ -28,6 +28,10 @@ struct FlowGraph {
 
   // The first step at or after `address`.
   size_t IndexOf(uint64_t address) const;
+  // For each block, whether it has one of `addresses`, which are in order.
+  std::vector<bool> BlocksWith(std::span<const uint64_t> addresses) const;
+  // For each block, whether it is chosen or leads to one that is.
+  std::vector<bool> LeadingTo(std::vector<bool> is_chosen) const;
 
   std::vector<MachineStep> steps;  // By address.
   std::vector<bool> is_jumped_to;  // For each step.

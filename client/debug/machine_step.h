@@ -24,7 +24,8 @@ struct LinearSum {
   };
   using Terms = absl::InlinedVector<Term, 2>;
 
-  static LinearSum Of(uint32_t value) { return {{{value, false, 1}}}; }
+  static Term TermOf(uint32_t value) { return {value, false, 1}; }
+  static LinearSum Of(uint32_t value) { return {{TermOf(value)}}; }
   void Add(const LinearSum& other, uint64_t factor, bool is_narrow = false);
 
   Terms terms = {};  // Sorted, and none has a factor of 0.

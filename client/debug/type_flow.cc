@@ -51,10 +51,14 @@ class TypeFlow::Function {
                                                  : convention_.preserved),
         starts_(graph_.blocks.size()) {}
 
-  FoundByAddress Run() && {
-    if (!Settle()) return {};
+  // Names the accesses in the blocks that hold these addresses, or in all blocks if there are none.
+  FoundByAddress Run(std::span<const uint64_t> addresses) && {
+    const std::vector<bool> is_wanted =
+        addresses.empty() ? std::vector<bool>(starts_.size(), true) : graph_.BlocksWith(addresses);
+    if (!Settle(graph_.LeadingTo(is_wanted))) return {};
     is_naming_ = true;
     for (size_t i = 0; i < starts_.size(); ++i) {
+      if (!is_wanted[i]) continue;
       BlockValues values = RunBlock(i);
       NameAgain(values);
     }
@@ -68,10 +72,10 @@ class TypeFlow::Function {
     LinearSum address;
   };
 
-  bool Settle() {
+  bool Settle(const std::vector<bool>& is_needed) {
     std::set<size_t> waiting;
     for (size_t i = 0; i < starts_.size(); ++i) {
-      if (!graph_.blocks[i].is_entry) continue;
+      if (!graph_.blocks[i].is_entry || !is_needed[i]) continue;
       starts_[i].emplace();
       waiting.insert(i);
     }
@@ -84,7 +88,7 @@ class TypeFlow::Function {
       next = index + 1;
       const FlowState end = RunBlock(index).End();
       for (const size_t successor : graph_.blocks[index].successors) {
-        if (Enter(successor, end, /*is_loop=*/successor <= index)) waiting.insert(successor);
+        if (is_needed[successor] && Enter(successor, end, /*is_loop=*/successor <= index)) waiting.insert(successor);
       }
     }
     return true;
@@ -94,7 +98,7 @@ class TypeFlow::Function {
   bool Enter(size_t index, const FlowState& state, bool is_loop) {
     const Block& block = graph_.blocks[index];
     std::optional<FlowState>& start = starts_[index];
-    if (start && (block.predecessors > 1 || block.is_entry)) return start->Meet(state, rules_, is_loop);
+    if (start && (block.predecessors > 1 || block.is_entry)) return start->Meet(state, rules_, pool_, is_loop);
     if (start == state) return false;
     start = state;
     return true;
@@ -102,7 +106,7 @@ class TypeFlow::Function {
 
   BlockValues RunBlock(size_t index) {
     const Block& block = graph_.blocks[index];
-    BlockValues values(starts_[index].value_or(FlowState()));
+    BlockValues values(starts_[index] ? *starts_[index] : nothing_known_, pool_);
     for (step_ = block.begin; step_ < block.end; ++step_) {
       if (step_ == block.begin && !values.FactsOf(values.Register(convention_.stack_pointer)).is_frame_slot())
         FindFrame(values);
@@ -187,9 +191,9 @@ class TypeFlow::Function {
       if (const std::optional<uint64_t> linked = binary_.file_.LinkedAddressAt(address.number.offset))
         return {.constant = *linked};
     }
-    const LinearSum* slot =
-        address.is_frame_slot() ? values.Slot(static_cast<int64_t>(address.number.offset)) : nullptr;
-    LinearSum loaded = slot != nullptr ? *slot : values.New({});
+    const std::optional<LinearSum> slot =
+        address.is_frame_slot() ? values.Slot(static_cast<int64_t>(address.number.offset)) : std::nullopt;
+    LinearSum loaded = slot ? *slot : values.New({});
     if (const std::optional<Pointee> pointee = PointeeAt(address, values)) values.Learn(loaded, *pointee);
     return loaded;
   }
@@ -325,6 +329,8 @@ class TypeFlow::Function {
   const FlowGraph graph_;
   const LocalVariables variables_;
   const uint64_t preserved_;
+  const FlowState nothing_known_;
+  FactPool pool_;
   std::vector<std::optional<FlowState>> starts_;  // For each block; nothing until it is reached.
 
   size_t step_ = 0;  // The one that is running.
@@ -357,7 +363,11 @@ DataAccess TypeFlow::OfGlobal(Progression address, uint64_t bytes) {
 DataAccess TypeFlow::OfInstruction(uint64_t address, Op op) {
   const std::optional<Dwarf_Die> function = index_.FunctionAt(address);
   if (!function) return {};
-  const FoundByAddress& all = Follow(*function);
+  const auto [entry, is_new] = functions_.try_emplace(function->addr);
+  Followed& followed = entry->second;
+  if (is_new || !(followed.only_for.empty() || std::ranges::binary_search(followed.only_for, address)))
+    followed = Follow(*function, /*only_for_expected=*/is_new && expected_.contains(address));
+  const FoundByAddress& all = followed.found;
   const auto found = all.find(address);
   if (found == all.end()) return {};
   // `add [rdi], eax` is listed as a store, and may be sampled as a load. But a plain load never stores.
@@ -378,16 +388,22 @@ bool TypeFlow::IsFolded(uint64_t entry) {
   });
 }
 
-const TypeFlow::FoundByAddress& TypeFlow::Follow(Dwarf_Die function) {
-  const auto [entry, is_new] = functions_.try_emplace(function.addr);
-  if (!is_new || convention_ == nullptr) return entry->second;
+TypeFlow::Followed TypeFlow::Follow(Dwarf_Die function, bool only_for_expected) {
+  if (convention_ == nullptr) return {};
   if (set_ == nullptr) set_ = instructions::OpenInstructionSet(convention_->architecture).value_or(nullptr);
   std::vector<Interval> ranges;
   ForEachRange(function, [&](Interval range) { ranges.push_back(range); });
-  if (set_ == nullptr || ranges.empty() || IsFolded(ranges[0].begin)) return entry->second;
+  if (set_ == nullptr || ranges.empty() || IsFolded(ranges[0].begin)) return {};
   // Compilers list the part with the entry first.
   FlowGraph graph = FlowGraph::Of(*set_, *convention_, file_, ranges, ranges[0].begin);
-  return entry->second = Function(*this, function, std::move(graph)).Run();
+  if (graph.steps.empty()) return {};
+  std::vector<uint64_t> only_for;
+  for (const Interval range : ranges) {
+    if (only_for_expected)
+      only_for.insert(only_for.end(), expected_.lower_bound(range.begin), expected_.lower_bound(range.end));
+  }
+  std::ranges::sort(only_for);
+  return {Function(*this, function, std::move(graph)).Run(only_for), std::move(only_for)};
 }
 
 }  // namespace memd

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <tuple>
+#include <utility>
 
 #include "absl/container/inlined_vector.h"
 #include "absl/container/node_hash_map.h"
@@ -58,6 +59,12 @@ struct ValueFacts {
   bool is_unknown() const { return pointees.empty() && !is_in_frame && number.stride == 1; }
   void Learn(const Pointee& pointee);
   bool operator==(const ValueFacts&) const = default;
+
+  template <typename State>
+  friend State AbslHashValue(State state, const ValueFacts& facts) {
+    for (const Pointee& each : facts.pointees) state = State::combine(std::move(state), each.type, each.at.offset);
+    return State::combine(std::move(state), facts.number.offset, facts.number.stride);
+  }
 };
 
 struct Addend {

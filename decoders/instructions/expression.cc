@@ -16,9 +16,10 @@ bool IsIdentity(Operator op, uint64_t constant) {
 
 }  // namespace
 
-Expressions::Expressions() {
+Expressions::Expressions(uint32_t unknowns) : first_unknowns_(unknowns) {
   constexpr size_t kUsualNodes = 128;  // The registers, and a dozen instructions.
   nodes_.reserve(kUsualNodes);
+  nodes_.resize(unknowns);
 }
 
 Value Expressions::Apply(Operator op, Value left, Value right) {
@@ -41,7 +42,7 @@ Value Expressions::Append(const Node& node) {
 }
 
 Value Expressions::Intern(const Node& node) {
-  const auto found = std::find(nodes_.begin() + std::max(node.left, node.right), nodes_.end(), node);
+  const auto found = std::find(nodes_.begin() + std::max({node.left, node.right, first_unknowns_}), nodes_.end(), node);
   return found == nodes_.end() ? Append(node) : Value{this, static_cast<uint32_t>(found - nodes_.begin())};
 }
 

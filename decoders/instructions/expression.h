@@ -83,7 +83,8 @@ class Expressions {
     bool operator==(const Node&) const = default;
   };
 
-  Expressions();
+  // It starts with that many unknown values, whose ids count from 0.
+  explicit Expressions(uint32_t unknowns = 0);
   Expressions(const Expressions&) = delete;
   Expressions& operator=(const Expressions&) = delete;
 
@@ -99,6 +100,7 @@ class Expressions {
   Value Append(const Node& node);
   Value Intern(const Node& node);
 
+  const uint32_t first_unknowns_;
   std::vector<Node> nodes_;
 };
 

@@ -2,8 +2,8 @@
 
 namespace memd::instructions {
 
-MachineState::MachineState() {
-  for (Value& value : registers_) value = Unknown();
+MachineState::MachineState() : expressions_(kRegisterCount) {
+  for (int reg = 0; reg < kRegisterCount; ++reg) registers_[reg] = Initial(reg);
 }
 
 Value MachineState::Get(int reg) {

@@ -1,14 +1,11 @@
 // What memctl shows of heap objects. The program is real, and its samples are simulated.
 
-#include <fcntl.h>
-
 #include <map>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "client/memctl_fixture.h"
-#include "daemon/naming/elf_file.h"
 #include "decoders/instructions/architecture.h"
+#include "test/fixtures/built_program.h"
 #include "test/fixtures/process.h"
 #include "test/fixtures/recording.h"
 
@@ -57,16 +54,7 @@ class CommandsTest : public MemctlFixture {
     const RecordWriter stores = recording.AddEvent(
         {.type = 4, .config = 0x2CD, .period = 1000, .sample_type = Recording::kMemoryFields}, "cpu/mem-stores/");
     std::string records = writer.Write(0, 0, perf::Mmap{{1, 1}, kHeap, kHeapBytes, 0, "[heap]"});
-    const Fd file = Open(directory_ / "app", O_RDONLY).value();
-    for (const Segment& segment : ElfFile::Open(file).value().Segments()) {
-      records += writer.Write(0, 0,
-                              perf::Mmap{{1, 1},
-                                         kBase + segment.address,
-                                         segment.memory_bytes,
-                                         segment.file_offset,
-                                         directory_ / "app",
-                                         {absl::HexStringToBytes("abcdef01")}});
-    }
+    records += MmapRecordsOf(directory_ / "app", kBase, writer);
     uint64_t time_ns = 0;
     const auto add = [&](const char* function, uint32_t tid, uint64_t offset, uint64_t data_src) {
       records += (data_src == kL1Store ? stores : writer)

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <gmock/gmock.h>
 
+#include <map>
 #include <set>
 
 #include "absl/strings/match.h"
@@ -57,9 +58,19 @@ class RoutesTest : public ::testing::Test {
   Fields FieldsIn(absl::string_view function) {
     Fields fields;
     const Interval code = CodeOf(function);
+    // Following a function for some of its instructions must give those the names that following it whole does.
+    constexpr uint64_t kExpectedEvery = 7;
+    std::map<uint64_t, std::string> expected_fields;
+    for (uint64_t offset = code.begin; offset < code.end; ++offset) {
+      if (offset % kExpectedEvery == 0) info_->Expect(expected_fields.try_emplace(offset).first->first);
+    }
+    for (auto& [offset, field] : expected_fields) field = info_->AccessOf(offset, Op::kLoad).Name().field;
     for (uint64_t offset = code.begin; offset < code.end; ++offset) {
       const DataAccess access = info_->AccessOf(offset, Op::kLoad);
       const std::string field = access.Name().field;
+      if (offset % kExpectedEvery == 0) {
+        EXPECT_EQ(field, expected_fields[offset]) << function << " at " << offset;
+      }
       const auto is_own = [](const MemberPath::Step& step) {
         return step.member != nullptr && !step.owner->is_library();
       };

@@ -1,4 +1,4 @@
-#include "client/debug/plain_dwarf.h"
+#include "client/debug/split_units.h"
 
 #include <dwarf.h>
 #include <fcntl.h>
@@ -16,7 +16,7 @@ using ::testing::UnorderedElementsAre;
 // The parameter moves between registers, and so has a location list.
 constexpr const char* kSource = "long Other(long); long NAME(long count) { return Other(count + 1) * count; }";
 
-class PlainDwarfTest : public ::testing::Test {
+class SplitUnitsTest : public ::testing::Test {
  protected:
   // Builds a library of two units with `flags`, and runs `then`. Returns the functions whose address and parameter can
   // be found.
@@ -26,9 +26,11 @@ class PlainDwarfTest : public ::testing::Test {
         absl::StrCat("set -e; cd ", directory_.path(), "; for name in First Second; do gcc -O2 -g -fPIC ", flags,
                      " -DNAME=$name -c unit.c -o $name.o; done; gcc -shared First.o Second.o -o lib.so; ", then));
     EXPECT_EQ(built.status, 0) << built.err;
-    const Fd file(WithoutZstd(open((directory_ / "lib.so").c_str(), O_RDONLY | O_CLOEXEC)));
-    const std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf(dwarf_begin(file.get(), DWARF_C_READ), dwarf_end);
-    SplitUnits split(dwarf.get(), {directory_ / "absent.dwp", directory_ / "lib.so.dwp"});
+    const Fd file = Open(directory_ / "lib.so", O_RDONLY).value();
+    const ElfPtr elf = MapElf(file);
+    DwarfSections sections(elf.get());
+    const DwarfPtr dwarf = sections.OpenDwarf();
+    SplitUnits split(dwarf.get(), {directory_ / "absent", directory_ / "lib.so"});
     std::vector<std::string> functions;
     Dwarf_Die unit;
     for (Dwarf_CU* each = nullptr; dwarf_get_units(dwarf.get(), each, &each, nullptr, nullptr, &unit, nullptr) == 0;) {
@@ -56,13 +58,13 @@ class PlainDwarfTest : public ::testing::Test {
   const fixtures::TempDir directory_;
 };
 
-TEST_F(PlainDwarfTest, ReadsSectionsThatAreCompressedWithZstd) {
+TEST_F(SplitUnitsTest, ReadsSectionsThatAreCompressedWithZstd) {
   EXPECT_THAT(Functions("", "objcopy --compress-debug-sections=zstd lib.so"), UnorderedElementsAre("First", "Second"));
   EXPECT_THAT(Functions("-gsplit-dwarf", "for each in *.dwo; do objcopy --compress-debug-sections=zstd $each; done"),
               UnorderedElementsAre("First", "Second"));
 }
 
-TEST_F(PlainDwarfTest, ReadsAPackageButNoUnitOfAnotherBuild) {
+TEST_F(SplitUnitsTest, ReadsAPackageButNoUnitOfAnotherBuild) {
   const std::string flags = "-gsplit-dwarf -gdwarf-4";
   EXPECT_THAT(Functions(flags, "dwp -o lib.so.dwp First.dwo Second.dwo; rm *.dwo"),
               UnorderedElementsAre("First", "Second"));
@@ -70,7 +72,7 @@ TEST_F(PlainDwarfTest, ReadsAPackageButNoUnitOfAnotherBuild) {
 }
 
 // GNU's dwp cannot make these.
-TEST_F(PlainDwarfTest, ReadsAPackageOfDwarf5) {
+TEST_F(SplitUnitsTest, ReadsAPackageOfDwarf5) {
   const std::string tool = fixtures::Shell("ls /usr/bin/llvm-dwp* | tail -1 | tr -d '\\n'").out;
   if (tool.empty()) GTEST_SKIP() << "it needs llvm-dwp";
   EXPECT_THAT(Functions("-gsplit-dwarf -gdwarf-5", tool + " -o lib.so.dwp First.dwo Second.dwo; rm *.dwo"),
