@@ -1,11 +1,11 @@
 #include "daemon/discovery/kallsyms.h"
 
 #include <algorithm>
+#include <array>
 #include <string>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "base/string_pool.h"
@@ -22,6 +22,24 @@ bool IsMark(absl::string_view name, bool is_code) {
                                          absl::EndsWith(name, "_end") || absl::EndsWith(name, "_begin"));
 }
 
+// 0 unless it is a number. The library's functions take five times as long, which for this list is most of the time.
+uint64_t ParseHex(absl::string_view text) {
+  static constexpr uint8_t kNoDigit = 16;
+  static constexpr std::array<uint8_t, 256> kDigits = [] {
+    std::array<uint8_t, 256> digits{};
+    digits.fill(kNoDigit);
+    for (uint8_t digit = 0; digit < kNoDigit; ++digit) digits["0123456789abcdef"[digit]] = digit;
+    return digits;
+  }();
+  uint64_t value = 0;
+  uint8_t seen = 0;
+  for (const uint8_t digit : BytesOf(text)) {
+    value = value << 4 | kDigits[digit];
+    seen |= kDigits[digit];
+  }
+  return seen < kNoDigit && text.size() <= 2 * sizeof(value) ? value : 0;
+}
+
 // Each of their symbols comes and goes by itself.
 bool IsMadeAtRunTime(absl::string_view module) { return module == "bpf" || absl::StartsWith(module, "__builtin__"); }
 
@@ -30,17 +48,17 @@ bool IsMadeAtRunTime(absl::string_view module) { return module == "bpf" || absl:
 // "ffffffffc0a01000 t ext4_iget\t[ext4]"
 void ReadKallsyms(const Fd& file, absl::FunctionRef<void(const Kallsym&)> take) {
   ReadLines(file, 0, kUnknown, [&](absl::string_view line) {
-    const size_t space = line.find(' ');
-    uint64_t address = 0;
-    if (space == absl::string_view::npos || line.size() < space + 4 ||
-        !absl::SimpleHexAtoi(line.substr(0, space), &address)) {
-      return;
-    }
+    constexpr size_t kDigits = 2 * sizeof(uint64_t);
+    const size_t space = line.size() > kDigits && line[kDigits] == ' ' ? kDigits : line.find(' ');
+    if (space == absl::string_view::npos || line.size() < space + 4) return;
     const char type = absl::ascii_tolower(line[space + 1]);
-    const auto [name, module] =
-        std::pair<absl::string_view, absl::string_view>(absl::StrSplit(line.substr(space + 3), '\t'));
-    // Per-CPU variables have small offsets for addresses. The rest is padding, and marks for disassemblers.
-    if (address < Bit(30) || type == 'a' || absl::StartsWith(name, "__pfx_") || absl::StartsWith(name, "$")) return;
+    const absl::string_view rest = line.substr(space + 3);
+    // Half of the lines are for padding. Others are for absolute values, and marks for disassemblers.
+    if (absl::StartsWith(rest, "__pfx_") || type == 'a' || rest[0] == '$') return;
+    const uint64_t address = ParseHex(line.substr(0, space));
+    if (address < Bit(30)) return;  // Per-CPU variables have small offsets for addresses.
+    const size_t tab = rest.back() == ']' ? rest.find('\t') : absl::string_view::npos;
+    const absl::string_view name = rest.substr(0, tab), module = absl::ClippedSubstr(rest, name.size() + 1);
     const bool is_code = type == 't' || type == 'w';
     take({address, IsMark(name, is_code) ? 0 : (is_code ? kMaxFunctionBytes : kMaxVariableBytes),
           type != line[space + 1], name, module.size() < 2 ? "" : module.substr(1, module.size() - 2)});

@@ -33,9 +33,15 @@ class LabelFilter {
  public:
   // Takes the string table in pieces.
   void Note(absl::string_view piece) {
-    for (size_t at = piece.find_first_of("$."); at != absl::string_view::npos; at = piece.find_first_of("$.", at + 1)) {
-      if (starts_.size() < kMaxStarts && (at == 0 || piece[at - 1] == '\0')) starts_.push_back(size_ + at);
+    const auto known = std::ssize(starts_);
+    for (const char first : {'$', '.'}) {
+      for (size_t at = piece.find(first); at != absl::string_view::npos; at = piece.find(first, at + 1)) {
+        if (starts_.size() < kMaxStarts && (at == 0 ? ends_name_ : piece[at - 1] == '\0'))
+          starts_.push_back(size_ + at);
+      }
     }
+    std::sort(starts_.begin() + known, starts_.end());
+    ends_name_ = piece.back() == '\0';
     size_ += piece.size();
   }
   bool IsName(uint32_t offset) const {
@@ -47,6 +53,7 @@ class LabelFilter {
 
   std::vector<uint32_t> starts_;
   size_t size_ = 0;
+  bool ends_name_ = true;  // Of the last piece.
 };
 
 bool IsFunction(const GElf_Sym& symbol) {
@@ -76,7 +83,7 @@ void AddSection(const ElfFile& elf, uint32_t section_type, Builder& table) {
   constexpr uint64_t kMaxReserved = 1 << 24;
   LabelFilter labels;
   const auto add_names = [&](absl::string_view piece) {
-    labels.Note(piece);
+    if (section_type == SHT_SYMTAB) labels.Note(piece);
     return table.AddNames(piece);
   };
   if (!table.Reserve(std::min(section->sh_size / sizeof(GElf_Sym), kMaxReserved) + stubs.size()) ||
@@ -165,27 +172,36 @@ void AddFullSymbols(const ElfFile& elf, const Fd& debug_file, size_t max_bytes, 
   if (const std::optional<ElfFile> mini = ElfFile::Open(unpacked)) AddSection(*mini, SHT_SYMTAB, table);
 }
 
-}  // namespace
-
-SymbolTable LoadSymbols(const BinaryFiles& files, size_t max_bytes) {
+SymbolTable LoadBinary(const BinaryFiles& files, bool is_vdso, size_t max_bytes) {
   const std::optional<ElfFile> elf = ElfFile::Open(files.binary);
   if (!elf) return {};
   Builder table(max_bytes);
   for (const Segment& segment : elf->Segments()) table.AddSegment(segment);
   AddSection(*elf, SHT_DYNSYM, table);
+  if (is_vdso) AddJumpTargets(*elf, table);
   AddFullSymbols(*elf, files.debug, max_bytes, table);
   return std::move(table).Build();
 }
 
+void AddKallsyms(const Fd& file, bool with_modules, Builder& table) {
+  std::string name;
+  ReadKallsyms(file, [&](const Kallsym& symbol) {
+    if (!with_modules && !symbol.module.empty()) return;
+    const uint32_t name_offset = table.names_end();
+    name.assign(symbol.name.data(), symbol.name.size());
+    if (table.AddNames({name.c_str(), name.size() + 1}))
+      table.AddSymbol(symbol.address, symbol.max_size, name_offset, symbol.is_global ? kGlobal : kLocal);
+  });
+}
+
+}  // namespace
+
+SymbolTable LoadSymbols(const BinaryFiles& files, size_t max_bytes) {
+  return LoadBinary(files, /*is_vdso=*/false, max_bytes);
+}
+
 SymbolTable LoadVdsoSymbols(const BinaryFiles& files, size_t max_bytes) {
-  const std::optional<ElfFile> elf = ElfFile::Open(files.binary);
-  if (!elf) return {};
-  Builder table(max_bytes);
-  for (const Segment& segment : elf->Segments()) table.AddSegment(segment);
-  AddSection(*elf, SHT_DYNSYM, table);
-  AddJumpTargets(*elf, table);
-  AddFullSymbols(*elf, files.debug, max_bytes, table);
-  return std::move(table).Build();
+  return LoadBinary(files, /*is_vdso=*/true, max_bytes);
 }
 
 SymbolTable LoadSymbols(const KernelCode& kernel, Finder& finder, size_t max_bytes) {
@@ -195,13 +211,8 @@ SymbolTable LoadSymbols(const KernelCode& kernel, Finder& finder, size_t max_byt
     if (image) {
       AddSection(*image, SHT_SYMTAB, table);
     } else {
-      ReadKallsyms(file, [&](const Kallsym& symbol) {
-        // Modules are loaded elsewhere at each boot, whatever the anchor says.
-        if (!kernel.anchor.empty() && !symbol.module.empty()) return;
-        const uint32_t name = table.names_end();
-        if (!table.AddNames(symbol.name) || !table.AddNames({"", 1})) return;
-        table.AddSymbol(symbol.address, symbol.max_size, name, symbol.is_global ? kGlobal : kLocal);
-      });
+      // Modules are loaded elsewhere at each boot, whatever the anchor says.
+      AddKallsyms(file, /*with_modules=*/kernel.anchor.empty(), table);
     }
     const std::optional<uint64_t> anchor = kernel.anchor.empty() ? 0 : table.FindAddress(kernel.anchor);
     if (!anchor) continue;

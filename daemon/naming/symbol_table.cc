@@ -1,7 +1,10 @@
 #include "daemon/naming/symbol_table.h"
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 #include <ranges>
+#include <span>
 #include <tuple>
 
 #include "absl/strings/ascii.h"
@@ -25,6 +28,33 @@ std::optional<uint64_t> AddressInMemory(const std::vector<Segment>& segments, ui
   offsets.Narrow({.begin = kOffsetInMemory});
   if (segments.empty()) return std::nullopt;
   return segments.front().address - segments.front().file_offset + (offset - kOffsetInMemory);
+}
+
+// By `address`, and then by `less`. It deals the symbols into buckets in place, which takes a third of the time that
+// comparing takes, and hardly any where they are in order already.
+template <typename Symbol>
+void SortByAddress(std::span<Symbol> symbols, const auto& less) {
+  constexpr size_t kFewSymbols = 24, kMaxBuckets = 2048;
+  if (symbols.size() <= kFewSymbols) return std::sort(symbols.begin(), symbols.end(), less);
+  const auto [lowest, highest] = std::ranges::minmax(symbols | std::views::transform(&Symbol::address));
+  if (lowest == highest) return std::sort(symbols.begin(), symbols.end(), less);
+  const size_t buckets = std::min(std::bit_floor(symbols.size() / 2), kMaxBuckets);
+  const int shift = static_cast<int>(std::bit_width((highest - lowest) / buckets));
+  const auto bucket_of = [shift, base = lowest](const Symbol& symbol) { return (symbol.address - base) >> shift; };
+
+  std::vector<size_t> ends(buckets);
+  for (const Symbol& symbol : symbols) ++ends[bucket_of(symbol)];
+  std::vector<size_t> next(buckets);  // Where each bucket's next symbol goes.
+  std::exclusive_scan(ends.begin(), ends.end(), next.begin(), size_t{0});
+  std::inclusive_scan(ends.begin(), ends.end(), ends.begin());
+  for (size_t bucket = 0, begin = 0; bucket < buckets; begin = ends[bucket++]) {
+    // Each swap puts one symbol in its bucket. Those of one sweep do not wait for each other.
+    while (next[bucket] < ends[bucket]) {
+      for (size_t i = next[bucket]; i < ends[bucket]; ++i)
+        std::swap(symbols[i], symbols[next[bucket_of(symbols[i])]++]);
+    }
+    SortByAddress(symbols.subspan(begin, ends[bucket] - begin), less);
+  }
 }
 
 }  // namespace
@@ -130,10 +160,11 @@ std::optional<uint64_t> SymbolTable::Builder::FindAddress(absl::string_view name
 SymbolTable SymbolTable::Builder::Build(bool ends_at_next) && {
   std::vector<Symbol>& symbols = table_.symbols_;
   // Find() looks at the last aliases only, so the preferred ones go there. Those with a size come before the open ones.
-  std::ranges::sort(symbols, {}, [](const Symbol& symbol) {
+  const auto key = [](const Symbol& symbol) {
     return std::pair(symbol.address,
                      uint64_t{symbol.is_open} << 62 | uint64_t{3U - symbol.binding} << 32 | symbol.name);
-  });
+  };
+  SortByAddress(std::span(symbols), [&](const Symbol& a, const Symbol& b) { return key(a) < key(b); });
   uint64_t next = ~uint64_t{0};
   for (size_t i = symbols.size(); i-- > 0;) {
     if (i + 1 < symbols.size() && symbols[i + 1].address != symbols[i].address) next = symbols[i + 1].address;
