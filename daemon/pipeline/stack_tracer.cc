@@ -1,5 +1,6 @@
 #include "daemon/pipeline/stack_tracer.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "decoders/stacks/chain.h"
@@ -16,11 +17,13 @@ constexpr size_t kMaxBinaries = 48, kMaxRules = 200'000;
 StackTracer::Traced StackTracer::Trace(const RawStack& stack, Mode mode, uint64_t code, LocateCode locate) {
   StackEnd end = FindCallers(stack, /*from_kernel=*/mode == Mode::kKernel, locate);
   if (end == StackEnd::kNoStack || mode == Mode::kGuest) return {};
-  locations_.assign(1, code);
-  for (const uint64_t address : callers_) {
-    const uint64_t caller = locate(address);
-    if (caller == kUnknown) break;
-    locations_.push_back(caller);
+  locations_.resize(1 + callers_.size());
+  locations_[0] = code;
+  for (size_t i = 0; i < callers_.size(); ++i) {
+    if (i < first_located_) locations_[1 + i] = locate(callers_[i]);
+    if (locations_[1 + i] != kUnknown) continue;
+    locations_.resize(1 + i);
+    break;
   }
   // A chain ends with a stray word even where it has reached the thread's first function.
   if (end == StackEnd::kComplete && locations_.size() <= callers_.size()) end = StackEnd::kCut;
@@ -29,6 +32,7 @@ StackTracer::Traced StackTracer::Trace(const RawStack& stack, Mode mode, uint64_
 
 StackEnd StackTracer::FindCallers(const RawStack& stack, bool from_kernel, LocateCode locate) {
   callers_.clear();
+  first_located_ = SIZE_MAX;
   if (stack.end != StackEnd::kNoStack) {
     for (ByteReader in(stack.callers, std::endian::native); !in.rest().empty();) callers_.push_back(in.U64());
     return stack.end;
@@ -41,7 +45,11 @@ StackEnd StackTracer::FindCallers(const RawStack& stack, bool from_kernel, Locat
     stacks::AppendUserCallers(stack, from_kernel, callers_);
     return StackEnd::kUnverified;
   }
-  return stacks::Unwind(stack, from_kernel, [&](uint64_t address) { return RuleAt(locate(address)); }, callers_);
+  first_located_ = callers_.size();
+  locations_.resize(1 + std::max(callers_.size(), kMaxCallers) + 1);
+  // The last address that it asks about before it adds a caller is that caller's.
+  const auto find_rule = [&](uint64_t address) { return RuleAt(locations_[1 + callers_.size()] = locate(address)); };
+  return stacks::Unwind(stack, from_kernel, find_rule, callers_);
 }
 
 std::optional<stacks::FrameRule> StackTracer::RuleAt(uint64_t code) {

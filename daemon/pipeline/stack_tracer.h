@@ -36,7 +36,7 @@ class StackTracer {
   StackPool& pool() { return pool_; }
 
  private:
-  // Fills `callers_`.
+  // Fills `callers_`, and those of `locations_` that it has had to look up.
   StackEnd FindCallers(const RawStack& stack, bool from_kernel, LocateCode locate);
   std::optional<stacks::FrameRule> RuleAt(uint64_t code);
 
@@ -44,7 +44,8 @@ class StackTracer {
   const Plan& plan_;
   StackPool pool_;
   std::vector<uint64_t> callers_;
-  std::vector<uint64_t> locations_;
+  std::vector<uint64_t> locations_;  // Of the sampled instruction, and then of each caller.
+  size_t first_located_ = 0;         // Unwinding has located the callers from this one on.
   // For recordings that have copies of stacks. Both go by the ids of one epoch of the model.
   uint64_t epoch_ = 0;
   absl::flat_hash_map<ObjectId, Plan::FrameRules> binaries_;

@@ -20,7 +20,7 @@ using perf_data::RecordStream;
 // The side band that explains a sample of pass N is read by pass N+1, and is known to be in order after pass N+2.
 constexpr size_t kPassesAhead = 2;
 // Samples that cannot be read again are held in memory. A pass that grows beyond this is ended early.
-constexpr size_t kMaxCopiedBytes = size_t{32} << 20;
+constexpr size_t kMaxHeldBytes = size_t{32} << 20;
 // Batched PEBS samples can be this much older than the records around them.
 constexpr uint64_t kMaxLatenessNs = 2'000'000'000;
 // Sample records need no decoder state, so their chunks take turns on as many streams as there can be threads.
@@ -33,6 +33,18 @@ absl::Status About(const std::string& path, const absl::Status& status) {
 std::string FirstFile(const std::string& path) {
   std::error_code error;
   return path != "-" && fs::is_directory(path, error) ? (fs::path(path) / "data").string() : path;
+}
+
+// In a file or a block, a chunk takes in the side band between its runs, which the decoder skips.
+size_t JoinedSize(const Chunk& chunk, const perf_data::SampleRun& run) {
+  if (run.file_offset) return *run.file_offset - chunk.file_offset + run.bytes.size();
+  return (run.block != nullptr ? run.bytes.data() - chunk.memory : chunk.size) + run.bytes.size();
+}
+
+bool CanJoin(const Chunk& chunk, const perf_data::SampleRun& run) {
+  return std::holds_alternative<const perf::EventSet*>(chunk.format) &&
+         (chunk.file != nullptr) == run.file_offset.has_value() && !(run.file_offset && run.follows_foreign_bytes) &&
+         JoinedSize(chunk, run) <= RecordStream::kMaxItemBytes;
 }
 
 }  // namespace
@@ -130,8 +142,7 @@ absl::Status RecordingSource::ReadAllSideBand(Round& round) {
 absl::StatusOr<RecordingSource::Pass> RecordingSource::ReadPass(Part& part, Take take, Round& round) {
   Pass pass;
   const uint64_t start = part.records->offset();
-  while (pass.copied_bytes < kMaxCopiedBytes &&
-         (take == Take::kAll || part.records->offset() - start < kMaxCopiedBytes)) {
+  while (pass.held_bytes < kMaxHeldBytes && (take == Take::kAll || part.records->offset() - start < kMaxHeldBytes)) {
     const absl::StatusOr<perf_data::Item> item = part.records->Next();
     if (!item.ok() && !absl::IsDataLoss(item.status())) return item.status();
     if (!item.ok() && take != Take::kSamples) {
@@ -162,25 +173,23 @@ void RecordingSource::Hold(const perf_data::SampleRun& run, Part& part, Pass& pa
     newest_ns_ = std::max(newest_ns_, time_ns);
   }
 
-  // Runs join up, in a file across the side band between them, which the decoder skips.
   Pass::Held* last = pass.held.empty() || time_ns == kUnknown ? nullptr : &pass.held.back();
-  const auto joined_size = [&] {
-    return (run.file_offset ? *run.file_offset - last->chunk.file_offset : last->chunk.size) + run.bytes.size();
-  };
-  if (last == nullptr || last->chunk.format.index() != 0 ||
-      (last->chunk.file != nullptr) != run.file_offset.has_value() || joined_size() > RecordStream::kMaxItemBytes ||
-      (run.file_offset && run.follows_foreign_bytes)) {
-    last = &pass.held.emplace_back();
-    last->chunk = {.stream = next_stream_++ % kSampleStreams,
-                   .format = &metadata().events,
-                   .file = run.file_offset ? part.input.get() : nullptr,
-                   .file_offset = run.file_offset.value_or(0),
-                   .time_ns = newest_ns_};
+  if (last == nullptr || last->block != run.block || !CanJoin(last->chunk, run)) {
+    if (run.block != nullptr && (pass.held.empty() || pass.held.back().block != run.block))
+      pass.held_bytes += run.block->size();
+    last = &pass.held.emplace_back(Pass::Held{.chunk = {.stream = next_stream_++ % kSampleStreams,
+                                                        .format = &metadata().events,
+                                                        .memory = run.block != nullptr ? run.bytes.data() : nullptr,
+                                                        .file = run.file_offset ? part.input.get() : nullptr,
+                                                        .file_offset = run.file_offset.value_or(0),
+                                                        .time_ns = newest_ns_},
+                                              .copy = {},
+                                              .block = run.block});
   }
-  last->chunk.size = joined_size();
-  if (!run.file_offset) {
+  last->chunk.size = JoinedSize(last->chunk, run);
+  if (!run.file_offset && run.block == nullptr) {
     last->copy.insert(last->copy.end(), run.bytes.begin(), run.bytes.end());
-    pass.copied_bytes += run.bytes.size();
+    pass.held_bytes += run.bytes.size();
   }
 }
 
@@ -204,7 +213,7 @@ void RecordingSource::Hold(const perf_data::TracePiece& piece, Part& part, Pass&
                     .tid = piece.tid,
                     .time_ns = newest_ns_};
   pass.held.push_back({chunk, {piece.bytes.begin(), piece.bytes.end()}, key});
-  pass.copied_bytes += piece.bytes.size();
+  pass.held_bytes += piece.bytes.size();
 }
 
 void RecordingSource::Route(const perf::Record& record, Round& round) {
@@ -251,7 +260,7 @@ uint64_t RecordingSource::RingKey(uint64_t cpu, uint64_t tid) const {
 
 void RecordingSource::Dispatch(Pass pass, Round& round) {
   for (Pass::Held& held : pass.held) {
-    if (held.chunk.file == nullptr) held.chunk.memory = held.copy.data();
+    if (held.chunk.file == nullptr && held.block == nullptr) held.chunk.memory = held.copy.data();
     if (std::holds_alternative<spe::Format>(held.chunk.format)) {
       trace_rings_[held.ring_key].marks.Split(held.chunk, /*may_be_padded=*/true, round.chunks);
     } else {

@@ -56,11 +56,13 @@ class RecordingSource final : public Source {
   struct Pass {
     struct Held {
       Chunk chunk;
-      std::vector<uint8_t> copy;  // Of bytes that cannot be read again.
-      uint64_t ring_key = 0;      // For a trace.
+      // Bytes that cannot be read again are copied, unless they lie in a block of decompressed records.
+      std::vector<uint8_t> copy;
+      uint64_t ring_key = 0;  // For a trace.
+      std::shared_ptr<const perf_data::Inflater::Block> block = nullptr;
     };
     std::vector<Held> held;
-    size_t copied_bytes = 0;
+    size_t held_bytes = 0;
     uint64_t newest_ns = 0;  // In this pass or any before.
   };
   struct TraceRing {

@@ -6,6 +6,9 @@
 namespace memd::perf {
 namespace {
 
+constexpr uint64_t kVariableFields =
+    sample::kRead | sample::kCallchain | sample::kRaw | sample::kBranchStack | sample::kRegsUser | sample::kStackUser;
+
 // Whether the last branch records drop each call again when it returns.
 bool KeepsCalls(const Attr& attr) {
   constexpr uint64_t kCallStack = Bit(11);
@@ -17,8 +20,8 @@ bool KeepsCalls(const Attr& attr) {
 // The order is the one that the kernel writes, which is not the order of the bits.
 SampleLayout::SampleLayout(const Attr& attr)
     : attr_(attr),
-      has_variable_middle_(attr.Samples(sample::kRead | sample::kCallchain | sample::kRaw | sample::kBranchStack |
-                                        sample::kRegsUser | sample::kStackUser)),
+      has_variable_middle_(attr.Samples(kVariableFields)),
+      has_only_chain_(has_variable_middle_ && !attr.Samples(kVariableFields & ~sample::kCallchain)),
       has_stacks_(attr.Samples(sample::kCallchain | sample::kStackUser) || KeepsCalls(attr)),
       // Any field with a higher bit than kWeightStruct is one that is not known here.
       has_unread_end_(attr.Samples(sample::kAux | ~(2 * sample::kWeightStruct - 1))) {

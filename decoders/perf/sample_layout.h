@@ -41,7 +41,14 @@ class SampleLayout {
   bool Read(Bytes body, std::endian order, SampleFields& fields) const {
     ByteReader in(body, order);
     const Bytes head = in.Take(head_size_);
-    fields.raw = has_variable_middle_ ? ReadVariableMiddle(in, nullptr) : Bytes();
+    fields.raw = {};
+    if (has_only_chain_) {
+      in.Take(in.U64(), sizeof(uint64_t));
+    } else if (has_variable_middle_) {
+      ByteReader copy = in;  // So that `in` can stay in registers.
+      fields.raw = ReadVariableMiddle(copy, nullptr);
+      in = copy;
+    }
     const Bytes middle = in.Take(middle_size_);
     fields.registers = attr_.Samples(sample::kRegsIntr) ? TakeRegisters(in, attr_.regs_intr) : Bytes();
     const Bytes tail = in.Take(tail_size_);
@@ -98,6 +105,7 @@ class SampleLayout {
 
   Attr attr_;
   bool has_variable_middle_;
+  bool has_only_chain_;  // In that middle.
   bool has_stacks_;
   bool has_unread_end_;  // A piece of trace, or fields of later kernels.
   size_t head_size_, middle_size_, tail_size_;

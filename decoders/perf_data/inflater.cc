@@ -3,13 +3,28 @@
 #include <zstd.h>
 
 #include <cstring>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 
 namespace memd::perf_data {
 
-// The buffer holds several of the largest records, so that the part of one that is left over is seldom moved.
-Inflater::Inflater() : context_(ZSTD_createDCtx(), ZSTD_freeDCtx), buffer_(4 * (perf::kMaxRecordSize + 1)) {}
+Inflater::Inflater() : context_(ZSTD_createDCtx(), ZSTD_freeDCtx), block_(std::make_shared<Block>()) {}
+
+// Blocks are used again, since new memory costs more than the data that fills it.
+void Inflater::MoveToFreeBlock() {
+  const Bytes rest = output();
+  earlier_blocks_.push_back(std::move(block_));
+  if (earlier_blocks_.front().use_count() == 1) {
+    block_ = std::move(earlier_blocks_.front());
+    earlier_blocks_.pop_front();
+  } else {
+    block_ = std::make_shared<Block>();
+  }
+  std::memmove(block_->data(), rest.data(), rest.size());
+  begin_ = 0;
+  end_ = rest.size();
+}
 
 absl::Status Inflater::Feed(const perf::Record& record, std::endian order) {
   ByteReader in(record.body, order);
@@ -20,8 +35,8 @@ absl::Status Inflater::Feed(const perf::Record& record, std::endian order) {
 }
 
 absl::Status Inflater::Inflate() {
-  std::memmove(buffer_.data(), buffer_.data() + begin_, end_ - begin_);
-  ZSTD_outBuffer out{buffer_.data(), buffer_.size(), end_ - begin_};
+  if (end_ == block_->size()) MoveToFreeBlock();
+  ZSTD_outBuffer out{block_->data(), block_->size(), end_};
   ZSTD_inBuffer in{input_.data(), input_.size(), 0};
   const size_t result = ZSTD_decompressStream(context_.get(), &out, &in);
   if (ZSTD_isError(result) != 0) {
@@ -30,13 +45,12 @@ absl::Status Inflater::Inflate() {
   // Real recordings shrink 5 to 20 times, and with copies of idle stacks a few hundred. zstd can reach 32,768.
   constexpr uint64_t kMaxGrowth = 1000, kUncheckedBytes = uint64_t{16} << 20;
   bytes_in_ += in.pos;
-  bytes_out_ += out.pos - (end_ - begin_);
+  bytes_out_ += out.pos - end_;
   if (bytes_out_ > kUncheckedBytes + kMaxGrowth * bytes_in_) {
     return absl::DataLossError(absl::StrCat("its compressed data grows more than ", kMaxGrowth,
                                             " times, which is the limit; record it without -z"));
   }
   input_ = input_.subspan(in.pos);
-  begin_ = 0;
   end_ = out.pos;
   exhausted_ = input_.empty() && out.pos < out.size;
   return absl::OkStatus();

@@ -76,7 +76,7 @@ absl::StatusOr<Item> RecordStream::Next() {
     absl::StatusOr<MaybeItem> item = NextInflated();
     if (item.ok() && !*item) item = trace_.size > 0 ? NextTracePiece() : NextPlain();
     RETURN_IF_ERROR(item.status());
-    if (*item) return **item;
+    if (*item) return **std::move(item);
   }
 }
 
@@ -86,6 +86,7 @@ absl::StatusOr<MaybeItem> RecordStream::NextInflated() {
     if (bytes.size() >= perf::kHeaderSize && !IsPlausibleHeader(bytes, order_)) return NotARecord();
     if (MaybeItem item = TakeItem(bytes, order_, std::nullopt)) {
       inflater_->Consume(inflater_->output().size() - bytes.size());
+      if (auto* run = std::get_if<SampleRun>(&*item)) run->block = inflater_->block();
       return item;
     }
     if (inflater_->exhausted()) break;

@@ -25,6 +25,8 @@ struct SampleRun {
   std::optional<uint64_t> file_offset;
   // Between the last run and this one lies data that is not made of records, such as a trace.
   bool follows_foreign_bytes = false;
+  // If they were compressed, they stay valid for as long as this is shared.
+  std::shared_ptr<const Inflater::Block> block = nullptr;
 };
 
 // A piece of hardware trace. In a file a large one is not read, only located.

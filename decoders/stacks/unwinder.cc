@@ -177,7 +177,9 @@ std::optional<uint64_t> UserInstruction(const RawStack& stack) {
   return SampledRegister(stack, ArchitectureOf(stack.register_mask) == Architecture::kX86 ? kX86Ip : kRiscIp);
 }
 
-StackEnd Unwind(const RawStack& stack, bool from_kernel, FindRule find_rule, std::vector<uint64_t>& callers) {
+// Flattened, since optional words that pass through memory stall each step.
+[[gnu::flatten]] StackEnd Unwind(const RawStack& stack, bool from_kernel, FindRule find_rule,
+                                 std::vector<uint64_t>& callers) {
   const Word ip = UserInstruction(stack);
   if (!ip) return StackEnd::kCut;
   Cursor cursor(stack, *ip);

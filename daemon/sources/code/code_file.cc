@@ -72,9 +72,31 @@ size_t CodeFile::Read(uint64_t address, std::span<uint8_t> bytes) const {
   const Segment* segment = FindSegment(address);
   if (segment == nullptr) return 0;
   const uint64_t skipped = address - segment->address;
-  const ssize_t result = pread(fd_.get(), bytes.data(), std::min<uint64_t>(bytes.size(), segment->file_bytes - skipped),
-                               static_cast<off_t>(segment->file_offset + skipped));
-  return std::max<ssize_t>(result, 0);
+  bytes = bytes.first(std::min<uint64_t>(bytes.size(), segment->file_bytes - skipped));
+  const uint64_t offset = segment->file_offset + skipped;
+  return max_pages_ == 0 ? ReadFile(offset, bytes) : ReadPages(offset, bytes);
+}
+
+size_t CodeFile::ReadFile(uint64_t offset, std::span<uint8_t> bytes) const {
+  return std::max<ssize_t>(pread(fd_.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset)), 0);
+}
+
+size_t CodeFile::ReadPages(uint64_t offset, std::span<uint8_t> bytes) const {
+  constexpr size_t kPageBytes = sizeof(Page::bytes);
+  size_t done = 0;
+  while (done < bytes.size()) {
+    const uint64_t number = (offset + done) / kPageBytes, within = (offset + done) % kPageBytes;
+    if (pages_.size() >= max_pages_ && !pages_.contains(number))
+      return done + ReadFile(offset + done, bytes.subspan(done));
+    const auto [entry, is_new] = pages_.try_emplace(number);
+    Page& page = entry->second;
+    if (is_new) page.size = ReadFile(number * kPageBytes, page.bytes);
+    if (within >= page.size) break;
+    const size_t size = std::min(page.size - within, bytes.size() - done);
+    std::copy_n(&page.bytes[within], size, &bytes[done]);
+    done += size;
+  }
+  return done;
 }
 
 uint64_t CodeFile::SegmentStart(uint64_t address) const {
@@ -193,7 +215,7 @@ std::optional<CodeFile::Function> CodeFile::FindSymbol(uint64_t address) const {
 
 size_t CodeFile::bytes() const {
   return sizeof(*this) + segments_.capacity() * sizeof(Segment) + symbols_.capacity() * sizeof(Symbol) +
-         block_starts_.capacity() * sizeof(block_starts_[0]);
+         block_starts_.capacity() * sizeof(block_starts_[0]) + max_pages_ * sizeof(Page);
 }
 
 }  // namespace memd

@@ -3,6 +3,7 @@
 
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -11,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/node_hash_map.h"
 #include "base/fd.h"
 #include "daemon/naming/elf_file.h"
 #include "daemon/naming/symbol_table.h"
@@ -37,6 +39,8 @@ class CodeFile {
   std::optional<uint64_t> AddressOf(uint64_t file_offset) const;
   // Fills `bytes` as far as the segment goes, and returns how far that is.
   size_t Read(uint64_t address, std::span<uint8_t> bytes) const;
+  // From now on it keeps up to this much of what it reads, for a caller that has memory to spare and many questions.
+  void KeepPages(size_t max_bytes) { max_pages_ = max_bytes / sizeof(Page); }
   // Where the segment that holds `address` starts.
   uint64_t SegmentStart(uint64_t address) const;
 
@@ -61,8 +65,15 @@ class CodeFile {
     uint32_t bytes;
   };
 
+  struct Page {
+    size_t size;
+    std::array<uint8_t, 4096> bytes;
+  };
+
   explicit CodeFile(Fd fd) : fd_(std::move(fd)) {}
 
+  size_t ReadFile(uint64_t offset, std::span<uint8_t> bytes) const;
+  size_t ReadPages(uint64_t offset, std::span<uint8_t> bytes) const;
   const Segment* FindSegment(uint64_t address) const;
   void FindFrameTable(const ElfFile& elf);
   void FindStubs(const ElfFile& elf);
@@ -82,6 +93,8 @@ class CodeFile {
   uint32_t frame_count_ = 0;
   std::vector<std::optional<int32_t>> block_starts_;
   std::vector<Symbol> symbols_;  // By start.
+  size_t max_pages_ = 0;
+  mutable absl::node_hash_map<uint64_t, Page> pages_;  // By their number in the file.
 };
 
 }  // namespace memd

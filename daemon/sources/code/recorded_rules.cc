@@ -14,6 +14,8 @@ std::function<std::function<stacks::FrameRule(uint64_t)>(const MappedFile&)> Fra
     if (files == nullptr) return nullptr;
     const std::shared_ptr<CodeFile> file = CodeFile::Open(Fd(fcntl(files->binary.get(), F_DUPFD_CLOEXEC, 0)));
     if (file == nullptr) return nullptr;
+    constexpr size_t kKeptBytes = size_t{4} << 20;  // The unwinding tables of a program as large as GCC.
+    file->KeepPages(kKeptBytes);
     return [file](uint64_t file_offset) { return file->RuleAt(file_offset); };
   };
 }
