@@ -35,6 +35,14 @@ size_t SlotsFor(size_t rows) {
 
 uint64_t Mixed(uint64_t hash, uint64_t word) { return (std::rotl(hash, 32) ^ word ^ (word >> 29)) * kHashMultiplier; }
 
+// Whether `slot` has the row that takes the sample with key number `i` and these `counts`.
+template <size_t kKeyWords>
+bool Holds(const uint64_t* slot, const KeyPacker::Words* keys, size_t i, uint64_t counts) {
+  uint64_t difference = (slot[kKeyWords + kCountsWord] ^ counts) & (kIsTimed | kIsFull);
+  for (size_t word = 0; word != kKeyWords; ++word) difference |= slot[word] ^ keys[word][i];
+  return difference == 0;
+}
+
 Measures MeasuresOf(const uint64_t* sums, uint64_t period, bool has_stages) {
   const uint64_t samples = kSamples.Get(sums[kCountsWord]);
   const uint64_t timed = (sums[kCountsWord] & kIsTimed) != 0 ? samples : 0;
@@ -124,19 +132,13 @@ void SampleSums::AddSamples(const KeyPacker::Words* keys, const Terms& terms, si
   for (size_t i = 0; i < count; ++i) {
     const uint64_t counts = terms.counts_[first + i];
     uint64_t* slot = words + homes[i];
-    while (true) {
-      const uint64_t held = slot[kKeyWords + kCountsWord];
-      if (held == 0) [[unlikely]] {
-        for (size_t word = 0; word != kKeyWords; ++word) slot[word] = keys[word][i];
-        ++size;
-        break;
-      }
-      uint64_t difference = (held ^ counts) & (kIsTimed | kIsFull);
-      for (size_t word = 0; word != kKeyWords; ++word) difference |= slot[word] ^ keys[word][i];
-      if (difference == 0) [[likely]]
-        break;
+    while (slot[kKeyWords + kCountsWord] != 0 && !Holds<kKeyWords>(slot, keys, i, counts)) [[unlikely]] {
       slot += kSlotWords;
       if (slot == end) slot = words;
+    }
+    if (slot[kKeyWords + kCountsWord] == 0) [[unlikely]] {
+      for (size_t word = 0; word != kKeyWords; ++word) slot[word] = keys[word][i];
+      ++size;
     }
     uint64_t* const sums = slot + kKeyWords;
     sums[kCountsWord] = (sums[kCountsWord] & ~kIsTimed) + counts;
