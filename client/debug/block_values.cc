@@ -39,9 +39,9 @@ bool FlowState::Meet(const FlowState& other, FactRules& rules, FactPool& pool, b
   first_exposed = std::min(first_exposed, other.first_exposed);
   has_changed |= MeetAll(registers, other.registers, rules, pool, is_loop);
   if (slots == other.slots) return has_changed;
-  Known both = *slots;
-  if (!MeetAll(both, *other.slots, rules, pool, is_loop)) return has_changed;
-  slots = both == *other.slots ? other.slots : std::make_shared<const Known>(std::move(both));
+  const auto both = std::make_shared<Known>(*slots);
+  if (!MeetAll(*both, *other.slots, rules, pool, is_loop)) return has_changed;
+  slots = *both == *other.slots ? other.slots : both;
   return true;
 }
 
