@@ -212,6 +212,9 @@ finish_isolating() {
   eventually is_undisturbed
 }
 
+# The kernel with 64 KiB pages is built without them.
+forbid_huge_pages() { [ ! -e "$HUGE_PAGES" ] || echo never >"$HUGE_PAGES"; }
+
 check_isolated_cpu() {
   finish_isolating
   isolated=$((CPUS - 1))
@@ -227,7 +230,7 @@ check_isolated_cpu() {
   done
 
   # Watchpoints that come and go must not disturb it either. Here khugepaged would work for the other programs.
-  echo never >"$HUGE_PAGES"
+  forbid_huge_pages
   start --source timer
   sleep 3
   calls=$(calls_on "$isolated")
@@ -250,7 +253,7 @@ check_isolated_cpu() {
 check_isolated_cpu_sampled_idle_and_paused() {
   finish_isolating
   # khugepaged interrupts every CPU, whichever process it works for.
-  echo never >"$HUGE_PAGES"
+  forbid_huge_pages
   start --cpus "0-$((CPUS - 1))"
   sleep 10
   idle=$(growth_of calls_on 20)
@@ -331,7 +334,7 @@ check_user_with_perfmon() {
 }
 check_user_with_too_little() {
   not_as_root 3 perfmon
-  is state blind
+  eventually is state blind
   ask status | grep -q 'CAP_PERFMON is not enough'
 }
 
@@ -398,8 +401,8 @@ check_cgroup_version_2() {
 
 has_any() { [ "$(samples "$@")" -gt 0 ]; }
 expect_reader_and_writer() {
-  eventually has_samples --filter op=load --filter symbol=sharer::Read --filter symbol_daddr=sharer::g_line "$@"
-  eventually has_any --filter op=watch --filter symbol=sharer::Publish --filter symbol_daddr=sharer::g_line "$@"
+  eventually has_samples --filter op=load --filter symbol=sharer::Read --filter symbol_daddr=sharer::g_line
+  eventually has_any --filter op=watch --filter symbol=sharer::Publish --filter symbol_daddr=sharer::g_line
 }
 check_timer_addresses_and_watchpoints() {
   start --source timer
@@ -427,6 +430,8 @@ check_timer_stacks() {
   eventually has_samples --filter op=other --filter op=branch --filter symbol=split::Major --filter caller=main
   ask report --sort stack --filter op=other --filter comm=split --limit 2 --format csv 2>/dev/null | cut -d, -f1,2
 }
+threads_of() { find "/proc/$1/task" -mindepth 1 -maxdepth 1 | cut -d/ -f5 | sort -n; }
+has_threads() { [ "$(threads_of "$1" | wc -l)" = "$2" ]; }
 check_timer_cpu_off_and_on() {
   start --source timer
   echo 0 >/sys/devices/system/cpu/cpu1/online
@@ -434,7 +439,12 @@ check_timer_cpu_off_and_on() {
   taskset -c 1 sharer 600 &
   busy=$!
   trap 'kill "$busy"' EXIT
-  expect_reader_and_writer --filter cpu=1
+  # The reader, which is its second thread, moves on. A writer that shares a CPU may not run while it is watched.
+  eventually has_threads "$busy" 3
+  taskset -p 4 "$(threads_of "$busy" | sed -n 2p)" >/dev/null
+  expect_reader_and_writer
+  has_any --filter op=watch --filter symbol=sharer::Publish --filter cpu=1
+  has_samples --filter op=other --filter op=store --filter symbol=sharer::Publish --filter cpu=1
 }
 check_timer_as_user_with_perfmon() {
   not_as_root 2 perfmon --source timer
