@@ -14,8 +14,8 @@ std::vector<perf::SideBand> KernelLayout::ReadIfChanged() {
     absl::StrAppend(&modules, line.substr(0, line.find(' ') + 1));
   }
   if (modules == std::exchange(modules_, modules)) return {};
-  const absl::StatusOr<Fd> kallsyms = opener_.OpenKernelSymbols();
-  return kallsyms.ok() ? DescribeKernel(*kallsyms, ++generation_) : std::vector<perf::SideBand>();
+  const Fd kallsyms = open_symbols_();
+  return kallsyms.valid() ? DescribeKernel(kallsyms, ++generation_) : std::vector<perf::SideBand>();
 }
 
 }  // namespace memd

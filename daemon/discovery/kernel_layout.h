@@ -3,26 +3,29 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "base/fd.h"
 #include "daemon/kernel/machine.h"
-#include "daemon/kernel/opener.h"
 #include "decoders/perf/side_band.h"
 
 namespace memd {
 
 class KernelLayout {
  public:
-  // Both must outlive it.
-  KernelLayout(Opener& opener, const Machine& machine) : opener_(opener), machine_(machine) {}
+  // `machine` must outlive it. `open_symbols` gives /proc/kallsyms, or a descriptor that is not open.
+  KernelLayout(std::function<Fd()> open_symbols, const Machine& machine)
+      : open_symbols_(std::move(open_symbols)), machine_(machine) {}
 
   // The kernel's mappings, at the first call and whenever the set of modules has changed.
   std::vector<perf::SideBand> ReadIfChanged();
 
  private:
-  Opener& opener_;
+  const std::function<Fd()> open_symbols_;
   const Machine& machine_;
   std::optional<std::string> modules_;
   uint64_t generation_ = 0;

@@ -1,10 +1,15 @@
 #include "daemon/engine/command_profiler.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+
 #include <algorithm>
+#include <array>
 #include <random>
 #include <thread>
 #include <utility>
 
+#include "base/mutex.h"
 #include "base/status_macros.h"
 #include "base/times.h"
 #include "daemon/engine/command_windows.h"
@@ -32,6 +37,37 @@ Plan PlanWithSecret() {
   for (uint64_t& word : plan.secret) word = uint64_t{random()} << 32 | random();
   return plan;
 }
+
+// The kernel takes longer to list its symbols than the rest of a short run takes, and both the source and the namer
+// need that list. So it is copied once, and again only after the modules have changed.
+class KallsymsCopyingOpener final : public DirectOpener {
+ public:
+  absl::StatusOr<Fd> OpenKernelSymbols() override {
+    const MutexLock lock(mutex_);
+    if (std::string modules = ReadText("/proc/modules").value_or(""); !copy_.valid() || modules != modules_) {
+      ASSIGN_OR_RETURN(copy_, Copy(DirectOpener::OpenKernelSymbols()));
+      modules_ = std::move(modules);
+    }
+    return CheckedFd(fcntl(copy_.get(), F_DUPFD_CLOEXEC, 0), "kallsyms");
+  }
+
+ private:
+  static absl::StatusOr<Fd> Copy(const absl::StatusOr<Fd>& file) {
+    RETURN_IF_ERROR(file.status());
+    ASSIGN_OR_RETURN(Fd copy, CheckedFd(memfd_create("kallsyms", MFD_CLOEXEC), "kallsyms"));
+    std::array<char, 16384> buffer;
+    while (true) {
+      ASSIGN_OR_RETURN(const size_t size,
+                       CheckedSize(TEMP_FAILURE_RETRY(read(file->get(), buffer.data(), buffer.size()))));
+      if (size == 0) return copy;
+      RETURN_IF_ERROR(WriteAll(copy, {buffer.data(), size}));
+    }
+  }
+
+  Mutex mutex_;
+  Fd copy_ ABSL_GUARDED_BY(mutex_);
+  std::string modules_ ABSL_GUARDED_BY(mutex_);
+};
 
 // One thread reads the rings and counts. Another names the rows, so that reading a large binary loses no samples.
 class Profiler final : public CommandProfiler {
@@ -80,7 +116,7 @@ class Profiler final : public CommandProfiler {
   }
 
   const Plan plan_ = PlanWithSecret();
-  DirectOpener opener_;
+  KallsymsCopyingOpener opener_;
   const Clock clock_;
   Finder finder_{opener_, clock_, {.live = true}};
   std::unique_ptr<CommandSource> source_;

@@ -28,13 +28,19 @@ constexpr absl::Duration kLeastBetweenChores = absl::Milliseconds(600), kMostBet
 constexpr absl::Duration kMostMeteredPerChores = absl::Milliseconds(5);  // Twice the two shares.
 constexpr size_t kMaxFindings = 65536;  // They pile up only while the sampling thread is stalled.
 
+// By way of the finder, whose opener may keep a copy for naming.
+Fd OpenKernelSymbols(Finder& finder) {
+  std::vector<Fd> files = finder.FindKernel({});
+  return files.empty() ? Fd() : std::move(files.front());
+}
+
 }  // namespace
 
 DiscoveryThread::DiscoveryThread(Environment environment, Options options)
     : environment_(environment),
       options_(options),
       execs_({environment.opener, io_}, options.exec_event, environment.finder, environment.workloads),
-      kernel_(environment.opener, environment.machine),
+      kernel_([&finder = environment.finder] { return OpenKernelSymbols(finder); }, environment.machine),
       processes_(environment.machine, environment.opener, environment.workloads, environment.clock),
       execs_allowance_(kExecsShare, kExecsSaved),
       refresh_allowance_(kRefreshShare, kRefreshSaved),
