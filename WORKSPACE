@@ -32,6 +32,7 @@ system_libs(
     # Loading gRPC and Abseil as a hundred shared libraries takes longer than answering a small query.
     static = {
         "absl": "absl_btree absl_cleanup absl_flat_hash_map absl_flat_hash_set absl_status absl_statusor absl_str_format absl_strings absl_synchronization absl_time",
+        "deflate": "libdeflate",
         "grpc": "grpc++ protobuf re2",
         "grpc_reflection": "-lgrpc++_reflection grpc++ protobuf re2",
         "gtest": "gmock",

@@ -1,7 +1,7 @@
 #include "client/debug/dwarf_sections.h"
 
+#include <libdeflate.h>
 #include <sys/mman.h>
-#include <zlib.h>
 #include <zstd.h>
 
 #include <algorithm>
@@ -29,8 +29,11 @@ bool IsForLibdw(absl::string_view name) {
 
 // These two return whether `packed` gave exactly the size of `into`.
 bool UnpackZlib(Bytes packed, std::span<uint8_t> into) {
-  uLongf size = into.size();
-  return uncompress(into.data(), &size, packed.data(), packed.size()) == Z_OK && size == into.size();
+  // zlib itself takes twice as long.
+  const std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor*)> state(
+      libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
+  return state != nullptr && libdeflate_zlib_decompress(state.get(), packed.data(), packed.size(), into.data(),
+                                                        into.size(), nullptr) == LIBDEFLATE_SUCCESS;
 }
 
 bool UnpackZstd(Bytes packed, std::span<uint8_t> into) {

@@ -31,8 +31,8 @@ share() {
   find docs proto/*.proto deploy/{clickhouse,grafana,kubernetes,profilers,prometheus,systemd} -type f ! -name BUILD.bazel |
     while read -r file; do put "$file" "$1/doc/memd/$file"; done
   # Of what is linked in.
-  for package in libabsl-dev libcli11-dev libgrpc++-dev libiberty-dev libncurses-dev libprotobuf-dev libre2-dev \
-    libzstd-dev nlohmann-json3-dev; do
+  for package in libabsl-dev libcli11-dev libdeflate-dev libgrpc++-dev libiberty-dev libncurses-dev libprotobuf-dev \
+    libre2-dev libzstd-dev nlohmann-json3-dev; do
     put "/usr/share/doc/$package/copyright" "$1/doc/memd/licenses/${package%-dev}"
   done
 }
