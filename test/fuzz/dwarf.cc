@@ -60,6 +60,8 @@ void Fuzz(absl::string_view input) {
     const DataName name = info.AccessOf(offset, Op::kLoad).Name();
     Require(name.field.empty() || !name.type.empty() || info.AccessOf(offset, Op::kLoad).global, "a field has a type");
     info.GlobalAt(offset).Name();
+    info.SourceLine(offset);
+    info.OwnSourceLine(offset);
   }
   for (const DataType* type : info.StructsNamed("Order")) {
     Require(type->alignment() > 0, "an alignment is positive");
