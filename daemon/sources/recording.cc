@@ -239,6 +239,7 @@ void RecordingSource::Route(const perf::Record& record, Round& round) {
                                                          (aux->flags & perf::aux::kPartial) != 0);
     return;
   }
+  if (!keeps_side_band_) return;
   if (auto* mmap = std::get_if<perf::Mmap>(&parsed->what); mmap != nullptr && mmap->file.build_id.empty()) {
     // The kernel's path ends in the name of a symbol, but not in that list.
     const bool is_kernel = mmap->kernel && mmap->path.starts_with('[');

@@ -33,6 +33,9 @@ class RecordingSource final : public Source {
   // Whether opening the path again would give the same recording. True of one that cannot be opened at all.
   static bool IsRepeatable(const std::string& path);
 
+  // For a reader that asks about no task and no mapping. Rounds then have no side band, which can outweigh all else.
+  void LeaveOutSideBand() { keeps_side_band_ = false; }
+
   absl::StatusOr<Round> NextRound() override;
   v1::Source Describe() const override;
 
@@ -91,6 +94,7 @@ class RecordingSource final : public Source {
   std::vector<Part> parts_;
   bool side_band_read_ = false;  // All of it, ahead of the samples.
 
+  bool keeps_side_band_ = true;
   SideBandQueue side_band_;
   absl::btree_map<uint64_t, TraceRing> trace_rings_;
   uint64_t newest_ns_ = 0;
