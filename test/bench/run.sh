@@ -2,6 +2,7 @@
 # Times memd through the interfaces that users call, beside $PERF where that can do the same.
 # Usage: run.sh [files] [real] [daemon] [live] [timer] [fleet] [arm64] [accuracy]
 # FILES names more recordings for `files`, and LOAD one of a busy host for `daemon`, `fleet` and `accuracy`.
+# DWARF_PROGRAM is a command with debug information, whose types and source lines `real` then times too.
 # `real`, `live` and `timer` need root.
 # `arm64` runs ARM64_MEMCTL, a command.
 set -euo pipefail
@@ -18,9 +19,10 @@ calc() { awk "BEGIN { printf \"$1\", $2 }"; }
 
 # The median of RUNS: CPU seconds, wall seconds and peak MiB.
 cost() {
+  local TIMEFORMAT='%3U %3S %3R' seconds # The shell's times are finer than those of /usr/bin/time.
   for _ in $(seq "${RUNS:-3}"); do
-    /usr/bin/time -o "$work/time" -f '%U %S %e %M' "$@" >/dev/null 2>&1
-    awk '{ printf "%.2f %.2f %.0f\n", $1 + $2, $3, $4 / 1024 }' "$work/time"
+    seconds=$({ time /usr/bin/time -o "$work/time" -f %M "$@" >/dev/null 2>&1; } 2>&1)
+    echo "$seconds $(tail -1 "$work/time")" | awk '{ printf "%.3f %.3f %.0f\n", $1 + $2, $3, $4 / 1024 }'
   done | sort -n | sed -n "$(((${RUNS:-3} + 1) / 2))p"
 }
 
@@ -33,7 +35,7 @@ race() {
   read -r cpu wall mib < <(cost "$memctl" "${ours[@]}")
   read -r their_cpu _ their_mib < <(RUNS=1 cost "$perf" "${@:2}")
   printf '%-48s %5s s (%s wall) %4s MiB | perf %6s s %5s MiB | %4s times less CPU\n' "$title" "$cpu" "$wall" "$mib" \
-    "$their_cpu" "$their_mib" "$(calc %.0f "$their_cpu / ($cpu + 0.001)")"
+    "$their_cpu" "$their_mib" "$(calc %.1f "$their_cpu / $cpu")"
 }
 
 # The median and the 99th percentile of a command's wall time.
@@ -82,7 +84,7 @@ files() {
 
 # Recordings of real programs on this machine: the page faults of a compiler.
 real() {
-  local record=("$perf" record -q -d -e page-faults) build=(g++ -std=c++20 -O2 -I. -c base/demangle.cc -o /dev/null)
+  local keys record=("$perf" record -q -d -e page-faults) build=(g++ -std=c++20 -O2 -I. -c base/demangle.cc -o /dev/null)
   # shellcheck disable=SC2016  # That shell expands it.
   "${record[@]}" -z -g -c 1 -o "$work/chains.data" -- sh -c 'for _ in 1 2 3 4 5 6 7 8; do "$@"; done' sh "${build[@]}"
   race "A build's faults with stacks, zstd, by symbol" report -i "$work/chains.data" --sort symbol --limit 0 -- \
@@ -90,6 +92,12 @@ real() {
   "${record[@]}" --call-graph dwarf -c 3 -m 64M -o "$work/dwarf.data" -- "${build[@]}"
   race "Its stacks, from --call-graph dwarf" report -i "$work/dwarf.data" --format folded -- \
     report -i "$work/dwarf.data" --stdio --no-children --no-inline -g folded,0 --sort symbol
+  # shellcheck disable=SC2086  # A command's words.
+  [[ -z ${DWARF_PROGRAM:-} ]] || "$perf" record -q -d -e page-faults:u -c 1 -o "$work/types.data" -- $DWARF_PROGRAM >/dev/null 2>&1
+  for keys in ${DWARF_PROGRAM:+type,field srcline}; do
+    race "The faults of DWARF_PROGRAM, by $keys" report -i "$work/types.data" --sort "$keys" -- \
+      report -i "$work/types.data" --stdio --sort "${keys/field/typeoff}"
+  done
   latency "memctl run -- true" 20 "$memctl" run -- true
   rm "$work"/*.data
 }
@@ -232,36 +240,31 @@ idle_wakeups() {
 
 # Usage: under_load TITLE COMMAND... The first 10 s are left out, in which memd reads the command's binaries.
 under_load() {
-  local before
-  timeout 41 "${@:2}" >/dev/null 2>&1 &
+  local before seconds=${LOAD_SECONDS:-60}
+  timeout $((seconds + 11)) "${@:2}" >/dev/null 2>&1 &
+  cpu_ns >/dev/null # And those that ask it.
   sleep 10
   before=$(cpu_ns)
-  sleep 30
-  echo "$1: memd takes $(calc %.2f "($(cpu_ns) - $before) / 30e7")% of a core; $("$memctl" status "${target[@]}" 2>&1 | grep -o 'period [^,]*')"
+  sleep "$seconds"
+  echo "$1: memd's three processes take $(calc %.2f "($(cpu_ns) - $before) / $seconds / 1e7")% of a core, at a $(
+    "$memctl" status "${target[@]}" 2>&1 | grep -o 'period [^,]*')"
   wait $! || true
 }
 
+# shellcheck disable=SC2016  # The shells that it starts expand these.
 timer() {
-  local form before since
+  local form
   for form in "" shared; do lost_time "Without memd${form:+, sharing a line}" ${form:+"$form"}; done
   idle_wakeups "Without memd"
   start --source timer --state-dir "$work/timer"
-  "$bin/test/bench/gaps" 2 1 shared >/dev/null # So that its symbols have been read.
-  sleep 3
-  for form in "" shared idle; do
-    before=$(cpu_ns) since=$(date +%s%N)
-    if [[ $form == idle ]]; then
-      idle_wakeups "With memd"
-    else
-      lost_time "With memd${form:+, sharing a line}" ${form:+"$form"}
-    fi
-    echo "  memd's three processes: $(calc %.2f "100 * ($(cpu_ns) - $before) / ($(date +%s%N) - $since)")% of a core"
-  done
+  idle_wakeups "With memd"
+  under_load "Idle" sleep infinity
+  under_load "Every CPU busy" "$bin/test/bench/gaps" 1000 "$(nproc)"
+  for form in "" shared; do lost_time "With memd${form:+, sharing a line}" ${form:+"$form"}; done
   echo "Watchpoint hits: $(ledger .watchpoint_hits)"
-  # shellcheck disable=SC2016  # That shell expands it.
   under_load "A loop of short processes" bash -c 'while :; do /bin/true; done'
-  # shellcheck disable=SC2016  # Likewise.
-  under_load "A compiler on each CPU" bash -c 'while :; do ls base/*.cc | xargs -P "$(nproc)" -n 1 g++ -std=c++20 -O2 -I. -c -o /dev/null; done'
+  under_load "A compiler on each CPU" bash -c \
+    'while :; do ls base/*.cc | xargs -P "$(nproc)" -n 1 g++ -std=c++20 -O2 -I. -c -o /dev/null; done'
   stop
 }
 
