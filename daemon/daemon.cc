@@ -32,8 +32,9 @@ namespace {
 
 // One thread keeps up with far more, but a round should be over soon after its tick.
 constexpr size_t kCpusPerThread = 128;
-// A listed sample takes 450 bytes, and a reader's may take a sixteenth of the budget.
-constexpr uint64_t kBudgetPerListedSample = 16 * 450;
+// A listed sample takes 450 bytes, and a reader's may take a thirtieth of the budget. On their way
+// there, and as printed lines, samples take about three times as much again.
+constexpr uint64_t kBudgetPerListedSample = 30 * 450;
 
 // Both cost a little each time, and neither is urgent.
 constexpr uint64_t kSecondsBetweenTrims = 30, kSecondsBetweenCertificateChecks = 10;

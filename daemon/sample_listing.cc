@@ -1,5 +1,6 @@
 #include "daemon/sample_listing.h"
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 
@@ -14,6 +15,7 @@ void PlanListing(size_t worker_bytes, const SampleTap& tap, Plan& plan) {
     if (key.is_counted()) keys.push_back(&key);
   }
   plan.max_listed = worker_bytes / kPartForListing / (sizeof(uint64_t) * plan.listing.emplace(keys).words());
+  plan.max_listed = std::min<size_t>(plan.max_listed, tap.max_rows());
   plan.wants_listing = [&tap] { return tap.has_readers(); };
 }
 
@@ -23,7 +25,7 @@ void PublishListed(const Delivery& delivery, const Plan& plan, Symbolizer& symbo
   for (const Tally& tally : delivery.tallies) {
     const size_t rows = tally.listed.size() / packer.words();
     // Names take far more memory than what they stand for, so they are not made for nobody.
-    const bool is_wanted = rows > 0 && tap.HasRoomAfter(batch.rows);
+    const bool is_wanted = rows > 0 && tap.HasRoomAfter(batch.rows + rows);
     batch.skipped += tally.unlisted + (is_wanted ? 0 : rows);
     if (!is_wanted) continue;
     SampleNamer namer(packer, symbolizer);

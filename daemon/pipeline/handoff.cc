@@ -8,6 +8,7 @@ namespace memd {
 
 // Of each table, once naming is behind. A second then takes tens of kilobytes.
 constexpr size_t kRowsWhenBehind = 64;
+constexpr size_t kPartForListing = 16;
 
 void Handoff::Send(Delivery delivery) {
   const size_t queued_bytes = queued_bytes_.load(std::memory_order_relaxed);
@@ -21,6 +22,11 @@ void Handoff::Send(Delivery delivery) {
     for (Tally& tally : delivery.tallies) {
       for (size_t i = options_.exact_tables; i < tally.tables.size(); ++i) tally.tables[i].Thin(kRowsWhenBehind);
     }
+  }
+  // Single samples are large and are listed only on request, so they give way long before any table does.
+  if (!options_.may_wait && queued_bytes > options_.max_bytes / kPartForListing) {
+    for (Tally& tally : delivery.tallies)
+      tally.unlisted += std::exchange(tally.listed, {}).size() / options_.listed_words;
   }
   if (std::exchange(stretch_has_ended_, false)) {
     Push({.tallies = {}, .catalog = delivery.catalog, .source = delivery.source, .ends_stretch = true});

@@ -19,6 +19,7 @@ class Handoff {
     size_t max_bytes = 0;
     // How many of a tally's tables are never thinned.
     size_t exact_tables = 1;
+    size_t listed_words = 1;  // Of each listed sample.
   };
 
   explicit Handoff(Options options) : options_(options) {}

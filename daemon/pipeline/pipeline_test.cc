@@ -109,6 +109,20 @@ Delivery DeliveryOf(uint64_t samples) {
   return delivery;
 }
 
+TEST(HandoffTest, ListedSamplesGiveWayFirstAndAreCounted) {
+  constexpr size_t kWords = 4, kSamples = 1000;
+  Handoff handoff({.may_wait = false, .max_bytes = 8 * kSamples * kWords * sizeof(uint64_t), .listed_words = kWords});
+  for (int i = 0; i < 2; ++i) {
+    Delivery delivery;
+    delivery.tallies.emplace_back().listed.resize(kSamples * kWords);
+    handoff.Send(std::move(delivery));
+  }
+  EXPECT_EQ(handoff.Receive()->tallies.at(0).listed.size(), kSamples * kWords);
+  const std::unique_ptr<Delivery> second = handoff.Receive();
+  EXPECT_TRUE(second->tallies.at(0).listed.empty());
+  EXPECT_EQ(second->tallies.at(0).unlisted, kSamples);
+}
+
 TEST(HandoffTest, RingsGiveUpDetailAndThenSamplesButNeverWait) {
   Handoff handoff({.may_wait = false, .max_bytes = 10 * DeliveryOf(0).bytes()});
   for (int i = 0; i < 100; ++i) handoff.Send(DeliveryOf(1));

@@ -41,6 +41,7 @@ class SampleTap {
   // A reader with more than `max_rows` waiting misses what comes next.
   explicit SampleTap(uint64_t max_rows) : max_rows_(max_rows) {}
 
+  uint64_t max_rows() const { return max_rows_; }
   // The pipeline asks, each round.
   bool has_readers() const { return has_readers_.load(std::memory_order_relaxed); }
 

@@ -20,6 +20,7 @@ constexpr absl::Duration kDeepDebt = absl::Milliseconds(10);
 // In a second, for a process, however great the debt. A program with forty libraries maps as much when it starts.
 constexpr uint32_t kLeastDataRecords = 256;
 constexpr size_t kFullBytes = size_t{4} << 20;
+constexpr size_t kMostKeptCapacity = 4096;  // Under a megabyte, and enough for a second within the default budget.
 // A task is still sampled for a moment after its exit record, while the kernel tears it down.
 constexpr uint64_t kTearDownNs = 10'000'000;
 constexpr absl::Duration kSkippingReportedFor = absl::Seconds(10);
@@ -162,7 +163,6 @@ void SideBandBacklog::Release(uint64_t until_ns, const std::optional<SampledTask
   };
 
   // A note of what was skipped takes the place of the first skipped record, and of the first after each exec.
-  kept_.clear();
   absl::flat_hash_map<uint32_t, std::pair<size_t, Skipped>> notes;  // By pid, with the index in `kept_`.
   auto life = lives.processes.begin();
   for (const Entry& entry : due) {
@@ -191,6 +191,8 @@ void SideBandBacklog::Release(uint64_t until_ns, const std::optional<SampledTask
   const absl::Duration cost = kRecordCost * std::ssize(kept_) + kSiftingCost * std::ssize(due);
   allowance_.Spend(now, std::clamp(left + 2 * kDeepDebt, absl::ZeroDuration(), cost));
   for (perf::SideBand& record : kept_) take(std::move(record));
+  kept_.clear();
+  if (kept_.capacity() > kMostKeptCapacity) kept_.shrink_to_fit();
   ReleaseFlows(until_ns, now, take);
   KeepFrom(due.size());
 }
