@@ -22,7 +22,7 @@
 namespace memd {
 namespace {
 
-// With these, a busy host's window takes about 30 KB.
+// With these, a busy host's window takes about 40 KB.
 constexpr uint32_t kDefaultFunctions = 200;
 // A host that hangs holds up its round for no longer than a window lasts.
 constexpr absl::Duration kDefaultTimeout = absl::Seconds(10);

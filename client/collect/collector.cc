@@ -12,7 +12,7 @@
 namespace memd {
 namespace {
 
-// One insert takes at most this many hosts and windows, which at 30 KB a window bounds the collector's memory.
+// One insert takes at most this many hosts and windows, which at 40 KB a window bounds the collector's memory.
 constexpr size_t kMaxHosts = 500, kMaxWindows = 1000;
 // A host that is far behind gives this many a round, so that its answer stays within --timeout.
 constexpr size_t kMaxHostWindows = 100;

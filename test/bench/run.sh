@@ -148,6 +148,10 @@ accuracy() {
 daemon() {
   local range command stalled=()
   record_seconds
+  start --replay "$LOAD" --state-dir "$work/alone"
+  LOAD_SECONDS=45 under_load "Replay, with no clients" sleep infinity
+  echo "  at most $(memory VmHWM)"
+  stop
   "$bin/test/bench/rig" "$work/seconds" "$work/scratch" --week "$work/week"
   start --replay "$LOAD" --loop --state-dir "$work/week"
   steady "Replay, with a week of history" 300 # So that it adds up a window of each length.
@@ -240,13 +244,13 @@ idle_wakeups() {
 
 # Usage: under_load TITLE COMMAND... The first 10 s are left out, in which memd reads the command's binaries.
 under_load() {
-  local before seconds=${LOAD_SECONDS:-60}
+  local before seconds=${LOAD_SECONDS:-30}
   timeout $((seconds + 11)) "${@:2}" >/dev/null 2>&1 &
   cpu_ns >/dev/null # And those that ask it.
   sleep 10
   before=$(cpu_ns)
   sleep "$seconds"
-  echo "$1: memd's three processes take $(calc %.2f "($(cpu_ns) - $before) / $seconds / 1e7")% of a core, at a $(
+  echo "$1: memd's processes take $(calc %.2f "($(cpu_ns) - $before) / $seconds / 1e7")% of a core, at a $(
     "$memctl" status "${target[@]}" 2>&1 | grep -o 'period [^,]*')"
   wait $! || true
 }
