@@ -5,6 +5,7 @@
 #include <random>
 #include <utility>
 
+#include "daemon/kernel/memory.h"
 #include "daemon/sample_listing.h"
 #include "daemon/sources/code/recorded_rules.h"
 
@@ -64,6 +65,11 @@ void SamplingThreads::RunNaming() {
     // A replay that is stopped has read a part of the coming seconds. The next run will store them whole.
     if (!is_live_ && served_.stopping) continue;
     if (!options_.host.empty()) delivery->source.set_host(options_.host);
+    // Each part keeps to its share of the budget, but the shares do not all fit at once.
+    if (const uint64_t excess = ExcessMemory(served_.memory_budget_bytes); excess > 0) {
+      symbolizer_.Shed(excess);
+      DropListed(plan_.listing.value().words(), *delivery);
+    }
     assembler_.Add(*delivery, [this](Window window) { File(std::move(window)); });
     PublishListed(*delivery, plan_, symbolizer_, served_.tap);
     options_.on_filed(*delivery);

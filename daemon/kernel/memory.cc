@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <fstream>
 
 namespace memd {
@@ -13,6 +14,13 @@ ResidentMemory ResidentMemory::Read() {
   uint64_t of_files = 0;
   std::ifstream("/proc/self/statm") >> mapped >> resident >> of_files;
   return {resident * getpagesize(), (resident - of_files) * getpagesize()};
+}
+
+uint64_t ExcessMemory(uint64_t budget_bytes) {
+  // The shares of a small budget are small beside the program itself, so shedding would gain little and never end.
+  constexpr uint64_t kPercent = 55, kLeastBytes = 64 << 20;
+  const uint64_t own_bytes = ResidentMemory::Read().own_bytes;
+  return own_bytes - std::min(own_bytes, std::max(budget_bytes / 100 * kPercent, kLeastBytes));
 }
 
 void LimitAllocator() {

@@ -195,24 +195,29 @@ void Symbolizer::TakeLoaded() {
     entry->loaded_at = clock_.Uptime();
     entry->last_use = ++uses_;
     table_bytes_ += entry->table->bytes();
-    DropTablesBut(entry);
+    DropTablesBut(entry, max_bytes_);
     return true;
   });
 }
 
-void Symbolizer::DropTablesBut(const Entry* kept) {
-  if (bytes() <= max_bytes_) return;
+void Symbolizer::DropTablesBut(const Entry* kept, size_t max_bytes) {
+  if (bytes() <= max_bytes) return;
   std::vector<Entry*> loaded;
   for (const auto& [identity, entry] : entries_) {
     if (entry->table && entry.get() != kept) loaded.push_back(entry.get());
   }
   std::ranges::sort(loaded, {}, &Entry::last_use);
-  for (auto entry = loaded.begin(); entry != loaded.end() && bytes() > max_bytes_; ++entry) {
+  for (auto entry = loaded.begin(); entry != loaded.end() && bytes() > max_bytes; ++entry) {
     const bool is_fresh = finder_.is_live() && clock_.Uptime() - (*entry)->loaded_at < kLeastKept;
-    if (is_fresh && bytes() - max_bytes_ <= kMostBytesOver) continue;
+    if (is_fresh && bytes() - max_bytes <= kMostBytesOver) continue;
     table_bytes_ -= (*entry)->table.value().bytes();
     (*entry)->table.reset();
   }
+}
+
+void Symbolizer::Shed(size_t bytes) {
+  // A quarter holds the kernel's and the C library's, which every window needs.
+  DropTablesBut(nullptr, std::max(this->bytes() - std::min(bytes, this->bytes()), max_bytes_ / 4));
 }
 
 void Symbolizer::EndRound() {
@@ -230,7 +235,7 @@ void Symbolizer::EndRound() {
       table_bytes_ -= entry->table ? entry->table->bytes() : 0;
     }
   }
-  DropTablesBut(nullptr);
+  DropTablesBut(nullptr, max_bytes_);
 }
 
 bool Symbolizer::HasTime() { return !finder_.is_live() || !allowance_.IsSpent(clock_.Uptime()); }

@@ -43,6 +43,8 @@ class Symbolizer {
   // Printable, mangled, and valid until the next call; empty if unknown. `pid` is that of a sample there, or 0.
   absl::string_view NameAt(Handle handle, const Object& object, uint64_t offset, uint32_t pid = 0);
   void EndRound();
+  // Frees up to about `bytes` of the tables that were used least lately. The names that were looked up in them stay.
+  void Shed(size_t bytes);
 
   size_t bytes() const { return table_bytes_ + name_bytes_; }
   // How often it has set out to read a symbol table.
@@ -57,7 +59,7 @@ class Symbolizer {
   const std::string* LookUp(Entry& entry, const Object& object, uint64_t at, uint32_t pid);
   void Load(Entry& entry, const Object& object, uint32_t pid);
   void TakeLoaded();
-  void DropTablesBut(const Entry* kept);
+  void DropTablesBut(const Entry* kept, size_t max_bytes);
   // Reading is limited to a small share of time, after a generous start.
   bool HasTime();
   void Spend(absl::Duration since);

@@ -268,6 +268,20 @@ TEST_F(SymbolizerTest, SparseFilesThatClaimHugeTablesCostNoMemory) {
   }
 }
 
+TEST_F(SymbolizerTest, ShedsTablesButKeepsTheirNames) {
+  const Object object = Large("first", 25'000);
+  Finder finder(opener_, clock_, {});
+  Symbolizer symbolizer(finder, 1 << 20);
+  ASSERT_EQ(NameAt(symbolizer, object, kText), LongName(0));
+  const size_t before = symbolizer.bytes();
+  symbolizer.Shed(0);
+  EXPECT_EQ(symbolizer.bytes(), before);
+  symbolizer.Shed(before);
+  EXPECT_LT(symbolizer.bytes(), before / 10);
+  EXPECT_EQ(NameAt(symbolizer, object, kText), LongName(0));
+  EXPECT_EQ(symbolizer.loads(), 1);
+}
+
 TEST_F(SymbolizerTest, NamesOutlastTablesThatDoNotFitTogether) {
   constexpr size_t kBudget = 1 << 20;
   constexpr uint64_t kFunctions = 25'000;  // With 5 MiB of names.

@@ -10,6 +10,10 @@ namespace memd {
 constexpr size_t kRowsWhenBehind = 64;
 constexpr size_t kPartForListing = 16;
 
+void DropListed(size_t words_each, Delivery& delivery) {
+  for (Tally& tally : delivery.tallies) tally.unlisted += std::exchange(tally.listed, {}).size() / words_each;
+}
+
 void Handoff::Send(Delivery delivery) {
   const size_t queued_bytes = queued_bytes_.load(std::memory_order_relaxed);
   if (options_.may_wait) {
@@ -24,10 +28,8 @@ void Handoff::Send(Delivery delivery) {
     }
   }
   // Single samples are large and are listed only on request, so they give way long before any table does.
-  if (!options_.may_wait && queued_bytes > options_.max_bytes / kPartForListing) {
-    for (Tally& tally : delivery.tallies)
-      tally.unlisted += std::exchange(tally.listed, {}).size() / options_.listed_words;
-  }
+  if (!options_.may_wait && queued_bytes > options_.max_bytes / kPartForListing)
+    DropListed(options_.listed_words, delivery);
   if (std::exchange(stretch_has_ended_, false)) {
     Push({.tallies = {}, .catalog = delivery.catalog, .source = delivery.source, .ends_stretch = true});
   }

@@ -11,6 +11,9 @@
 
 namespace memd {
 
+// Frees its listed samples, and counts them as skipped.
+void DropListed(size_t words_each, Delivery& delivery);
+
 class Handoff {
  public:
   struct Options {

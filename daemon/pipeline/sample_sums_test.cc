@@ -42,6 +42,7 @@ class SampleSumsTest : public ::testing::Test {
 
 TEST_F(SampleSumsTest, GivesTheSumsOfEachSamplesMeasures) {
   std::mt19937_64 random(1);
+  const auto below_or_unknown = [&](uint64_t limit) { return random() % 3 == 0 ? kUnknown : random() % limit; };
   for (size_t words = 0; words <= SampleSums::kMaxKeyWords; ++words) {
     for (const bool has_stages : {false, true}) {
       SampleSums sums(words, has_stages);
@@ -50,8 +51,8 @@ TEST_F(SampleSumsTest, GivesTheSumsOfEachSamplesMeasures) {
       for (int batches = 0; batches < 60; ++batches) {
         const size_t first = random() % kBatch;
         for (size_t i = first; i < kBatch; ++i) {
-          const uint64_t latency = (*batch_)[Column::kLatency][i] = random() % 3 == 0 ? kUnknown : random() % 4096;
-          const uint64_t issue = (*batch_)[Column::kIssueLatency][i] = random() % 3 == 0 ? kUnknown : random() % 99;
+          const uint64_t latency = (*batch_)[Column::kLatency][i] = below_or_unknown(4096);
+          const uint64_t issue = (*batch_)[Column::kIssueLatency][i] = below_or_unknown(99);
           std::vector<uint64_t> key;
           for (KeyPacker::Words& word : keys) key.push_back(word[i - first] = random() % 12);
           Measures sample = Measures::OfSample(kPeriod, latency);

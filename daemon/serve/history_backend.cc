@@ -2,12 +2,16 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
+#include "daemon/kernel/memory.h"
 #include "profile/query/moment.h"
 #include "profile/query/state_name.h"
 #include "profile/storage/snapshot.h"
 #include "profile/window/window_choice.h"
 
 namespace memd {
+
+// While memory is short, a query may keep one part in this many of its rows.
+constexpr size_t kCutWhenShort = 3;
 
 Period HistoryBackend::PeriodOf(const v1::Moment& since, const v1::Moment& until) const {
   constexpr absl::Duration kDefaultLength = absl::Minutes(5);
@@ -19,7 +23,8 @@ Origin HistoryBackend::NewOrigin() const {
   Health health = served_.health();
   Origin origin{.source = std::move(health.source),
                 .history = served_.history_id,
-                .max_row_bytes = served_.limits.max_row_bytes,
+                .max_row_bytes =
+                    served_.limits.max_row_bytes / (ExcessMemory(served_.memory_budget_bytes) > 0 ? kCutWhenShort : 1),
                 .still_wanted = [this] { return call_.StillWanted(); }};
   if (health.state > v1::Status::STATE_IDLE) {
     origin.warnings.push_back(absl::StrCat("the daemon is ", StateName(health.state),

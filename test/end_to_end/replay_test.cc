@@ -1,11 +1,14 @@
 // The daemon on a replay, which needs no privilege: its sockets, its API and its history.
 
+#include <fcntl.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
+#include <sys/stat.h>
 
 #include <csignal>
 
 #include "absl/strings/str_join.h"
+#include "base/fd.h"
 #include "base/times.h"
 #include "profile/analysis/mix.h"
 #include "profile/schema/measures_proto.h"
@@ -213,6 +216,32 @@ TEST_F(ReplayTest, AReaderThatNeverReadsHoldsUpNeitherOthersNorShutdown) {
   daemon_->Signal(SIGTERM);
   EXPECT_EQ(daemon_->Wait().status, 0);
   EXPECT_FALSE(std::filesystem::exists(run_dir_ + "/memd.sock"));
+}
+
+TEST_F(ReplayTest, AStoppedClientKeepsOnlyItsMessageInFlight) {
+  constexpr int64_t kClients = 45, kMostKibEach = 1024;  // A message of 256 KiB, gRPC's copy, and a thread.
+  Replay({.cpus = 32, .seconds = 3, .plain_functions = 5000}, "--speed max --detail 0");
+  const auto anonymous_kib = [&] {
+    const std::string status = ReadText(absl::StrCat("/proc/", daemon_->pid(), "/status")).value();
+    return std::stoll(status.substr(status.find("RssAnon:") + 8));
+  };
+  const std::string command = Command("watch --since 1h --sort code,symbol,mem --limit 0 --format csv");
+  ASSERT_EQ(Shell(command + " >/dev/null").status, 0);
+  const int64_t before_kib = anonymous_kib();
+  // Each is stopped by what reads its first line, while the daemon has more to send than the socket holds.
+  std::vector<std::unique_ptr<Process>> clients;
+  for (int i = 0; i < kClients; ++i) {
+    const std::string pipe = directory_ / absl::StrCat("pipe", i);
+    ASSERT_EQ(mkfifo(pipe.c_str(), 0600), 0);
+    const Fd reader = Open(pipe, O_RDWR).value();
+    clients.push_back(std::make_unique<Process>(
+        std::vector<std::string>{"sh", "-c", absl::StrCat("exec ", command, " >", pipe, " 3<", pipe)}));
+    char first = 0;
+    ASSERT_EQ(read(reader.get(), &first, 1), 1);
+    clients.back()->Signal(SIGSTOP);
+  }
+  ASSERT_EQ(Shell(command + " >/dev/null").status, 0);
+  EXPECT_LT(anonymous_kib() - before_kib, kClients * kMostKibEach);
 }
 
 TEST_F(ReplayTest, ServesHealthAndReflection) {
