@@ -11,6 +11,7 @@
 #include "daemon/kernel/memory.h"
 #include "daemon/memory_shares.h"
 #include "test/fixtures/history_rig.h"
+#include "test/fixtures/process.h"
 
 namespace memd::fixtures {
 namespace {
@@ -53,8 +54,7 @@ TEST(WeekTest, KeepsToItsBudgetsWithExactTotalsInEveryTier) {
     ASSERT_LE(rig.history->totals().usage.memory_bytes, memory_bytes);
     ASSERT_LE(rig.BytesOnDisk(), kDiskBudget);
   }
-  const std::string status = ReadText("/proc/self/status").value();
-  const uint64_t peak_bytes = std::stoull(status.substr(status.find("VmHWM:") + 6)) << 10;
+  const uint64_t peak_bytes = fixtures::MemoryMib(getpid(), "VmHWM") << 20;
   std::cout << "Peak memory " << (peak_bytes >> 20) << " MiB, disk " << (rig.BytesOnDisk() >> 20) << " MiB\n";
   EXPECT_LT(peak_bytes, kMemoryBudget * 60 / 100);  // The rest is for counting and naming.
 

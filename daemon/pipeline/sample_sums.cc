@@ -7,7 +7,6 @@
 #include "base/bits.h"
 #include "base/check.h"
 #include "base/hot.h"
-#include "profile/table/huge_pages.h"
 
 namespace memd {
 namespace {
@@ -156,7 +155,7 @@ void SampleSums::Reserve(size_t rows) {
   const size_t bytes = slots_ * width * sizeof(uint64_t);
   auto* const words = static_cast<uint64_t*>(std::aligned_alloc(kCacheLineBytes, bytes));
   CHECK(words != nullptr);
-  const auto old_words = std::exchange(words_, std::unique_ptr<uint64_t, Free>(words));
+  const auto old_words = std::exchange(words_, MallocBlock<uint64_t>(words));
   PreferHugePages(words, bytes);
   std::fill_n(words, slots_ * width, 0);
 

@@ -6,14 +6,13 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
-#include <memory>
 #include <span>
 #include <vector>
 
 #include "daemon/pipeline/key_packer.h"
 #include "decoders/sample_batch.h"
 #include "profile/schema/measures.h"
+#include "profile/table/table_memory.h"
 
 namespace memd {
 
@@ -62,17 +61,13 @@ class SampleSums {
   void AddSamples(const KeyPacker::Words* keys, const Terms& terms, size_t first, size_t count);
   size_t slot_words() const;
 
-  struct Free {
-    void operator()(uint64_t* words) const { std::free(words); }
-  };
-
   size_t key_words_;
   bool has_stages_;
   uint64_t period_ = 0;
   size_t size_ = 0;
   size_t slots_ = 0;  // A power of two, or 0.
   // Each slot has the key, the counts, the sum of squared latencies, and perhaps the sum of each stage.
-  std::unique_ptr<uint64_t, Free> words_;
+  MallocBlock<uint64_t> words_;
 };
 
 }  // namespace memd

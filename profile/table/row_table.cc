@@ -9,7 +9,6 @@
 #include "base/bits.h"
 #include "base/check.h"
 #include "base/hot.h"
-#include "profile/table/huge_pages.h"
 
 namespace memd {
 namespace {
@@ -131,7 +130,7 @@ void RowTable::AddRows(Width width, const uint64_t* keys, std::span<const Measur
 void RowTable::Reserve(size_t rows) {
   if (rows <= capacity_) return;
   capacity_ = std::bit_ceil(rows);
-  const auto grow = [](std::unique_ptr<void, Free>& block, size_t bytes) {
+  const auto grow = [](MallocBlock<void>& block, size_t bytes) {
     block.reset(std::realloc(block.release(), bytes));
     CHECK(block != nullptr);
     PreferHugePages(block.get(), bytes);

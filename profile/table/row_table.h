@@ -3,12 +3,11 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdlib>
-#include <memory>
 #include <span>
 #include <vector>
 
 #include "profile/schema/measures.h"
+#include "profile/table/table_memory.h"
 
 namespace memd {
 
@@ -41,18 +40,14 @@ class RowTable {
 
   ExtraSums* extra() const { return static_cast<ExtraSums*>(extra_block_.get()); }
 
-  struct Free {
-    void operator()(void* memory) const { std::free(memory); }
-  };
-
   size_t width_;
   bool has_extra_sums_;
   size_t size_ = 0;
   size_t capacity_ = 0;
   // realloc() grows a large block without a second copy of it.
-  std::unique_ptr<void, Free> keys_;
-  std::unique_ptr<void, Free> block_;
-  std::unique_ptr<void, Free> extra_block_;
+  MallocBlock<void> keys_;
+  MallocBlock<void> block_;
+  MallocBlock<void> extra_block_;
   // Within `block_`, one to a cache line. A sum that straddled two would wait for the last one's store.
   CoreSums* core_ = nullptr;
   std::vector<uint32_t> slots_;  // A row's index plus one, under a few bits of its hash; or 0.

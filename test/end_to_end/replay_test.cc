@@ -219,15 +219,11 @@ TEST_F(ReplayTest, AReaderThatNeverReadsHoldsUpNeitherOthersNorShutdown) {
 }
 
 TEST_F(ReplayTest, AStoppedClientKeepsOnlyItsMessageInFlight) {
-  constexpr int64_t kClients = 45, kMostKibEach = 1024;  // A message of 256 KiB, gRPC's copy, and a thread.
+  constexpr int64_t kClients = 45, kMostMibEach = 1;  // A message of 256 KiB, gRPC's copy, and a thread.
   Replay({.cpus = 32, .seconds = 3, .plain_functions = 5000}, "--speed max --detail 0");
-  const auto anonymous_kib = [&] {
-    const std::string status = ReadText(absl::StrCat("/proc/", daemon_->pid(), "/status")).value();
-    return std::stoll(status.substr(status.find("RssAnon:") + 8));
-  };
   const std::string command = Command("watch --since 1h --sort code,symbol,mem --limit 0 --format csv");
   ASSERT_EQ(Shell(command + " >/dev/null").status, 0);
-  const int64_t before_kib = anonymous_kib();
+  const int64_t before_mib = MemoryMib(daemon_->pid(), "RssAnon");
   // Each is stopped by what reads its first line, while the daemon has more to send than the socket holds.
   std::vector<std::unique_ptr<Process>> clients;
   for (int i = 0; i < kClients; ++i) {
@@ -241,7 +237,7 @@ TEST_F(ReplayTest, AStoppedClientKeepsOnlyItsMessageInFlight) {
     clients.back()->Signal(SIGSTOP);
   }
   ASSERT_EQ(Shell(command + " >/dev/null").status, 0);
-  EXPECT_LT(anonymous_kib() - before_kib, kClients * kMostKibEach);
+  EXPECT_LT(MemoryMib(daemon_->pid(), "RssAnon") - before_mib, kClients * kMostMibEach);
 }
 
 TEST_F(ReplayTest, ServesHealthAndReflection) {

@@ -118,11 +118,13 @@ class SoakTest : public LiveFixture {
     timer_.reset();
   }
 
+  std::string HistoryPath() const { return absl::StrCat("/proc/", daemon_->pid(), "/root", state_, "/history/"); }
+
   // The small disk is in memory, and the kernel charges history on it to the daemon.
   void FollowHistoryWithLimit() {
     constexpr int64_t kGrowthMib = 8;  // The most that it grows by between two calls.
     int64_t bytes = 0;
-    const std::string history = absl::StrCat("/proc/", daemon_->pid(), "/root", state_, "/history/");
+    const std::string history = HistoryPath();
     for (const std::string& name : ListDirectory(history)) {
       std::error_code deleted;
       const uintmax_t size = std::filesystem::file_size(history + name, deleted);
@@ -131,6 +133,10 @@ class SoakTest : public LiveFixture {
     // Segments that have just been deleted stay charged while a query holds them, so the limit never falls.
     most_history_mib_ = std::max(most_history_mib_, bytes >> 20);
     memory_.SetLimit(kBudgetMib + kRingsMib + most_history_mib_ + kGrowthMib);
+  }
+
+  bool IsStoring() const {
+    return !Shell("find " + HistoryPath() + " -name '*.memd' -size +0 -newermt '-3 seconds'").out.empty();
   }
 
   void StartOnSmallDisk() {
@@ -181,8 +187,7 @@ class SoakTest : public LiveFixture {
   Footprint MeasureAll(const std::vector<pid_t>& pids) const {
     Footprint sum;
     for (const pid_t pid : pids) {
-      const std::string status = ReadText(absl::StrCat("/proc/", pid, "/status")).value();
-      sum.memory_mib += std::stoll(status.substr(status.find("VmRSS:") + 6)) >> 10;
+      sum.memory_mib += MemoryMib(pid, "VmRSS");
       for (const std::string& fd : ListDirectory(absl::StrCat("/proc/", pid, "/fd"))) {
         std::error_code closed;
         const std::string file = std::filesystem::read_symlink(absl::StrCat("/proc/", pid, "/fd/", fd), closed);
@@ -229,7 +234,8 @@ class SoakTest : public LiveFixture {
       if (tenth == 5) timer_peak_.Widen(MeasureAll(ProcessesOf(*timer_)));
       if (tenth == 7) ExpectBalanced(Ask("workload,symbol"));
     }
-    EXPECT_TRUE(Eventually([&] { return Status().daemon().disk_error().empty() != fills_disk; }));
+    // History that has reached its budget makes room from its own segments, and so may not notice a full disk.
+    EXPECT_TRUE(Eventually([&] { return Status().daemon().disk_error().empty() ? IsStoring() : fills_disk; }));
     std::filesystem::remove(filler);
     return peak;
   }
@@ -308,8 +314,7 @@ TEST_F(SoakTest, TheDaemonStaysFlatAndAccountsForEveryFault) {
 
   // What stays open is a file for each 60 windows or so, and gRPC's pools keep a few threads and two for each CPU.
   const int64_t pooled = 6 + 2 * std::ssize(Machine().OnlineCpus());
-  const int64_t segments =
-      std::ssize(ListDirectory(absl::StrCat("/proc/", daemon_->pid(), "/root", state_, "/history")));
+  const int64_t segments = std::ssize(ListDirectory(HistoryPath()));
   Footprint after;
   int64_t cached = 0;
   EXPECT_TRUE(Eventually([&] {

@@ -12,8 +12,7 @@ class StormTest : public LiveFixture {
  protected:
   void ExpectWithinBudget() const {
     // The rings come on top of the budget, but there is room for them too.
-    const std::string status = ReadText(absl::StrCat("/proc/", daemon_->pid(), "/status")).value();
-    const uint64_t peak_mib = std::stoull(status.substr(status.find("VmHWM:") + 6)) >> 10;
+    const int64_t peak_mib = MemoryMib(daemon_->pid(), "VmHWM");
     std::cout << "Peak memory " << peak_mib << " MiB\n";
     EXPECT_LT(peak_mib, 128);
     EXPECT_LT(ListDirectory(absl::StrCat("/proc/", daemon_->pid(), "/fd")).size(), 2500);

@@ -30,14 +30,12 @@ absl::StatusOr<std::unique_ptr<CpuClock>> CpuClock::Open(Kernel kernel, const Sa
 }
 
 void CpuClock::Drain(std::vector<Round::CpuTick>& ticks) {
-  for (Bytes records : ring_->records().TakeRecords()) {
-    while (const std::optional<perf::Record> record = perf::TakeRecord(records, std::endian::native)) {
-      ByteReader in(record->body, std::endian::native);
-      const perf::TaskId task{in.U32(), in.U32()};
-      const uint64_t time_ns = in.U64();
-      if (record->type == perf::RecordType::kSample && in.ok()) ticks.push_back({time_ns, task, period_ns_});
-    }
-  }
+  ring_->ForEachRecord([&](const perf::Record& record) {
+    ByteReader in(record.body, std::endian::native);
+    const perf::TaskId task{in.U32(), in.U32()};
+    const uint64_t time_ns = in.U64();
+    if (record.type == perf::RecordType::kSample && in.ok()) ticks.push_back({time_ns, task, period_ns_});
+  });
   ring_->records().Release();
 }
 

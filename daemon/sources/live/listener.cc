@@ -43,22 +43,18 @@ uint64_t Listener::Drain(absl::FunctionRef<void(perf::SideBand)> take) {
 uint64_t Listener::Drain(Interceptor intercept, absl::FunctionRef<void(perf::SideBand)> take) {
   v1::Ledger unused;
   uint64_t malformed = 0;
-  for (Bytes records : ring_->records().TakeRecords()) {
-    while (std::optional<perf::Record> record = perf::TakeRecord(records, std::endian::native)) {
-      has_drained_ = true;
-      // memd never asks for build ids. If another profiler does, Linux 5.12 to 6.12 set the flag in memd's records too.
-      if (record->type == perf::RecordType::kMmap2) record->misc &= ~perf::misc::kMmapBuildId;
-      if (intercept(*record, events_)) continue;
-      std::optional<perf::SideBand> parsed = perf::ParseSideBand(*record, events_);
-      if (!parsed) {
-        ++malformed;
-      } else if (const auto* loss = std::get_if<perf::Loss>(&parsed->what)) {
-        losses_.Add(*loss, unused);
-      } else if (!std::holds_alternative<std::monostate>(parsed->what)) {
-        take(*std::move(parsed));
-      }
+  ring_->ForEachRecord([&](const perf::Record& record) {
+    has_drained_ = true;
+    if (intercept(record, events_)) return;
+    std::optional<perf::SideBand> parsed = perf::ParseSideBand(record, events_);
+    if (!parsed) {
+      ++malformed;
+    } else if (const auto* loss = std::get_if<perf::Loss>(&parsed->what)) {
+      losses_.Add(*loss, unused);
+    } else if (!std::holds_alternative<std::monostate>(parsed->what)) {
+      take(*std::move(parsed));
     }
-  }
+  });
   ring_->records().Release();
   return losses_.Take() + malformed;
 }

@@ -10,6 +10,7 @@
 #include "daemon/kernel/event_io.h"
 #include "daemon/kernel/opener.h"
 #include "daemon/sources/pmu/negotiate.h"
+#include "decoders/perf/record.h"
 #include "decoders/perf/ring.h"
 
 namespace memd {
@@ -35,6 +36,18 @@ class EventRing {
   const OpenEvent& fds() const { return fds_; }
   perf::ControlPage& control() const { return *reinterpret_cast<perf::ControlPage*>(memory_.bytes().data()); }
   perf::Ring& records() { return records_; }
+  // Gives `take` the records that have been written since the last call. They stay in the ring until it is released.
+  template <typename Take>
+  void ForEachRecord(Take take) {
+    for (Bytes bytes : records_.TakeRecords()) {
+      while (std::optional<perf::Record> record = perf::TakeRecord(bytes, std::endian::native)) {
+        // memd never asks for build ids. If another profiler does, Linux 5.12 to 6.12 set the flag in memd's records
+        // too.
+        if (record->type == perf::RecordType::kMmap2) record->misc &= ~perf::misc::kMmapBuildId;
+        take(*record);
+      }
+    }
+  }
   // Null unless it is a trace.
   perf::Ring* trace() { return trace_ ? &*trace_ : nullptr; }
 

@@ -39,27 +39,23 @@ uint64_t CpuTimer::PeriodOf(const RegisterSample& sample) const {
 uint64_t CpuTimer::Drain(TimerRecords& records) {
   v1::Ledger& ledger = records.ledger;
   uint64_t busy_ns = 0;
-  for (Bytes bytes : ring_->records().TakeRecords()) {
-    while (std::optional<perf::Record> record = perf::TakeRecord(bytes, std::endian::native)) {
-      // Before Linux 6.13, another profiler that asks for build ids gets this bit set in our records too.
-      if (record->type == perf::RecordType::kMmap2) record->misc &= ~perf::misc::kMmapBuildId;
-      if (record->type == perf::RecordType::kSample) {
-        std::optional<RegisterSample> parsed = RegisterSample::Parse(*record, attr_);
-        if (!parsed) {
-          ledger.set_lost(ledger.lost() + 1);
-          continue;
-        }
-        parsed->sample.period = PeriodOf(*parsed);
-        busy_ns += parsed->sample.period;
-        records.samples.push_back(*std::move(parsed));
-      } else if (records.backlog.Add(*record, events_)) {
-        continue;
-      } else if (std::optional<perf::SideBand> notice = perf::ParseSideBand(*record, events_)) {
-        if (const auto* loss = std::get_if<perf::Loss>(&notice->what)) losses_.Add(*loss, ledger);
-        records.side_band.push_back(*std::move(notice));
+  ring_->ForEachRecord([&](const perf::Record& record) {
+    if (record.type == perf::RecordType::kSample) {
+      std::optional<RegisterSample> parsed = RegisterSample::Parse(record, attr_);
+      if (!parsed) {
+        ledger.set_lost(ledger.lost() + 1);
+        return;
       }
+      parsed->sample.period = PeriodOf(*parsed);
+      busy_ns += parsed->sample.period;
+      records.samples.push_back(*std::move(parsed));
+    } else if (records.backlog.Add(record, events_)) {
+      return;
+    } else if (std::optional<perf::SideBand> notice = perf::ParseSideBand(record, events_)) {
+      if (const auto* loss = std::get_if<perf::Loss>(&notice->what)) losses_.Add(*loss, ledger);
+      records.side_band.push_back(*std::move(notice));
     }
-  }
+  });
   ledger.set_lost(ledger.lost() + losses_.Take());
   return busy_ns;
 }

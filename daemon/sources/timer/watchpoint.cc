@@ -69,12 +69,10 @@ absl::StatusOr<Burst> Watchpoint::Disarm() {
   RETURN_IF_ERROR(io_->SetEnabled(ring_->fds().event, false));
   ASSIGN_OR_RETURN(const EventCounts counts, io_->Read(ring_->fds().event));
   Burst burst{.running_ns = counts.running_ns - std::exchange(counts_, counts).running_ns, .hits = {}};
-  for (Bytes bytes : ring_->records().TakeRecords()) {
-    while (const std::optional<perf::Record> record = perf::TakeRecord(bytes, std::endian::native)) {
-      if (record->type != perf::RecordType::kSample) continue;
-      if (const auto hit = RegisterSample::Parse(*record, WatchpointEvent(0))) burst.hits.push_back(*hit);
-    }
-  }
+  ring_->ForEachRecord([&](const perf::Record& record) {
+    if (record.type != perf::RecordType::kSample) return;
+    if (const auto hit = RegisterSample::Parse(record, WatchpointEvent(0))) burst.hits.push_back(*hit);
+  });
   return burst;
 }
 

@@ -1,3 +1,5 @@
+// The blocks that large hash tables lie in.
+
 #pragma once
 
 #include <sys/mman.h>
@@ -5,8 +7,17 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
+#include <memory>
 
 namespace memd {
+
+struct FreeBlock {
+  void operator()(void* memory) const { std::free(memory); }
+};
+// From malloc(), realloc() or aligned_alloc().
+template <typename T>
+using MallocBlock = std::unique_ptr<T, FreeBlock>;
 
 // For a block from malloc() that has not been written to yet. Rows are hit at random, so a large table spends much of
 // its time on TLB misses.
