@@ -68,9 +68,18 @@ std::string DemangleAnew(const std::string& symbol, bool with_parameters) {
 
 }  // namespace
 
-// Every query of a daemon prints much the same symbols.
-std::string Demangle(const std::string& symbol, bool with_parameters) {
-  if (!absl::StartsWith(symbol, "_Z") && !absl::StartsWith(symbol, "_R")) return symbol;
+std::string Demangle(absl::string_view symbol, bool with_parameters) {
+  std::string name;
+  AppendDemangled(symbol, with_parameters, name);
+  return name;
+}
+
+// Every query of a daemon prints much the same symbols, and a stack's frames come up in many others.
+void AppendDemangled(absl::string_view symbol, bool with_parameters, std::string& out) {
+  if (!absl::StartsWith(symbol, "_Z") && !absl::StartsWith(symbol, "_R")) {
+    out.append(symbol.data(), symbol.size());
+    return;
+  }
   constexpr size_t kMaxBytes = size_t{4} << 20, kOverheadBytes = 128;
   struct Cache {
     Mutex mutex;
@@ -85,10 +94,10 @@ std::string Demangle(const std::string& symbol, bool with_parameters) {
   }
   const auto [entry, is_new] = cache.names[with_parameters ? 1 : 0].try_emplace(symbol);
   if (is_new) {
-    entry->second = DemangleAnew(symbol, with_parameters);
+    entry->second = DemangleAnew(entry->first, with_parameters);
     cache.bytes += symbol.size() + entry->second.size() + kOverheadBytes;
   }
-  return entry->second;
+  out += entry->second;
 }
 
 }  // namespace memd

@@ -2,9 +2,12 @@
 
 #include <string>
 
+#include "absl/strings/string_view.h"
+
 namespace memd {
 
 // A C++ or Rust symbol as perf and c++filt print it. Anything else is returned as is.
-std::string Demangle(const std::string& symbol, bool with_parameters = true);
+std::string Demangle(absl::string_view symbol, bool with_parameters = true);
+void AppendDemangled(absl::string_view symbol, bool with_parameters, std::string& out);
 
 }  // namespace memd

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <cstring>
 
 #include "absl/strings/str_cat.h"
 
@@ -31,20 +32,34 @@ size_t DisplayedPrefix(absl::string_view bytes) {
   return c >= kLeastByLength[length] && IsDisplayed(c) ? length : 0;
 }
 
-size_t PlainPrefix(absl::string_view bytes) {
-  return std::ranges::find_if(bytes, [](uint8_t byte) { return byte < 0x20 || byte >= 0x7F; }) - bytes.begin();
+// Whether it is all printable ASCII, as nearly every name is. It looks at eight bytes at a time.
+bool IsPlain(absl::string_view bytes) {
+  constexpr uint64_t kEach = 0x0101010101010101;
+  uint64_t top_bits = 0;  // Of each byte that is below 0x20, or from 0x7F on.
+  const auto look_at = [&](const char* start, size_t count) {
+    uint64_t word = ' ' * kEach;
+    std::memcpy(&word, start, count);
+    top_bits |= word | (word - ' ' * kEach) | (word + kEach);
+  };
+  if (bytes.size() < sizeof(uint64_t)) {
+    for (const char& byte : bytes) look_at(&byte, 1);
+  } else {
+    const size_t last = bytes.size() - sizeof(uint64_t);
+    for (size_t at = 0; at < bytes.size(); at += sizeof(uint64_t))
+      look_at(&bytes[std::min(at, last)], sizeof(uint64_t));
+  }
+  return (top_bits & 0x80 * kEach) == 0;
 }
 
 }  // namespace
 
 void MakePrintable(std::string& bytes) {
-  if (PlainPrefix(bytes) < bytes.size()) bytes = Printable(bytes);
+  if (!IsPlain(bytes)) bytes = Printable(bytes);
 }
 
 std::string Printable(absl::string_view bytes) {
-  const size_t plain = PlainPrefix(bytes);
-  std::string text(bytes.substr(0, plain));
-  bytes.remove_prefix(plain);
+  if (IsPlain(bytes)) return std::string(bytes);
+  std::string text;
   while (!bytes.empty()) {
     const size_t length = DisplayedPrefix(bytes);
     if (length == 0) absl::StrAppend(&text, "\\x", absl::Hex(static_cast<uint8_t>(bytes[0]), absl::kZeroPad2));

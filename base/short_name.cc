@@ -49,7 +49,8 @@ bool IsOnlyQualifiers(string_view text) {
 }  // namespace
 
 std::string ShortName(string_view symbol) {
-  if (symbol.find_first_of("(<[") == string_view::npos) return std::string(symbol);
+  if (std::ranges::none_of(symbol, [](char each) { return each == '(' || each == '<' || each == '['; }))
+    return std::string(symbol);
   // The parts that the compiler splits off a function keep their suffix, as they do in C.
   const size_t clone = std::min(symbol.find(" [clone "), symbol.size());
   const std::string suffix = absl::StrReplaceAll(symbol.substr(clone), {{" [clone ", ""}, {"]", ""}});

@@ -33,7 +33,9 @@ absl::Status WriteFolded(const Question& question, Backend& backend, Console& co
       std::string outer;
       for (int i = 0; i + 1 < row.values_size(); ++i) AppendFrame(row.values(i), outer);
       if (!outer.empty()) outer.push_back(kFrameSeparator);
-      console.Write(absl::StrCat(outer, *row.values().rbegin(), " ", cost, "\n"));
+      console.Write(outer);
+      console.Write(*row.values().rbegin());
+      console.Write(absl::StrCat(" ", cost, "\n"));
     }
     return console.Flush();
   }));

@@ -1,6 +1,7 @@
 #include "client/render/rows.h"
 
 #include <algorithm>
+#include <deque>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -33,7 +34,7 @@ class TextTable final : public RowWriter {
       column.says_something |= !cells[i].empty() && cells[i] != kUnknownText;
       if (cells[i].empty() && column.heading.is_number) {
         Hold("-");
-      } else if (width_) {
+      } else if (width_ && column.heading.cut == Cut::kFunction) {
         Hold(Shortened(column.heading, cells[i]));
       } else {
         Hold(cells[i]);
@@ -51,10 +52,13 @@ class TextTable final : public RowWriter {
     }
     const std::vector<size_t> widths = FittedWidths();
     std::string line;
+    const char* text = held_text_.data();
     for (auto cell = held_.begin(); cell != held_.end() && held_.end() - cell >= std::ssize(columns_);) {
       line.clear();
       for (size_t index = 0; index < columns_.size(); ++index, ++cell) {
-        if (!columns_[index].is_hidden) AppendFitted(columns_[index], *cell, widths[index], line);
+        if (!columns_[index].is_hidden)
+          AppendFitted(columns_[index], {text, cell->bytes}, cell->width, widths[index], line);
+        text += cell->bytes;
       }
       absl::StripTrailingAsciiWhitespace(&line);
       take_(line);
@@ -73,9 +77,8 @@ class TextTable final : public RowWriter {
   };
 
   struct Cell {
-    size_t offset;  // Within `held_text_`.
-    size_t bytes;
-    size_t width;
+    uint32_t bytes;
+    uint32_t width;
   };
 
   static constexpr size_t kGapWidth = 2;
@@ -90,21 +93,21 @@ class TextTable final : public RowWriter {
     const size_t own = DisplayWidth(text);
     size_t& width = columns_[held_.size() % columns_.size()].width;
     if (width_ || own <= kWidestPadding) width = std::max(width, own);
-    held_.push_back({held_text_.size(), text.size(), own});
+    held_.push_back({static_cast<uint32_t>(text.size()), static_cast<uint32_t>(own)});
     held_text_.append(text.data(), text.size());
   }
 
   // With the gap after it.
-  void AppendFitted(const Column& column, Cell cell, size_t width, std::string& line) const {
-    const absl::string_view text(held_text_.data() + cell.offset, cell.bytes);
+  void AppendFitted(const Column& column, absl::string_view text, size_t text_width, size_t width,
+                    std::string& line) const {
     const size_t start = line.size();
-    if (width_ && cell.width > width) {
+    if (width_ && text_width > width) {
       line += column.heading.cut == Cut::kFunction ? FitKeepingEnd(text, width)
                                                    : Fit(text, width, column.heading.is_number);
       line.append(kGapWidth, ' ');
       return;
     }
-    const size_t padding = width - std::min(width, cell.width);
+    const size_t padding = width - std::min(width, text_width);
     line.append(text.size() + padding + kGapWidth, ' ');
     text.copy(&line[start + (column.heading.is_number ? padding : 0)], text.size());
   }
@@ -157,8 +160,8 @@ class TextTable final : public RowWriter {
   const std::function<void()> on_cut_;
   std::vector<Column> columns_;
   bool has_started_ = false;
-  std::vector<Cell> held_;  // Row after row.
-  std::string held_text_;
+  std::deque<Cell> held_;  // Row after row.
+  std::string held_text_;  // Cell after cell.
 };
 
 class CsvWriter final : public RowWriter {

@@ -1,10 +1,10 @@
 #include "client/views/html.h"
 
 #include <algorithm>
-#include <map>
 #include <optional>
 #include <utility>
 
+#include "absl/container/node_hash_map.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -75,20 +75,35 @@ void ExpectQuestions(const v1::QueryRequest& query, const Partition& partition, 
   for (const auto expect : {ExpectLatency, ExpectSharing, ExpectNuma, ExpectTlb}) expect(RequestOf(query), backend);
 }
 
+using TopRow = std::pair<Cells, Breakdown>;
+
+// Folded rows come last, and ties go by value. A `limit` of 0 keeps all.
+std::vector<TopRow> Costliest(const absl::node_hash_map<Cells, Breakdown>& by_values, size_t limit) {
+  using Cost = std::pair<bool, decltype(Measures().rank())>;
+  std::vector<std::pair<Cost, const Cells*>> order;
+  for (const auto& [values, sums] : by_values)
+    order.emplace_back(Cost(std::ranges::count(values, kFoldedText) == 0, sums.total().rank()), &values);
+  const auto end = limit == 0 || limit > order.size() ? order.end() : order.begin() + static_cast<ptrdiff_t>(limit);
+  std::partial_sort(order.begin(), end, order.end(), [](const auto& a, const auto& b) {
+    return a.first != b.first ? a.first > b.first : *a.second < *b.second;
+  });
+  std::vector<TopRow> rows;
+  for (auto each = order.begin(); each != end; ++each) rows.emplace_back(*each->second, by_values.at(*each->second));
+  return rows;
+}
+
 // Empty if no row names anything.
 absl::StatusOr<std::string> TopRows(const v1::QueryRequest& asked, absl::string_view keys, const Partition& partition,
                                     Backend& backend) {
   const v1::QueryRequest query = WithOnlyKeys(asked, keys);
-  std::map<Cells, Breakdown> by_values;
+  absl::node_hash_map<Cells, Breakdown> by_values;
+  Cells own_values;
   const auto take = [&](const TypedRow& row) {
-    by_values[Cells(row.row().values().begin(), row.row().values().begin() + query.keys_size())].Add(partition, row);
+    own_values.assign(row.row().values().begin(), row.row().values().begin() + query.keys_size());
+    by_values[own_values].Add(partition, row);
   };
   ASSIGN_OR_RETURN(const v1::Summary summary, AskRows(backend, WithKeys(query, partition.keys), take));
-  std::vector<std::pair<Cells, Breakdown>> ranked(by_values.begin(), by_values.end());
-  std::ranges::stable_sort(ranked, std::greater(), [](const auto& entry) {
-    return std::pair(std::ranges::count(entry.first, kFoldedText) == 0, entry.second.total().rank());
-  });
-  if (asked.limit() != 0 && ranked.size() > asked.limit()) ranked.resize(asked.limit());
+  const std::vector<TopRow> ranked = Costliest(by_values, asked.limit());
   // The workload is the last key, and alone it is in another table.
   const auto says_something = [](const auto& entry) {
     return std::any_of(entry.first.begin(), entry.first.end() - (entry.first.size() > 1 ? 1 : 0), IsKnown);

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "base/status_macros.h"
-#include "daemon/pipeline/attributor.h"
 #include "daemon/sources/code/recorded_rules.h"
 #include "daemon/sources/recording.h"
 #include "profile/query/moment.h"
@@ -92,7 +91,7 @@ absl::StatusOr<v1::Summary> RecordingPasses::RunOnce(Plan plan, Pipeline::Option
   WatchedSource source(*recording, options_);
   plan.open_frame_rules = FrameRulesFrom(finder_);
   Pipeline pipeline(plan, source, options);
-  if (!Attributor::NeedsModel(Counter::ColumnsOf(plan))) recording->LeaveOutSideBand();
+  if (!pipeline.needs_model()) recording->LeaveOutSideBand();
 
   v1::Summary summary;
   absl::Time first = absl::InfiniteFuture();

@@ -86,6 +86,7 @@ void Assembler::Merge(Tally& tally, const Catalog::Snapshot& catalog) {
     };
     namers_[i].Name(counted, catalog, tally.stacks, take);
   }
+  if (open.tables.bytes() > options_.max_open_bytes) open.tables.Shrink();
   open_bytes_ += open.tables.bytes();
 }
 

@@ -119,6 +119,20 @@ TEST_F(AssemblerTest, ThinnedDetailHasExactTotalsAndEstimatesEachFunction) {
   }
 }
 
+TEST(OpenWindowTest, ShrinkingFreesMemoryAndKeepsTheTotals) {
+  constexpr uint32_t kSamples = 20'000;
+  Window window = fixtures::Load{.samples = kSamples, .workloads = 8, .functions = 2000}.Second();
+  WindowBuilder tables(256 << 10);
+  TableParser parser;
+  ASSERT_TRUE(tables.AddWindow(window, parser).ok());
+  const size_t before = tables.bytes();
+  tables.Shrink();
+  EXPECT_LT(tables.bytes(), before * 2 / 3);
+  std::move(tables).Finish(window);
+  const WindowPtr shrunk = std::make_shared<const Window>(std::move(window));
+  EXPECT_EQ(fixtures::AnswerOf({&shrunk, 1}, "workload").summary().row_samples(), kSamples);
+}
+
 TEST(ThinnerTest, ABurstHasAllItsDetailAndALastingLoadTheRate) {
   Thinner thinner(1000);
   SampleBatch batch;

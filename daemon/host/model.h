@@ -82,6 +82,7 @@ class HostModel {
   // Rises whenever ids are freed, or all is forgotten.
   uint64_t epoch() const { return epoch_; }
 
+  size_t max_mapping_bytes() const { return max_mapping_bytes_; }
   size_t task_count() const { return tasks_.size(); }
   // About what tasks and mappings take. It visits them all.
   size_t CountBytes();

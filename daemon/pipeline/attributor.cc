@@ -29,9 +29,9 @@ constexpr uint64_t Location(ObjectId object, uint64_t offset) {
 
 constexpr uint64_t Widen(uint32_t id) { return id == perf::kNoTask ? kUnknown : id; }
 
-// The address spaces whose ranges a worker remembers. A daemon has a budget of memory, and looks up few samples when
-// it is busy.
-constexpr size_t kSpacesOfDaemon = 512, kSpacesOfFile = 8192;
+// A worker remembers the ranges of one address space, in up to 6 KiB, for each so many bytes that the model may take.
+// That makes 512 spaces for a daemon with the default budget, and 8,192 for a recording.
+constexpr size_t kModelBytesPerSpace = 64 << 10;
 constexpr RangeCache::Range kNowhere{{0, 0}, kUnknown, 0};
 
 // A value of `hot_range` is a hash of this many bits, so that even a terabyte has few ranges that hash alike.
@@ -108,7 +108,7 @@ Attributor::Attributor(const HostModel& model, const Plan& plan, const WatchList
       watched_(watched),
       contended_(watched.capacity()),
       tracer_(model, plan),
-      ranges_(plan.detail_rate == 0 ? kSpacesOfFile : kSpacesOfDaemon) {}
+      ranges_(std::bit_ceil(model.max_mapping_bytes() / kModelBytesPerSpace)) {}
 
 ColumnSet Attributor::WithInputs(ColumnSet columns) {
   if (columns.HasAny(kLayout)) columns |= {kLine, kAddress};          // kLine stands for all of them.

@@ -8,7 +8,9 @@ namespace memd {
 
 // Of each table, once naming is behind. A second then takes tens of kilobytes.
 constexpr size_t kRowsWhenBehind = 64;
-constexpr size_t kPartForListing = 16;
+// Single samples are large and are listed only on request, so they give way long before any table does: once one part
+// in this many of the queue is full.
+constexpr size_t kPartWithListing = 16;
 
 void DropListed(size_t words_each, Delivery& delivery) {
   for (Tally& tally : delivery.tallies) tally.unlisted += std::exchange(tally.listed, {}).size() / words_each;
@@ -27,8 +29,7 @@ void Handoff::Send(Delivery delivery) {
       for (size_t i = options_.exact_tables; i < tally.tables.size(); ++i) tally.tables[i].Thin(kRowsWhenBehind);
     }
   }
-  // Single samples are large and are listed only on request, so they give way long before any table does.
-  if (!options_.may_wait && queued_bytes > options_.max_bytes / kPartForListing)
+  if (!options_.may_wait && queued_bytes > options_.max_bytes / kPartWithListing)
     DropListed(options_.listed_words, delivery);
   if (std::exchange(stretch_has_ended_, false)) {
     Push({.tallies = {}, .catalog = delivery.catalog, .source = delivery.source, .ends_stretch = true});

@@ -44,6 +44,8 @@ class Pipeline {
   void Stop();
 
   WatchList& watched() { return watched_; }
+  // Whether the plan's keys depend on side band.
+  bool needs_model() const { return needs_model_; }
 
  private:
   Feedback GatherFeedback(const Round& round);

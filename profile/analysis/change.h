@@ -4,9 +4,9 @@
 
 #include <array>
 #include <cstddef>
-#include <map>
 #include <optional>
 
+#include "absl/container/btree_map.h"
 #include "profile/analysis/mix.h"
 
 namespace memd {
@@ -23,7 +23,7 @@ struct LevelSums {
 };
 
 // A part of one side's loads, by the index of the slice of time.
-using SlicedSums = std::map<size_t, LevelSums>;
+using SlicedSums = absl::btree_map<size_t, LevelSums>;
 
 LevelSums SumOf(const SlicedSums& slices);
 

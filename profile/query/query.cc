@@ -1,14 +1,13 @@
 #include "profile/query/query.h"
 
 #include <algorithm>
-#include <functional>
 #include <span>
-#include <tuple>
 #include <utility>
 
 #include "base/status_macros.h"
 #include "decoders/access.h"
 #include "profile/query/calibration.h"
+#include "profile/query/ranking.h"
 #include "profile/schema/measures_proto.h"
 #include "profile/schema/stack_text.h"
 
@@ -30,8 +29,8 @@ class PrintedNames {
     std::vector<Code>& known = known_[key_index];
     if (code >= std::ssize(known)) known.resize(code + 1, kNotYet);
     if (known[code] == kNotYet) {
-      const std::string name(rows_.NameOf(code));
-      known[code] = InternPrinted(demangles_ ? Demangled(key, name) : name, printed_);
+      const absl::string_view name = rows_.NameOf(code);
+      known[code] = demangles_ ? InternPrinted(Demangled(key, name), printed_) : InternPrinted(name, printed_);
     }
     return known[code];
   }
@@ -44,70 +43,6 @@ class PrintedNames {
   TableBuilder& printed_;
   std::vector<std::vector<Code>> known_;  // By key, then by code.
 };
-
-// Whether one of its values was not kept. A process that is really called "other" shares that row.
-bool IsFolded(const TableBuilder& table, size_t row) {
-  for (size_t k = 0; k < table.keys().size(); ++k) {
-    if (table.code(row, k) == kFoldedCode && table.keys()[k]->kind != Key::Kind::kAddress) return true;
-  }
-  return false;
-}
-
-// For each of `rows` and each key, a number that sorts as its value does.
-std::vector<uint64_t> SortableValues(const TableBuilder& table, std::span<const uint32_t> rows) {
-  const KeyList& keys = table.keys();
-  std::vector<uint64_t> values(rows.size() * keys.size());
-  for (size_t k = 0; k < keys.size(); ++k) {
-    const auto value_at = [&](size_t i) -> uint64_t& { return values[i * keys.size() + k]; };
-    for (size_t i = 0; i < rows.size(); ++i) value_at(i) = table.code(rows[i], k);
-    if (!keys[k]->is_name()) continue;
-    std::vector<uint32_t> places;  // By code, counted from the lowest. From 1, for those that are in use.
-    std::vector<Code> names;
-    for (size_t i = 0; i < rows.size(); ++i) {
-      const uint64_t index = value_at(i) -= kFoldedCode;
-      if (index >= places.size()) places.resize(2 * index + 1);
-      if (std::exchange(places[index], 1) == 0) names.push_back(static_cast<Code>(index) + kFoldedCode);
-    }
-    std::ranges::sort(names, {}, [&](Code code) { return table.NameOf(code); });
-    for (uint32_t place = 0; place < names.size(); ++place) places[names[place] - kFoldedCode] = place + 1;
-    for (size_t i = 0; i < rows.size(); ++i) value_at(i) = places[value_at(i)];
-  }
-  return values;
-}
-
-// The first `limit` rows, costliest first. Ties go by value, so that an answer does not depend on the order of
-// counting.
-std::vector<uint32_t> Ranked(const TableBuilder& table, size_t limit) {
-  struct Rank {
-    std::tuple<bool, uint64_t, uint64_t, uint64_t> cost;
-    uint32_t row;
-    uint32_t index;  // Among the rows that may make it.
-  };
-  std::vector<Rank> ranks(table.size());
-  for (uint32_t row = 0; row < ranks.size(); ++row)
-    ranks[row] = {std::tuple_cat(std::tuple(!IsFolded(table, row)), table.measures(row).rank()), row, 0};
-  if (limit != 0 && limit < ranks.size()) {
-    const auto last = ranks.begin() + static_cast<ptrdiff_t>(limit - 1);
-    std::ranges::nth_element(ranks, last, std::greater(), &Rank::cost);
-    std::erase_if(ranks, [least = last->cost](const Rank& rank) { return rank.cost < least; });
-  }
-  std::vector<uint32_t> rows;
-  for (Rank& rank : ranks) {
-    rank.index = rows.size();
-    rows.push_back(rank.row);
-  }
-  const std::vector<uint64_t> values = SortableValues(table, rows);
-  const auto values_of = [&, keys = table.keys().size()](const Rank& rank) {
-    return std::span(values).subspan(rank.index * keys, keys);
-  };
-  std::ranges::sort(ranks, [&](const Rank& a, const Rank& b) {
-    const auto order = a.cost <=> b.cost;
-    return order != 0 ? order > 0 : std::ranges::lexicographical_compare(values_of(a), values_of(b));
-  });
-  std::ranges::transform(ranks, rows.begin(), &Rank::row);
-  if (limit != 0 && limit < rows.size()) rows.resize(limit);
-  return rows;
-}
 
 // `out` is new, or holds another row of the table. Returns about how many bytes it takes.
 size_t WriteRow(const TableBuilder& table, uint32_t row, v1::Row& out) {
@@ -252,8 +187,9 @@ TableBuilder Query::Printed(v1::Summary& summary) const {
   return printed;
 }
 
-absl::Status Query::Finish(v1::Summary summary, AnswerSink sink) const {
+absl::Status Query::Finish(v1::Summary summary, AnswerSink sink) {
   const TableBuilder table = Printed(summary);
+  rows_ = TableBuilder(table.keys());  // Whoever prints the answer can use their memory.
   for (const Key* key : table.keys()) summary.add_keys(std::string(key->name));
   *summary.mutable_filters() = request_.filters();
   *summary.mutable_total() = ToProto(total_);
@@ -283,13 +219,15 @@ absl::Status SendRanked(const TableBuilder& table, v1::Summary summary, uint32_t
     bytes = written = 0;
     return sink(part, last);
   };
-  for (const uint32_t row : ranked) {
+  for (size_t i = 0; i < ranked.size(); ++i) {
+    constexpr size_t kRowsAhead = 8;
+    if (i + kRowsAhead < ranked.size()) table.Prefetch(ranked[i + kRowsAhead]);
     if (bytes >= kPartBytes) {
       RETURN_IF_ERROR(send(/*last=*/false));
       part.clear_summary();
     }
     if (written == part.rows_size()) part.add_rows();
-    bytes += WriteRow(table, row, *part.mutable_rows(written++));
+    bytes += WriteRow(table, ranked[i], *part.mutable_rows(written++));
   }
   return send(/*last=*/true);
 }

@@ -41,8 +41,8 @@ class Query {
 
   uint64_t not_memory() const { return not_memory_; }
 
-  // `summary` brings the source, the times and the source's side of the ledger.
-  absl::Status Finish(v1::Summary summary, AnswerSink sink) const;
+  // `summary` brings the source, the times and the source's side of the ledger. It uses up the rows.
+  absl::Status Finish(v1::Summary summary, AnswerSink sink);
 
  private:
   // What the filters make of a table.

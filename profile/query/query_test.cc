@@ -11,6 +11,7 @@
 #include "base/printable.h"
 #include "decoders/access.h"
 #include "profile/query/listing.h"
+#include "profile/query/ranking.h"
 #include "profile/schema/latency_bucket.h"
 #include "profile/table/table.h"
 #include "profile/window/roles.h"
@@ -52,6 +53,48 @@ v1::Answer Answer(const v1::QueryRequest& request, std::vector<Table> tables) {
   v1::Answer answer;
   EXPECT_TRUE(query.Finish(summary, fixtures::Into(answer)).ok());
   return answer;
+}
+
+TEST(RankingTest, TiesGoByValueHoweverWideTheKeysAre) {
+  std::mt19937_64 random(1);
+  for (const char* keys : {"comm,pid,symbol", "pid,daddr,comm,tid", "daddr,pid"}) {
+    TableBuilder table(Keys(keys));
+    for (int row = 0; row < 3000; ++row) {
+      std::vector<Code> codes;
+      for (const Key* key : table.keys()) {
+        const uint64_t few = random() % 12;
+        const uint64_t number = key->kind == Key::Kind::kAddress ? few << 60 : few << 10;
+        codes.push_back(few == 0
+                            ? kUnknownCode
+                            : (key->is_name() ? table.Intern(absl::StrCat("name", few)) : static_cast<Code>(number)));
+      }
+      table.Add(codes, Measures::OfSample(1, 10));
+    }
+    const auto order = [&](uint32_t row) {
+      std::vector<std::pair<absl::string_view, uint64_t>> values;
+      for (size_t k = 0; k < table.keys().size(); ++k) {
+        const bool is_name = table.keys()[k]->is_name();
+        values.emplace_back(is_name ? table.NameOf(table.code(row, k)) : "", is_name ? 0 : table.code(row, k));
+      }
+      return std::pair(~table.measures(row).samples, values);
+    };
+    const std::vector<uint32_t> all = Ranked(table, 0);
+    ASSERT_EQ(all.size(), table.size());
+    EXPECT_TRUE(std::ranges::is_sorted(all, {}, order)) << keys;
+    EXPECT_EQ(Ranked(table, 50), std::vector(all.begin(), all.begin() + 50)) << keys;
+  }
+}
+
+TEST(PrintableTest, EscapesEachOddByteWhereverItStands) {
+  for (size_t size = 1; size < 20; ++size) {
+    for (size_t at = 0; at < size; ++at) {
+      for (int byte = 0; byte < 256; ++byte) {
+        std::string text(size, '~');
+        text[at] = static_cast<char>(byte);
+        ASSERT_EQ(Printable(text).size(), byte >= ' ' && byte <= '~' ? size : size + 3) << byte << " at " << at;
+      }
+    }
+  }
 }
 
 TEST(KeysTest, AMistypedKeyOrValueGetsTheRemedy) {

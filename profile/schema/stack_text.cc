@@ -16,12 +16,17 @@ void AppendFrame(absl::string_view function, std::string& stack) {
 
 std::vector<absl::string_view> FramesOf(absl::string_view stack) { return absl::StrSplit(stack, kFrameSeparator); }
 
-std::string Demangled(const Key& key, const std::string& name, bool with_parameters) {
+std::string Demangled(const Key& key, absl::string_view name, bool with_parameters) {
   if (key.kind == Key::Kind::kSymbol) return Demangle(name, with_parameters);
-  if (key.kind != Key::Kind::kStack) return name;
+  if (key.kind != Key::Kind::kStack) return std::string(name);
   std::string stack;
-  for (const absl::string_view frame : FramesOf(name))
-    AppendFrame(Demangle(std::string(frame), with_parameters), stack);
+  stack.reserve(2 * name.size());
+  std::string function;
+  for (const absl::string_view frame : absl::StrSplit(name, kFrameSeparator)) {
+    function.clear();
+    AppendDemangled(frame, with_parameters, function);
+    AppendFrame(function, stack);
+  }
   return stack;
 }
 

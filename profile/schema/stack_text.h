@@ -21,6 +21,6 @@ void AppendFrame(absl::string_view function, std::string& stack);
 std::vector<absl::string_view> FramesOf(absl::string_view stack);
 
 // A value of any key that is a name, with the symbols in it demangled.
-std::string Demangled(const Key& key, const std::string& name, bool with_parameters = true);
+std::string Demangled(const Key& key, absl::string_view name, bool with_parameters = true);
 
 }  // namespace memd

@@ -32,6 +32,11 @@ class RowTable {
   Measures measures(size_t row) const {
     return has_extra_sums_ ? Measures{core_[row], extra()[row]} : Measures::FromCore(core_[row]);
   }
+  void Prefetch(size_t row) const {
+    __builtin_prefetch(key(row));
+    __builtin_prefetch(core_ + row);
+    if (has_extra_sums_) __builtin_prefetch(extra() + row);
+  }
 
  private:
   // `Width` is size_t, or a constant that lets the compiler unroll.

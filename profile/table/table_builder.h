@@ -41,6 +41,7 @@ class TableBuilder {
     return static_cast<Code>(field.Get(rows_.key(row)[word]) + kFoldedCode);
   }
   Measures measures(size_t row) const { return rows_.measures(row); }
+  void Prefetch(size_t row) const { rows_.Prefetch(row); }
   absl::string_view NameOf(Code code) const { return code < 0 ? ReservedText(code) : strings_[code]; }
 
  private:

@@ -49,12 +49,20 @@ WindowBuilder::WindowBuilder(size_t max_bytes, const v1::Abilities& abilities)
 }
 
 void WindowBuilder::Add(const Role& role, const Table& rows) {
+  SumOf(role).Merge(rows);
+  Limit(role, kOvergrowth, kOvergrowth / 2);
+}
+
+void WindowBuilder::Shrink() {
+  for (const Role& role : Roles()) Limit(role, /*max_rooms=*/1, /*kept_rooms=*/1);
+}
+
+void WindowBuilder::Limit(const Role& role, size_t max_rooms, size_t kept_rooms) {
   TableBuilder& sum = SumOf(role);
-  sum.Merge(rows);
   const size_t room = std::max(RoomOf(role, max_bytes_), role.least_bytes);
   const bool may_be_thinned = role.kind != Role::Kind::kDetail || has_summaries_;
-  if (!may_be_thinned || sum.size() * RowBytes(sum) <= kOvergrowth * room) return;
-  sum.ThinToFit(kOvergrowth / 2 * room);
+  if (!may_be_thinned || sum.size() * RowBytes(sum) <= max_rooms * room) return;
+  sum.ThinToFit(kept_rooms * room);
   sum.DropUnusedNames();
 }
 

@@ -31,6 +31,8 @@ class WindowBuilder {
   // After an error, the builder is of no use.
   absl::Status AddWindow(const Window& window, TableParser& parser);
 
+  // Thins each table to its room now, where it would otherwise grow beyond that until Finish().
+  void Shrink();
   size_t bytes() const;
   // Replaces the tables of `window`.
   void Finish(Window& window) &&;
@@ -38,6 +40,8 @@ class WindowBuilder {
  private:
   TableBuilder& SumOf(const Role& role) { return sums_[&role - Roles().data()]; }
   void Add(const Role& role, const Table& rows);
+  // Thins the role's sum to `kept_rooms` times its room, if it takes over `max_rooms` times that.
+  void Limit(const Role& role, size_t max_rooms, size_t kept_rooms);
   // Adds to each role that is made from the detail, but for those that `window` has a table of its own for.
   void Summarize(Table& detail, const Window* window = nullptr);
   void StartSummaries();

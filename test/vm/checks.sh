@@ -44,17 +44,11 @@ start() {
   launch --cpu-budget 100 "$@"
 }
 
-has_ended() { ! grep -sq '^State:.[^Z]' "/proc/$1/status"; }
-# The sockets go first. Until the process has ended, its events may add to the unit's count for the next check.
 stop() {
-  daemon=$(cat /tmp/pid)
+  kill -CONT "$(cat /tmp/pid)"
+  kill "$(cat /tmp/pid)"
   rm /tmp/pid
-  kill -CONT "$daemon"
-  kill "$daemon"
   eventually test ! -e "$RUN/memd.sock" && sleep 1
-  before=$(cat $RIG/written); has_ended $daemon || echo "DEBUG alive"
-  eventually has_ended "$daemon"
-  echo "DEBUG $before $(cat $RIG/written)"
 }
 
 # A pause collects all that the unit holds.

@@ -181,7 +181,7 @@ void CpuSet::CollectCpu(const Collection& collection, uint32_t id, Cpu& cpu, Rou
   // A tickless CPU is never interrupted, at the price of not noticing if it goes offline for less than a second.
   if (visit.listener && cpu.listener != nullptr && !for_command_ && (cpu.is_wanted || !cpu.is_tickless))
     Fail(cpu, cpu.listener->CheckAlive(), /*listener_too=*/true);
-  cpu.closing_samplers |= collection.is_last;
+  cpu.is_drained = cpu.closing_samplers |= collection.is_last;
   uint64_t samples = 0;
   for (size_t i = 0; i < cpu.samplers.size(); ++i) {
     Sampler& sampler = *cpu.samplers[i];
@@ -232,14 +232,15 @@ void CpuSet::ForEachListener(absl::FunctionRef<bool(Listener&)> drain) {
 
 void CpuSet::Release() {
   for (auto& [id, cpu] : cpus_) {
-    if (std::exchange(cpu.closing_samplers, false)) {
+    if (std::exchange(cpu.is_drained, false) || cpu.samplers.empty()) {
+      cpu.closing_samplers = false;
       cpu.samplers.clear();
       cpu.clock.reset();
     }
     if (std::exchange(cpu.closing_listener, false)) cpu.listener.reset();
     for (const std::unique_ptr<Sampler>& sampler : cpu.samplers) Fail(cpu, sampler->Release(), /*listener_too=*/false);
   }
-  std::erase_if(cpus_, [](const auto& entry) { return !entry.second.is_heard; });
+  std::erase_if(cpus_, [](const auto& entry) { return !entry.second.is_heard && entry.second.samplers.empty(); });
 }
 
 void CpuSet::Wait(absl::Duration timeout) {
@@ -247,7 +248,7 @@ void CpuSet::Wait(absl::Duration timeout) {
   std::vector<Cpu*> owners;
   for (auto& [id, cpu] : cpus_) {
     if (cpu.listener != nullptr) fds.push_back(cpu.listener->fd());
-    for (const std::unique_ptr<Sampler>& sampler : cpu.samplers) fds.push_back(sampler->fd());
+    for (size_t i = 0; !cpu.closing_samplers && i < cpu.samplers.size(); ++i) fds.push_back(cpu.samplers[i]->fd());
     owners.resize(fds.size(), &cpu);
   }
   for (const int failed : kernel_.io.Wait(fds, timeout)) {
@@ -279,6 +280,11 @@ CpuSet::Coverage CpuSet::coverage() const {
 bool CpuSet::has_samplers() const {
   if (timer_ != nullptr) return timer_->sampled_cpus() > 0;
   return std::ranges::any_of(cpus_, [](const auto& entry) { return !entry.second.samplers.empty(); });
+}
+
+bool CpuSet::has_drained_samplers() const {
+  return std::ranges::any_of(cpus_ | std::views::values,
+                             [](const Cpu& cpu) { return cpu.is_drained && !cpu.samplers.empty(); });
 }
 
 std::vector<std::string> CpuSet::Warnings() const {

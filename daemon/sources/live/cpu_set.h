@@ -74,13 +74,15 @@ class CpuSet {
   // For a caller that reads the listeners itself. `drain` returns whether the listener had records.
   void ForEachListener(absl::FunctionRef<bool(Listener&)> drain);
 
-  // For when the last round is done. Closes the events that have failed or been collected from for the last time.
+  // For when the last round is done. Closes the events that have been collected from for the last time.
   void Release();
   // Until there is something to read.
   void Wait(absl::Duration timeout);
 
   Coverage coverage() const;
   bool has_samplers() const;
+  // Whether the next Release() closes samplers, which chunks refer to.
+  bool has_drained_samplers() const;
   bool lacks_watchpoints() const { return timer_ != nullptr && timer_->lacks_watchpoints(); }
   // What the kernel would not grant, and which CPUs are left out.
   std::vector<std::string> Warnings() const;
@@ -97,6 +99,7 @@ class CpuSet {
     absl::Status error;
     bool closing_listener = false;
     bool closing_samplers = false;
+    bool is_drained = false;  // Its samplers have been stopped and collected from since they began to close.
     uint64_t samples = 0;
     CpuActivity activity;
   };

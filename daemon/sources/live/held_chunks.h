@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <utility>
 #include <vector>
 
 #include "daemon/sources/source.h"
@@ -12,11 +11,11 @@ namespace memd {
 
 class HeldChunks {
  public:
-  // Moves the chunks out of `round`. Returns false instead if there is no room, or if fewer CPUs have events than
-  // before: a chunk refers to its CPU's events, so it must be counted before those are closed.
-  bool Take(Round& round, size_t cpus_with_events) {
+  // Moves the chunks out of `round`. Returns false instead if there is no room. A chunk refers to its CPU's events, so
+  // it must be released before those are closed.
+  bool Take(Round& round) {
     for (const Chunk& chunk : round.chunks) bytes_ += chunk.size;
-    if (bytes_ > kMaxBytes || cpus_with_events < std::exchange(cpus_with_events_, cpus_with_events)) return false;
+    if (bytes_ > kMaxBytes) return false;
     for (Chunk& chunk : round.chunks) {
       chunk.memory = copies_.emplace_back(chunk.memory, chunk.memory + chunk.size).data();
       chunks_.push_back(chunk);
@@ -38,7 +37,6 @@ class HeldChunks {
   std::vector<Chunk> chunks_;
   std::vector<std::vector<uint8_t>> copies_;
   size_t bytes_ = 0;
-  size_t cpus_with_events_ = 0;
 };
 
 }  // namespace memd

@@ -228,9 +228,7 @@ bool LiveSource::AwaitsScan() const {
 bool LiveSource::HoldSamples(absl::Time now, Round& round) {
   if (timer_ != nullptr) return true;  // The resolver has room for them.
   CollectAndSteer(/*is_tick=*/false, now, round);
-  // Chunks refer to their CPU's events, which are closed after this round if they have failed.
-  const CpuSet::Coverage coverage = cpus_.coverage();
-  return held_.Take(round, coverage.sampled + coverage.starved);
+  return !cpus_.has_drained_samplers() && held_.Take(round);
 }
 
 uint64_t LiveSource::DrainSideBand(Round& round) {

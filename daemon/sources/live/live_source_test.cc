@@ -110,6 +110,20 @@ TEST(CpusTest, FollowsSparseSetsAndHotplugHoweverBrief) {
   EXPECT_EQ(rig.ledger().decoded(), rig.kernel.samples_taken());
 }
 
+TEST(CpusTest, ACpuThatGoesOfflineBeforeTheFirstRoundLosesNoSample) {
+  for (const Model model : {Model::kNeoverse, Model::kSkylake}) {
+    LiveRig rig(model);
+    ASSERT_TRUE(rig.Open().ok());
+    rig.kernel.Stall(absl::Milliseconds(50));
+    ASSERT_GT(rig.kernel.samples_taken(), 0);
+    rig.kernel.KillEvents(1);
+    rig.machine.SetOnline("0,2-3");
+    rig.Run(3);
+    EXPECT_EQ(rig.ledger().decoded(), rig.kernel.samples_taken());
+    EXPECT_EQ(rig.Count("cpu").size(), 4);
+  }
+}
+
 TEST(CpusTest, OneCpusFailureDegradesAndIsRetried) {
   LiveRig rig(Model::kSkylake);
   rig.kernel.refusing_cpus[0] = EMFILE;
