@@ -65,7 +65,9 @@ void SamplingThreads::RunNaming() {
     // A replay that is stopped has read a part of the coming seconds. The next run will store them whole.
     if (!is_live_ && served_.stopping) continue;
     if (!options_.host.empty()) delivery->source.set_host(options_.host);
-    // Each part keeps to its share of the budget, but the shares do not all fit at once.
+    // Each part keeps to its share of the budget, but the shares do not all fit at once. In a burst, much of the excess
+    // is memory that has just been freed.
+    if (ExcessMemory(served_.memory_budget_bytes) > 0) TrimAllocator();
     if (const uint64_t excess = ExcessMemory(served_.memory_budget_bytes); excess > 0) {
       symbolizer_.Shed(excess);
       DropListed(plan_.listing.value().words(), *delivery);

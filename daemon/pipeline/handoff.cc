@@ -24,7 +24,7 @@ void Handoff::Send(Delivery delivery) {
     for (const Tally& tally : delivery.tallies) discarded_ += tally.ledger;
     stretch_has_ended_ |= delivery.ends_stretch;
     return;
-  } else if (queued_bytes > options_.max_bytes / 2) {
+  } else if (queued_bytes > 0 && queued_bytes + delivery.bytes() > options_.max_bytes / 2) {
     for (Tally& tally : delivery.tallies) {
       for (size_t i = options_.exact_tables; i < tally.tables.size(); ++i) tally.tables[i].Thin(kRowsWhenBehind);
     }

@@ -66,7 +66,9 @@ MEMD_HOT void TableBuilder::Merge(const Table& source, std::span<const uint32_t>
     return own;
   };
 
-  if (size() == 0) rows_.Reserve(rows.size());  // Most of the first rows are distinct.
+  // Most of the first rows are distinct, unless they differ in many keys that this table lacks.
+  constexpr size_t kFewKeys = 2;
+  if (size() == 0 && source.keys.size() <= keys_.size() + kFewKeys) rows_.Reserve(rows.size());
   const bool takes_all = rows.size() == source.size();
   const size_t words = words_;
   std::vector<uint64_t> by_word(words * kStep);  // Each word of all rows in turn, so that the loops are vectorized.

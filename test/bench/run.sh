@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # Times memd through the interfaces that users call, beside $PERF where that can do the same.
-# Usage: run.sh [files] [real] [daemon] [live] [timer] [fleet] [arm64] [accuracy]
+# Usage: run.sh [files] [real] [daemon] [live] [timer] [fixes] [fleet] [arm64] [accuracy]
 # FILES names more recordings for `files`, and LOAD one of a busy host for `daemon`, `fleet` and `accuracy`.
-# DWARF_PROGRAM is a command with debug information, whose types and source lines `real` then times too.
+# CEPH is a directory with Debian's packages of Ceph and its debug information, whose types `real` then times too.
 # `real`, `live` and `timer` need root.
 # `arm64` runs ARM64_MEMCTL, a command.
 set -euo pipefail
@@ -13,6 +13,7 @@ work=$(mktemp -d /var/tmp/memd-bench.XXXXXX)
 trap 'jobs -p | xargs -r kill 2>/dev/null || true; wait; rm -rf "$work"' EXIT
 target=(--target "unix:$work/run/memd.sock")
 http=127.0.0.1:20640
+launcher=() # A command that `cost` puts before the one that it times.
 
 simulate() { "$bin/test/fixtures/simulate" "$work" --functions "${FUNCTIONS:-1250}" --name "$@"; }
 calc() { awk "BEGIN { printf \"$1\", $2 }"; }
@@ -21,7 +22,7 @@ calc() { awk "BEGIN { printf \"$1\", $2 }"; }
 cost() {
   local TIMEFORMAT='%3U %3S %3R' seconds # The shell's times are finer than those of /usr/bin/time.
   for _ in $(seq "${RUNS:-3}"); do
-    seconds=$({ time /usr/bin/time -o "$work/time" -f %M "$@" >/dev/null 2>&1; } 2>&1)
+    seconds=$({ time /usr/bin/time -o "$work/time" -f %M "${launcher[@]}" "$@" >/dev/null 2>&1; } 2>&1)
     echo "$seconds $(tail -1 "$work/time")" | awk '{ printf "%.3f %.3f %.0f\n", $1 + $2, $3, $4 / 1024 }'
   done | sort -n | sed -n "$(((${RUNS:-3} + 1) / 2))p"
 }
@@ -82,22 +83,31 @@ files() {
   rm "$work"/*.data
 }
 
-# Recordings of real programs on this machine: the page faults of a compiler.
-real() {
-  local keys record=("$perf" record -q -d -e page-faults) build=(g++ -std=c++20 -O2 -I. -c base/demangle.cc -o /dev/null)
-  # shellcheck disable=SC2016  # That shell expands it.
-  "${record[@]}" -z -g -c 1 -o "$work/chains.data" -- sh -c 'for _ in 1 2 3 4 5 6 7 8; do "$@"; done' sh "${build[@]}"
-  race "A build's faults with stacks, zstd, by symbol" report -i "$work/chains.data" --sort symbol --limit 0 -- \
-    report -i "$work/chains.data" --stdio --no-children -g none --sort symbol
-  "${record[@]}" --call-graph dwarf -c 3 -m 64M -o "$work/dwarf.data" -- "${build[@]}"
-  race "Its stacks, from --call-graph dwarf" report -i "$work/dwarf.data" --format folded -- \
-    report -i "$work/dwarf.data" --stdio --no-children --no-inline -g folded,0 --sort symbol
-  # shellcheck disable=SC2086  # A command's words.
-  [[ -z ${DWARF_PROGRAM:-} ]] || "$perf" record -q -d -e page-faults:u -c 1 -o "$work/types.data" -- $DWARF_PROGRAM >/dev/null 2>&1
-  for keys in ${DWARF_PROGRAM:+type,field srcline}; do
-    race "The faults of DWARF_PROGRAM, by $keys" report -i "$work/types.data" --sort "$keys" -- \
+# Both tools look for debug information in /usr/lib/debug. For them alone, Ceph's is mounted there.
+race_types() {
+  local keys libraries=("$CEPH"/usr/lib/*-linux-gnu)
+  # shellcheck disable=SC2016  # That shell expands these.
+  local launcher=(unshare --mount sh -c 'mount --bind "$0/usr/lib/debug" /usr/lib/debug && exec "$@"' "$CEPH")
+  mkdir -p /usr/lib/debug
+  "$perf" record -q -d -e page-faults:u -c 1 -o "$work/types.data" -- env "LD_LIBRARY_PATH=${libraries[0]}:${libraries[0]}/ceph" \
+    "$CEPH/usr/bin/osdmaptool" "$work/osdmap" --createsimple 2000 --with-default-pool --mark-up-in --test-map-pgs >/dev/null 2>&1
+  for keys in type,field srcline; do
+    race "The faults of osdmaptool, by $keys" report -i "$work/types.data" --sort "$keys" -- \
       report -i "$work/types.data" --stdio --sort "${keys/field/typeoff}"
   done
+}
+
+# Recordings of real programs on this machine: the page faults of a compiler.
+real() {
+  local record=("$perf" record -q -d -e page-faults) build=(g++ -std=c++20 -O2 -I. -o /dev/null -c)
+  # shellcheck disable=SC2016  # That shell expands it.
+  "${record[@]}" -z -g -c 1 -o "$work/chains.data" -- sh -c 'ls base/*.cc | xargs -P "$(nproc)" -n 1 "$@"' sh "${build[@]}"
+  race "A build's faults with stacks, zstd, by symbol" report -i "$work/chains.data" --sort symbol --limit 0 -- \
+    report -i "$work/chains.data" --stdio --no-children -g none --sort symbol
+  "${record[@]}" --call-graph dwarf -c 3 -m 64M -o "$work/dwarf.data" -- "${build[@]}" base/demangle.cc
+  race "Its stacks, from --call-graph dwarf" report -i "$work/dwarf.data" --format folded -- \
+    report -i "$work/dwarf.data" --stdio --no-children --no-inline -g folded,0 --sort symbol
+  [[ -z ${CEPH:-} ]] || race_types
   latency "memctl run -- true" 20 "$memctl" run -- true
   rm "$work"/*.data
 }
@@ -272,6 +282,8 @@ timer() {
   stop
 }
 
+fixes() { test/workloads/measure.sh "${RUNS:-20}"; }
+
 # QEMU logs a line for each instruction. The difference between two files leaves out the start.
 arm64() {
   local keys
@@ -319,7 +331,7 @@ fleet() {
     round(sum(bytes_on_disk) / windows) AS on_disk_each FROM system.parts WHERE active AND table = 'windows' FORMAT TSKV"
 }
 
-(($# > 0)) || set -- files real daemon live timer fleet
+(($# > 0)) || set -- files real daemon live timer fixes fleet
 for part in "$@"; do
   echo "== $part"
   "$part"

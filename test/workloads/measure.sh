@@ -12,18 +12,18 @@ ask() { "$memctl" "$1" -i "$snapshot" --format json 2>/dev/null | jq -r "$2"; }
 # The median of three.
 rate() { for _ in 1 2 3; do "$patterns" "$1" 1 | cut -d' ' -f1; done | sort -n | sed -n 2p; }
 
-for name in neighbours heartbeat tickets prefork big-table; do
+for name in neighbours mailbox heartbeat tickets prefork accounts big-table; do
   saved=$(awk "BEGIN { printf \"%.0f\", 100 - 100 * $(rate "$name") / $(rate "$name-fixed") }")
   profile "$name"
-  if [[ $name == big-table ]]; then
-    stated=$(ask tlb '.rows[0] | "\(.advice), \(.process_share | round)% of the process"')
+  if [[ $name == accounts || $name == big-table ]]; then
+    stated=$(ask explain '.rows[0] | "\(.kind), \(.share | round)% of the workload"')
   else
     stated=$(ask sharing '.rows[0] | "\(.verdict) sharing, \(.workload_share | round)% of the workload, \(.thread_share | round)% of one thread"')
   fi
   echo "$name: $stated; the fix saves $saved%"
 done
 
-for name in {neighbours,heartbeat,tickets,prefork}-fixed readers relay small-table; do
+for name in {neighbours,mailbox,heartbeat,tickets,prefork}-fixed readers relay small-table; do
   verdicts=0
   for _ in $(seq "$runs"); do
     profile "$name"

@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <thread>
 #include <vector>
@@ -118,6 +119,20 @@ uint64_t Tickets(bool fixed) {
   return RunTogether({take, take});
 }
 
+template <size_t kAlignment>
+struct alignas(128) Mailbox {
+  alignas(kAlignment) std::atomic<uint32_t> sent = 0;
+  alignas(kAlignment) std::atomic<uint32_t> taken = 0;
+};
+
+template <size_t kAlignment>
+uint64_t UseMailbox() {
+  const auto box = std::make_unique<Mailbox<kAlignment>>();
+  return RunTogether({[&] { return TakeTickets(box->sent); }, [&] { return TakeTickets(box->taken); }});
+}
+
+uint64_t Mail(bool fixed) { return fixed ? UseMailbox<128>() : UseMailbox<4>(); }
+
 uint64_t Prefork(bool fixed) {
   auto* const slots = static_cast<uint32_t*>(Map(4096, MAP_SHARED));
   const pid_t child = fork();
@@ -135,6 +150,40 @@ uint64_t LookUpIn(size_t bytes, int advice) {
 }
 
 uint64_t BigTable(bool fixed) { return LookUpIn(256 << 20, fixed ? MADV_HUGEPAGE : MADV_NOHUGEPAGE); }
+
+struct SpreadAccount {
+  uint64_t balance;
+  std::array<char, 240> address;
+  uint64_t limit;
+};
+struct CompactAccount {
+  uint64_t balance;
+  uint64_t limit;
+  std::array<char, 240> address;
+};
+
+template <typename Account>
+[[gnu::noinline]] uint64_t CheckAccounts(const Account* accounts, size_t count) {
+  uint64_t next = 0;
+  return Repeat(0, [&](uint64_t state) {
+    const Account& account = accounts[(next += 7919) & (count - 1)];
+    return state + account.balance + account.limit;
+  });
+}
+
+template <typename Account>
+uint64_t CheckAccountsOnHugePages() {
+  constexpr size_t kCount = 2 << 20;
+  auto* const accounts = static_cast<Account*>(Map(kCount * sizeof(Account), MAP_PRIVATE));
+  madvise(accounts, kCount * sizeof(Account), MADV_HUGEPAGE);
+  for (size_t i = 0; i < kCount; ++i) accounts[i].balance = i;
+  return RunTogether({[=] { return CheckAccounts(accounts, kCount); }});
+}
+
+uint64_t Accounts(bool fixed) {
+  return fixed ? CheckAccountsOnHugePages<CompactAccount>() : CheckAccountsOnHugePages<SpreadAccount>();
+}
+
 uint64_t SmallTable(bool /*fixed*/) { return LookUpIn(8 << 10, MADV_NOHUGEPAGE); }
 uint64_t Readers(bool /*fixed*/) { return RunTogether({PickShards, PickShards}); }
 
@@ -156,7 +205,8 @@ uint64_t Relay(bool /*fixed*/) {
 int main(int argc, char** argv) {
   const std::map<std::string, uint64_t (*)(bool)> patterns = {
       {"neighbours", Neighbours}, {"heartbeat", Heartbeat},    {"tickets", Tickets}, {"prefork", Prefork},
-      {"big-table", BigTable},    {"small-table", SmallTable}, {"readers", Readers}, {"relay", Relay}};
+      {"big-table", BigTable},    {"small-table", SmallTable}, {"readers", Readers}, {"relay", Relay},
+      {"mailbox", Mail},          {"accounts", Accounts}};
   std::string name = argc > 1 ? argv[1] : "";
   const bool fixed = name.ends_with("-fixed");
   if (fixed) name.resize(name.rfind('-'));
