@@ -67,11 +67,13 @@ void SamplingThreads::RunNaming() {
     if (!options_.host.empty()) delivery->source.set_host(options_.host);
     // Each part keeps to its share of the budget, but the shares do not all fit at once. In a burst, much of the excess
     // is memory that has just been freed.
-    if (ExcessMemory(served_.memory_budget_bytes) > 0) TrimAllocator();
-    if (const uint64_t excess = ExcessMemory(served_.memory_budget_bytes); excess > 0) {
-      symbolizer_.Shed(excess);
-      DropListed(plan_.listing.value().words(), *delivery);
+    int64_t spare_bytes = SpareMemory(served_.memory_budget_bytes);
+    if (spare_bytes < 0) {
+      TrimAllocator();
+      spare_bytes = SpareMemory(served_.memory_budget_bytes);
     }
+    symbolizer_.LimitGrowth(spare_bytes);
+    if (spare_bytes < 0) DropListed(plan_.listing.value().words(), *delivery);
     assembler_.Add(*delivery, [this](Window window) { File(std::move(window)); });
     PublishListed(*delivery, plan_, symbolizer_, served_.tap);
     options_.on_filed(*delivery);

@@ -16,11 +16,10 @@ ResidentMemory ResidentMemory::Read() {
   return {resident * getpagesize(), (resident - of_files) * getpagesize()};
 }
 
-uint64_t ExcessMemory(uint64_t budget_bytes) {
+int64_t SpareMemory(uint64_t budget_bytes) {
   // The shares of a small budget are small beside the program itself, so shedding would gain little and never end.
   constexpr uint64_t kPercent = 55, kLeastBytes = 64 << 20;
-  const uint64_t own_bytes = ResidentMemory::Read().own_bytes;
-  return own_bytes - std::min(own_bytes, std::max(budget_bytes / 100 * kPercent, kLeastBytes));
+  return static_cast<int64_t>(std::max(budget_bytes / 100 * kPercent, kLeastBytes) - ResidentMemory::Read().own_bytes);
 }
 
 void LimitAllocator() {

@@ -13,9 +13,9 @@ struct ResidentMemory {
   static ResidentMemory Read();
 };
 
-// By how much the process is past the point at which it has to shed memory, so that a query and a large binary's
-// symbols still fit into `budget_bytes`. 0 if it is not.
-uint64_t ExcessMemory(uint64_t budget_bytes);
+// How far the process is below the point at which it has to shed memory, so that a burst of samples, a query and a
+// large binary's symbols still fit into `budget_bytes`. It is negative beyond that point.
+int64_t SpareMemory(uint64_t budget_bytes);
 
 // With an arena for each thread, and large blocks kept for reuse, freed memory would add up to more than the budget.
 void LimitAllocator();

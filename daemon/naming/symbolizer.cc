@@ -195,29 +195,31 @@ void Symbolizer::TakeLoaded() {
     entry->loaded_at = clock_.Uptime();
     entry->last_use = ++uses_;
     table_bytes_ += entry->table->bytes();
-    DropTablesBut(entry, max_bytes_);
+    DropTablesBut(entry);
     return true;
   });
 }
 
-void Symbolizer::DropTablesBut(const Entry* kept, size_t max_bytes) {
-  if (bytes() <= max_bytes) return;
+void Symbolizer::DropTablesBut(const Entry* kept) {
+  if (bytes() <= allowed_bytes_) return;
   std::vector<Entry*> loaded;
   for (const auto& [identity, entry] : entries_) {
     if (entry->table && entry.get() != kept) loaded.push_back(entry.get());
   }
   std::ranges::sort(loaded, {}, &Entry::last_use);
-  for (auto entry = loaded.begin(); entry != loaded.end() && bytes() > max_bytes; ++entry) {
+  for (auto entry = loaded.begin(); entry != loaded.end() && bytes() > allowed_bytes_; ++entry) {
     const bool is_fresh = finder_.is_live() && clock_.Uptime() - (*entry)->loaded_at < kLeastKept;
-    if (is_fresh && bytes() - max_bytes <= kMostBytesOver) continue;
+    if (is_fresh && bytes() - allowed_bytes_ <= kMostBytesOver) continue;
     table_bytes_ -= (*entry)->table.value().bytes();
     (*entry)->table.reset();
   }
 }
 
-void Symbolizer::Shed(size_t bytes) {
+void Symbolizer::LimitGrowth(int64_t bytes) {
+  const auto wanted = static_cast<size_t>(std::max<int64_t>(static_cast<int64_t>(this->bytes()) + bytes, 0));
   // A quarter holds the kernel's and the C library's, which every window needs.
-  DropTablesBut(nullptr, std::max(this->bytes() - std::min(bytes, this->bytes()), max_bytes_ / 4));
+  allowed_bytes_ = std::clamp(wanted, max_bytes_ / 4, max_bytes_);
+  DropTablesBut(nullptr);
 }
 
 void Symbolizer::EndRound() {
@@ -235,7 +237,7 @@ void Symbolizer::EndRound() {
       table_bytes_ -= entry->table ? entry->table->bytes() : 0;
     }
   }
-  DropTablesBut(nullptr, max_bytes_);
+  DropTablesBut(nullptr);
 }
 
 bool Symbolizer::HasTime() { return !finder_.is_live() || !allowance_.IsSpent(clock_.Uptime()); }

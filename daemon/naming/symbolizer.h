@@ -43,8 +43,9 @@ class Symbolizer {
   // Printable, mangled, and valid until the next call; empty if unknown. `pid` is that of a sample there, or 0.
   absl::string_view NameAt(Handle handle, const Object& object, uint64_t offset, uint32_t pid = 0);
   void EndRound();
-  // Frees up to about `bytes` of the tables that were used least lately. The names that were looked up in them stay.
-  void Shed(size_t bytes);
+  // Until the next call, it may grow by about `bytes` at most. If that is negative, it frees the tables that were used
+  // least lately. The names that were looked up in them stay.
+  void LimitGrowth(int64_t bytes);
 
   size_t bytes() const { return table_bytes_ + name_bytes_; }
   // How often it has set out to read a symbol table.
@@ -59,7 +60,7 @@ class Symbolizer {
   const std::string* LookUp(Entry& entry, const Object& object, uint64_t at, uint32_t pid);
   void Load(Entry& entry, const Object& object, uint32_t pid);
   void TakeLoaded();
-  void DropTablesBut(const Entry* kept, size_t max_bytes);
+  void DropTablesBut(const Entry* kept);
   // Reading is limited to a small share of time, after a generous start.
   bool HasTime();
   void Spend(absl::Duration since);
@@ -67,6 +68,7 @@ class Symbolizer {
   Finder& finder_;
   const Clock& clock_;
   const size_t max_bytes_;
+  size_t allowed_bytes_ = max_bytes_;  // Less while the process is short of memory.
   absl::flat_hash_map<std::string, std::unique_ptr<Entry>> entries_;
   size_t table_bytes_ = 0;
   size_t name_bytes_ = 0;

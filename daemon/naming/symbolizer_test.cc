@@ -274,12 +274,22 @@ TEST_F(SymbolizerTest, ShedsTablesButKeepsTheirNames) {
   Symbolizer symbolizer(finder, 1 << 20);
   ASSERT_EQ(NameAt(symbolizer, object, kText), LongName(0));
   const size_t before = symbolizer.bytes();
-  symbolizer.Shed(0);
+  symbolizer.LimitGrowth(0);
   EXPECT_EQ(symbolizer.bytes(), before);
-  symbolizer.Shed(before);
+  symbolizer.LimitGrowth(-static_cast<int64_t>(before));
   EXPECT_LT(symbolizer.bytes(), before / 10);
   EXPECT_EQ(NameAt(symbolizer, object, kText), LongName(0));
   EXPECT_EQ(symbolizer.loads(), 1);
+}
+
+TEST_F(SymbolizerTest, WhileMemoryIsShortANewTableTakesThePlaceOfAnother) {
+  Finder finder(opener_, clock_, {});
+  Symbolizer symbolizer(finder, 2 << 20);
+  ASSERT_EQ(NameAt(symbolizer, Large("first", 25'000), kText), LongName(0));
+  const size_t one_table = symbolizer.bytes();
+  symbolizer.LimitGrowth(0);
+  EXPECT_EQ(NameAt(symbolizer, Large("second", 25'000), kText), LongName(0));
+  EXPECT_LT(symbolizer.bytes(), one_table * 3 / 2);
 }
 
 TEST_F(SymbolizerTest, NamesOutlastTablesThatDoNotFitTogether) {

@@ -24,7 +24,7 @@ Origin HistoryBackend::NewOrigin() const {
   Origin origin{.source = std::move(health.source),
                 .history = served_.history_id,
                 .max_row_bytes =
-                    served_.limits.max_row_bytes / (ExcessMemory(served_.memory_budget_bytes) > 0 ? kCutWhenShort : 1),
+                    served_.limits.max_row_bytes / (SpareMemory(served_.memory_budget_bytes) < 0 ? kCutWhenShort : 1),
                 .still_wanted = [this] { return call_.StillWanted(); }};
   if (health.state > v1::Status::STATE_IDLE) {
     origin.warnings.push_back(absl::StrCat("the daemon is ", StateName(health.state),

@@ -61,7 +61,9 @@ void WindowBuilder::Limit(const Role& role, size_t max_rooms, size_t kept_rooms)
   TableBuilder& sum = SumOf(role);
   const size_t room = std::max(RoomOf(role, max_bytes_), role.least_bytes);
   const bool may_be_thinned = role.kind != Role::Kind::kDetail || has_summaries_;
-  if (!may_be_thinned || sum.size() * RowBytes(sum) <= max_rooms * room) return;
+  // Names count too, since a table of stacks consists of little else. The first size is the larger, and is known at
+  // once.
+  if (!may_be_thinned || sum.bytes() <= max_rooms * room || sum.StoredBytes() <= max_rooms * room) return;
   sum.ThinToFit(kept_rooms * room);
   sum.DropUnusedNames();
 }

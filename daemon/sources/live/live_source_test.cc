@@ -115,8 +115,8 @@ TEST(CpusTest, ACpuThatGoesOfflineBeforeTheFirstRoundLosesNoSample) {
     LiveRig rig(model);
     ASSERT_TRUE(rig.Open().ok());
     rig.kernel.Stall(absl::Milliseconds(50));
-    ASSERT_GT(rig.kernel.samples_taken(), 0);
     rig.kernel.KillEvents(1);
+    ASSERT_GT(rig.kernel.samples_taken(), 0);
     rig.machine.SetOnline("0,2-3");
     rig.Run(3);
     EXPECT_EQ(rig.ledger().decoded(), rig.kernel.samples_taken());
