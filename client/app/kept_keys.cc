@@ -12,7 +12,7 @@
 namespace memd {
 namespace {
 
-// For a key that only single samples have, the kept keys that say the most of the same.
+// Keys that only single samples have, each with the nearest keys that a window keeps.
 constexpr std::pair<absl::string_view, absl::string_view> kSubstitutes[] = {{"ip", "code"},
                                                                             {"addr_to", "symbol_to"},
                                                                             {"daddr", "data"},

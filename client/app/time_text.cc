@@ -26,7 +26,7 @@ std::optional<absl::Time> ParseDate(const std::string& text, absl::TimeZone zone
   return std::nullopt;
 }
 
-// Months and years have no fixed length, and are not among them.
+// Months and years are not accepted, because they have no fixed length.
 std::optional<absl::Duration> UnitNamed(absl::string_view name) {
   constexpr std::pair<absl::string_view, absl::Duration> kUnits[] = {
       {"ns nsec nsecs nanosecond nanoseconds", absl::Nanoseconds(1)},

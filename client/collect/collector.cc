@@ -76,7 +76,7 @@ absl::Status Collector::FindPositions(std::span<Host* const> hosts) {
   for (const Host* host : hosts) {
     if (host->id && !host->position) ids.push_back(*host->id);
   }
-  // So an upgrade of the table is noticed at the start, and after any failure.
+  // Positions are unknown at the start and after a failed round, so an upgrade of the table is noticed then.
   if (!ids.empty()) {
     ASSIGN_OR_RETURN(format_, store_.AskRowFormat());
   }
@@ -109,7 +109,8 @@ Collector::Fetched Collector::Fetch(const Host& host, uint32_t max_windows) cons
       fetched.waiting_windows = response.waiting_windows();
       return absl::OkStatus();
     }
-    // What would not be inserted in order, or needs the other queries, is left for the next round.
+    // A window waits for the next round if it would not be inserted in order, or if the host has switched between
+    // CPU time and latency, which need different queries.
     const v1::CollectResponse::Window& window = response.window();
     fetched.is_cpu_time = !window.answers().empty() && IsCpuTime(window.answers(0).summary());
     has_enough = !host.position || fetched.is_cpu_time != host.is_cpu_time || fetched.id != host.id ||

@@ -19,7 +19,7 @@ constexpr int kShortSeconds = 10;
 // The table has a partition for each day.
 constexpr int kSecondsPerDay = 86400;
 
-// Names come from other hosts, so none appears in a statement as itself.
+// Names come from other hosts, so they are hex-encoded to rule out SQL injection.
 std::string Literal(absl::string_view text) { return absl::StrCat("unhex('", absl::BytesToHexString(text), "')"); }
 
 }  // namespace

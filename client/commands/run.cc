@@ -37,7 +37,7 @@ absl::StatusOr<int> WriteAnswer(const RunOptions& options, const Question& quest
   CheckedBackend checked(profile, question.query);
   DebugBackend backend(checked, /*symfs=*/"");
   NoteIfNothingMatches(question.query, backend, console);
-  // A program reads one table, so there the rows of --sort take the findings' place.
+  // Formats that programs read hold one table, so the rows of --sort replace the findings.
   if (question.has_keys && question.format != Format::kTable) {
     RETURN_IF_ERROR(Report(question, backend, console));
     return 0;

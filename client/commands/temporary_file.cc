@@ -31,7 +31,8 @@ TemporaryFile::TemporaryFile() {
   action.sa_handler = RemoveAndDie;
   for (size_t i = 0; i < kSignals.size(); ++i) {
     sigaction(kSignals[i], nullptr, &earlier_[i]);
-    if (earlier_[i].sa_handler == SIG_DFL) sigaction(kSignals[i], &action, nullptr);  // Not under nohup, for example.
+    // A signal that is ignored, as SIGHUP is under nohup, or that has a handler is left alone.
+    if (earlier_[i].sa_handler == SIG_DFL) sigaction(kSignals[i], &action, nullptr);
   }
 }
 

@@ -11,7 +11,7 @@
 namespace memd {
 namespace {
 
-// What the two times at the timeline's ends leave of a screen.
+// The timeline's columns: the screen's width, less the time printed at each end.
 size_t ColumnsIn(size_t width) {
   constexpr size_t kTimesWidth = 20, kLeastColumns = 10, kMostColumns = 180;
   return std::clamp(width, kTimesWidth + kLeastColumns, kTimesWidth + kMostColumns) - kTimesWidth;
@@ -65,7 +65,7 @@ absl::Status TimeCursor::RefreshTimeline(Backend& backend, v1::QueryRequest quer
   query.clear_until();
   const size_t columns = ColumnsIn(width);
   if (is_daemon_) {
-    // What is shown stays clear of the left end.
+    // The timeline ends at most 2/3 of its length after the time shown, so that time is never at the left edge.
     const absl::Time latest = shown.has_kept() ? FromProto(shown.kept().end()) : absl::Now();
     const Range range =
         pinned_.value_or(Range{shown.has_end() ? FromProto(shown.end()) : latest, FromProto(shown.covered())});
