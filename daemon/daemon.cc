@@ -36,16 +36,16 @@ constexpr size_t kCpusPerThread = 128;
 // there, and as printed lines, samples take about three times as much again.
 constexpr uint64_t kBudgetPerListedSample = 30 * 450;
 
-// Both cost a little each time, and neither is urgent.
+// Trimming the allocator and checking the TLS files each cost a little, and neither is urgent.
 constexpr uint64_t kSecondsBetweenTrims = 30, kSecondsBetweenCertificateChecks = 10;
 
-// The more CPUs there are, the less their totals leave of 2% of a core: 3,000 rows a second up to 64, and 1,000 from
-// 192.
+// The more CPUs there are, the more of the budget of 2% of a core goes on totals, and the less is left for detail:
+// 3,000 rows a second up to 64 CPUs, falling to 1,000 at 192 CPUs.
 uint32_t DefaultDetailRate(const v1::Source& source) {
   return std::clamp(192'000 / std::max({source.cpus(), source.cpus_online(), 1U}), 1000U, 3000U);
 }
 
-// Every thread blocks these, and the first one waits for them. SIGUSR1 is how the others call it.
+// Every thread blocks these, and the main thread waits for them. The others wake it with SIGUSR1.
 sigset_t AwaitedSignals() {
   sigset_t signals;
   sigemptyset(&signals);
@@ -63,7 +63,7 @@ void LogState(v1::Status::State state, const std::string& reason) {
               reason.empty() ? "" : ": ", reason);
 }
 
-// Any other user has little to lose.
+// Warns only root: an unconfined process of any other user can do little harm.
 void WarnIfUnconfined(const absl::Status& status) {
   if (status.ok() || geteuid() != 0) return;
   spdlog::warn("memd cannot confine itself here ({}); run it as a user of its own, as its systemd unit does",
@@ -93,7 +93,7 @@ class ProblemLog {
   bool is_present_ = false;
 };
 
-// The same for a copy of a recording, and never 0.
+// Identifies a recording by its record count and time span, so that a copy matches. Never 0, which means live.
 uint64_t Fingerprint(const v1::Status& recording) {
   uint64_t hash = 0;
   for (const uint64_t word :
@@ -141,7 +141,7 @@ class Daemon {
 
   const Config& config_;
   OpenerProcess& opener_;
-  std::unique_ptr<ResolverProcess> resolver_;  // Null once the source is known to be another than the timer.
+  std::unique_ptr<ResolverProcess> resolver_;  // Null once the source is known not to need it.
   Clock clock_;
   Finder finder_;
   EventIo io_;
@@ -364,13 +364,13 @@ absl::Status RunDaemon(const Config& config) {
   sigprocmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  if (config.replay.path.empty()) PrepareToSample();
+  const bool is_live = config.replay.path.empty();
+  if (is_live) PrepareToSample();
   ASSIGN_OR_RETURN(const std::unique_ptr<OpenerProcess> opener,
-                   OpenerProcess::Start(
-                       {.samples = config.replay.path.empty(), .call_chains = config.live.sampling.stacks == true}));
+                   OpenerProcess::Start({.samples = is_live, .call_chains = config.live.sampling.stacks == true}));
   // The source is not chosen yet, but this is the last moment at which the process has one thread and has read nothing.
   std::unique_ptr<ResolverProcess> resolver;
-  if (config.replay.path.empty()) {
+  if (is_live) {
     ClaimRingBudget(Machine(), config.live.ring_budget_bytes);  // For the limits, which the resolver inherits.
     ASSIGN_OR_RETURN(resolver, ResolverProcess::Start(opener->TakeResolverSocket()));
   }

@@ -51,7 +51,7 @@ absl::StatusOr<Archive::Segment> Archive::OpenSegment(const std::string& name, i
   return Segment{name, length_seconds, file, file->size().value_or(0)};
 }
 
-// As the target of a link, it is written whole or not at all, and needs no block of a full disk.
+// The id is the target of a symbolic link, so it is written whole or not at all, and needs no block of a full disk.
 std::string Archive::KeepId(const std::string& fresh) {
   constexpr const char* kName = "id";
   directory_is_dirty_ = true;

@@ -38,7 +38,7 @@ void FitMemory(TierEntries& tiers, size_t max_bytes, uint64_t next_sequence) {
     bytes -= entry.memory_bytes();
     entry.window = entry.saved;
   }
-  // What is not on disk loses its detail, oldest first, and then its place. Samples that no other window has go last.
+  // Windows that are not on disk are thinned, oldest first, and then dropped. Samples that no other window has go last.
   while (MemoryBytes(tiers) > max_bytes) {
     const auto claim_of = [&](size_t each) {
       const auto gives_way = [&](const TierEntry& entry) {

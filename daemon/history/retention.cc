@@ -10,7 +10,7 @@
 namespace memd {
 namespace {
 
-// So many of the largest windows fit in each budget.
+// A window's size is capped so that at least this many windows fit in the memory budget, and in the disk budget.
 constexpr size_t kLargestInMemory = 20, kLargestOnDisk = 32;
 // When stopping on a full disk. Each try frees about a tenth of history.
 constexpr int kLastSaveTries = 8;

@@ -78,7 +78,8 @@ void TierStore::FitDisk(bool at_once) {
   peak_bytes_ = std::max(peak_bytes_, bytes);
   const uint64_t room = std::max({(bytes + free) / 100 * kPercentOfRoomUsed, peak_bytes_ / 2, kLeastUsefulBytes});
   const absl::Duration now = clock_.Uptime();
-  // The limit is the most room of late, or a disk that is filled bit by bit would cost history at once.
+  // The limit is the most room seen within kFullDiskPatience. Otherwise a disk that fills bit by bit would shrink
+  // history at once.
   std::erase_if(rooms_, [&](const auto& then) {
     return at_once || then.second <= room || now - then.first >= kFullDiskPatience;
   });
@@ -88,7 +89,7 @@ void TierStore::FitDisk(bool at_once) {
 
 // Also deletes the segments whose windows have all expired.
 //
-// A second that is still in memory, and that no longer window has yet, is written anew. That happens once, or
+// A second that is still in memory, and not yet added to a longer window, is written again. That happens only once, or
 // seconds that do not all fit would push each other out for ever.
 void TierStore::DropSegments(const absl::flat_hash_set<const Input*>& bodies) {
   const auto is_hit = [&](const TierEntry& entry) { return entry.saved && bodies.contains(entry.saved->body.get()); };
@@ -114,7 +115,7 @@ void TierStore::Sync(bool at_once) {
   for (TierEntry& entry : tiers_ | std::views::join) entry.is_synced = entry.saved != nullptr;
 }
 
-// It takes from the tier that is furthest over its share, unless that segment holds samples which no other does.
+// Drops from the tier that is furthest over its share, preferring segments whose samples a longer window also has.
 bool TierStore::DropOldestSegment() {
   std::pair<bool, uint64_t> best_claim;
   const Input* victim = nullptr;
