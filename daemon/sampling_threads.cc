@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 
-#include <random>
 #include <utility>
 
 #include "daemon/kernel/memory.h"
@@ -13,9 +12,7 @@ namespace memd {
 namespace {
 
 Plan DaemonPlan(size_t worker_bytes, const SampleTap& tap, uint32_t detail_rate, Finder& finder) {
-  Plan plan = WindowPlan(detail_rate);
-  std::random_device random;
-  for (uint64_t& word : plan.secret) word = uint64_t{random()} << 32 | random();
+  Plan plan = WindowPlanWithSecret(detail_rate);
   if (!finder.is_live()) plan.open_frame_rules = FrameRulesFrom(finder);
   PlanListing(worker_bytes, tap, plan);
   return plan;

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <random>
 #include <thread>
 #include <utility>
 
@@ -27,16 +26,8 @@ namespace {
 constexpr size_t kMaxWindowBytes = size_t{8} << 20;
 // For all windows, compressed. With the limits below, memctl stays within a few hundred MiB however long it runs.
 constexpr size_t kMaxKeptBytes = size_t{64} << 20;
-// For tallies that wait for a slow disk to give up their names, and likewise for windows that are still open.
+// For tallies that wait while symbols are read from a slow disk, and likewise for windows that are still open.
 constexpr size_t kMaxWaitingBytes = size_t{64} << 20;
-
-Plan PlanWithSecret() {
-  Plan plan = WindowPlan();
-  // A snapshot may be passed on, so its hashes of addresses must not be reversible.
-  std::random_device random;
-  for (uint64_t& word : plan.secret) word = uint64_t{random()} << 32 | random();
-  return plan;
-}
 
 // The kernel takes longer to list its symbols than the rest of a short run takes, and both the source and the namer
 // need that list. So it is copied once, and again only after the modules have changed.
@@ -115,7 +106,7 @@ class Profiler final : public CommandProfiler {
       assembler.Add(*delivery, [this](Window window) { windows_.Add(std::move(window)); });
   }
 
-  const Plan plan_ = PlanWithSecret();
+  const Plan plan_ = WindowPlanWithSecret();
   KallsymsCopyingOpener opener_;
   const Clock clock_;
   Finder finder_{opener_, clock_, {.live = true}};

@@ -1,6 +1,7 @@
 #include "daemon/history/assembler.h"
 
 #include <algorithm>
+#include <random>
 #include <utility>
 
 #include "profile/schema/ledger.h"
@@ -10,8 +11,9 @@ namespace {
 
 // Longer silence from the pipeline stays a gap.
 constexpr int64_t kMaxFilledSeconds = 60;
-// The present one and the last, which are bounded by thinning instead.
+// The current second and the one before it are never closed early to save memory; thinning bounds them instead.
 constexpr size_t kSecondsInProgress = 2;
+
 KeyList KeysOf(std::initializer_list<absl::string_view> roles) {
   KeySet keys;
   for (const absl::string_view role : roles) {
@@ -35,6 +37,13 @@ Plan WindowPlan(double detail_rate) {
                  {KeyPacker(KeysOf({"symbols"})), Plan::Samples::kMany},
                  {KeyPacker(KeysOf({"stacks"})), Plan::Samples::kStacks},
                  {KeyPacker(KeysOf({"detail"})), Plan::Samples::kFew}};
+  return plan;
+}
+
+Plan WindowPlanWithSecret(double detail_rate) {
+  Plan plan = WindowPlan(detail_rate);
+  std::random_device random;
+  for (uint64_t& word : plan.secret) word = uint64_t{random()} << 32 | random();
   return plan;
 }
 

@@ -18,7 +18,9 @@ namespace memd {
 // What the pipeline has to count for windows, by second: tables of totals, and one of detail with about
 // `detail_rate` rows a second. With 0 nothing is thinned.
 Plan WindowPlan(double detail_rate = 0);
-// So many of its tables come first that count every sample, whatever happens.
+// The same with a random secret: windows may be passed on, so their hashes of addresses must not be reversible.
+Plan WindowPlanWithSecret(double detail_rate = 0);
+// How many tables at the start of these plans count every sample, whatever happens.
 inline constexpr size_t kExactWindowTables = 1;
 
 // Belongs to one thread.

@@ -53,7 +53,7 @@ absl::Status CollectWindows(const v1::CollectRequest& request, Stream<v1::Collec
   if (request.history() == served.history_id) {
     windows = SettledAfter(served.history, position);
     const absl::Time since = Resolve(request.since(), served.clock.Now(), absl::InfinitePast());
-    // What the host did under another name, or its image before it was cloned, is not a new host's to give.
+    // A first collection skips windows stored under another host name, as before a rename or the cloning of an image.
     const bool is_new = position.ByteSizeLong() == 0;
     std::erase_if(windows, [&](const WindowPtr& window) {
       return window->coverage.end() <= since || (is_new && window->source && window->source->host() != first.host());

@@ -49,7 +49,7 @@ RunDir::~RunDir() {
 }
 
 absl::Status RunDir::Listen(std::optional<gid_t> group) {
-  // Scripts wait for the one for reading, so it comes last.
+  // Scripts wait for the read socket, so it is bound last.
   absl::StatusOr<Fd> admin = Bind(kAdminSocket, 0600, std::nullopt);
   if (!admin.ok()) return Unusable(path_, admin.status());
   admin_socket_ = *std::move(admin);

@@ -13,7 +13,7 @@ namespace {
 // A window comes each second, and the end of history wakes the stream too.
 constexpr absl::Duration kWindowWait = absl::Milliseconds(1500);
 
-// A cursor is the sequence number of the next second, as that of this run's first and the distance from there.
+// A cursor is the next second's sequence number as BASE-DISTANCE, where BASE is this run's first number, in hex.
 std::string CursorAt(uint64_t sequence, const History& history) {
   const uint64_t base = std::min(sequence, history.first_sequence());
   return absl::StrCat(absl::Hex(base), "-", sequence - base);
