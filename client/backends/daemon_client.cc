@@ -34,7 +34,8 @@ constexpr int kKeepaliveMs = 60'000;
 // The largest message is a collected window with all its rows. The limit keeps a hostile daemon from filling memory.
 constexpr int kMaxMessageBytes = 32 << 20;
 
-// A part of gRPC's message, and the words to put around the target.
+// Text to look for in gRPC's message, and the words to put before and after the target. Some texts lack their first
+// letter, so that they match it in either case.
 constexpr std::array<absl::string_view, 3> kTcpFailures[] = {
     {"DNS", "no address is known for ", "; check its spelling"},
     {"Connection refused", "nothing listens on ", "; start memd there with --listen"},

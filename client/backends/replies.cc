@@ -41,7 +41,7 @@ void NormalizeReply(google::protobuf::Message& reply) {
 }
 
 absl::Status CheckRows(const v1::Answer& answer, const v1::QueryRequest& request) {
-  // memd 0.3 takes such a filter for one with an empty value. Only it sends rows without saying what they rest on.
+  // memd 0.3 takes such a filter for one with an empty value. It is the only version without `row_samples`.
   const auto is_new = [](const v1::Filter& filter) { return filter.has_pattern() || filter.has_exclude(); };
   if (answer.has_summary() && !answer.summary().has_row_samples() && std::ranges::any_of(request.filters(), is_new))
     return absl::FailedPreconditionError("this daemon is too old for * and != in filters; upgrade it");

@@ -13,10 +13,7 @@
 namespace memd {
 
 void Console::Write(absl::string_view text) {
-  if (!wrote_ && isatty(fileno(out_)) != 0) {
-    HideProgress();
-    next_progress_ = absl::InfiniteFuture();
-  }
+  if (!wrote_ && isatty(fileno(out_)) != 0) EndProgress();
   wrote_ = true;
   std::fwrite(text.data(), 1, text.size(), out_);
 }

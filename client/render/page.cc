@@ -87,11 +87,11 @@ Line Fit(const Line& line, size_t width) {
 
 void Page::AddTable(std::vector<Heading> headings, std::vector<std::vector<std::string>> rows) {
   if (rows.empty()) return;
-  for (auto column = std::ssize(headings) - 1; column >= 0; --column) {
+  for (auto column = std::ssize(headings) - 1; column > 0; --column) {  // The first column always stays.
     const auto is_blank = [&](const auto& row) {
       return row[column].empty() || row[column] == " " || row[column] == "unknown";
     };
-    if (column == 0 || !std::ranges::all_of(rows, is_blank)) continue;
+    if (!std::ranges::all_of(rows, is_blank)) continue;
     headings.erase(headings.begin() + column);
     for (std::vector<std::string>& row : rows) row.erase(row.begin() + column);
   }

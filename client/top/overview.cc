@@ -8,9 +8,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/short_name.h"
 #include "base/status_macros.h"
 #include "client/render/ledger_text.h"
-#include "client/render/text.h"
 
 namespace memd {
 namespace {
