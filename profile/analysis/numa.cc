@@ -142,15 +142,15 @@ absl::StatusOr<v1::NumaReport> AnalyzeNuma(const v1::AnalysisRequest& request, B
   if (IsCpuTime(summary)) report.add_notes("Shares are of the CPU time in loads that range over more than 32 MiB.");
   if (far.samples == 0) return report;
 
-  // With these keys too, a daemon's rows rest on fewer samples.
+  // The culprits take a second query: with their keys added, a daemon's matrix would rest on fewer samples.
   Blame mappings;
   Blame functions;
-  absl::Status status = AskRows(backend, OverTimeOf(summary, WithKeys(query, kCulpritKeys)), [&](const TypedRow& row) {
-                          if (!IsFromMemory(row)) return;
-                          mappings.Add(row, "dso_daddr", "symbol");
-                          functions.Add(row, "symbol", "dso_daddr");
-                        }).status();
-  RETURN_IF_ERROR(status);
+  const auto blame = [&](const TypedRow& row) {
+    if (!IsFromMemory(row)) return;
+    mappings.Add(row, "dso_daddr", "symbol");
+    functions.Add(row, "symbol", "dso_daddr");
+  };
+  RETURN_IF_ERROR(AskRows(backend, OverTimeOf(summary, WithKeys(query, kCulpritKeys)), blame).status());
   mappings.Write(request.query().limit(), *report.mutable_mappings());
   functions.Write(request.query().limit(), *report.mutable_functions());
   return report;

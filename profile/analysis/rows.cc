@@ -11,7 +11,7 @@ namespace memd {
 
 namespace {
 
-// Sets `is_declined`, and gives `take` nothing, if it is not null and the source's cost is CPU time.
+// If `is_declined` is not null and the source's cost is CPU time, sets `*is_declined` and gives `take` no rows.
 absl::StatusOr<v1::Summary> Ask(Backend& backend, const v1::QueryRequest& query,
                                 absl::FunctionRef<void(const TypedRow&)> take, bool* is_declined) {
   v1::Summary summary;

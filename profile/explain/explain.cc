@@ -58,8 +58,9 @@ struct Asked {
 
 void Append(Findings more, Findings& findings) { std::ranges::move(more, std::back_inserter(findings)); }
 
-void Rank(v1::ExplainReport& report) {
-  KeepTop(*report.mutable_rows(), 0, [](const Finding& finding) { return finding.share(); });
+// Sorts the findings by share, and keeps the first `limit`, or all if that is 0.
+void Rank(v1::ExplainReport& report, uint32_t limit) {
+  KeepTop(*report.mutable_rows(), limit, [](const Finding& finding) { return finding.share(); });
 }
 
 absl::StatusOr<Findings> FindProblems(const Survey& survey, v1::ExplainReport& report) {
@@ -220,14 +221,14 @@ absl::StatusOr<v1::ExplainReport> Explain(const v1::ExplainRequest& request, Bac
     report = std::move(host.report);
     hosts[""] = {context.address, report.summary(), std::move(host.workloads)};
   }
-  Rank(report);
+  Rank(report, /*limit=*/0);
   if (context.names != nullptr) RETURN_IF_ERROR(AddNames(asked, hosts, *context.names, report));
   for (Finding& finding : *report.mutable_rows()) {
     const HostDetail& host = hosts.at(FirstHostOf(finding));
     AddCpuShare(host.summary, host.workloads, finding);
   }
   report.mutable_summary()->set_row_count(report.rows_size());
-  KeepTop(*report.mutable_rows(), request.query().limit(), [](const Finding& finding) { return finding.share(); });
+  Rank(report, request.query().limit());
   return report;
 }
 

@@ -193,7 +193,7 @@ absl::Status Query::Finish(v1::Summary summary, AnswerSink sink) {
   for (const Key* key : table.keys()) summary.add_keys(std::string(key->name));
   *summary.mutable_filters() = request_.filters();
   *summary.mutable_total() = ToProto(total_);
-  // Under a filter the first two may be estimates. The three add up all the same.
+  // Under a filter, `counted` and `not_memory` may be estimates. With `filtered` they still add up to `decoded`.
   v1::Ledger& ledger = *summary.mutable_ledger();
   const uint64_t decoded = ledger.decoded();
   ledger.set_counted(std::min(total_.samples, decoded));

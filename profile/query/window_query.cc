@@ -40,7 +40,7 @@ std::vector<WindowPtr> WorthReading(std::span<const WindowPtr> windows, std::spa
   return {windows.begin(), windows.end()};
 }
 
-// Those that a window's table must have. The key `time` is in no table: it is the window's own.
+// The keys that a window's table must have. The key `time` is in no table: it is the window's own.
 KeyList StoredKeys(const Query& query) {
   KeyList keys = query.NeededKeys();
   std::erase(keys, KeyNamed("time"));
@@ -150,7 +150,7 @@ absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origi
       ++foreign;
       continue;
     }
-    // Steering moves it a little all the time.
+    // The daemon adjusts the period all the time, so the answer omits it only if windows differ by over a factor of 2.
     const uint64_t period = window.source == nullptr ? source.period() : window.source->period();
     if (period > 2 * source.period() || 2 * period < source.period()) source.clear_period();
     if (!AddWindow(window, step_seconds, parsers, query).ok()) {

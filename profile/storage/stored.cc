@@ -37,7 +37,8 @@ std::string LittleEndian(uint64_t value) {
 
 uint32_t Checksum(absl::string_view bytes) { return crc32_z(0, BytesOf(bytes).data(), bytes.size()); }
 
-// Abilities follow from the rest, and so are not stored.
+// Makes the texts of a stored source printable and fills in its abilities, which follow from its other fields and so
+// are not stored.
 v1::Source Restored(v1::Source source) {
   for (std::string* text : {source.mutable_kind(), source.mutable_recording(), source.mutable_host(),
                             source.mutable_processor(), source.mutable_latency_kind()}) {
@@ -101,7 +102,7 @@ std::optional<Coverage> CoverageOf(const v1::WindowHead& head) {
   return coverage;
 }
 
-// Version 1 names no roles. Its keys tell the two that a reader must know.
+// Version 1 names no roles. A reader needs only `lines` and `detail`, and tells them by their keys.
 const Role* RoleOf(const v1::TableHead& table, KeySet keys) {
   if (!table.role().empty() || !keys.Has(KeyNamed("line"))) return RoleOrNull(table.role());
   return &RoleNamed(keys.Has(KeyNamed("hot_range")) ? "detail" : "lines");

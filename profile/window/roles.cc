@@ -20,7 +20,8 @@ constexpr absl::string_view kMapping = "dso_daddr,data_kind,mapping_size,data_pa
 constexpr size_t kLeastWorkloadBytes = 256 << 10;
 // A few dozen rows.
 constexpr size_t kLeastBytes = 1 << 10;
-// There are a few hundred classes at most, so theirs is never reached. The ledger rests on that table being exact.
+// There are a few hundred classes at most, so their table never reaches this size. The ledger needs that table to be
+// exact.
 constexpr size_t kAllClassesBytes = 16 << 20;
 
 KeyList Union(std::initializer_list<absl::string_view> lists) {
@@ -83,9 +84,13 @@ const Role& RoleNamed(absl::string_view name) {
   return *role;
 }
 
+bool AsksForStacks(const KeyList& keys) {
+  return Contains(keys, KeyNamed("stack")) || Contains(keys, KeyNamed("caller"));
+}
+
 absl::Status CheckKept(const KeyList& keys) {
   const KeyList& with_stacks = RoleNamed("stacks").keys;
-  const bool asks_for_stacks = Contains(keys, KeyNamed("stack")) || Contains(keys, KeyNamed("caller"));
+  const bool asks_for_stacks = AsksForStacks(keys);
   for (const Key* key : keys) {
     if (asks_for_stacks && Contains(with_stacks, key)) continue;
     if (Contains(Roles().back().keys, key)) {

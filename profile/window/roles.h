@@ -44,6 +44,8 @@ const Role* RoleOrNull(absl::string_view name);
 // For names that the program itself spells.
 const Role& RoleNamed(absl::string_view name);
 
+// Whether `keys` has one that only the table of stacks keeps.
+bool AsksForStacks(const KeyList& keys);
 // Fails, and says what to do instead, unless windows keep all of `keys`.
 absl::Status CheckKept(const KeyList& keys);
 

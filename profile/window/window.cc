@@ -21,9 +21,9 @@ size_t Window::packed_bytes() const {
 
 const StoredTable* Window::TableFor(const KeyList& keys) const {
   const bool is_about_lines = std::ranges::any_of(keys, &Key::is_of_lines);
-  const bool is_about_stacks = memd::Contains(keys, KeyNamed("stack")) || memd::Contains(keys, KeyNamed("caller"));
+  const bool is_about_stacks = AsksForStacks(keys);
   const auto merit = [&, wanted = KeySet(keys)](const StoredTable& table) {
-    // Its count of kept samples takes in those off its lines, and so says nothing.
+    // The table of lines also counts samples outside the watched lines as kept, so it is not ranked by that count.
     const bool is_for_lines = table.Is(Role::Kind::kLines);
     // The table of stacks may hold other samples than the rest, and so answers only questions about them.
     const bool may_answer = (is_about_lines || !is_for_lines) && (is_about_stacks || !table.Is(Role::Kind::kStacks));

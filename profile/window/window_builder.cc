@@ -20,7 +20,7 @@ size_t RowBytes(const TableBuilder& sum) { return kMeasuresBytes + sum.keys().si
 
 size_t RoomOf(const Role& role, size_t window_bytes) { return window_bytes * role.share / 100; }
 
-// The part that the detail has as long as there are no summaries.
+// Until there are summaries, the detail has their room as well as its own.
 size_t RoomOfAllDetail(size_t window_bytes) {
   size_t bytes = 0;
   for (const Role& role : Roles()) {
@@ -61,8 +61,8 @@ void WindowBuilder::Limit(const Role& role, size_t max_rooms, size_t kept_rooms)
   TableBuilder& sum = SumOf(role);
   const size_t room = std::max(RoomOf(role, max_bytes_), role.least_bytes);
   const bool may_be_thinned = role.kind != Role::Kind::kDetail || has_summaries_;
-  // Names count too, since a table of stacks consists of little else. The first size is the larger, and is known at
-  // once.
+  // Names count too, since a table of stacks consists of little else. bytes() is tested first because it is cheap and
+  // is the larger of the two sizes.
   if (!may_be_thinned || sum.bytes() <= max_rooms * room || sum.StoredBytes() <= max_rooms * room) return;
   sum.ThinToFit(kept_rooms * room);
   sum.DropUnusedNames();
@@ -100,7 +100,7 @@ void WindowBuilder::StartSummaries() {
 }
 
 void WindowBuilder::Summarize(Table& detail, const Window* window) {
-  // The lines come last, since what they forget is lost to the others.
+  // The table of lines comes last, since ForgetOutsideLines() erases values of `detail` that the summaries need.
   for (const Role::Kind kind : {Role::Kind::kSummary, Role::Kind::kLines}) {
     for (const Role& role : Roles()) {
       if (role.kind != kind || (window != nullptr && !window->TableFor(role.keys)->Is(Role::Kind::kDetail))) continue;

@@ -9,7 +9,7 @@
 namespace memd {
 namespace {
 
-// Where the clock has shown the same time twice, the later one holds.
+// After the clock is set back, two timelines can cover the same seconds. The windows of the later timeline are kept.
 void DropSuperseded(std::vector<WindowPtr>& windows) {
   std::ranges::stable_sort(windows, std::greater(), &Window::timeline);
   Coverage later;
@@ -96,7 +96,7 @@ std::vector<WindowPtr> Coarsen(std::span<const WindowPtr> cover, std::span<const
 }
 
 Coverage CoverageOf(std::span<const WindowPtr> windows) {
-  // In order, each goes at the end.
+  // Sorted first, so that each Add() only appends.
   std::vector<Coverage::Stretch> stretches;
   for (const WindowPtr& window : windows)
     std::ranges::copy(window->coverage.stretches(), std::back_inserter(stretches));
