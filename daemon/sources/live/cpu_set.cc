@@ -181,7 +181,9 @@ void CpuSet::CollectCpu(const Collection& collection, uint32_t id, Cpu& cpu, Rou
   // A tickless CPU is never interrupted, at the price of not noticing if it goes offline for less than a second.
   if (visit.listener && cpu.listener != nullptr && !for_command_ && (cpu.is_wanted || !cpu.is_tickless))
     Fail(cpu, cpu.listener->CheckAlive(), /*listener_too=*/true);
-  cpu.is_drained = cpu.closing_samplers |= collection.is_last;
+  cpu.closing_samplers |= collection.is_last;
+  // Set before the loop: samplers that fail in it need one more collection before they close.
+  cpu.is_drained = cpu.closing_samplers;
   uint64_t samples = 0;
   for (size_t i = 0; i < cpu.samplers.size(); ++i) {
     Sampler& sampler = *cpu.samplers[i];
