@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <filesystem>
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -43,6 +44,13 @@ class ScreensTest : public MemctlFixture {
     for (const absl::string_view line : absl::StrSplit(out_, '\n')) EXPECT_LE(DisplayWidth(line), width) << line;
   }
 };
+
+TEST_F(ScreensTest, ASnapshotGoesWhereALinkLeadsEvenIfNothingIsThereYet) {
+  std::filesystem::create_symlink("latest", directory_ / "saved.memd");
+  std::filesystem::create_symlink("new.memd", directory_ / "latest");
+  EXPECT_TRUE(std::filesystem::is_symlink(Snapshot()));
+  EXPECT_EQ(SamplesBy("comm", "-i " + directory_ / "new.memd"), SamplesBy("comm", "-i FILE"));
+}
 
 TEST_F(ScreensTest, HelpListsCommandsByJobAndFitsEightyColumns) {
   EXPECT_EQ(Run(""), 2);

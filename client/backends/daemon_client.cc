@@ -8,7 +8,6 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
-#include <filesystem>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/match.h"
@@ -166,9 +165,9 @@ void DaemonClient::Cancel() {
 absl::Status DaemonClient::Explain(const absl::Status& status) {
   const bool is_local = IsUnixTarget(target_);
   if (absl::IsUnimplemented(status)) {
-    const std::filesystem::path admin = std::filesystem::path(target_).replace_filename(std::string(kAdminSocket));
-    return absl::PermissionDeniedError(absl::StrCat(
-        "this needs the daemon's admin socket; ", is_local ? "use --target " + admin.string() : "run it on that host"));
+    const std::string admin = absl::StrCat(target_.substr(0, target_.find_last_of(":/") + 1), kAdminSocket);
+    return absl::PermissionDeniedError(absl::StrCat("this needs the daemon's admin socket; ",
+                                                    is_local ? "use --target " + admin : "run it on that host"));
   }
   if (absl::IsCancelled(status) && status.message() != absl::CancelledError().message())
     return absl::AbortedError("the daemon gave up on an answer that was read too slowly; ask again");

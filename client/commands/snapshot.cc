@@ -52,10 +52,13 @@ absl::StatusOr<v1::Summary> Replace(const std::string& path, const v1::SnapshotR
   return summary;
 }
 
-// A link stays, and the file that it leads to is replaced.
-fs::path Resolved(const std::string& path) {
+// A link stays, and the file that it leads to is replaced, or made if there is none.
+fs::path Resolved(fs::path path) {
+  constexpr int kMaxLinks = 40;  // As in the kernel.
   std::error_code ignored;
-  return fs::is_symlink(path, ignored) ? fs::weakly_canonical(path, ignored) : fs::path(path);
+  for (int links = 0; links < kMaxLinks && fs::is_symlink(path, ignored); ++links)
+    path = path.parent_path() / fs::read_symlink(path, ignored);
+  return path;
 }
 
 }  // namespace

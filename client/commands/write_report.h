@@ -23,7 +23,7 @@ void WriteReport(const Report& report, Page (*page_of)(const Report&), const v1:
   if (format == Format::kJson) {
     console.Write(ReportJson(report) + "\n");
   } else if (format == Format::kCsv) {
-    WriteCsv(report, "rows", console);
+    WriteCsv(report, console);
     for (const std::string& note : report.notes()) console.Note(note);
   } else {
     Page page = page_of(report);

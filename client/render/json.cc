@@ -82,8 +82,8 @@ std::string ReportJson(const Message& report) {
   return Dump(object, -1);
 }
 
-void WriteCsv(const Message& report, const std::string& field_name, Console& console) {
-  const FieldDescriptor* list = report.GetDescriptor()->FindFieldByName(field_name);
+void WriteCsv(const Message& report, Console& console) {
+  const FieldDescriptor* list = report.GetDescriptor()->FindFieldByName("rows");
   std::vector<Heading> headings;
   for (int i = 0; i < list->message_type()->field_count(); ++i) {
     const FieldDescriptor* field = list->message_type()->field(i);

@@ -25,7 +25,7 @@ std::string JsonString(absl::string_view text);
 
 // The fields of its `summary`, and then its others.
 std::string ReportJson(const google::protobuf::Message& report);
-// A list of messages, with a column for each of their fields that is no message itself.
-void WriteCsv(const google::protobuf::Message& report, const std::string& field_name, Console& console);
+// Its `rows`, with a column for each of their fields that is no message itself.
+void WriteCsv(const google::protobuf::Message& report, Console& console);
 
 }  // namespace memd

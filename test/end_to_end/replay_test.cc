@@ -184,6 +184,13 @@ TEST_F(ReplayTest, AKilledReplayGoesOnWhereItWasAndCountsNothingTwice) {
   EXPECT_THAT(second.err, HasSubstr("another memd keeps its history"));
 }
 
+TEST_F(ReplayTest, TheReadingSocketNamesTheAdminSocketHoweverItWasWritten) {
+  Replay({.cpus = 2, .seconds = 1});
+  const std::string samples = absl::StrCat("cd ", run_dir_, " && $OLDPWD/", kMemctl, " samples --target unix:");
+  EXPECT_THAT(Shell(samples + "memd.sock").err, HasSubstr("use --target unix:admin.sock"));
+  EXPECT_THAT(Shell(samples + "./memd.sock").err, HasSubstr("use --target unix:./admin.sock"));
+}
+
 TEST_F(ReplayTest, ASnapshotGivesTheDaemonsAnswers) {
   Replay({.records_per_cpu_second = 100, .cpus = 2, .seconds = 700});
   const std::string path = directory_ / "snapshot";

@@ -12,6 +12,9 @@
 namespace memd {
 namespace {
 
+// Samplers that have failed are collected from once more, and only then closed and opened anew.
+constexpr absl::Duration kLongestBeforeDraining = absl::Milliseconds(10);
+
 size_t MostEvents(const SamplingPlan& plan) {
   size_t most = 1;
   for (const SamplingPlan::Unit& unit : plan.units) most = std::max(most, unit.events.size());
@@ -57,12 +60,13 @@ bool CpuSet::OpenMissing(const std::vector<uint32_t>& online, bool sample) {
     cpu.is_tickless = std::ranges::binary_search(selection_.tickless, id);
     cpu.closing_listener |= !cpu.is_heard;
     cpu.closing_samplers |= !cpu.is_heard || (!cpu.is_wanted && !cpu.samplers.empty());
-    if (cpu.closing_listener || cpu.closing_samplers) continue;
+    if (cpu.closing_listener) continue;
     if (cpu.listener == nullptr) {
       cpu.error = OpenListener(id, cpu);
       if (!cpu.error.ok()) continue;
       gained_listener = true;
     }
+    if (cpu.closing_samplers) continue;
     if (sample && cpu.is_wanted && timer_ == nullptr && cpu.samplers.empty()) cpu.error = OpenSamplers(id, cpu);
     Fail(cpu, cpu.listener->HearSwitches(!cpu.samplers.empty() && WantsSwitches()), /*listener_too=*/true);
   }
@@ -252,6 +256,7 @@ void CpuSet::Wait(absl::Duration timeout) {
     if (cpu.listener != nullptr) fds.push_back(cpu.listener->fd());
     for (size_t i = 0; !cpu.closing_samplers && i < cpu.samplers.size(); ++i) fds.push_back(cpu.samplers[i]->fd());
     owners.resize(fds.size(), &cpu);
+    if (cpu.closing_samplers) timeout = std::min(timeout, kLongestBeforeDraining);
   }
   for (const int failed : kernel_.io.Wait(fds, timeout)) {
     Fail(*owners[std::ranges::find(fds, failed) - fds.begin()], ErrnoStatus(ENODEV, "the kernel ended the event"),
