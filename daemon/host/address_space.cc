@@ -8,7 +8,7 @@
 namespace memd {
 namespace {
 
-// They are searched one by one.
+// Replaced mappings are searched linearly, so their number is limited.
 constexpr size_t kMaxReplaced = 16384;
 // The kernel puts moved memory into the highest gap that has room, so it ends where another mapping begins, or where
 // earlier moved memory began. Nothing that grows by mremap is larger than this.

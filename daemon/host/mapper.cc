@@ -129,9 +129,8 @@ void Mapper::SetComplete(bool is_complete, ProcessMemory& memory) const {
 
 void Mapper::MapKernel(uint64_t time_ns, const perf::Mmap& mmap, AddressSpace& space) {
   const ObjectId object = Intern(Object::Of(mmap));
-  MarkBinary(object != kNoObject && (catalog_[object].kernel || mmap.executable || !mmap.file.build_id.empty())
-                 ? object
-                 : kNoObject);
+  if (object != kNoObject && (catalog_[object].kernel || mmap.executable || !mmap.file.build_id.empty()))
+    MarkBinary(object);
   Add({Span(mmap), object, mmap.executable, 0, time_ns}, space);
 }
 

@@ -17,7 +17,7 @@ constexpr size_t kUsualSpaceBytes = size_t{64} << 10;
 // suggests a change.
 constexpr uint32_t kLongestCheckIntervalSeconds = 64;
 // Rounds come about once a second, and one that is a little early must not count as too soon.
-constexpr uint64_t kSecondNs = 900'000'000;
+constexpr uint64_t kAlmostSecondNs = 900'000'000;
 
 template <typename T>
 void Inherit(const Timeline<T>& parent, Timeline<T>& child) {
@@ -105,7 +105,8 @@ void HostModel::On(uint64_t time_ns, const perf::Mmap& mmap) {
 }
 
 void HostModel::On(uint64_t /*time_ns*/, const perf::Maps& maps) {
-  // It comes late, and must neither bring a forgotten process back nor describe a program that an exec has replaced.
+  // Maps from /proc come late. They must neither bring a forgotten process back nor describe a program that an exec has
+  // replaced.
   const TaskState* known = Latest(maps.task);
   if (known == nullptr ? maps.as_of_ns < forgotten_ns_ : known->process->since_ns > maps.as_of_ns) return;
   const bool has_later_name = known != nullptr && tasks_.at(maps.task.tid).states.latest_change_ns() > maps.as_of_ns;
@@ -120,7 +121,7 @@ void HostModel::On(uint64_t time_ns, const perf::SkippedMmaps& skipped) {
   if (const TaskState* state = Latest(skipped.task)) mapper_.Skip(time_ns, skipped, state->process->memory);
 }
 
-// Any process may have mapped anything.
+// The lost records may have been mmaps of any process.
 void HostModel::On(uint64_t /*time_ns*/, const perf::Loss& /*loss*/) {
   ForEachProcess([&](Process& process) { mapper_.SetComplete(false, process.memory); });
 }
@@ -136,7 +137,7 @@ std::vector<uint32_t> HostModel::NoteSampled(std::vector<uint32_t>& pids, uint64
       // A kernel thread has no mappings to be had, so a process that stays empty is asked less and less often too.
       if (memory.space.TakeGapAccess() || memory.has_new_file || (!memory.is_complete && !memory.space.empty()))
         interval = std::min(interval, 1U);
-      if (time_ns - process->checked_ns < interval * kSecondNs) continue;
+      if (time_ns - process->checked_ns < interval * kAlmostSecondNs) continue;
       process->checked_ns = time_ns;
       interval = std::clamp(2 * interval, 1U, kLongestCheckIntervalSeconds);
     }

@@ -41,7 +41,7 @@ struct EventCounts {
   uint64_t lost = 0;  // 0 unless the event was opened to report it.
 };
 
-// As it stands, the real kernel. One thread calls it, but for Wake().
+// Calls the real kernel, unless a test overrides it. It belongs to one thread, but any thread may call Wake().
 class EventIo {
  public:
   EventIo();

@@ -26,7 +26,7 @@ uint64_t Raise(decltype(RLIMIT_NOFILE) resource, rlim_t wanted) {
 }  // namespace
 
 uint64_t RaiseLimits(uint64_t locked_bytes) {
-  constexpr rlim_t kDescriptors = 65536;  // Up to five for each CPU, and the clients'.
+  constexpr rlim_t kDescriptors = 65536;  // Up to seven for each CPU, and the clients'.
   Raise(RLIMIT_NOFILE, kDescriptors);
   return Raise(RLIMIT_MEMLOCK, locked_bytes);
 }

@@ -8,7 +8,7 @@
 
 namespace memd {
 
-// Times of day here are by Clock::Uptime(). It starts with all that can be saved.
+// Each `now` is a Clock::Uptime(). The allowance starts full, at `most_saved`.
 class TimeAllowance {
  public:
   // `share` is of one core.

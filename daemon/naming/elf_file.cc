@@ -145,9 +145,7 @@ std::vector<Segment> ElfFile::Segments() const {
 }
 
 std::string ElfFile::Read(const Section& section, size_t max_bytes) const {
-  return section.sh_size > max_bytes || section.sh_type == SHT_NOBITS
-             ? ""
-             : ReadAt(*fd_, section.sh_offset, section.sh_size);
+  return section.sh_size > max_bytes ? "" : ReadPart(section, 0, section.sh_size);
 }
 
 std::string ElfFile::ReadPart(const Section& section, uint64_t offset, size_t size) const {
@@ -160,8 +158,7 @@ bool ElfFile::ReadPieces(const Section& section, absl::FunctionRef<bool(absl::st
     return false;
   }
   for (uint64_t done = 0; done < section.sh_size; done += kPieceBytes) {
-    const std::string piece =
-        ReadAt(*fd_, section.sh_offset + done, std::min<uint64_t>(kPieceBytes, section.sh_size - done));
+    const std::string piece = ReadPart(section, done, kPieceBytes);
     if (piece.empty() || !take(piece)) return false;
   }
   return true;

@@ -19,6 +19,8 @@ namespace {
 
 using Objects = Catalog::Snapshot::element_type;
 
+constexpr uint64_t kNoOffset = location::kOffset.mask();
+
 // The codes that one key's values have been given.
 class KnownCodes {
  public:
@@ -73,7 +75,7 @@ MEMD_HOT void UnpackValues(std::span<const uint64_t> words, const KeyPacker::Par
   for (size_t i = 0; i < words.size(); ++i) values[i] = field.Get(std::rotr(words[i], rotation));
 }
 
-// Whether a symbol that was found in it would be found again, whatever the host does.
+// Whether a symbol that was found in `object` would be found again, whatever the host does.
 bool HasLastingSymbols(const Object& object) {
   return !object.jit && (!object.file || !object.file->id.build_id.empty() || object.file->id.stamp != 0);
 }
@@ -164,7 +166,7 @@ class Namer {
     const Key::Kind kind = packer_.keys()[k]->kind;
     bytes_ += KnownCodes::kEntryBytes;
     if (kind == kStack) {
-      fleeting_.emplace_back(k, value);  // Each worker numbers its own.
+      fleeting_.emplace_back(k, value);  // Later tallies give the same stack another number.
       return CodeOfStack(*catalog_, stacks.Find(value), pid);
     }
     const uint64_t id = kind < kSymbol ? value : location::kObject.Get(value);
@@ -186,7 +188,6 @@ class Namer {
 
   Code LookUp(const Object& object, Key::Kind kind, uint64_t offset, uint32_t pid) {
     using enum Key::Kind;
-    const bool has_offset = offset != location::kOffset.mask();
     switch (kind) {
       case kPod:
         return Share(object.pod);
@@ -199,9 +200,9 @@ class Namer {
         if (opened_.contains(&object)) Open(object, pid);
         return Share(symbolizer_.IdentityOf(object, pid));
       case kSymbol:
-        return has_offset ? Share(SymbolAt(object, offset, pid)) : kUnknownCode;
+        return Share(SymbolAt(object, offset, pid));
       case kLocation:
-        return Add(has_offset ? absl::StrCat(object.name, "+0x", absl::Hex(offset)) : object.name);
+        return Add(offset == kNoOffset ? object.name : absl::StrCat(object.name, "+0x", absl::Hex(offset)));
       default:
         return Share(object.name);
     }
@@ -231,8 +232,7 @@ class Namer {
     if (!is_new || id == kNoObject) return frame->second;
     if (names_are_final_) bytes_ += KnownCodes::kEntryBytes;
     const Object& object = *objects[id];
-    const uint64_t offset = location::kOffset.Get(place);
-    absl::string_view name = offset == location::kOffset.mask() ? "" : SymbolAt(object, offset, pid);
+    absl::string_view name = SymbolAt(object, location::kOffset.Get(place), pid);
     std::string binary;
     if (name.empty()) name = binary = object.name.starts_with('[') ? object.name : absl::StrCat("[", object.name, "]");
     return frame->second = frame_texts_[frame_texts_.Intern(name)];
@@ -247,8 +247,9 @@ class Namer {
     return handle->second;
   }
 
-  // Valid until the next call.
+  // Valid until the next call, and empty if unknown.
   absl::string_view SymbolAt(const Object& object, uint64_t offset, uint32_t pid) {
+    if (offset == kNoOffset) return {};
     return symbolizer_.NameAt(Open(object, pid), object, offset, pid);
   }
 

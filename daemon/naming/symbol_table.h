@@ -72,7 +72,7 @@ class SymbolTable::Builder {
   // that has a size it is a mere label, and is left out.
   bool AddOpenSymbol(uint64_t address, uint64_t max_size, uint32_t name_offset, Binding binding);
 
-  // Searches all that have been added.
+  // Searches only the symbols that were added without a size, such as the linker's `_text`.
   std::optional<uint64_t> FindAddress(absl::string_view name) const;
 
   // With `ends_at_next`, no symbol reaches beyond the start of another.

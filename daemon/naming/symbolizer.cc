@@ -9,13 +9,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "base/printable.h"
+#include "daemon/naming/jit_map.h"
 #include "daemon/naming/loader.h"
+#include "daemon/naming/named_ranges.h"
 
 namespace memd {
 namespace {
 
 constexpr absl::Duration kLongestWait = absl::Seconds(2);
-// So one slow file does not hold up the others' names.
+// Files being read at once. With two, one slow file does not hold up the others' names.
 constexpr size_t kMaxLoading = 2;
 // Reading files may take this share of the time, and that long at a stretch.
 constexpr double kReadingShare = 0.05;
@@ -158,7 +160,7 @@ void Symbolizer::Load(Entry& entry, const Object& object, uint32_t pid) {
   const bool is_live = finder_.is_live();
   if (now < entry.next_load) return;
   if (now < entry.next_try) {
-    // It has been run again since, and seen in time.
+    // The binary may have run again since, and been opened before its process ended.
     const bool is_held = is_live && object.file && !entry.has_tried_a_pid && finder_.Holds(*object.file);
     if (!is_live || (!is_held && (pid == 0 || entry.has_tried_a_pid))) return;
   }

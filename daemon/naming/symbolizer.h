@@ -11,8 +11,6 @@
 #include "absl/container/flat_hash_map.h"
 #include "daemon/kernel/time_allowance.h"
 #include "daemon/naming/finder.h"
-#include "daemon/naming/jit_map.h"
-#include "daemon/naming/named_ranges.h"
 #include "daemon/naming/symbol_table.h"
 
 namespace memd {

@@ -22,7 +22,7 @@ class LineOverlaps {
   bool Note(uint64_t line, uint64_t time_ns, User user);
 
  private:
-  // The first two threads that were seen on one line in a few milliseconds.
+  // The first thread that was seen on one line in a few milliseconds, and the latest other one.
   struct Slot {
     uint64_t id = 0;
     std::array<User, 2> users{};

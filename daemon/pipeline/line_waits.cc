@@ -12,9 +12,9 @@ constexpr int kSeenOnceBits = 12;
 // Far more than can have time worth a look, and a bound on memory.
 constexpr size_t kMaxEntries = 4096;
 constexpr size_t kMaxSuspects = 16;
-// Of those that map a suspect line of shared memory, the busiest are watched.
+// Of the other processes that map a suspect line of shared memory, the busiest are watched.
 constexpr size_t kMaxOtherProcesses = 8;
-// Time counts for half after two thirds of this.
+// Noted time decays exponentially with this time constant, and so halves in about 1.4 s.
 constexpr double kFadingNs = 2e9;
 // One or two samples on a line are chance, and half a percent of a core is not worth watchpoints.
 constexpr double kLeastSamples = 2.5, kLeastCores = 0.005;

@@ -7,7 +7,7 @@
 namespace memd {
 namespace {
 
-// As for any thinning.
+// The same bound as in StrideFor().
 constexpr uint64_t kLongestStride = 1 << 15;
 // The start of a chunk in memory is fetched while the chunk before is worked on. A decoder prefetches the rest.
 constexpr size_t kPrefetchedBytes = 2048;
@@ -121,7 +121,7 @@ SampleTimes Worker::Attribute(const Chunk& chunk) {
   const uint64_t* const own_times = batch_[Column::kTime];
   SampleTimes times =
       size == 0 ? SampleTimes{own_times, chunk.time_ns, chunk.time_ns} : SampleTimes::Of(own_times, size);
-  // Listing overwrites the batch's own.
+  // The times are copied if some are unknown, or if listing will overwrite the batch's column of times.
   if (size > 0 && (times.last_ns == kUnknown || list_)) {
     std::replace_copy(own_times, own_times + size, times_.data(), kUnknown, chunk.time_ns);
     times = SampleTimes::Of(times_.data(), size);
