@@ -75,9 +75,11 @@ absl::StatusOr<std::unique_ptr<RecordingSource>> RecordingSource::Open(const std
   source->AddPart(*std::move(input), source->header_.records_begin, source->header_.records_end);
   // An unfinished directory lacks the feature that says it is one.
   const bool has_parts = source->metadata().is_directory || (first != path && !source->header_.records_end);
-  for (int i = 0; has_parts && fs::exists(absl::StrCat(first, ".", i), error); ++i) {
-    input = OpenInput(absl::StrCat(first, ".", i));
-    if (!input.ok()) return About(absl::StrCat(first, ".", i), input.status());
+  for (int i = 0; has_parts; ++i) {
+    const std::string part = absl::StrCat(first, ".", i);
+    if (!fs::exists(part, error)) break;
+    input = OpenInput(part);
+    if (!input.ok()) return About(part, input.status());
     source->AddPart(*std::move(input), 0, std::nullopt);
   }
   if (source->metadata().is_directory && source->parts_.size() == 1) {

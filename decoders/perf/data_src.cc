@@ -26,7 +26,7 @@ T FirstOf(const Flag<T> (&flags)[kSize], uint64_t word) {
 }
 
 // These tables give the meaning of each bit or number in a field of perf_mem_data_src.
-constexpr Flag<Op> kOps[] = {{0x2, Op::kLoad}, {0x4, Op::kStore}, {0x8, Op::kPrefetch}};
+constexpr Flag<Op> kOps[] = {{kLoadOp, Op::kLoad}, {kStoreOp, Op::kStore}, {kPrefetchOp, Op::kPrefetch}};
 
 // AMD sets L3 together with kNearCache, for a cache of any level.
 constexpr Flag<Level> kOldLevels[] = {
@@ -83,8 +83,8 @@ Hops HopsOf(uint64_t data_src, Level level, Vendor vendor) {
 }
 
 Tlb TlbOf(uint64_t flags) {
-  constexpr uint64_t kFirstLevel = 0x8, kSecondLevel = 0x10;
-  if ((flags & kHit) != 0) return (flags & (kFirstLevel | kSecondLevel)) == kSecondLevel ? Tlb::kL2Hit : Tlb::kHit;
+  if ((flags & kHit) != 0)
+    return (flags & (kFirstTlbLevel | kSecondTlbLevel)) == kSecondTlbLevel ? Tlb::kL2Hit : Tlb::kHit;
   return (flags & kMiss) != 0 ? Tlb::kMiss : Tlb::kUnknown;
 }
 
@@ -99,7 +99,6 @@ Access DecodeDataSource(uint64_t data_src, const Processor& processor) {
 
   // Intel clears the lock field to say "not locked", but AMD leaves it at "not available", as Intel does the block
   // field.
-  constexpr uint64_t kLocked = 0x2;
   const bool is_memory = IsMemory(access.op);
   if ((kLock.Get(data_src) & kLocked) != 0) {
     access.locked = Locked::kYes;

@@ -41,6 +41,8 @@ bool HasErratum1293(uint64_t data3, const Processor& processor) {
          (data3 & (kPrefetch | kJoinedMiss)) != 0;
 }
 
+constexpr uint64_t kNotAvailable = 0x1;  // In the TLB and lock fields of perf_mem_data_src.
+
 // The bits of perf_mem_data_src that say where the data came from.
 namespace place {
 constexpr uint64_t Hit(uint64_t old_level, uint64_t level) {
@@ -103,12 +105,11 @@ uint64_t OriginOf(const Registers& registers, const Processor& processor) {
 }
 
 uint64_t TlbOf(const Registers& registers) {
-  constexpr uint64_t kNotAvailable = 0x1, kFirstLevel = 0x8, kSecondLevel = 0x10;
   const uint64_t needed =
       kHasLinearAddress | ((registers.capabilities & kHasTlbPageSize) != 0 ? kHasPhysicalAddress : 0);
   if ((registers.data3 & needed) != needed) return kNotAvailable;
-  if ((registers.data3 & kL1TlbMiss) == 0) return kFirstLevel | data_src::kHit;
-  return kSecondLevel | ((registers.data3 & kL2TlbMiss) == 0 ? data_src::kHit : data_src::kMiss);
+  if ((registers.data3 & kL1TlbMiss) == 0) return data_src::kFirstTlbLevel | data_src::kHit;
+  return data_src::kSecondTlbLevel | ((registers.data3 & kL2TlbMiss) == 0 ? data_src::kHit : data_src::kMiss);
 }
 
 Op OpOf(uint64_t data, uint64_t data3) {
@@ -168,7 +169,7 @@ std::optional<Details> Decode(Bytes raw, std::endian order, const Processor& pro
 }
 
 void FillMissingFields(const Attr& attr, std::endian order, const Processor& processor, SampleFields& fields) {
-  constexpr uint64_t kLoadOp = 0x2, kStoreOp = 0x4;
+  using data_src::kLoadOp, data_src::kStoreOp;
   if (fields.data_src != kUnknown && (data_src::kOp.Get(fields.data_src) & (kLoadOp | kStoreOp)) != 0) return;
   ByteReader in(fields.raw, order);
   const Registers registers = ReadRegisters(in);
@@ -176,7 +177,8 @@ void FillMissingFields(const Attr& attr, std::endian order, const Processor& pro
   if (!in.ok() || !has(kLoad | kStore)) return;
 
   fields.data_src = data_src::kOp.Put(has(kLoad) ? kLoadOp : kStoreOp) | OriginOf(registers, processor) |
-                    data_src::kTlb.Put(TlbOf(registers)) | data_src::kLock.Put(has(kLocked) ? 0x2 : 0x1);
+                    data_src::kTlb.Put(TlbOf(registers)) |
+                    data_src::kLock.Put(has(kLocked) ? data_src::kLocked : kNotAvailable);
   if (has(kLoad) && has(kL1dMiss)) fields.weight = kMissCycles.Get(registers.data3);
   if (has(kHasLinearAddress)) fields.address = registers.linear_address;
   // The registers have it even if the user asked for no physical addresses.

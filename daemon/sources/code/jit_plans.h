@@ -20,14 +20,14 @@ namespace memd {
 
 class JitPlans {
  public:
-  // A plan is held against the code again for a sample that is this much later than the last reading. A JIT compiler
+  // A plan is checked against the code again for a sample that is this much later than the last read. A JIT compiler
   // reuses memory only after a collection has found that no thread runs the old code any more.
   static constexpr uint64_t kFreshNs = 1'000'000'000;
 
   JitPlans(instructions::InstructionSet& set, ProcessCode& code, WorkBudget& budget);
 
-  // `process` differs from that of any other address space. Null if the code cannot be read or the budget is spent. The
-  // result lasts until the next call.
+  // `process` differs from that of any other address space. Null if the budget is spent. Code that cannot be read gets
+  // a plan with no candidates. The result lasts until the next call.
   const instructions::AccessPlan* Find(uint64_t process, const CodeMapping& mapping, const ResolvedSample& sample,
                                        SamplePosition position);
 

@@ -1,5 +1,5 @@
-// The thread that finds out what no record tells, or would tell too late, so that the sampling thread never waits for
-// /proc or a disk.
+// The thread that finds out what no record tells, or would tell too late. It reads /proc and opens files, so that the
+// sampling thread cannot block on them.
 
 #pragma once
 
@@ -58,7 +58,7 @@ class DiscoveryThread {
   // that are due for it. `as_of_ns` is the time of the newest side band that has been handed on.
   void Refresh(const Feedback& feedback, uint64_t as_of_ns);
 
-  // And this, before a round is counted. It waits a few milliseconds at most. See MovedMemory.
+  // The sampling thread calls this before a round is counted. It waits up to 30 ms for mappings. See MovedMemory.
   void CorrectMovedMemory(Round& round);
 
  private:

@@ -15,7 +15,7 @@ constexpr size_t kMaxParents = 4096;  // A parent is needed only within millisec
 
 void ExecListener::FollowCpus(std::span<const uint32_t> cpus) {
   std::erase_if(listeners_, [&](const auto& entry) {
-    // The first check may be left open by recent records.
+    // After recent records, one CheckAlive() can miss an event that has just died. The second one sees it.
     return std::ranges::count(cpus, entry.first) == 0 || !entry.second->CheckAlive().ok() ||
            !entry.second->CheckAlive().ok();
   });

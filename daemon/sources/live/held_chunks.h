@@ -32,7 +32,8 @@ class HeldChunks {
   }
 
  private:
-  static constexpr size_t kMaxBytes = size_t{16} << 20;  // Caches and history are still empty then.
+  // In all, since chunks are held only at startup. Caches and history are still empty then, so the memory is free.
+  static constexpr size_t kMaxBytes = size_t{16} << 20;
 
   std::vector<Chunk> chunks_;
   std::vector<std::vector<uint8_t>> copies_;

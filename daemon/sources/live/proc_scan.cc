@@ -12,8 +12,9 @@ namespace {
 constexpr size_t kBatchProcesses = 64;
 // A few processes can have so many threads or mappings that the others have to wait for the next batch.
 constexpr size_t kBatchRecords = 8192;
-// The first reads about two million mappings, or all of most hosts, at the start. The second is a share of a core.
+// The CPU time that scanning may take at once. It reads about two million mappings, which is all that most hosts have.
 constexpr absl::Duration kFirstAllowance = absl::Seconds(2);
+// The share of a core that scanning may take after that.
 constexpr double kLastingShare = 0.002;
 // For each process, the opener's work and the sampling thread's are about as much again as the reader's own.
 constexpr int kCostFactor = 2;

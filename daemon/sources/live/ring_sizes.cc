@@ -13,7 +13,8 @@ constexpr uint64_t kMostSideBandBytes = 1 << 20, kMostSampleBytes = 4 << 20;  //
 // Beside each event's control page: those of the side band and of the ExecListener, and SPE's page of notices.
 constexpr uint64_t kOtherPages = 3;
 constexpr uint64_t kClockPages = 2;
-// Those, SPE's control page and trace, and a page each for the side band and the ExecListener.
+// The least that one CPU needs for SPE to work well: the pages above, SPE's control page and trace, and a page of
+// records each for the side band and the ExecListener.
 constexpr uint64_t kLeastSoundPages = kOtherPages + kClockPages + 1 + RingSizes::kSoundTracePages + 2;
 constexpr uint64_t kSideBandParts = 3;      // It gets one part in this many of a CPU's share.
 constexpr uint64_t kKernelKibPerCpu = 516;  // The default of perf_event_mlock_kb.

@@ -10,7 +10,7 @@ absl::StatusOr<SamplingPlan> PlanIbs(const Machine& machine, const SamplingOptio
   const std::vector<Pmu> pmus = Pmu::List(machine, "ibs_op");
   if (pmus.empty()) return absl::NotFoundError("no AMD IBS");
   const Pmu& pmu = pmus.front();
-  // It tags operations of every kind, and only the latency filter leaves some out: all but loads.
+  // IBS cannot filter by type of operation, except that its latency filter lets only loads through.
   const bool has_filter = options.min_latency_cycles != 0;
   absl::Status status = RefuseSpeOptions(options, "ibs");
   status.Update(Refuse(!options.all_operations && (!options.loads || (!options.stores && !has_filter)),

@@ -16,7 +16,7 @@
 
 namespace memd {
 
-// One thread calls it. As it stands, it talks over a socket.
+// One thread calls it. It talks over a socket, unless a test overrides Send() and Receive().
 class ResolverLink {
  public:
   explicit ResolverLink(Fd socket = {});
