@@ -72,12 +72,8 @@ void PlaceBitField(Dwarf_Die die, uint64_t bits, Member& member) {
 
 // The one operand of an expression such as `DW_OP_constu 3`.
 std::optional<uint64_t> VirtualTableIndex(Dwarf_Die function) {
-  Dwarf_Attribute location;
-  Dwarf_Op* operations = nullptr;
-  size_t count = 0;
-  if (dwarf_getlocation(dwarf_attr(&function, DW_AT_vtable_elem_location, &location), &operations, &count) != 0)
-    return std::nullopt;
-  return count == 1 && operations->atom == DW_OP_constu ? std::optional(operations->number) : std::nullopt;
+  const std::span<const Dwarf_Op> location = ExpressionAt(function, DW_AT_vtable_elem_location);
+  return location.size() == 1 && location[0].atom == DW_OP_constu ? std::optional(location[0].number) : std::nullopt;
 }
 
 uint64_t DeclaredAlignment(const std::optional<Dwarf_Die>& die) {
@@ -93,7 +89,7 @@ const DataType& DataType::target() const {
 
 const DataType::Content& DataType::content() const {
   if (!content_) {
-    content_ = Content{};  // What a struct that claims to contain itself finds.
+    content_ = Content{};  // Ends the recursion if a damaged struct contains itself.
     if (kind_ == Kind::kStruct) content_ = table_->ReadContent(*this);
   }
   return *content_;

@@ -7,6 +7,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/string_view.h"
@@ -22,19 +24,26 @@ inline void ForEachChild(Dwarf_Die parent, absl::FunctionRef<void(Dwarf_Die&)> v
   for (int end = dwarf_child(&parent, &child); end == 0; end = dwarf_siblingof(&child, &child)) visit(child);
 }
 
-inline void ForEachDescendant(Dwarf_Die parent, absl::FunctionRef<void(Dwarf_Die&)> visit, int depth = 0) {
-  if (depth == kMaxDieDepth) return;
-  ForEachChild(parent, [&](Dwarf_Die& child) {
-    visit(child);
-    ForEachDescendant(child, visit, depth + 1);
-  });
-}
-
 inline void ForEachRange(Dwarf_Die die, absl::FunctionRef<void(Interval)> visit) {
   Dwarf_Addr base = 0;
   Dwarf_Addr begin = 0;
   Dwarf_Addr end = 0;
   for (ptrdiff_t next = 0; (next = dwarf_ranges(&die, next, &base, &begin, &end)) > 0;) visit({begin, end});
+}
+
+inline std::vector<Interval> RangesOf(Dwarf_Die die) {
+  std::vector<Interval> ranges;
+  ForEachRange(die, [&](Interval range) { ranges.push_back(range); });
+  return ranges;
+}
+
+// Empty unless the attribute is one DWARF expression. The operations live as long as the DWARF does.
+inline std::span<const Dwarf_Op> ExpressionAt(Dwarf_Die die, unsigned attribute) {
+  Dwarf_Attribute found;
+  Dwarf_Op* operations = nullptr;
+  size_t count = 0;
+  if (dwarf_getlocation(dwarf_attr(&die, attribute, &found), &operations, &count) != 0) return {};
+  return {operations, count};
 }
 
 inline std::optional<uint64_t> NumberAt(Dwarf_Die die, unsigned attribute) {

@@ -68,11 +68,7 @@ class Reader {
       : graph_(graph), convention_(convention), index_(index), types_(types), rules_(rules) {}
 
   LocalVariables Read(Dwarf_Die function) && {
-    Dwarf_Attribute base;
-    Dwarf_Op* operations = nullptr;
-    size_t count = 0;
-    if (dwarf_getlocation(dwarf_attr(&function, DW_AT_frame_base, &base), &operations, &count) == 0)
-      frame_base_ = Parse({operations, count});
+    frame_base_ = Parse(ExpressionAt(function, DW_AT_frame_base));
     found_.bindings_by_step.resize(graph_.steps.size());
     may_be_folded_ = IsFromGcc(function);
     ReadFunction(function, 1);
@@ -106,9 +102,7 @@ class Reader {
 
   void ReadScope(Dwarf_Die die, int depth) {
     const size_t scope = found_.scopes.size();
-    std::vector<Interval> ranges;
-    ForEachRange(die, [&](Interval range) { ranges.push_back(range); });
-    found_.scopes.push_back({std::move(ranges), library_callers_.empty() ? depth : 0});
+    found_.scopes.push_back({RangesOf(die), library_callers_.empty() ? depth : 0});
     ForEachChild(die, [&](Dwarf_Die& child) {
       const int tag = TagOf(child);
       if (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter) ReadVariable(child, scope);

@@ -391,8 +391,7 @@ bool TypeFlow::IsFolded(uint64_t entry) {
 TypeFlow::Followed TypeFlow::Follow(Dwarf_Die function, bool only_for_expected) {
   if (convention_ == nullptr) return {};
   if (set_ == nullptr) set_ = instructions::OpenInstructionSet(convention_->architecture).value_or(nullptr);
-  std::vector<Interval> ranges;
-  ForEachRange(function, [&](Interval range) { ranges.push_back(range); });
+  const std::vector<Interval> ranges = RangesOf(function);
   if (set_ == nullptr || ranges.empty() || IsFolded(ranges[0].begin)) return {};
   // Compilers list the part with the entry first.
   FlowGraph graph = FlowGraph::Of(*set_, *convention_, file_, ranges, ranges[0].begin);

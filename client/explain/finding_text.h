@@ -9,18 +9,18 @@
 
 namespace memd {
 
-// "FALSE SHARING in checkout: up to 71% ±1 of its latency, and 26% of the host's"
+// "FALSE SHARING in checkout: up to 71% ±1 of its latency, 26% of the host's"
 std::string TitleOf(const v1::ExplainReport::Finding& finding, const v1::Summary& summary);
 
 struct Detail {
   std::string label;
   std::string text;
-  bool is_names = false;  // It is made of a program's names, and no prose.
+  bool is_names = false;  // The text is names from a program, and not prose.
 };
 // What follows the title, except for the command. Those that are unknown are left out.
 std::vector<Detail> DetailsOf(const v1::ExplainReport::Finding& finding);
 
-// "03:10:20  etl started, and takes 40% of all latency"
+// One sentence: when the change began, if that is known, then the workload and what it did.
 std::string ChangeText(const v1::ExplainReport::Change& change);
 
 // The one line that stands for a report without findings.

@@ -34,7 +34,7 @@ class OwnCpuTime {
   // Of the tasks that a row of that answer names by its keys. If it names none, of all that the filters allow.
   Measures Of(std::span<const std::string> values) const;
   Measures Total() const;
-  // What the time is of, as in "its workload".
+  // Whose CPU time it is, as in "the row's workload".
   const std::string& whose() const { return whose_; }
 
  private:

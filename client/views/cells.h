@@ -17,6 +17,12 @@ namespace memd {
 
 using Cells = std::vector<std::string>;
 
+// A space, unlike an empty cell, is not printed as unknown.
+inline constexpr const char* kBlank = " ";
+
+// Takes a value of the key `binary`, which is PATH@BUILD-ID.
+inline std::string WithoutBuildId(const std::string& binary) { return binary.substr(0, binary.rfind('@')); }
+
 // A field of a report, with its error.
 inline std::optional<Estimate> IfKnown(bool is_known, double value, double margin) {
   return is_known ? std::optional(Estimate{value, margin}) : std::nullopt;

@@ -23,7 +23,7 @@ std::string SourceCell(const v1::InstructionReport::Instruction& instruction) {
 // A type without a field, such as `char`, is worth the room only where there are samples.
 std::string DataCell(const v1::InstructionReport::Instruction& instruction) {
   if (!instruction.field().empty()) return instruction.field();
-  return instruction.samples() > 0 && !instruction.type().empty() ? instruction.type() : " ";
+  return instruction.samples() > 0 && !instruction.type().empty() ? instruction.type() : kBlank;
 }
 
 }  // namespace
@@ -31,24 +31,21 @@ std::string DataCell(const v1::InstructionReport::Instruction& instruction) {
 Page PageOf(const v1::InstructionReport& report) {
   using Instruction = v1::InstructionReport::Instruction;
   Page page;
-  page.Title(absl::StrCat(
-      report.symbol(), IsKnown(report.binary()) ? " in " + report.binary().substr(0, report.binary().rfind('@')) : ""));
+  page.Title(absl::StrCat(report.symbol(), IsKnown(report.binary()) ? " in " + WithoutBuildId(report.binary()) : ""));
   std::map<std::string, Estimate> by_line;
   for (const Instruction& each : report.rows()) {
     Estimate& line = by_line[each.srcline()];
     line = {line.value + each.share(), std::hypot(line.margin, each.share_error())};
   }
-  // A space, unlike an empty cell, is not printed as unknown.
-  const std::string blank = " ";
   std::vector<Cells> rows;
   std::string srcline;
   for (const Instruction& each : report.rows()) {
     if (std::exchange(srcline, each.srcline()) != each.srcline() && IsKnown(srcline)) {
       const Estimate line = std::exchange(by_line[srcline], {});  // Once, though its code may lie in pieces.
-      rows.push_back({blank, blank, blank, "", SourceCell(each), blank,
+      rows.push_back({kBlank, kBlank, kBlank, "", SourceCell(each), kBlank,
                       line.value > 0 ? "line: " + ShareCell(line.value, line.margin) : ""});
     }
-    Cells& row = rows.emplace_back(Cells{blank, blank, blank});
+    Cells& row = rows.emplace_back(Cells{kBlank, kBlank, kBlank});
     if (each.samples() > 0) {
       row = {ShareCell(each.share(), each.share_error()), WithCommas(each.samples()),
              MeanText(IfKnown(each.has_mean_latency(), each.mean_latency(), each.mean_latency_error()), 0)};
@@ -56,7 +53,7 @@ Page PageOf(const v1::InstructionReport& report) {
     row.insert(row.end(),
                {each.address().empty() ? absl::StrCat("+0x", absl::Hex(each.offset())) : each.address(),
                 each.text().empty() ? "" : "  " + each.text(), DataCell(each), each.levels() + each.footprint()});
-    if (!each.hazards().empty()) rows.push_back({blank, blank, blank, "", "", blank, "why: " + each.hazards()});
+    if (!each.hazards().empty()) rows.push_back({kBlank, kBlank, kBlank, "", "", kBlank, "why: " + each.hazards()});
   }
   const v1::Abilities& abilities = report.summary().source().abilities();
   page.AddTable({{"share", true},

@@ -11,9 +11,6 @@ namespace {
 
 using Member = v1::LayoutReport::Member;
 
-// A space, unlike an empty cell, is not printed as unknown.
-constexpr const char* kBlank = " ";
-
 std::string CountCell(uint64_t count) { return count == 0 ? kBlank : WithCommas(count); }
 std::string UseCell(const Member& member) { return member.use() == "cold" ? kBlank : member.use(); }
 std::string Counted(uint64_t count, const std::string& noun) {
@@ -100,7 +97,7 @@ void AddProposedOrder(const v1::LayoutReport& report, Page& page) {
 
 Page LayoutPage(const v1::LayoutReport& report) {
   Page page;
-  page.Title(absl::StrCat(report.type(), " in ", report.binary().substr(0, report.binary().rfind('@'))));
+  page.Title(absl::StrCat(report.type(), " in ", WithoutBuildId(report.binary())));
   AddPresentOrder(report, page);
   if (report.has_better_order()) AddProposedOrder(report, page);
   page.Text(report.advice());

@@ -50,32 +50,14 @@ double RoundCeiling(double value) {
 absl::Duration TickStep(absl::Duration length) {
   constexpr int kMostTicks = 8;
   constexpr int64_t kSecond = 1000, kMinute = 60 * kSecond, kHour = 60 * kMinute;
-  for (const int64_t step_ms : std::initializer_list<int64_t>{1,
-                                                              2,
-                                                              5,
-                                                              10,
-                                                              20,
-                                                              50,
-                                                              100,
-                                                              200,
-                                                              500,
-                                                              kSecond,
-                                                              2 * kSecond,
-                                                              5 * kSecond,
-                                                              10 * kSecond,
-                                                              15 * kSecond,
-                                                              30 * kSecond,
-                                                              kMinute,
-                                                              2 * kMinute,
-                                                              5 * kMinute,
-                                                              10 * kMinute,
-                                                              15 * kMinute,
-                                                              30 * kMinute,
-                                                              kHour,
-                                                              2 * kHour,
-                                                              3 * kHour,
-                                                              6 * kHour,
-                                                              12 * kHour}) {
+  // clang-format off
+  constexpr int64_t kStepsMs[] = {
+      1, 2, 5, 10, 20, 50, 100, 200, 500,
+      kSecond, 2 * kSecond, 5 * kSecond, 10 * kSecond, 15 * kSecond, 30 * kSecond,
+      kMinute, 2 * kMinute, 5 * kMinute, 10 * kMinute, 15 * kMinute, 30 * kMinute,
+      kHour, 2 * kHour, 3 * kHour, 6 * kHour, 12 * kHour};
+  // clang-format on
+  for (const int64_t step_ms : kStepsMs) {
     if (length <= kMostTicks * absl::Milliseconds(step_ms)) return absl::Milliseconds(step_ms);
   }
   return absl::Ceil(length / kMostTicks, absl::Hours(24));
