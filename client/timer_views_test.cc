@@ -134,6 +134,8 @@ TEST_F(TimerViewsTest, TopWatchAndThePageDivideTimeByFootprint) {
   EXPECT_THAT(out_, ContainsRegex("TIME/s +OF CPU +WORKLOAD\n.* 1.00s +25% +db\n.* 100.0% +web\n"));
   ASSERT_EQ(Run("report -i FILE --format html"), 0);
   EXPECT_THAT(out_, AllOf(HasSubstr("g_hits"), HasSubstr("at most that much"), Not(ContainsRegex("Latency|tlb miss"))));
+  ASSERT_EQ(Run("report -i FILE --format html --sort pod,symbol"), 0);
+  EXPECT_THAT(out_, HasSubstr("Top code"));
 }
 
 TEST_F(TimerViewsTest, AnnotateFindsAFunctionWithoutItsNamespace) {

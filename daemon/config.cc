@@ -46,8 +46,7 @@ CLI::Option* AddEventMask(CLI::App& app, const std::string& name, uint64_t& mask
 }
 
 std::vector<CLI::Option*> AddLiveOptions(CLI::App& app, LiveSource::Options& live) {
-  std::vector<std::string> kinds = {std::string(kAutoSource)};
-  for (const SourceKind& kind : SourceKinds()) kinds.emplace_back(kind.name);
+  const std::vector<std::string> kinds = SourceNames();
   SamplingOptions& sampling = live.sampling;
   const auto set_ops = [&sampling](const std::vector<std::string>& ops) {
     const auto has = [&](const char* op) { return std::ranges::count(ops, op) > 0; };

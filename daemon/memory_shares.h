@@ -7,7 +7,7 @@
 
 namespace memd {
 
-// Each is a percentage. The rest is for the program itself, ordinary processes, and queries.
+// Each is in bytes. The rest of the budget is for the program itself, ordinary processes, and queries.
 struct MemoryShares {
   explicit MemoryShares(uint64_t budget)
       : history(budget * 20 / 100),

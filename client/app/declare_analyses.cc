@@ -77,6 +77,7 @@ void DeclareDiff(CommandTable& table) {
       ->type_name("")
       ->expected(2)
       ->excludes(against, "--input", "--target", "--targets");
+  diff.get_option("--spe-table")->remove_needs(diff.get_option("--input"));  // The sides may be the files.
   diff.add_option("--before", flags.before, "The first side's times, such as 13:30..13:55")->type_name("FROM..TO");
   diff.add_option("--after", flags.after, "The second side's, such as 10m..")->type_name("FROM..TO");
   diff.add_option("--fail-above", flags.fail_above, "Exit with 3 if it rose by more than this, beyond noise")

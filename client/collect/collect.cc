@@ -93,6 +93,7 @@ class Service {
       metrics_.Update(progress, has_more.ok());
       if (options_.once && !has_more.value_or(false)) return Finish(has_more.status(), progress);
       LogChange(clickhouse_error_, has_more.status(), "ClickHouse answers again");
+      start = std::min(start, absl::Now());  // The clock may have been set back.
       if (!has_more.value_or(false)) absl::SleepFor(start + options_.interval - absl::Now());
       if (options_.once || absl::Now() < start + options_.interval) continue;
       start = absl::Now();

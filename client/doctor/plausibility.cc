@@ -81,9 +81,11 @@ Finding CheckLatency(Seen& seen) {
   if (!far) return {"latency", kSkipped, "this source gave no latency"};
   constexpr double kFastestDram = 60;
   const bool plausible = *far >= std::max(kFastestDram, 2 * near.value_or(0));
-  return Judge("latency", plausible,
-               absl::StrFormat("%.0f cycles from DRAM, %s from cache; expected 60 or more, and twice that from cache",
-                               *far, near ? absl::StrFormat("%.0f", *near) : "unmeasured"));
+  return Judge(
+      "latency", plausible,
+      absl::StrFormat(
+          "%.0f cycles from DRAM, %s from cache; expected 60 or more, and at least twice the latency from cache", *far,
+          near ? absl::StrFormat("%.0f", *near) : "unmeasured"));
 }
 
 Finding CheckFaults(Seen& seen) {

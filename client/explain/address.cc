@@ -12,10 +12,13 @@ namespace memd {
 Address AddressOf(const BackendOptions& where) {
   Address address{DefaultTarget(kReadSocket)};
   const auto add = [&](absl::string_view flag, const std::string& value) {
-    if (!value.empty()) absl::StrAppend(&address.more_arguments, " ", flag, " ", ShellWord(Printable(value)));
+    if (!value.empty()) address.more_arguments.push_back(absl::StrCat(flag, " ", ShellWord(Printable(value))));
   };
   add("--symfs", where.file.symfs);
-  if (!where.file.path.empty()) return {Printable(where.file.path), "-i", std::move(address.more_arguments)};
+  if (!where.file.path.empty()) {
+    if (where.file.spe_table) add("--spe-table", spe::kSourceTableNames[static_cast<size_t>(*where.file.spe_table)]);
+    return {Printable(where.file.path), "-i", std::move(address.more_arguments)};
+  }
 
   const std::vector<std::string> targets =
       ReadTargets(where.daemons.targets, where.daemons.target_files).value_or(std::vector<std::string>());

@@ -104,9 +104,9 @@ absl::StatusOr<std::string> TopRows(const v1::QueryRequest& asked, absl::string_
   };
   ASSIGN_OR_RETURN(const v1::Summary summary, AskRows(backend, WithKeys(query, partition.keys), take));
   const std::vector<TopRow> ranked = Costliest(by_values, asked.limit());
-  // The workload is the last key, and alone it is in another table.
-  const auto says_something = [](const auto& entry) {
-    return std::any_of(entry.first.begin(), entry.first.end() - (entry.first.size() > 1 ? 1 : 0), IsKnown);
+  // A workload after other keys does not count, since workloads have a table of their own.
+  const auto says_something = [&](const auto& entry) {
+    return std::any_of(entry.first.begin(), entry.first.end() - (absl::EndsWith(keys, ",workload") ? 1 : 0), IsKnown);
   };
   if (std::ranges::none_of(ranked, says_something)) return "";
 

@@ -122,11 +122,7 @@ class Profiler final : public CommandProfiler {
 
 }  // namespace
 
-std::vector<std::string> CommandProfiler::SourceNames() {
-  std::vector<std::string> names = {std::string(kAutoSource)};
-  for (const SourceKind& kind : SourceKinds()) names.emplace_back(kind.name);
-  return names;
-}
+std::vector<std::string> CommandProfiler::SourceNames() { return memd::SourceNames(); }
 
 absl::Status CommandProfiler::CheckQuery(const v1::QueryRequest& query) {
   KeyList keys;

@@ -56,7 +56,8 @@ class StreamInput final : public Input {
 
 absl::StatusOr<std::unique_ptr<Input>> Spool(Input& stream) {
   const char* const chosen = std::getenv("TMPDIR");
-  const std::string directory = chosen == nullptr ? "/var/tmp" : chosen;  // /tmp is often held in memory.
+  // /tmp is often held in memory.
+  const std::string directory = chosen == nullptr || *chosen == '\0' ? "/var/tmp" : chosen;
   const auto failed = [&](int number) {
     return ErrnoStatus(number, absl::StrCat("this cannot be done from a pipe, and copying it to ", directory,
                                             " failed (name the file itself, or set TMPDIR)"));
@@ -81,7 +82,8 @@ absl::StatusOr<std::unique_ptr<Input>> OpenInput(const std::string& path, bool n
     return absl::InvalidArgumentError("it is a terminal; pipe a recording in, as from `perf mem record -o -`");
   }
   absl::StatusOr<Fd> fd =
-      CheckedFd(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC), "it cannot be opened");
+      CheckedFd(path == "-" ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path.c_str(), O_RDONLY | O_CLOEXEC),
+                "it cannot be opened");
   if (ErrnoOf(fd.status()) == EACCES) {
     return absl::PermissionDeniedError("permission denied; perf makes its files private, so use sudo or chown it");
   }

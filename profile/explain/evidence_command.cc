@@ -1,5 +1,7 @@
 #include "profile/explain/evidence_command.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "base/shell_word.h"
 #include "base/times.h"
@@ -27,7 +29,10 @@ std::string EvidenceCommand::Arguments(const Address& address, const v1::QueryRe
 
 EvidenceCommand& EvidenceCommand::Sides(const Address& before, const Address& after) {
   Word(before.name).Word(after.name);
-  text_ += after.more_arguments;
+  for (const std::string& argument : before.more_arguments) {
+    if (std::ranges::count(after.more_arguments, argument) == 0) absl::StrAppend(&text_, " ", argument);
+  }
+  for (const std::string& argument : after.more_arguments) absl::StrAppend(&text_, " ", argument);
   return *this;
 }
 
@@ -38,7 +43,7 @@ EvidenceCommand& EvidenceCommand::Word(absl::string_view text) {
 
 EvidenceCommand& EvidenceCommand::From(const Address& address) {
   if (!address.flag.empty()) Word(address.flag).Word(address.name);
-  text_ += address.more_arguments;
+  for (const std::string& argument : address.more_arguments) absl::StrAppend(&text_, " ", argument);
   return *this;
 }
 

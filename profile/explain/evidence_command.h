@@ -3,6 +3,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "absl/strings/string_view.h"
 #include "proto/memd.pb.h"
@@ -11,9 +12,9 @@ namespace memd {
 
 // How memctl reaches the same samples again.
 struct Address {
-  std::string name = {};            // The file or daemon, as `memctl diff` takes it.
-  std::string flag = {};            // "-i" or "--target". Empty for the local daemon, which needs neither.
-  std::string more_arguments = {};  // Such as " --symfs DIR", quoted already.
+  std::string name = {};                         // The file or daemon, as `memctl diff` takes it.
+  std::string flag = {};                         // "-i" or "--target". Empty for the local daemon, which needs neither.
+  std::vector<std::string> more_arguments = {};  // Each such as "--symfs DIR", quoted already.
 };
 
 class EvidenceCommand {

@@ -11,6 +11,7 @@
 #include "absl/strings/str_split.h"
 #include "base/short_name.h"
 #include "base/status_macros.h"
+#include "profile/schema/stack_text.h"
 
 namespace memd {
 namespace {
@@ -142,8 +143,9 @@ absl::Status FindCallers(const Survey& survey, std::span<Finding> findings) {
   std::map<WorkloadAndSymbol, std::vector<Stack>> stacks;
   std::set<WorkloadAndSymbol> in_libraries;
   const auto take = [&](const TypedRow& row) {
-    std::vector<std::string> callers = absl::StrSplit(row["stack"], ';');
+    std::vector<std::string> callers = absl::StrSplit(row["stack"], kFrameSeparator);
     callers.pop_back();
+    std::erase(callers, kTruncatedFrame);
     std::ranges::reverse(callers);
     stacks[{row["workload"], row["symbol"]}].push_back({std::move(callers), row.measures()});
     if (row["dso"].starts_with("lib")) in_libraries.emplace(row["workload"], row["symbol"]);

@@ -55,6 +55,19 @@ v1::Answer Answer(const v1::QueryRequest& request, std::vector<Table> tables) {
   return answer;
 }
 
+TEST(FilterTest, ARangeOfLatenciesTakesEveryBucketThatItTouches) {
+  const Table table = MakeTable("op,latency", {{"load,20", 1}, {"load,97", 2}, {"load,300", 4}, {"load,9000", 8}});
+  const auto samples = [&](const char* filter) {
+    return Answer(Ask("op", filter), {table}).summary().total().samples();
+  };
+  EXPECT_EQ(samples("latency=100"), 2);
+  EXPECT_EQ(samples("latency=96-103"), 2);
+  EXPECT_EQ(samples("latency=100-500"), 6);
+  EXPECT_EQ(samples("latency=100-"), 14);
+  for (const char* wrong : {"latency=100-junk", "latency=500-100", "latency=-100", "latency=1-2-3"})
+    EXPECT_THAT(std::string(Query::Parse(Ask("op", wrong)).status().message()), HasSubstr("such as 100-500")) << wrong;
+}
+
 TEST(RankingTest, TiesGoByValueHoweverWideTheKeysAre) {
   std::mt19937_64 random(1);
   for (const char* keys : {"comm,pid,symbol", "pid,daddr,comm,tid", "daddr,pid"}) {

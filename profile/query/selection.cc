@@ -1,9 +1,11 @@
 #include "profile/query/selection.h"
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "decoders/access.h"
@@ -17,6 +19,19 @@ constexpr int kMaxFilters = 1000;
 constexpr size_t kMaxTestedBytes = size_t{4} << 20, kEntryBytes = 64;
 
 // The codes that a filter on a key other than a name stands for.
+// Every bucket that a range of latencies touches. Without `to`, the range has no end.
+absl::StatusOr<std::vector<Code>> BucketsOf(const Key& key, absl::string_view from, absl::string_view to) {
+  const Code first = key.Parse(from).value_or(kUnknownCode);
+  const Code last = to.empty() ? key.MaxCode() : key.Parse(to).value_or(kUnknownCode);
+  if (first < 0 || last < first || absl::StrContains(to, '-')) {
+    return absl::InvalidArgumentError(
+        absl::StrCat(key.name, " takes a number of cycles or a range such as 100-500, not '", from, "-", to, "'"));
+  }
+  std::vector<Code> codes(last - first + 1);
+  std::iota(codes.begin(), codes.end(), first);
+  return codes;
+}
+
 absl::StatusOr<std::vector<Code>> CodesOf(const Key& key, const v1::Filter& filter) {
   const absl::string_view text = absl::StripAsciiWhitespace(OperandOf(filter));
   std::vector<Code> codes;
@@ -29,6 +44,8 @@ absl::StatusOr<std::vector<Code>> CodesOf(const Key& key, const v1::Filter& filt
     }
   }
   if (!codes.empty()) return codes;
+  if (const size_t dash = text.find('-'); key.kind == Key::Kind::kLatencyRange && dash != absl::string_view::npos)
+    return BucketsOf(key, text.substr(0, dash), text.substr(dash + 1));
   ASSIGN_OR_RETURN(const Code code, key.Parse(text));
   return std::vector{code};
 }

@@ -259,10 +259,17 @@ class SoakTest : public LiveFixture {
     churns.push_back(Spawn("test/vm/sharer 1000000"));
     std::array<Footprint, 4> peaks;
     const absl::Time start = absl::Now();
+    std::vector<int64_t> cycles_mib;
     for (int cycle = 0, quarter = 0; quarter < 4 && !HasFailure(); ++cycle) {
-      peaks.at(quarter).Widen(RunCycle(/*fills_disk=*/cycle % 2 == 1));
+      const Footprint peak = RunCycle(/*fills_disk=*/cycle % 2 == 1);
+      peaks.at(quarter).Widen(peak);
+      cycles_mib.push_back(peak.memory_mib);
       if (absl::Now() - start < absl::Minutes(minutes) * (quarter + 1) / 4) continue;
-      std::cout << "Peaks of quarter " << quarter + 1 << ": " << peaks.at(quarter).Text() << '\n';
+      std::ranges::sort(cycles_mib);
+      typical_peak_mib_.at(quarter) = cycles_mib[cycles_mib.size() / 2];
+      cycles_mib.clear();
+      std::cout << "Peaks of quarter " << quarter + 1 << ": " << peaks.at(quarter).Text() << "; in the median cycle "
+                << typical_peak_mib_.at(quarter) << " MiB\n";
       ++quarter;
     }
     for (const std::unique_ptr<Process>& churn : churns) {
@@ -277,6 +284,7 @@ class SoakTest : public LiveFixture {
   const std::string http_ = FreeAddress();
   std::unique_ptr<Process> timer_;
   Footprint timer_peak_;
+  std::array<int64_t, 4> typical_peak_mib_{};  // For each quarter, the median of its cycles' peaks.
   const MemoryCgroup memory_{"memd-soak-faults"};
   const MemoryCgroup timer_memory_{"memd-soak-timer"};
   int64_t most_history_mib_ = 0;
@@ -305,9 +313,10 @@ TEST_F(SoakTest, TheDaemonStaysFlatAndAccountsForEveryFault) {
 
   const std::array<Footprint, 4> peaks = Soak(minutes, cgroup);
   ExpectTimerIsSound(resolver_before);
-  // History and caches fill at first, which takes longer than a short run.
+  // History and caches fill at first, which takes longer than a short run. A single peak says nothing about growth,
+  // since any program on the machine may have a large symbol table.
   if (minutes >= 20) {
-    EXPECT_LE(peaks[3].memory_mib, peaks[1].memory_mib * 110 / 100);
+    EXPECT_LE(typical_peak_mib_[3], typical_peak_mib_[1] * 110 / 100);
     EXPECT_LE(peaks[3].threads, peaks[1].threads + 4);
   }
   for (const Footprint& peak : peaks) EXPECT_LE(peak.memory_mib, kBudgetMib + kRingsMib);

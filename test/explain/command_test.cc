@@ -6,6 +6,7 @@
 
 #include "absl/strings/strip.h"
 #include "client/memctl_fixture.h"
+#include "profile/explain/evidence_command.h"
 #include "test/fixtures/simulation.h"
 
 namespace memd {
@@ -41,6 +42,25 @@ TEST_F(ExplainCommandTest, FindsWhatTheTutorialsJobsFindAndEachCommandRuns) {
     const std::string command = row.at("command");
     EXPECT_EQ(Run(std::string(absl::StripPrefix(command, "memctl "))), 0) << command << err_;
   }
+}
+
+TEST_F(ExplainCommandTest, EachCommandReadsTheFileAsExplainDid) {
+  fixtures::Simulation{.seconds = kSeconds, .seed = 2, .is_steady = true, .seek_misses = 4, .name = "after"}.WriteTo(
+      directory_.path());
+  const nlohmann::json rows =
+      Rows("--spe-table neoverse -f workload=search --against FILE -i " + directory_ / "after.data");
+  ASSERT_THAT(Brief(rows), testing::Contains("regression search"));
+  for (const nlohmann::json& row : rows) {
+    const std::string command = row.at("command");
+    EXPECT_THAT(command, testing::HasSubstr(" --spe-table neoverse"));
+    EXPECT_EQ(Run(std::string(absl::StripPrefix(command, "memctl "))), 0) << command << err_;
+  }
+}
+
+TEST(EvidenceCommandTest, ADiffHasTheArgumentsOfBothSidesOnce) {
+  const Address daemon{"db:7640", "--target", {"--symfs /s", "--tls-ca ca"}};
+  const Address file{"new.data", "-i", {"--symfs /s"}};
+  EXPECT_EQ(EvidenceCommand("diff").Sides(daemon, file).text(), "memctl diff db:7640 new.data --tls-ca ca --symfs /s");
 }
 
 TEST_F(ExplainCommandTest, ComparesWithABaseline) {

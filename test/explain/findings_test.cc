@@ -61,6 +61,14 @@ TEST(FindingsTest, CacheHitsAreNoProblemHoweverMuchTimeTheyTake) {
   EXPECT_THAT(Brief(ReportOn(Scene("spe").Add({kHit, 1000, 8}))), IsEmpty());
 }
 
+TEST(FindingsTest, TheMarkOfAStackThatWasCutIsNoCaller) {
+  const std::string copy = "symbol=memcpy dso=libc.so.6 footprint=1GiB stack=";
+  const v1::ExplainReport report =
+      ReportOn(Scene("timer").Add({copy + "[truncated];memcpy", 400}).Add({copy + "main;Compact;memcpy", 600}));
+  ASSERT_EQ(report.rows_size(), 1);
+  EXPECT_EQ(report.rows(0).callers(), "Compact");
+}
+
 TEST(FindingsTest, RareMissesAreNoProblemEvenIfOnlyTheyHaveALatency) {
   EXPECT_THAT(Brief(ReportOn(Scene("ibs").Add({kHit, 5000}).Add({kMiss, 1, 300}))), IsEmpty());
   EXPECT_THAT(Brief(ReportOn(Scene("ibs").Add({kHit, 5000}).Add({kMiss, 100, 300}))),

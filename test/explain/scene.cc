@@ -38,6 +38,7 @@ Scene::Scene(const std::string& source, const std::string& host) {
   source_.set_kind(source);
   source_.set_host(host);
   source_.set_simulated(true);
+  source_.set_has_stacks(source == "timer");
   FillAbilities(source_);
 }
 
@@ -58,7 +59,9 @@ std::unique_ptr<Backend> Scene::Open() const {
     Window window = Window::OfSecond(kMidnight);
     window.source = source;
     window.ledger = ledger_;
-    TableBuilder all(RoleNamed("detail").keys);
+    KeyList keys = RoleNamed("detail").keys;
+    keys.insert(keys.end(), {KeyNamed("stack"), KeyNamed("caller")});
+    TableBuilder all(keys);
     for (const Samples* samples : present) {
       Measures sum;
       for (uint64_t i = 0; i < samples->per_second; ++i)
@@ -67,9 +70,9 @@ std::unique_ptr<Backend> Scene::Open() const {
       window.ledger.set_decoded(window.ledger.decoded() + samples->per_second);
     }
     Table rows = all.Build();
-    WindowBuilder tables(size_t{1} << 30);
+    WindowBuilder tables(size_t{1} << 30, source_.abilities());
     for (const Role& role : Roles()) {
-      if (role.kind == Role::Kind::kTotals) tables.AddTotals(role, rows);
+      if (role.kind == Role::Kind::kTotals || role.kind == Role::Kind::kStacks) tables.AddTotals(role, rows);
     }
     tables.AddDetail(rows);
     std::move(tables).Finish(window);

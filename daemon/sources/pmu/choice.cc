@@ -54,6 +54,12 @@ bool IsUnsupported(const absl::Status& status) {
 
 }  // namespace
 
+std::vector<std::string> SourceNames() {
+  std::vector<std::string> names = {std::string(kAutoSource)};
+  for (const SourceKind& kind : SourceKinds()) names.emplace_back(kind.name);
+  return names;
+}
+
 absl::StatusOr<Choice> ChooseSource(const SourceRequest& request, const Machine& machine, Opener& opener) {
   const bool is_auto = request.kind == kAutoSource;
   ASSIGN_OR_RETURN(const std::vector<uint32_t> cpus, CpusToSample(machine, request.sampling.cpus));

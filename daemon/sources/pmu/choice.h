@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "daemon/kernel/opener.h"
@@ -13,6 +14,8 @@
 namespace memd {
 
 inline constexpr absl::string_view kAutoSource = "auto";
+// That, and the name of each source.
+std::vector<std::string> SourceNames();
 
 struct Choice {
   SamplingPlan plan;
