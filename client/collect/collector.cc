@@ -39,7 +39,8 @@ absl::StatusOr<bool> Collector::Round() {
   std::vector<Host*> due;
   const absl::Time now = absl::Now();
   for (Host& host : hosts_) {
-    if (host.next_try <= now) due.push_back(&host);
+    // A longer wait than the back-off means that the clock was set back.
+    if (host.next_try <= now || host.next_try > now + host.backoff) due.push_back(&host);
   }
   for (size_t first = 0; first < due.size(); first += kMaxHosts) {
     absl::Status status = CollectBatch(std::span(due).subspan(first, std::min(kMaxHosts, due.size() - first)));

@@ -4,7 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
+#include "base/list_text.h"
 #include "base/printable.h"
 
 namespace memd {
@@ -97,12 +97,8 @@ std::string DebugKeys::ValueOf(const Key* key, std::span<const absl::string_view
 }
 
 std::string DebugKeys::Warning() const {
-  constexpr ptrdiff_t kMaxNamed = 3;  // So that the warning fits a line or two.
   if (lacking_.empty()) return "";
-  const ptrdiff_t named = std::min(std::ssize(lacking_), kMaxNamed);
-  return absl::StrCat("no debug information was found for ",
-                      absl::StrJoin(lacking_.begin(), lacking_.begin() + named, ", "),
-                      named < std::ssize(lacking_) ? absl::StrCat(" and ", lacking_.size() - named, " more") : "",
+  return absl::StrCat("no debug information was found for ", ListText(lacking_),
                       "; install it, point --symfs at it, or set DEBUGINFOD_URLS");
 }
 

@@ -3,6 +3,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "base/list_text.h"
 #include "base/short_name.h"
 #include "client/render/ledger_text.h"
 #include "client/views/cells.h"

@@ -1,5 +1,7 @@
 #include "client/top/top.h"
 
+#include <algorithm>
+
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -31,6 +33,7 @@ void Interact(const Screen& screen, TopView& view) {
     screen.Draw(view.Render(screen.width(), screen.height(), screen.has_colors()));
     // The findings wait for a pause in the typing, so that they do not slow down a run of keys.
     constexpr absl::Duration kPause = absl::Milliseconds(150);
+    tick = std::min(tick, NextTick());  // The clock may have been set back.
     const int pressed = screen.WaitForKey(view.WantsFindings() ? kPause : tick - absl::Now());
     if (!view.Handle(pressed)) return;
     if (pressed == key::kNone && view.WantsFindings()) view.RefreshFindings();

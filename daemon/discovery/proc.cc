@@ -8,6 +8,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "daemon/kernel/process_facts.h"
 
 namespace memd {
 namespace {
@@ -75,11 +76,8 @@ std::vector<uint32_t> ListIds(const std::string& directory) {
 }
 
 Activity ReadActivity(const std::string& proc, uint32_t pid) {
-  const std::string stat = ReadText(absl::StrCat(proc, "/", pid, "/stat")).value_or("");
-  constexpr size_t kUserTicksField = 11, kSystemTicksField = 12;  // Counted from the state, which follows the name.
-  const std::vector<absl::string_view> fields =
-      absl::StrSplit(absl::string_view(stat).substr(stat.rfind(')') + 1), absl::MaxSplits(' ', kSystemTicksField + 2),
-                     absl::SkipEmpty());
+  constexpr size_t kUserTicksField = 11, kSystemTicksField = 12;
+  const std::vector<std::string> fields = ReadStatFields(proc, pid);
   uint64_t user = 0;
   uint64_t system = 0;
   if (fields.size() <= kSystemTicksField || !absl::SimpleAtoi(fields[kUserTicksField], &user) ||

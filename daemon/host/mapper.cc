@@ -17,7 +17,7 @@ constexpr size_t kMaxRecent = 1024, kMaxPatterns = 256, kMaxStamps = 16384;
 // A forked child's further JIT code keeps its parent's names until the child has been compared with /proc.
 constexpr size_t kMaxJitStarts = 256;
 
-Interval Span(const perf::Mmap& mmap) { return {mmap.start, mmap.start + std::min(mmap.size, kUnknown - mmap.start)}; }
+Interval Span(const perf::Mmap& mmap) { return Interval::OfSize(mmap.start, mmap.size); }
 uint64_t SizeOf(Interval addresses) { return addresses.end - addresses.begin; }
 Mapping Gap(Interval addresses, uint64_t since_ns) { return {.addresses = addresses, .since_ns = since_ns}; }
 

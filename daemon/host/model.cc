@@ -24,8 +24,6 @@ void Inherit(const Timeline<T>& parent, Timeline<T>& child) {
   if (const T* latest = parent.latest()) child.Set(0, *latest);
 }
 
-Interval Span(uint64_t start, uint64_t size) { return {start, start + std::min(size, kUnknown - start)}; }
-
 }  // namespace
 
 HostModel::HostModel(size_t max_mapping_bytes)
@@ -226,7 +224,8 @@ void HostModel::ForEachProcess(absl::FunctionRef<void(Process&)> visit) {
 void HostModel::On(uint64_t time_ns, const perf::KernelSymbol& symbol) {
   if (symbol.size == 0 || symbol.start == kUnknown) return;
   kernel_space_.Forget(forgotten_ns_);
-  kernel_space_.Map({Span(symbol.start, symbol.size), catalog_.Intern(Object::Of(symbol)), true, 0, time_ns});
+  kernel_space_.Map(
+      {Interval::OfSize(symbol.start, symbol.size), catalog_.Intern(Object::Of(symbol)), true, 0, time_ns});
 }
 
 void HostModel::On(uint64_t time_ns, const perf::Cgroup& cgroup) {

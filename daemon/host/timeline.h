@@ -15,6 +15,9 @@ struct Interval {
   uint64_t begin = 0;
   uint64_t end = ~uint64_t{0};
 
+  // It ends early where it would wrap around.
+  static Interval OfSize(uint64_t begin, uint64_t size) { return {begin, begin + std::min(size, ~begin)}; }
+
   bool Contains(uint64_t value) const { return value - begin < end - begin; }
   bool operator==(const Interval&) const = default;
   void Narrow(Interval other) {

@@ -21,13 +21,16 @@ bool LastNumber(absl::string_view status, absl::string_view name, uint32_t& numb
 
 }  // namespace
 
+std::vector<std::string> ReadStatFields(const std::string& proc, uint32_t pid) {
+  const std::string stat = ReadText(absl::StrCat(proc, "/", pid, "/stat")).value_or("");
+  return absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ', absl::SkipEmpty());
+}
+
 std::optional<ProcessFacts> ProcessFacts::Read(const std::string& proc, uint32_t pid) {
   const std::string status = ReadText(absl::StrCat(proc, "/", pid, "/status")).value_or("");
-  const std::string stat = ReadText(absl::StrCat(proc, "/", pid, "/stat")).value_or("");
-  // Counted from the state, which follows the name.
+  const std::vector<std::string> fields = ReadStatFields(proc, pid);
   constexpr size_t kFlagsField = 6, kStartField = 19;
   constexpr uint32_t kExiting = 4;
-  const std::vector<std::string> fields = absl::StrSplit(stat.substr(stat.rfind(')') + 1), ' ', absl::SkipEmpty());
   ProcessFacts facts;
   uint32_t flags = 0;
   int64_t start_ticks = 0;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/time/time.h"
 
@@ -20,6 +21,9 @@ struct ProcessFacts {
   uint32_t gid = 0;
   absl::Duration age;
 };
+
+// The fields of /proc/PID/stat that follow the name, so the state comes first. None if the process is gone.
+std::vector<std::string> ReadStatFields(const std::string& proc, uint32_t pid);
 
 // Once a process's first thread has exited, /proc/PID shows neither mappings nor a root directory, while /proc/TID of
 // any other thread does. Gives such a thread's id in that case, and else `pid`.

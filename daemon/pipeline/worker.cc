@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "daemon/pipeline/prefetch.h"
+#include "profile/table/thinning.h"
 
 namespace memd {
 namespace {
 
-// The same bound as in StrideFor().
-constexpr uint64_t kLongestStride = 1 << 15;
 // The start of a chunk in memory is fetched while the chunk before is worked on. A decoder prefetches the rest.
 constexpr size_t kPrefetchedBytes = 2048;
 

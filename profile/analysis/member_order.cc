@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "base/list_text.h"
 
 namespace memd {
 namespace {
@@ -186,16 +187,10 @@ class Proposer {
     return packer;
   }
 
-  // "a, b and c"
   std::string NamesOf(const std::vector<size_t>& members) const {
     std::vector<std::string> names;
     for (const size_t member : members) names.push_back(type_.members[member].name);
-    if (names.size() > kMostNamed) {
-      names.resize(kMostNamed - 1);
-      names.push_back(absl::StrCat(members.size() - names.size(), " more"));
-    }
-    if (names.size() < 2) return absl::StrJoin(names, "");
-    return absl::StrCat(absl::StrJoin(names.begin(), names.end() - 1, ", "), " and ", names.back());
+    return ListText(names, kMostNamed);
   }
 
   std::string AdviceFor(const MemberOrder& order) const {

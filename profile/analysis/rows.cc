@@ -72,11 +72,11 @@ void KeepFiltersOn(absl::string_view keys, v1::QueryRequest& query) {
 }
 
 v1::QueryRequest NarrowedTo(v1::QueryRequest query, absl::string_view key, std::span<const std::string> values) {
-  const auto is_on_key = [wanted = KeyNamed(key)](const v1::Filter& each) {
-    return FindKey(each.key()).value_or(nullptr) == wanted;
+  const auto is_replaced = [wanted = KeyNamed(key)](const v1::Filter& each) {
+    return FindKey(each.key()).value_or(nullptr) == wanted && !each.has_exclude();
   };
   auto& filters = *query.mutable_filters();
-  filters.erase(std::remove_if(filters.begin(), filters.end(), is_on_key), filters.end());
+  filters.erase(std::remove_if(filters.begin(), filters.end(), is_replaced), filters.end());
   for (const std::string& value : values) {
     v1::Filter& filter = *filters.Add();
     filter.set_key(std::string(key));

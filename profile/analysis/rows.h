@@ -29,7 +29,7 @@ void KeepToOps(v1::QueryRequest& query, std::initializer_list<absl::string_view>
 inline void KeepToLoads(v1::QueryRequest& query) { KeepToOps(query, {"load"}); }
 // Drops the filters on all but `keys`, which are separated by commas.
 void KeepFiltersOn(absl::string_view keys, v1::QueryRequest& query);
-// `query` with its filters on `key` replaced by one for each of `values`.
+// `query` with its filters on `key` replaced by one for each of `values`. What it excludes stays excluded.
 v1::QueryRequest NarrowedTo(v1::QueryRequest query, absl::string_view key, std::span<const std::string> values);
 // `query` for just the windows that an earlier answer came from, although time has passed since.
 v1::QueryRequest OverTimeOf(const v1::Summary& summary, v1::QueryRequest query);

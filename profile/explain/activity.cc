@@ -20,7 +20,8 @@ bool MissesCaches(const TypedRow& row) {
 
 v1::QueryRequest KeptToMisses(v1::QueryRequest query, const v1::Abilities& abilities) {
   const absl::string_view key = abilities.footprints() ? "footprint" : "mem";
-  if (std::ranges::count(query.filters(), key, &v1::Filter::key) > 0) return query;
+  const auto chooses_values = [&](const v1::Filter& filter) { return filter.key() == key && !filter.has_exclude(); };
+  if (std::ranges::any_of(query.filters(), chooses_values)) return query;
   if (!abilities.footprints()) {
     // Neoverse gives no level for a load from another chip.
     const std::vector<std::string> levels = {"RAM", "CXL", "PMEM", "L3-miss", std::string(kUnknownText)};

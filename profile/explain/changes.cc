@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/list_text.h"
 #include "base/status_macros.h"
 #include "base/times.h"
 #include "profile/explain/episode.h"

@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
+#include "base/list_text.h"
 #include "base/status_macros.h"
 #include "profile/analysis/analyses.h"
 #include "profile/explain/sites.h"

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
+#include "base/list_text.h"
 #include "base/short_name.h"
 #include "profile/analysis/rows.h"
 
@@ -138,13 +138,6 @@ void NameFromSites(Finding& finding) {
 std::string DataName(const std::string& symbol_daddr, const std::string& dso_daddr) {
   if (IsKnown(symbol_daddr)) return ShortName(symbol_daddr);
   return IsKnown(dso_daddr) ? dso_daddr : std::string(kUnknownText);
-}
-
-std::string ListText(const std::vector<std::string>& names, size_t most) {
-  if (names.size() <= 1) return absl::StrJoin(names, "");
-  const size_t listed = names.size() > most ? most : names.size() - 1;
-  return absl::StrCat(absl::StrJoin(names.begin(), names.begin() + static_cast<ptrdiff_t>(listed), ", "), " and ",
-                      names.size() > most ? absl::StrCat(names.size() - most, " more") : names.back());
 }
 
 }  // namespace memd

@@ -65,7 +65,4 @@ void NameFromSites(Finding& finding);
 // A global's name, or else its mapping's.
 std::string DataName(const std::string& symbol_daddr, const std::string& dso_daddr);
 
-// "a", "a and b", "a, b and c", "a, b, c and 4 more"
-std::string ListText(const std::vector<std::string>& names, size_t most = 3);
-
 }  // namespace memd

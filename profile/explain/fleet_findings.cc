@@ -9,6 +9,7 @@
 #include <tuple>
 
 #include "absl/strings/str_cat.h"
+#include "base/list_text.h"
 #include "profile/explain/finding.h"
 #include "profile/explain/slowdown.h"
 #include "profile/schema/abilities.h"

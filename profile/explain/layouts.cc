@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "base/list_text.h"
 #include "base/status_macros.h"
 #include "profile/analysis/member_order.h"
 #include "profile/analysis/rows.h"

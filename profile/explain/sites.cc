@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
+#include "base/list_text.h"
 #include "base/short_name.h"
 #include "base/status_macros.h"
 #include "profile/schema/stack_text.h"

@@ -4,9 +4,9 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "base/list_text.h"
 
 namespace memd {
 
@@ -14,9 +14,7 @@ std::string SomeNames(const std::vector<std::string>& names) {
   constexpr size_t kMaxNamed = 20;  // About three lines.
   std::vector<std::string> named = names;
   std::ranges::sort(named);
-  named.resize(std::min(names.size(), kMaxNamed));
-  return absl::StrCat(absl::StrJoin(named, ", "),
-                      names.size() > kMaxNamed ? absl::StrCat(" and ", names.size() - kMaxNamed, " more") : "");
+  return ListText(named, kMaxNamed);
 }
 
 void NoteMissingHosts(std::span<const v1::MissingHost> missing, v1::Summary& summary) {

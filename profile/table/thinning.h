@@ -13,12 +13,13 @@
 
 namespace memd {
 
+inline constexpr int32_t kLongestStride = 1 << 15;  // Two of them multiplied still fit.
+
 // Something is kept with one chance in its stride. A whole number keeps every sum whole when it is scaled up.
 inline uint32_t StrideFor(float importance, float threshold) {
-  constexpr int32_t kLongest = 1 << 15;  // Two of them multiplied still fit.
   // Adding to the divisor bounds the quotient without a comparison of floats, which would not be vectorized.
   // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is positive.
-  const auto stride = static_cast<int32_t>(threshold / (importance + threshold / kLongest) + 0.5F);
+  const auto stride = static_cast<int32_t>(threshold / (importance + threshold / kLongestStride) + 0.5F);
   return std::max(stride, 1);
 }
 

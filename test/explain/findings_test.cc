@@ -69,6 +69,18 @@ TEST(FindingsTest, TheMarkOfAStackThatWasCutIsNoCaller) {
   EXPECT_EQ(report.rows(0).callers(), "Compact");
 }
 
+TEST(FindingsTest, AnExcludedFootprintLeavesTheOtherMissesAsTheyAre) {
+  Scene scene("timer");
+  scene.Add({"symbol=Sum footprint=4KiB", 500}).Add({"symbol=Seek footprint=1GiB", 500});
+  const std::vector<std::string> expected = Brief(ReportOn(scene));
+  ASSERT_THAT(expected, ElementsAre(HasSubstr("Seek 50")));
+  v1::ExplainRequest request;
+  v1::Filter& filter = *request.mutable_query()->add_filters();
+  filter.set_key("footprint");
+  filter.set_exclude("16MiB");
+  EXPECT_EQ(Brief(ReportOn(scene.Add({"symbol=Scan footprint=16MiB", 500}), request)), expected);
+}
+
 TEST(FindingsTest, RareMissesAreNoProblemEvenIfOnlyTheyHaveALatency) {
   EXPECT_THAT(Brief(ReportOn(Scene("ibs").Add({kHit, 5000}).Add({kMiss, 1, 300}))), IsEmpty());
   EXPECT_THAT(Brief(ReportOn(Scene("ibs").Add({kHit, 5000}).Add({kMiss, 100, 300}))),
