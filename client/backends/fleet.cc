@@ -9,6 +9,7 @@
 #include "base/status_macros.h"
 #include "base/times.h"
 #include "client/backends/in_parallel.h"
+#include "profile/query/stream_part.h"
 
 namespace memd {
 namespace {
@@ -158,7 +159,7 @@ absl::Status Fleet::AnswerInSlices(const v1::WatchRequest& request, WatchSink si
     });
   }));
   return query.Finish([&](size_t slice, const v1::Answer& part, bool last) {
-    return sink(StreamPart(part, /*late=*/false, last ? absl::StrCat(slice) : ""));
+    return SendStreamPart(part, /*late=*/false, last ? absl::StrCat(slice) : "", sink);
   });
 }
 
@@ -204,7 +205,7 @@ absl::Status Fleet::Follow(const v1::WatchRequest& request, WatchSink sink) {
       sum.Add(*host.name, {&window, 1});
       window.summary().mutable_source()->set_host(*host.name);
       return sum.rows().Finish(std::exchange(window, {}).summary(), 0, [&](const v1::Answer& part, bool last) {
-        return give(StreamPart(part, response.late(), last ? response.cursor() : ""));
+        return SendStreamPart(part, response.late(), last ? response.cursor() : "", give);
       });
     });
     const MutexLock lock(mutex);

@@ -9,6 +9,7 @@
 #include "client/debug/type_costs.h"
 #include "profile/query/answer_sum.h"
 #include "profile/query/name_filter.h"
+#include "profile/query/stream_part.h"
 #include "profile/schema/measures_proto.h"
 
 namespace memd {
@@ -165,7 +166,7 @@ absl::Status DebugBackend::Watch(const v1::WatchRequest& request, WatchSink sink
   return inner().Watch(asked, [&](const v1::WatchResponse& response) {
     if (!response.has_answer()) return sink(response);
     return regrouper.Take(response.answer(), !response.cursor().empty(), [&](const v1::Answer& part, bool last) {
-      return sink(StreamPart(part, response.late(), last ? response.cursor() : ""));
+      return SendStreamPart(part, response.late(), last ? response.cursor() : "", sink);
     });
   });
 }

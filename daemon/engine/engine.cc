@@ -12,6 +12,7 @@
 #include "daemon/kernel/opener.h"
 #include "daemon/naming/namer.h"
 #include "daemon/sources/recording.h"
+#include "profile/query/stream_part.h"
 #include "profile/query/window_query.h"
 #include "profile/storage/snapshot.h"
 #include "profile/storage/stored.h"
@@ -125,7 +126,7 @@ absl::Status Engine::AnswerInSlices(const v1::QueryRequest& request, uint32_t sl
   for (auto& [slice, summary] : counted.by_slice) {
     const std::string cursor = absl::StrCat(slice);
     RETURN_IF_ERROR(query_of(slice).Finish(std::move(summary), [&](const v1::Answer& part, bool last) {
-      return sink(StreamPart(part, /*late=*/false, last ? cursor : ""));
+      return SendStreamPart(part, /*late=*/false, last ? cursor : "", sink);
     }));
   }
   return absl::OkStatus();

@@ -17,15 +17,6 @@ namespace memd {
 using WatchSink = absl::FunctionRef<absl::Status(const v1::WatchResponse&)>;
 using BytesSink = absl::FunctionRef<absl::Status(absl::string_view)>;
 
-// `cursor` is empty for all but a window's last part.
-inline v1::WatchResponse StreamPart(const v1::Answer& part, bool late, const std::string& cursor) {
-  v1::WatchResponse response;
-  *response.mutable_answer() = part;
-  response.set_late(late);
-  response.set_cursor(cursor);
-  return response;
-}
-
 inline constexpr uint32_t kMaxSlices = 1000;
 
 // INVALID_ARGUMENT means that the request is at fault. A sink's error ends a call, and is what it returns.

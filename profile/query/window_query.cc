@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/status_macros.h"
 #include "base/times.h"
+#include "profile/query/stream_part.h"
 #include "profile/schema/abilities.h"
 #include "profile/schema/ledger.h"
 #include "profile/table/packed_table.h"
@@ -180,7 +181,7 @@ absl::Status WindowQuery::Answer(std::span<const WindowPtr> windows, const Origi
 absl::Status WindowQuery::AnswerAsStream(std::span<const WindowPtr> windows, const Origin& origin,
                                          const std::string& cursor, WatchSink sink) const {
   return Answer(windows, origin, [&](const v1::Answer& part, bool last) {
-    return sink(StreamPart(part, windows.back()->late && windows.size() == 1, last ? cursor : ""));
+    return SendStreamPart(part, windows.back()->late && windows.size() == 1, last ? cursor : "", sink);
   });
 }
 
