@@ -18,7 +18,6 @@ constexpr int kMaxFilters = 1000;
 // For the names whose verdicts one key remembers: about 30,000 symbols. Each also takes about kEntryBytes in the map.
 constexpr size_t kMaxTestedBytes = size_t{4} << 20, kEntryBytes = 64;
 
-// The codes that a filter on a key other than a name stands for.
 // Every bucket that a range of latencies touches. Without `to`, the range has no end.
 absl::StatusOr<std::vector<Code>> BucketsOf(const Key& key, absl::string_view from, absl::string_view to) {
   const Code first = key.Parse(from).value_or(kUnknownCode);
@@ -32,6 +31,7 @@ absl::StatusOr<std::vector<Code>> BucketsOf(const Key& key, absl::string_view fr
   return codes;
 }
 
+// The codes that a filter on a key other than a name stands for.
 absl::StatusOr<std::vector<Code>> CodesOf(const Key& key, const v1::Filter& filter) {
   const absl::string_view text = absl::StripAsciiWhitespace(OperandOf(filter));
   std::vector<Code> codes;

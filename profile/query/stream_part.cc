@@ -6,7 +6,7 @@ absl::Status SendStreamPart(const v1::Answer& part, bool late, const std::string
   v1::WatchResponse response;
   response.set_late(late);
   response.set_cursor(cursor);
-  // The response only borrows the part, and the sink cannot change it. A copy would allocate several times for each row.
+  // The response only borrows the part, and the sink cannot change it. A copy would allocate for every value.
   response.unsafe_arena_set_allocated_answer(const_cast<v1::Answer*>(&part));
   absl::Status status = sink(response);
   response.unsafe_arena_release_answer();
