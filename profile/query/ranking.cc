@@ -47,7 +47,8 @@ std::vector<std::vector<uint64_t>> SortableValues(const TableBuilder& table, std
     uint64_t all_bits = 1;
     for (const uint64_t value : values) all_bits |= static_cast<Code>(value) < 0 ? ~value : value;
     const int bits = static_cast<int>(std::bit_width(all_bits)) + 1;
-    if ((used_bits += bits) >= 64) continue;
+    used_bits += bits;
+    if (used_bits >= 64) continue;
     for (Rank& rank : ranks) rank.first_values = rank.first_values << bits | (values[rank.index] & LowBits(bits));
   }
   return columns;
