@@ -56,7 +56,6 @@ race_reports() {
 
 files() {
   local file command
-  "$perf" --version
   # Its binaries differ from the others', which take their place.
   FUNCTIONS=31250 simulate wide --cpus 512 --seconds 10 --rate 1000 --processes 1250
   race_reports "$work/wide.data"
@@ -329,9 +328,12 @@ fleet() {
   echo "ClickHouse took $(calc %.1f "$(awk '{ print $14 + $15 }' "/proc/$!/stat") / $(getconf CLK_TCK)") s of CPU"
   sql "SELECT sum(rows) AS windows, round(sum(data_uncompressed_bytes) / windows) AS bytes_each,
     round(sum(bytes_on_disk) / windows) AS on_disk_each FROM system.parts WHERE active AND table = 'windows' FORMAT TSKV"
+  kill "$hosts" $!
+  wait
 }
 
 (($# > 0)) || set -- files real daemon live timer fixes fleet
+[[ ! $* =~ files|real|live ]] || "$perf" --version
 for part in "$@"; do
   echo "== $part"
   "$part"
