@@ -16,9 +16,10 @@ for name in neighbours mailbox heartbeat tickets prefork accounts big-table; do
   saved=$(awk "BEGIN { printf \"%.0f\", 100 - 100 * $(rate "$name") / $(rate "$name-fixed") }")
   profile "$name"
   if [[ $name == accounts || $name == big-table ]]; then
-    stated=$(ask explain '.rows[0] | "\(.kind), \(.share | round)% of the workload"')
+    stated=$(ask explain '(.rows[0] | values | "\(.kind), \(.share | round)% of the workload") // "no finding"')
   else
-    stated=$(ask sharing '.rows[0] | "\(.verdict) sharing, \(.workload_share | round)% of the workload, \(.thread_share | round)% of one thread"')
+    stated=$(ask sharing '(.rows[0] | values | "\(.verdict) sharing, \(.workload_share | round)% of the workload, " +
+      "\(.thread_share | round)% of one thread") // "no verdict"')
   fi
   echo "$name: $stated; the fix saves $saved%"
 done

@@ -66,6 +66,7 @@ uint64_t RunTogether(const std::vector<Job>& jobs) {
   return steps;
 }
 
+// With no rounds, nothing would use a step's result, and the compiler would drop its loads.
 template <typename Step>
 uint64_t Repeat(int rounds, Step step) {
   uint64_t steps = 0;
@@ -165,7 +166,7 @@ struct CompactAccount {
 template <typename Account>
 [[gnu::noinline]] uint64_t CheckAccounts(const Account* accounts, size_t count) {
   uint64_t next = 0;
-  return Repeat(0, [&](uint64_t state) {
+  return Repeat(1, [&](uint64_t state) {
     const Account& account = accounts[(next += 7919) & (count - 1)];
     return state + account.balance + account.limit;
   });
