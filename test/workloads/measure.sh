@@ -7,14 +7,14 @@ memctl=${MEMCTL:-bazel-bin/client/memctl} patterns=${PATTERNS:-bazel-bin/test/wo
 snapshot=$(mktemp)
 trap 'rm -f "$snapshot"' EXIT
 
-profile() { "$memctl" run --output "$snapshot" -- "$patterns" "$@" >/dev/null 2>&1; }
+# Prints the program's rate of work.
+profile() { "$memctl" run --output "$snapshot" -- "$patterns" "$1" 2>/dev/null | awk '/steps a second/ { print $1 }'; }
 ask() { "$memctl" "$1" -i "$snapshot" --format json 2>/dev/null | jq -r "$2"; }
-# The median of three.
-rate() { for _ in 1 2 3; do "$patterns" "$1" 1 | cut -d' ' -f1; done | sort -n | sed -n 2p; }
 
 for name in neighbours mailbox heartbeat tickets prefork accounts big-table; do
-  saved=$(awk "BEGIN { printf \"%.0f\", 100 - 100 * $(rate "$name") / $(rate "$name-fixed") }")
-  profile "$name"
+  fixed_rate=$(for _ in 1 2 3; do profile "$name-fixed"; done | sort -n | sed -n 2p)
+  # The rate and the share come from the same run, since both change with where the host puts the virtual CPUs.
+  saved=$(awk "BEGIN { printf \"%.0f\", 100 - 100 * $(profile "$name") / $fixed_rate }")
   if [[ $name == accounts || $name == big-table ]]; then
     stated=$(ask explain '(.rows[0] | values | "\(.kind), \(.share | round)% of the workload") // "no finding"')
   else
@@ -27,7 +27,7 @@ done
 for name in {neighbours,mailbox,heartbeat,tickets,prefork}-fixed readers relay small-table; do
   verdicts=0
   for _ in $(seq "$runs"); do
-    profile "$name"
+    profile "$name" >/dev/null
     verdicts=$((verdicts + $(ask sharing '.rows | length')))
   done
   echo "$name: $verdicts lines listed in $runs runs"
