@@ -8,6 +8,7 @@
 #include "base/mutex.h"
 #include "base/status_macros.h"
 #include "base/times.h"
+#include "base/uptime.h"
 #include "client/backends/in_parallel.h"
 #include "profile/query/stream_part.h"
 
@@ -36,12 +37,12 @@ std::unique_ptr<Fleet> Fleet::OfOne(std::string target, std::unique_ptr<Backend>
 
 absl::Status Fleet::OutageOf(const std::string& target) const {
   const auto outage = outages_.find(target);
-  return outage != outages_.end() && absl::Now() < outage->second.until ? outage->second.status : absl::OkStatus();
+  return outage != outages_.end() && Uptime() < outage->second.until ? outage->second.status : absl::OkStatus();
 }
 
 void Fleet::NoteFailure(const std::string& target, const absl::Status& status) {
   if (HasManyHosts() && absl::IsUnavailable(status) && OutageOf(target).ok())
-    outages_[target] = {status, absl::Now() + retry_after_};
+    outages_[target] = {status, Uptime() + retry_after_};
 }
 
 absl::Status Fleet::Gather(FleetQuery& query, absl::FunctionRef<absl::Status(Backend&, FleetQuery::Slices&)> ask) {

@@ -51,7 +51,7 @@ class Fleet final : public Backend {
  private:
   struct Outage {
     absl::Status status;
-    absl::Time until;
+    absl::Duration until;  // By Uptime().
   };
 
   // OK unless the host is being left out.

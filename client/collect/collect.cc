@@ -15,6 +15,7 @@
 #include "absl/strings/str_join.h"
 #include "base/http_server.h"
 #include "base/status_macros.h"
+#include "base/uptime.h"
 #include "client/backends/open.h"
 #include "client/backends/targets.h"
 #include "client/collect/collector.h"
@@ -87,16 +88,15 @@ class Service {
     RETURN_IF_ERROR(Open());
     RETURN_IF_ERROR(FollowTargets());
     if (options_.http) RETURN_IF_ERROR(metrics_.Serve(*options_.http));
-    for (absl::Time start = absl::Now(); true;) {
+    for (absl::Duration start = Uptime(); true;) {
       const absl::StatusOr<bool> has_more = collector_->Round();
       const Collector::Progress progress = collector_->progress();
       metrics_.Update(progress, has_more.ok());
       if (options_.once && !has_more.value_or(false)) return Finish(has_more.status(), progress);
       LogChange(clickhouse_error_, has_more.status(), "ClickHouse answers again");
-      start = std::min(start, absl::Now());  // The clock may have been set back.
-      if (!has_more.value_or(false)) absl::SleepFor(start + options_.interval - absl::Now());
-      if (options_.once || absl::Now() < start + options_.interval) continue;
-      start = absl::Now();
+      if (!has_more.value_or(false)) absl::SleepFor(start + options_.interval - Uptime());
+      if (options_.once || Uptime() < start + options_.interval) continue;
+      start = Uptime();
       // A list that is half written or gone must not end the collection.
       LogChange(list_error_, FollowTargets(), "the list of targets is in order again");
     }

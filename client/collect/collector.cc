@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "base/printable.h"
 #include "base/status_macros.h"
+#include "base/uptime.h"
 #include "client/backends/in_parallel.h"
 #include "profile/analysis/cpu_time.h"
 
@@ -37,10 +38,9 @@ void Collector::SetTargets(const std::vector<std::string>& targets) {
 
 absl::StatusOr<bool> Collector::Round() {
   std::vector<Host*> due;
-  const absl::Time now = absl::Now();
+  const absl::Duration now = Uptime();
   for (Host& host : hosts_) {
-    // A longer wait than the back-off means that the clock was set back.
-    if (host.next_try <= now || host.next_try > now + host.backoff) due.push_back(&host);
+    if (host.next_try <= now) due.push_back(&host);
   }
   for (size_t first = 0; first < due.size(); first += kMaxHosts) {
     absl::Status status = CollectBatch(std::span(due).subspan(first, std::min(kMaxHosts, due.size() - first)));
@@ -147,7 +147,7 @@ void Collector::Advance(Host& host, Fetched& fetched) {
     options_.log(absl::StrCat(host.target, ": ", failure.empty() ? "answers again" : failure));
   host.backoff =
       fetched.status.ok() ? absl::ZeroDuration() : std::clamp(2 * host.backoff, absl::Seconds(1), kLongestBackoff);
-  host.next_try = fetched.status.ok() ? absl::InfinitePast() : absl::Now() + host.backoff;
+  host.next_try = Uptime() + host.backoff;
 }
 
 Collector::Progress Collector::progress() const {

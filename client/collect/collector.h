@@ -51,8 +51,8 @@ class Collector {
     uint64_t waiting_windows = 0;
     bool is_cpu_time = false;  // Whether its next window is expected to be the timer's.
     std::string failure = {};
-    absl::Duration backoff = {};  // After a failure, so that dead hosts seldom hold up a round.
-    absl::Time next_try = absl::InfinitePast();
+    absl::Duration backoff = {};                     // After a failure, so that dead hosts seldom hold up a round.
+    absl::Duration next_try = absl::ZeroDuration();  // By Uptime().
   };
   // What one host gave in one round.
   struct Fetched {

@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/time/clock.h"
+#include "base/uptime.h"
 
 namespace memd::workloads {
 namespace {
@@ -28,7 +28,7 @@ using Step = std::function<void(size_t index)>;
 // Runs `step(index)` over and over on named threads, for `length` or, if that is 0, once.
 // Like the workloads below, it returns their CPU time.
 absl::Duration RunThreads(const char* name, size_t count, absl::Duration length, const Step& step) {
-  const absl::Time end = absl::Now() + length;
+  const absl::Duration end = Uptime() + length;
   std::vector<timespec> used(count);
   std::vector<std::jthread> threads;
   for (size_t index = 0; index < count; ++index) {
@@ -36,7 +36,7 @@ absl::Duration RunThreads(const char* name, size_t count, absl::Duration length,
       pthread_setname_np(pthread_self(), name);
       do {
         step(index);
-      } while (absl::Now() < end);
+      } while (Uptime() < end);
       clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used[index]);
     });
   }

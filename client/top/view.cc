@@ -67,7 +67,7 @@ void TopView::RefreshTab() {
 }
 
 void TopView::RefreshFindings() {
-  const absl::Time start = absl::Now();
+  const absl::Duration start = Uptime();
   v1::QueryRequest query = QueryFor(Tab::kFindings);
   query.set_limit(kMostFindings);
   const absl::StatusOr<v1::ExplainReport> report =
@@ -80,8 +80,8 @@ void TopView::RefreshFindings() {
     findings_.page.Text(absl::StrCat("Nothing to show: ", report.status().message(), "."));
   }
   // Keys wait while the findings are asked for, so that is given at most a tenth of the time.
-  const absl::Time end = absl::Now();
-  findings_.expiry = time_.is_live() ? end + std::max(kFindingsInterval, 9 * (end - start)) : absl::InfiniteFuture();
+  const absl::Duration end = Uptime();
+  findings_.expiry = time_.is_live() ? end + std::max(kFindingsInterval, 9 * (end - start)) : absl::InfiniteDuration();
 }
 
 absl::Status TopView::Refresh(size_t width) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/uptime.h"
 #include "client/commands/question.h"
 #include "client/debug/debug_backend.h"
 #include "client/top/drill_down.h"
@@ -31,7 +32,7 @@ class TopView {
   // Whether time or a key has made it out of date.
   bool WantsRefresh(bool is_tick) const { return is_stale_ || (is_tick && (time_.is_live() || !error_.empty())); }
   // The findings take every analysis, so they are asked for apart, after the lists have been drawn, and less often.
-  bool WantsFindings() const { return error_.empty() && absl::Now() >= findings_.expiry; }
+  bool WantsFindings() const { return error_.empty() && Uptime() >= findings_.expiry; }
   void RefreshFindings();
 
   // Takes a byte, or one of keys.h. Returns false to quit.
@@ -46,7 +47,7 @@ class TopView {
   struct CachedFindings {
     std::string headline;  // Empty if there is no finding.
     Page page;
-    absl::Time expiry = absl::InfinitePast();
+    absl::Duration expiry = absl::ZeroDuration();  // By Uptime().
   };
 
   v1::QueryRequest QueryFor(Tab tab) const;

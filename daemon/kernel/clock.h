@@ -6,6 +6,7 @@
 
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
+#include "base/uptime.h"
 
 namespace memd {
 
@@ -15,10 +16,7 @@ class Clock {
 
   // Not absl::Now(), which extrapolates from the cycle counter.
   virtual absl::Time Now() const { return absl::FromChrono(std::chrono::system_clock::now()); }
-  // Never steps, so deadlines hold when the wall clock is set.
-  virtual absl::Duration Uptime() const {
-    return absl::FromChrono(std::chrono::steady_clock::now().time_since_epoch());
-  }
+  virtual absl::Duration Uptime() const { return memd::Uptime(); }
   virtual void SleepFor(absl::Duration duration) { absl::SleepFor(duration); }
 };
 
