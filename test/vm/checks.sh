@@ -269,7 +269,7 @@ check_isolated_cpu_sampled_idle_and_paused() {
   [ "$(growth_of calls_on 5)" = 0 ]
   trap - EXIT
   kill "$busy"
-  sleep 1
+  sleep 5 # Within two seconds, the kernel calls on that CPU to add up the memory statistics of the program's exit.
   [ "$(growth_of calls_on 70)" = 0 ] # Longer than an idle CPU goes without a visit.
   echo "$idle calls in 20 s when idle, $sampled in 5 s when busy, and none when paused"
 }
