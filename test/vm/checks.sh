@@ -276,9 +276,11 @@ check_isolated_cpu_sampled_idle_and_paused() {
 
 # About 2,100 loads and stores a second.
 sample_at_twice_the_default_rate() {
-  knobs ops_per_us=4400
-  knobs written=0
+  knobs ops_per_us=1000 written=0
   launch --period 1048576 "$@"
+  # All emulated CPUs share one slow clock, so with many of them the daemon's start takes longer than a ring lasts.
+  ask watch --count 3 >/dev/null 2>&1
+  knobs ops_per_us=4400
   taskset -c 1 split 6
   expect_every_record
 }
