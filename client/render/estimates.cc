@@ -96,7 +96,8 @@ std::string SamplesText(const Measures& measures) {
   const auto samples = static_cast<double>(measures.samples);
   const double unit =
       Unit(std::max(LastPlace({samples, samples * accesses.margin / std::max(accesses.value, 1.0)}), 0));
-  return "~" + WithCommas(static_cast<uint64_t>(std::round(samples / unit) * unit));
+  constexpr double kMostSamples = 1.8e19;  // A count that is rounded up could pass 64 bits.
+  return "~" + WithCommas(static_cast<uint64_t>(std::min(std::round(samples / unit) * unit, kMostSamples)));
 }
 
 void AppendEstimate(std::optional<Estimate> estimate, std::vector<std::string>& cells) {

@@ -6,13 +6,20 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "base/bits.h"
 #include "base/times.h"
 #include "profile/analysis/cpu_time.h"
-#include "profile/analysis/rows.h"
 
 namespace memd {
 
 using pprof::Profile;
+
+namespace {
+
+// pprof's numbers are signed.
+int64_t Signed(uint64_t value) { return static_cast<int64_t>(std::min(value, LowBits(63))); }
+
+}  // namespace
 
 void PprofBuilder::Describe(absl::string_view type, absl::string_view unit, Profile::ValueType& out) {
   out.set_type(Text(type));
@@ -77,8 +84,8 @@ std::string PprofBuilder::Finish(const v1::Summary& summary) && {
   if (!is_cpu_time) Describe("latency", "cycles", *profile_.add_value_types());
   profile_.set_default_value_type(Text(is_timed ? "latency" : type));
   Describe(type, unit, *profile_.mutable_period_type());
-  profile_.set_period(
-      std::max<int64_t>(static_cast<int64_t>(Ratio(summary.total().accesses(), summary.total().samples())), 1));
+  const uint64_t period = summary.total().accesses() / std::max<uint64_t>(summary.total().samples(), 1);
+  profile_.set_period(std::max<int64_t>(Signed(period), 1));
   profile_.set_start_ns(absl::ToUnixNanos(FromProto(summary.start())));
   profile_.set_duration_ns(absl::ToInt64Nanoseconds(FromProto(summary.covered())));
   if (summary.source().simulated()) profile_.add_comments(Text("SIMULATED DATA"));
@@ -88,8 +95,7 @@ std::string PprofBuilder::Finish(const v1::Summary& summary) && {
     const auto& [locations, texts] = identity;
     Profile::Sample& sample = *profile_.add_samples();
     sample.mutable_location_ids()->Add(locations.begin(), locations.end());
-    for (const uint64_t value : {sums.samples, sums.accesses, sums.scaled_weight})
-      sample.add_values(static_cast<int64_t>(std::min(value, LowBits(63))));
+    for (const uint64_t value : {sums.samples, sums.accesses, sums.scaled_weight}) sample.add_values(Signed(value));
     sample.mutable_values()->Truncate(profile_.value_types_size());
     // Labels are text, since Pyroscope drops those that are numbers.
     for (size_t i = 0; i < texts.size(); i += 2) {
